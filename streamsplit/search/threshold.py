@@ -1,0 +1,50 @@
+"""Where a threshold goes between two neighbouring values."""
+
+import math
+from decimal import Context, Decimal
+from typing import Any
+
+import numpy as np
+
+from streamsplit.values.types import CLOCKS, NANOSECONDS, Array, Plain, ValueType
+
+
+def float_midpoints(lower: Array, upper: Array, bits: int) -> Array:
+    """As doubles, each a value of the narrower type if `bits` is 32."""
+    dtype = np.float64 if bits == 64 else np.float32
+    largest = float(np.finfo(dtype).max)
+    low, high = np.clip(lower, -largest, largest), np.clip(upper, -largest, largest)
+    with np.errstate(over="ignore"):
+        middle = (low + high) / 2
+    middle = np.where(np.isinf(middle), low / 2 + high / 2, middle).astype(dtype).astype(np.float64)
+    return np.asarray(np.where((lower <= middle) & (middle < upper), middle, lower) + 0.0)
+
+
+def whole_midpoints(lower: Any, upper: Any) -> Any:
+    """Rounded down, with no overflow. For Python integers and for arrays of them."""
+    return (lower >> 1) + (upper >> 1) + (lower & upper & 1)
+
+
+def tick_midpoints(kind: ValueType, lower: Any, upper: Any) -> Any:
+    """For carrier values. Neighbours on whole microseconds get a threshold that is too."""
+    middle = whole_midpoints(lower, upper)
+    if kind.kind in CLOCKS and kind.unit == "ns":
+        step = NANOSECONDS["us"]
+        return middle - middle % step * ((lower % step == 0) & (upper % step == 0))
+    return middle
+
+
+def midpoint(kind: ValueType, lower: Any, upper: Any) -> Plain:
+    """A plain value t with lower <= t < upper: the midpoint, or as near as can be written."""
+    if kind.kind == "float":
+        return float(float_midpoints(np.array(lower), np.array(upper), kind.bits))
+    if any(abs(end) == math.inf for end in (lower, upper)):
+        unbounded: Plain = lower
+        return unbounded
+    if kind.kind == "decimal":
+        exact = Context(prec=len(f"{lower:f}{upper:f}") + 2)
+        return exact.divide(exact.add(lower, upper), Decimal(2))
+    if kind.kind == "integer":
+        halfway = (lower + upper) % 2 and abs(lower + upper) < 2**53
+        return float((lower + upper) / 2) if halfway else int(whole_midpoints(lower, upper))
+    return kind.plain(tick_midpoints(kind, kind.carried(lower), kind.carried(upper)))

@@ -1,0 +1,37 @@
+"""Which rows go where, as data. Dialects and polars each spell these their own way."""
+
+from dataclasses import dataclass
+
+from streamsplit.values.types import Column, Plain
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test on one column. A present value must pass every part that is set."""
+
+    column: Column
+    above: Plain | None = None
+    at_most: Plain | None = None
+    among: tuple[Plain, ...] | None = None
+    not_among: tuple[Plain, ...] = ()
+    missing: bool = False
+    """Whether NULL and NaN pass."""
+
+    @staticmethod
+    def only_missing(column: Column) -> "Condition":
+        return Condition(column, among=(), missing=True)
+
+    @property
+    def takes_present(self) -> bool:
+        return self.among != ()
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Each row follows the one condition it passes. Every row passes one."""
+
+    branches: tuple[tuple[Condition, "Route"], ...]
+
+
+Route = Fork | int | None
+"""Leads a row to a numbered slot, or to None if the row is not wanted."""

@@ -1,0 +1,116 @@
+"""Plain values as Python objects and as JSON, and back from JSON."""
+
+import datetime as dt
+import math
+import re
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from streamsplit.values.types import CLOCKS, NANOSECONDS, Plain, ValueType
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_SECOND = NANOSECONDS["s"]
+_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
+
+
+def to_python(kind: ValueType, *plains: Plain | None) -> list[Any]:
+    """Values that can be compared with each other: numpy times if any needs nanoseconds."""
+    fine = kind.kind in CLOCKS and any(isinstance(p, int) and p % 1000 for p in plains)
+    return [_to_python(kind, plain, fine) for plain in plains]
+
+
+def _to_python(kind: ValueType, plain: Plain | None, fine: bool) -> Any:
+    if not isinstance(plain, int) or (kind.kind not in CLOCKS and kind.kind != "date"):
+        return plain
+    if fine:
+        return np.datetime64(plain, "ns") if kind.kind == "timestamp" else np.timedelta64(plain, "ns")
+    try:
+        if kind.kind == "date":
+            return _EPOCH.date() + dt.timedelta(days=plain)
+        elapsed = dt.timedelta(microseconds=plain // 1000)
+        if kind.kind == "duration":
+            return elapsed
+        if kind.kind == "time":
+            return (_EPOCH + elapsed).time() if not elapsed.days else elapsed
+        return (_EPOCH + elapsed).replace(tzinfo=dt.UTC if kind.zoned else None)
+    except OverflowError:
+        if kind.kind == "date":
+            return np.datetime64(plain, "D")
+        return np.datetime64(plain // 1000, "us")
+
+
+def to_json(kind: ValueType, plain: Plain | None) -> Any:
+    if plain is None or isinstance(plain, str):
+        return plain
+    if isinstance(plain, bytes):
+        return plain.decode("latin-1").encode("unicode_escape").decode()
+    if isinstance(plain, float) or (isinstance(plain, Decimal) and plain.is_infinite()):
+        return plain if math.isfinite(plain) else str(float(plain))
+    if isinstance(plain, Decimal):
+        return format(plain, "f")
+    if kind.kind == "date":
+        return str(np.datetime64(plain, "D"))
+    if kind.kind == "duration":
+        seconds, rest = divmod(abs(plain), _SECOND)
+        return f"{'-' if plain < 0 else ''}PT{seconds}{_fraction(rest)}S"
+    if kind.kind in CLOCKS:
+        seconds, rest = divmod(plain, _SECOND)
+        if kind.kind == "time":
+            return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{_fraction(rest)}"
+        return f"{np.datetime64(seconds, 's')}{_fraction(rest)}{'+00:00' if kind.zoned else ''}"
+    return plain
+
+
+def _fraction(nanoseconds: int) -> str:
+    return f".{nanoseconds:09}".removesuffix("000") if nanoseconds else ""
+
+
+def to_text(kind: ValueType, plain: Plain | None) -> str:
+    """For a person to read. Nothing is rounded."""
+    if plain is None:
+        return "(missing)"
+    return str(plain).lower() if isinstance(plain, bool) else str(to_json(kind, plain))
+
+
+def from_json(kind: ValueType, value: Any) -> Plain:
+    """Raises ValueError, TypeError or ArithmeticError on anything `to_json` cannot write."""
+    if kind.ordered and isinstance(value, str) and value in _INFINITIES:
+        return Decimal(value) if kind.kind == "decimal" else _INFINITIES[value]
+    expected = {"integer": (int, float), "float": (int, float), "boolean": (bool,)}
+    if type(value) not in expected.get(kind.kind, (str,)) or value != value:
+        raise ValueError(f"{value!r} is not a value of type {kind}")
+    if kind.kind == "float":
+        return float(value)
+    if kind.kind == "decimal" and re.fullmatch(r"-?\d+(\.\d+)?", value):
+        return Decimal(value)
+    if kind.kind == "binary":
+        return str(value).encode().decode("unicode_escape").encode("latin-1")
+    if kind.kind == "date" and re.fullmatch(r"-?\d+-\d\d-\d\d", value):
+        return int(np.datetime64(value, "D").astype(np.int64))
+    if kind.kind in CLOCKS:
+        return _nanoseconds(kind, value)
+    if kind.kind in ("decimal", "date"):
+        raise ValueError(f"{value!r} is not a value of type {kind}")
+    plain: Plain = value
+    return plain
+
+
+def _nanoseconds(kind: ValueType, text: str) -> int:
+    fraction = r"(?:\.(?P<fraction>\d{1,9}))?"
+    pattern = {
+        "duration": rf"(?P<minus>-?)PT(?P<whole>\d+){fraction}S",
+        "time": rf"(?P<whole>\d\d:\d\d:\d\d){fraction}",
+        "timestamp": rf"(?P<whole>-?\d+-\d\d-\d\dT\d\d:\d\d:\d\d){fraction}(?:\+00:00)?",
+    }[kind.kind]
+    found = re.fullmatch(pattern, text)
+    if not found:
+        raise ValueError(f"{text!r} is not a value of type {kind}")
+    rest = int((found["fraction"] or "").ljust(9, "0"))
+    if kind.kind == "duration":
+        return (int(found["whole"]) * _SECOND + rest) * (-1 if found["minus"] else 1)
+    if kind.kind == "time":
+        hours, minutes, seconds = map(int, found["whole"].split(":"))
+        return (hours * 3600 + minutes * 60 + seconds) * _SECOND + rest
+    return int(np.datetime64(found["whole"], "s").astype(np.int64)) * _SECOND + rest

@@ -1,0 +1,155 @@
+"""The type of a column, whichever engine holds it."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Plain = int | float | Decimal | str | bytes
+
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+# How an engine carries the date or timestamp 'infinity'.
+INFINITE_TICKS = 2**63 - 1
+# Every whole number up to this is a double.
+EXACT_IN_DOUBLE = 2**53
+
+NUMBERS = ("integer", "float", "decimal")
+CLOCKS = ("time", "timestamp", "duration")
+_NAME = re.compile(
+    r"(?P<unsigned>u)?int(?P<int>8|16|32|64|128)|float(?P<float>32|64)"
+    r"|decimal(?:\((?P<precision>\d+),(?P<scale>\d+)\))?"
+    r"|(?P<clock>time|timestamp|duration)\[(?P<unit>s|ms|us|ns)(?P<flag>,UTC|,integer)?\]"
+    r"|(?P<simple>date|text|label|boolean|binary)"
+)
+
+
+@dataclass(frozen=True)
+class ValueType:
+    """`kind` is one of NUMBERS or CLOCKS, or date, text, boolean, binary, null or nested.
+
+    The kind `label` is text only after a cast, as an enum or a UUID is.
+    """
+
+    kind: str
+    bits: int = 64
+    signed: bool = True
+    precision: int | None = None
+    scale: int | None = None
+    unit: str = "us"
+    zoned: bool = False
+    # DuckDB reads a Parquet duration as a plain integer.
+    stored_as_integer: bool = False
+
+    @property
+    def ordered(self) -> bool:
+        return self.kind in NUMBERS or self.kind in CLOCKS or self.kind == "date"
+
+    @property
+    def textual(self) -> bool:
+        return self.kind in ("text", "label")
+
+    @property
+    def wide(self) -> bool:
+        """Too wide for numpy, so engines sort it natively and send it as text."""
+        if self.kind == "integer":
+            return self.bits > 64 or (self.bits == 64 and not self.signed)
+        return self.kind == "decimal"
+
+    @property
+    def carrier(self) -> str:
+        """Columns with the same carrier can share a result column."""
+        if self.wide:
+            return str(self)
+        if self.kind == "float":
+            return "double"
+        return "text" if self.textual or self.kind == "binary" else "bigint"
+
+    def plain(self, carried: Any) -> Plain:
+        match self.kind:
+            case "float":
+                return float(carried) + 0.0
+            case "decimal":
+                return Decimal(carried)
+            case "text" | "label":
+                return str(carried)
+            case "binary":
+                return bytes.fromhex(carried)
+            case "boolean":
+                return bool(carried)
+        whole = int(carried)
+        if self.kind in ("date", "timestamp") and abs(whole) == INFINITE_TICKS:
+            return math.copysign(math.inf, whole)
+        return whole * NANOSECONDS[self.unit] if self.kind in CLOCKS else whole
+
+    def carried(self, plain: Any) -> Any:
+        """The inverse of `plain`; a time between two ticks goes to the earlier."""
+        if self.kind == "binary":
+            return plain.hex().upper()
+        if self.kind in ("date", "timestamp") and isinstance(plain, float):
+            return INFINITE_TICKS if plain > 0 else -INFINITE_TICKS
+        if self.kind in CLOCKS:
+            return plain // NANOSECONDS[self.unit]
+        return int(plain) if self.kind == "boolean" else plain
+
+    def __str__(self) -> str:
+        if self.kind == "integer":
+            return f"{'' if self.signed else 'u'}int{self.bits}"
+        if self.kind == "float":
+            return f"float{self.bits}"
+        if self.kind == "decimal" and self.precision:
+            return f"decimal({self.precision},{self.scale})"
+        if self.kind in CLOCKS:
+            flag = ",UTC" if self.zoned else ",integer" if self.stored_as_integer else ""
+            return f"{self.kind}[{self.unit}{flag}]"
+        return self.kind
+
+    @staticmethod
+    def parse(name: str) -> "ValueType":
+        """The inverse of `str`."""
+        found = _NAME.fullmatch(name)
+        if not found:
+            raise ValueError(f"unknown type {name!r}")
+        if found["int"]:
+            return ValueType("integer", int(found["int"]), signed=not found["unsigned"])
+        if found["float"]:
+            return ValueType("float", int(found["float"]))
+        if found["precision"]:
+            return ValueType(
+                "decimal", precision=int(found["precision"]), scale=int(found["scale"])
+            )
+        if found["clock"]:
+            return ValueType(
+                found["clock"],
+                unit=found["unit"],
+                zoned=found["flag"] == ",UTC",
+                stored_as_integer=found["flag"] == ",integer",
+            )
+        return ValueType(found["simple"] or "decimal")
+
+
+INT64 = ValueType("integer")
+FLOAT64 = ValueType("float")
+TEXT = ValueType("text")
+BOOLEAN = ValueType("boolean")
+DATE = ValueType("date")
+NULL = ValueType("null")
+NESTED = ValueType("nested")
+
+
+@dataclass(frozen=True)
+class Column:
+    """Engines address a column by `index`, because they disagree about names."""
+
+    name: str
+    index: int
+    type: ValueType
+    problem: str | None = None
+    """Why its values cannot be trusted. Only a call that uses the column is refused."""
+
+    @property
+    def alias(self) -> str:
+        return f"c{self.index}"

@@ -1,0 +1,1 @@
+"""A table and a request in, counts out. No engine scores anything."""

@@ -1,0 +1,125 @@
+"""Counting in DuckDB."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamsplit.engines.duckdb_connection import Connection, translate
+from streamsplit.engines.protocol import Carried
+from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.search import budget
+from streamsplit.search.request import Request
+from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.types import INFINITE_TICKS, Array, Column, ValueType
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class DuckDBEngine(SqlEngine):
+    dialect = DUCKDB
+
+    def __init__(
+        self,
+        connection: Connection,
+        table: str,
+        columns: Sequence[Column],
+        known_rows: int | None = None,
+        blocks: Callable[[int], str] | None = None,
+    ) -> None:
+        """`blocks` gives a FROM item with about that many rows, read without a full scan."""
+        super().__init__(table, columns)
+        self.budget = budget.LOCAL
+        self.known_rows = known_rows
+        self._connection = connection
+        self._blocks = blocks
+
+    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+        yield self._connection.rows(sql)
+
+    def fetch(self, sql: str, dtypes: Sequence[Any]) -> list[Array]:
+        numbered = ", ".join(f"a{i}" for i in range(len(dtypes)))
+        with self._connection.query(f"SELECT * FROM ({sql}) AS result({numbered})") as relation:
+            columns = relation.fetchnumpy().values()
+        return [_filled(column, dtype) for column, dtype in zip(columns, dtypes, strict=True)]
+
+    def stream(self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]) -> None:
+        from streamsplit.engines.polars_runtime import to_array
+
+        self.frames(sql, lambda frame: consume(list(map(to_array, frame, dtypes))))
+
+    def frames(self, sql: str, consume: Callable[["pl.DataFrame"], None]) -> None:
+        import polars as pl
+
+        from streamsplit.engines.polars_runtime import stream
+
+        with self._connection.query(sql) as relation:
+            stream(pl.scan_arrow_c_stream(relation), consume, translate)
+
+    def carrier(self, kind: ValueType, x: str) -> str:
+        match kind.kind:
+            case "float":
+                return f"CASE WHEN NOT isnan({x}) THEN CAST({x} AS DOUBLE) END"
+            case "label" | "null":
+                return f"CAST({x} AS {'VARCHAR' if kind.kind == 'label' else 'BIGINT'})"
+            case "binary":
+                return f"hex({x})"
+            case "boolean":
+                return f"CAST({x} AS TINYINT)"
+            case "time" | "duration" if not kind.stored_as_integer:
+                return f"epoch_{kind.unit}({x})"
+            case "date" | "timestamp":
+                ticks = f"epoch_ms({x}) // 1000" if kind.unit == "s" else f"epoch_{kind.unit}({x})"
+                if kind.kind == "date":
+                    ticks = f"{x} - DATE '1970-01-01'"
+                return (
+                    f"CASE WHEN {x} = 'infinity' THEN {INFINITE_TICKS} "
+                    f"WHEN {x} = '-infinity' THEN -{INFINITE_TICKS} ELSE {ticks} END"
+                )
+        return x
+
+    def double(self, column: Column) -> str:
+        kind = column.type
+        if kind.bits > 64 or (kind.precision or 0) > 18:
+            # The direct cast from 128 bits rounds twice, so it might swap two neighbours.
+            return f"CAST(CAST({column.alias} AS VARCHAR) AS DOUBLE)"
+        return super().double(column)
+
+    def keyed_double(self, column: Column) -> str:
+        # NaN is left for TRY_CAST to turn into NULL, which costs nothing; a CASE would.
+        if column.type.kind == "float":
+            return f"CAST({column.alias} AS DOUBLE)"
+        return self.double(column)
+
+    def whole_cell(self, cell: str, small: bool) -> str:
+        # A key of few bits lets DuckDB count in an array instead of a hash table.
+        return f"TRY_CAST({cell} AS {'USMALLINT' if small else 'BIGINT'})"
+
+    def is_member(self, code: str, codes: str) -> str:
+        return f"{code} IN (SELECT unnest(CAST('[{codes}]' AS BIGINT[])))"
+
+    def exported(self, column: Column) -> str:
+        return column.alias if column.type.kind == "nested" else super().exported(column)
+
+    def counted(self, request: Request) -> str:
+        # Each branch reads only its own column; this measured four times faster than unpivoting.
+        return " UNION ALL ".join(self.counted_alone(request, i) for i in range(len(request.probes)))
+
+    def sampled(self, share: float, rows: int) -> str:
+        return f"{self.table} USING SAMPLE {100 * share:.12f} PERCENT (bernoulli, 1)"
+
+    def sample(
+        self, target: Column, features: Sequence[Column], wanted: int, rows: int
+    ) -> tuple[Carried, list[Array]]:
+        if self._blocks and rows > 8 * wanted:
+            labels, values = self.sample_from(self._blocks(wanted), target, features, wanted)
+            if len(labels.values) >= wanted // 16:
+                return labels, values
+        return super().sample(target, features, wanted, rows)
+
+
+def _filled(column: Any, dtype: Any) -> Array:
+    if type(column) is np.ndarray:
+        return column.astype(dtype, copy=False)
+    return np.asarray(column.astype(dtype).filled(np.nan if dtype is np.float64 else 0))

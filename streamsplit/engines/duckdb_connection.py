@@ -1,0 +1,159 @@
+"""Opens DuckDB safely, runs its queries, and puts its errors and types in our terms."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+
+from streamsplit.engines import monitor
+from streamsplit.engines.workspace import Workspace
+from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, first_line
+from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.types import NESTED, ValueType
+
+_TYPES = {
+    "TINYINT": "int8",
+    "SMALLINT": "int16",
+    "INTEGER": "int32",
+    "BIGINT": "int64",
+    "HUGEINT": "int128",
+    "UTINYINT": "uint8",
+    "USMALLINT": "uint16",
+    "UINTEGER": "uint32",
+    "UBIGINT": "uint64",
+    "UHUGEINT": "uint128",
+    "FLOAT": "float32",
+    "DOUBLE": "float64",
+    "BOOLEAN": "boolean",
+    "VARCHAR": "text",
+    "UUID": "label",
+    "BLOB": "binary",
+    "DATE": "date",
+    "TIME": "time[us]",
+    "TIME_NS": "time[ns]",
+    "TIMESTAMP": "timestamp[us]",
+    "TIMESTAMP_S": "timestamp[s]",
+    "TIMESTAMP_MS": "timestamp[ms]",
+    "TIMESTAMP_NS": "timestamp[ns]",
+    "TIMESTAMP WITH TIME ZONE": "timestamp[us,UTC]",
+    "TIMESTAMPTZ_NS": "timestamp[ns,UTC]",
+    "INTERVAL": "duration[us]",
+}
+_NAMES = {ours: theirs for theirs, ours in _TYPES.items()}
+_MEMORY_PER_THREAD = 256 << 20
+
+
+def type_of(name: str) -> ValueType:
+    if re.fullmatch(r"DECIMAL\(\d+,\d+\)", name):
+        return ValueType.parse(name.lower())
+    if name.startswith("ENUM(") and name.endswith(")"):
+        return ValueType("label")
+    if name == '"NULL"':
+        return ValueType("null")
+    return ValueType.parse(_TYPES[name]) if name in _TYPES else NESTED
+
+
+def name_of(kind: ValueType) -> str:
+    if kind.kind == "decimal":
+        return str(kind).upper()
+    if kind.stored_as_integer:
+        return "BIGINT"
+    if kind.kind in ("time", "timestamp") and kind.unit != "ns":
+        return _NAMES[str(kind).replace(f"[{kind.unit}", "[us")]
+    return _NAMES.get(str(kind), "VARCHAR")
+
+
+def path_literal(path: str | os.PathLike[str]) -> str:
+    """Names one file, even if its name looks like a pattern."""
+    return DUCKDB.quoted_text(re.sub(r"([*?\[])", r"[\1]", os.fspath(path)))
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except StreamsplitError:
+        raise
+    except (duckdb.Error, RuntimeError, OSError) as error:
+        raise translate(error) from error
+
+
+def translate(error: BaseException) -> BaseException:
+    """Also for DuckDB's errors that come wrapped by an Arrow stream."""
+    message = first_line(error)
+    if re.search(r"Query interrupted|INTERRUPT Error", message):
+        return KeyboardInterrupt()
+    if re.search(r"No space left|max_temp_directory_size|File too large|quota exceeded", str(error)):
+        return EngineError(f"the disk for temporary files is full; set --temp-dir ({message})")
+    if "Out of Memory" in message:
+        return EngineError(f"too little memory; raise --memory-limit or lower --threads ({message})")
+    if isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
+        return UsageError(message)
+    if isinstance(error, duckdb.DataError | duckdb.InvalidInputException):
+        return DataError(message)
+    return EngineError(message)
+
+
+class Connection:
+    """The one place that runs a DuckDB query."""
+
+    def __init__(
+        self,
+        relation_for: Callable[[str], duckdb.DuckDBPyRelation],
+        progress: Callable[[], float] | None = None,
+    ) -> None:
+        self._relation_for = relation_for
+        self._progress = progress
+
+    @contextmanager
+    def query(self, sql: str) -> Iterator[duckdb.DuckDBPyRelation]:
+        with monitor.running(sql, self._fraction), translated_errors():
+            if ";" in sql:
+                # DuckDB would run every statement, and the user's SQL is part of this one.
+                with duckdb.connect() as parser:
+                    if len(parser.extract_statements(sql)) != 1:
+                        raise UsageError("--where and --query take one expression or one SELECT")
+            yield self._relation_for(sql)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        with self.query(sql) as relation:
+            return [] if relation is None else relation.fetchall()
+
+    def describe(self, select: str) -> list[tuple[str, ValueType]]:
+        with self.query(select) as relation:
+            pairs = zip(relation.columns, relation.types, strict=True)
+            return [(name, type_of(str(kind))) for name, kind in pairs]
+
+    def _fraction(self) -> float | None:
+        percent = self._progress() if self._progress else -1
+        return percent / 100 if percent >= 0 else None
+
+
+def connect(workspace: Workspace, database: str | None = None) -> Connection:
+    """A private connection. A database file is attached read-only, and becomes the default."""
+    threads = workspace.threads or os.cpu_count() or 1
+    memory = workspace.memory_limit or max(4, threads) * _MEMORY_PER_THREAD
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "enable_external_file_cache": False,
+        "memory_limit": f"{memory}B",
+        "temp_directory": str(workspace.path()),
+    }
+    if workspace.threads:
+        config["threads"] = workspace.threads
+    with translated_errors():
+        native = workspace.enter_context(duckdb.connect(config=config))
+        watched = monitor.watcher.get() is not None
+        native.execute(
+            "SET perfect_ht_threshold = 20; SET parquet_metadata_cache = true; "
+            "SET python_enable_replacements = false; SET TimeZone = 'UTC'; "
+            f"SET enable_progress_bar = {watched}; SET enable_progress_bar_print = false"
+            + "; SET progress_bar_time = 0" * watched
+        )
+        if database:
+            path = DUCKDB.quoted_text(database)
+            native.execute(f"ATTACH {path} AS source (TYPE duckdb, READ_ONLY); USE source")
+    return Connection(native.sql, native.query_progress)

@@ -1,0 +1,37 @@
+"""Logs each query, and tells a progress display what is running."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+log = logging.getLogger("streamsplit")
+
+
+@dataclass
+class Activity:
+    scans: int = 0
+    fraction: Callable[[], float | None] | None = None
+    """How far the running scan has got. Safe to call from another thread."""
+
+
+watcher: ContextVar[Activity | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def running(query: str, fraction: Callable[[], float | None] | None = None) -> Iterator[None]:
+    if log.isEnabledFor(logging.INFO):
+        brief = re.sub(r"((?:\d+,){8})(?:\d+,)+", r"\1...,", " ".join(query.split()))
+        log.info("query: %s", brief)
+    activity = watcher.get() or Activity()
+    activity.scans += 1
+    activity.fraction = fraction
+    started = time.perf_counter()
+    try:
+        yield
+    finally:
+        activity.fraction = None
+    log.info("took %.3f s", time.perf_counter() - started)

@@ -1,0 +1,137 @@
+"""Counting in PostgreSQL."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import psycopg
+from psycopg.rows import tuple_row
+
+from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.errors import DataError, EngineError, UsageError, first_line
+from streamsplit.search.key import FARTHEST, Key
+from streamsplit.values.dialects import POSTGRES
+from streamsplit.values.types import INFINITE_TICKS, NESTED, Column, ValueType
+
+_TYPES = {
+    "int2": "int16",
+    "int4": "int32",
+    "int8": "int64",
+    "float4": "float32",
+    "float8": "float64",
+    "bool": "boolean",
+    "text": "text",
+    "varchar": "text",
+    "bytea": "binary",
+    "date": "date",
+    "time": "time[us]",
+    "timestamp": "timestamp[us]",
+    "timestamptz": "timestamp[us,UTC]",
+    "interval": "duration[us]",
+}
+
+
+def type_of(name: str, category: str, precision: int | None, scale: int | None) -> ValueType:
+    """From a row of pg_type and the column's own precision."""
+    if name == "numeric":
+        if precision is None or scale is None or not 0 <= scale <= precision:
+            return ValueType("decimal")
+        return ValueType("decimal", precision=precision, scale=scale)
+    if name in _TYPES:
+        return ValueType.parse(_TYPES[name])
+    # Enums, strings and network addresses, and UUIDs.
+    return ValueType("label") if category in "ESI" or name == "uuid" else NESTED
+
+
+@contextmanager
+def translated_errors(connection: psycopg.Connection[Any]) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        message = first_line(error)
+        state = error.sqlstate or ""
+        if connection.closed or state.startswith(("08", "57P")):
+            raise EngineError(f"lost the connection to PostgreSQL: {message}") from error
+        if state == "42501":
+            raise EngineError(f"PostgreSQL: {message}; the role needs SELECT on it") from error
+        kind = UsageError if state.startswith(("42", "3F", "25006")) else EngineError
+        raise kind(f"PostgreSQL: {message}") from error
+
+
+class PostgresEngine(SqlEngine):
+    dialect = POSTGRES
+    double_type = "DOUBLE PRECISION"
+    text_type = "TEXT"
+
+    def __init__(
+        self, connection: psycopg.Connection[Any], table: str, columns: Sequence[Column]
+    ) -> None:
+        super().__init__(table, columns)
+        self._connection = connection
+
+    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+        # A named cursor keeps memory bounded, but it also rules out a parallel plan.
+        cursor: psycopg.Cursor[Any] = (
+            psycopg.Cursor(self._connection, row_factory=tuple_row)
+            if bounded
+            else psycopg.ServerCursor(self._connection, "streamsplit", row_factory=tuple_row)
+        )
+        with translated_errors(self._connection), cursor:
+            cursor.execute(sql, binary=True, **({"prepare": False} if bounded else {}))
+            while rows := cursor.fetchmany(1 << 15):
+                yield rows
+
+    def carrier(self, kind: ValueType, x: str) -> str:
+        microseconds = f"extract(epoch FROM {x}) * 1000000"
+        match kind.kind:
+            case "float":
+                return f"NULLIF(CAST({x} AS DOUBLE PRECISION), 'NaN')"
+            case "decimal":
+                # Without a fixed scale, 1.0 and 1.00 are one value with two spellings.
+                return f"NULLIF({x if kind.precision else f'trim_scale({x})'}, 'NaN')"
+            case "text" | "label":
+                return f'(CAST({x} AS TEXT) COLLATE "C")'
+            case "binary":
+                return f"upper(encode({x}, 'hex'))"
+            case "boolean":
+                return f"CAST({x} AS INTEGER)"
+            case "time":
+                return f"CAST({microseconds} AS BIGINT)"
+            case "duration":
+                # Intervals compare with 360 days to a year, where epoch counts 365.25.
+                return f"CAST({microseconds} - extract(year FROM {x}) * 453600000000 AS BIGINT)"
+            case "date" | "timestamp":
+                ticks = f"{x} - DATE '1970-01-01'" if kind.kind == "date" else microseconds
+                return (
+                    f"CASE WHEN {x} = 'infinity' THEN {INFINITE_TICKS} WHEN {x} = '-infinity' "
+                    f"THEN -{INFINITE_TICKS} ELSE CAST({ticks} AS BIGINT) END"
+                )
+        return x
+
+    def keyed_double(self, column: Column) -> str:
+        # PostgreSQL raises an error where IEEE arithmetic would overflow or underflow.
+        if column.type.kind != "float":
+            return self.double(column)
+        far = self.dialect.double(2 * FARTHEST)
+        return f"least(greatest({column.alias}, -{far}), {far})"
+
+    def cell(self, column: Column, key: Key, level: int, few: bool = False) -> str:
+        cell = super().cell(column, key, level, few)
+        return f"CASE WHEN {column.alias} <> 'NaN' THEN {cell} END" if column.type.kind == "float" else cell
+
+    def is_member(self, code: str, codes: str) -> str:
+        return f"{code} = ANY(CAST('{{{codes}}}' AS BIGINT[]))"
+
+    def sampled(self, share: float, rows: int) -> str:
+        return f"{self.table} WHERE random() < {share:.12f}"
+
+    def with_scale(self, column: Column) -> Column:
+        """A file needs one scale for a `numeric` column, where the server keeps one per value."""
+        if column.type.kind != "decimal" or column.type.precision:
+            return column
+        [scale] = self.fetch(f"SELECT max(min_scale({column.alias})) FROM {self.table}", [np.int64])
+        if scale[0] > 38:
+            raise DataError(f"column {column.name!r} has more than 38 decimal places; round it")
+        return replace(column, type=ValueType("decimal", precision=38, scale=int(scale[0])))

@@ -1,0 +1,103 @@
+"""Counting in Spark, with built-in functions only."""
+
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.errors import EngineError, StreamsplitError, UsageError, first_line
+from streamsplit.values.dialects import SPARK
+from streamsplit.values.types import NESTED, Column, ValueType
+
+_TYPES = {
+    "tinyint": "int8",
+    "smallint": "int16",
+    "int": "int32",
+    "bigint": "int64",
+    "float": "float32",
+    "double": "float64",
+    "boolean": "boolean",
+    "string": "text",
+    "binary": "binary",
+    "date": "date",
+    "timestamp": "timestamp[us,UTC]",
+    "timestamp_ntz": "timestamp[us]",
+}
+_NAMES = {ours: theirs for theirs, ours in _TYPES.items()}
+
+
+def type_of(name: str) -> ValueType:
+    """From Spark's simple string for a type."""
+    if name.startswith("decimal("):
+        return ValueType.parse(name)
+    if re.match(r"interval (day|hour|minute|second)", name):
+        return ValueType("duration")
+    if name.startswith(("string", "varchar(", "char(")):
+        return ValueType("text")
+    if name == "void":
+        return ValueType("null")
+    return ValueType.parse(_TYPES[name]) if name in _TYPES else NESTED
+
+
+def name_of(kind: ValueType) -> str | None:
+    if kind.kind == "decimal":
+        return str(kind)
+    if kind.kind == "integer" and not kind.signed:
+        return "decimal(20,0)" if kind.wide else "bigint"
+    return _NAMES.get(str(kind).replace("[ms", "[us"))
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except StreamsplitError:
+        raise
+    except Exception as error:
+        # Errors come from py4j, gRPC and pyspark, with no common base.
+        java = getattr(error, "java_exception", None)
+        message = re.sub(r"(token=)[^;\s]+", r"\1***", first_line(Exception(java or error)))
+        wrong_call = {"AnalysisException", "ParseException"} & {c.__name__ for c in type(error).__mro__}
+        raise (UsageError if wrong_call else EngineError)(f"Spark: {message}") from error
+
+
+class SparkEngine(SqlEngine):
+    dialect = SPARK
+    text_type = "STRING"
+
+    def __init__(self, frame: Any, columns: Sequence[Column]) -> None:
+        """The frame's columns have their aliases as names."""
+        super().__init__("{source} AS t", columns)
+        self._frame = frame
+
+    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+        with translated_errors():
+            result = self._frame.sparkSession.sql(sql, source=self._frame)
+            rows = iter(result.collect()) if bounded else result.toLocalIterator()
+            while piece := list(map(tuple, islice(rows, 1 << 15))):
+                yield piece
+
+    def carrier(self, kind: ValueType, x: str) -> str:
+        match kind.kind:
+            case "float":
+                return f"nanvl(CAST({x} AS DOUBLE), NULL)"
+            case "binary":
+                return f"hex({x})"
+            case "boolean" | "null":
+                return f"CAST({x} AS BIGINT)"
+            case "date":
+                return f"unix_date({x})"
+            case "timestamp" | "duration" if not kind.stored_as_integer:
+                if kind.zoned:
+                    ticks = f"unix_micros({x})"
+                else:
+                    span = x if kind.kind == "duration" else f"{x} - TIMESTAMP_NTZ '1970-01-01'"
+                    seconds = f"CAST(CAST({span} AS INTERVAL SECOND) AS DECIMAL(24,6))"
+                    ticks = f"CAST({seconds} * 1000000 AS BIGINT)"
+                return f"({ticks} DIV 1000)" if kind.unit == "ms" else ticks
+        return x
+
+    def sampled(self, share: float, rows: int) -> str:
+        return f"{self.table} WHERE rand(1) < {share:.12f}"

@@ -1,0 +1,135 @@
+"""Counting in SQLite, whose columns have no types: each is judged by the values it holds."""
+
+import sqlite3
+from collections.abc import Generator, Sequence
+from contextlib import closing
+
+from streamsplit.engines import monitor
+from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.errors import EngineError, UsageError
+from streamsplit.values.dialects import SQLITE
+from streamsplit.values.types import (
+    DATE,
+    EXACT_IN_DOUBLE,
+    FLOAT64,
+    INT64,
+    NULL,
+    TEXT,
+    Column,
+    ValueType,
+)
+
+_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+_STORED = ("integer", "real", "big", "blob", "date", "timestamp", "text")
+
+
+def run(connection: sqlite3.Connection, sql: str) -> Generator[Rows, None, None]:
+    try:
+        with closing(connection.cursor()) as cursor:
+            cursor.row_factory = None
+            cursor.execute(sql)
+            while rows := cursor.fetchmany(1 << 15):
+                yield rows
+    except sqlite3.Error as error:
+        raise translate(error) from error
+
+
+def translate(error: sqlite3.Error) -> BaseException:
+    code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
+    if code == "SQLITE_INTERRUPT":
+        return KeyboardInterrupt()
+    return (UsageError if code == "SQLITE_ERROR" else EngineError)(f"SQLite: {error}")
+
+
+class SQLiteEngine(SqlEngine):
+    dialect = SQLITE
+    double_type = "REAL"
+    text_type = "TEXT"
+
+    def __init__(self, connection: sqlite3.Connection, table: str, columns: Sequence[Column]) -> None:
+        super().__init__(table, columns)
+        self._connection = connection
+        self.columns = self._with_types(columns)
+
+    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+        return run(self._connection, sql)
+
+    def carrier(self, kind: ValueType, x: str) -> str:
+        match kind.kind:
+            case "float":
+                return f"CAST({x} AS REAL)"
+            case "text":
+                # The concatenation sheds the column's affinity, which would turn '01' into 1.
+                return f"({x} || '') COLLATE BINARY"
+            case "binary":
+                return f"CASE WHEN {x} IS NOT NULL THEN hex({x}) END"
+            case "date":
+                return f"CAST(strftime('%s', {x}) AS INTEGER) / 86400"
+            case "timestamp":
+                seconds = f"CAST(strftime('%s', substr({x}, 1, 19)) AS INTEGER)"
+                fraction = f"CAST(substr(substr({x}, 21) || '000000', 1, 6) AS INTEGER)"
+                return f"({seconds} * 1000000 + {fraction})"
+        # The plus hides a declared type from the driver, which might convert the value.
+        return f"+{x}"
+
+    # floor and sign are missing from many builds of SQLite.
+    def floor(self, number: str) -> str:
+        return f"CAST({number} AS INTEGER)"
+
+    def sign(self, number: str) -> str:
+        return f"(CASE WHEN {number} < 0 THEN -1 ELSE 1 END)"
+
+    def lookup(self, names: Sequence[str], rows: Sequence[str]) -> str:
+        renamed = ", ".join(f"column{i} AS {name}" for i, name in enumerate(names, 1))
+        return f"(SELECT {renamed} FROM (VALUES {', '.join(f'({row})' for row in rows)})) AS g"
+
+    def sampled(self, share: float, rows: int) -> str:
+        return f"{self.table} WHERE random() % {max(1, round(1 / share))} = 0"
+
+    def _with_types(self, columns: Sequence[Column]) -> list[Column]:
+        tests = []
+        for x in (column.alias for column in columns):
+            moment = (
+                f"{x} GLOB '{_DAY}[ T]??:??:??*' AND length({x}) <= 26 "
+                f"AND datetime(substr({x}, 1, 19), '+0 days') = replace(substr({x}, 1, 19), 'T', ' ') "
+                f"AND (length({x}) = 19 OR substr({x}, 20) GLOB '.[0-9]*' "
+                f"AND NOT substr({x}, 21) GLOB '*[^0-9]*')"
+            )
+            tests.append(
+                f"group_concat(DISTINCT CASE WHEN typeof({x}) = 'integer' AND {x} NOT BETWEEN "
+                f"-{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE} THEN 'big' "
+                f"WHEN typeof({x}) <> 'text' THEN typeof({x}) "
+                f"WHEN {x} GLOB '{_DAY}' AND date({x}, '+0 days') = {x} THEN 'date' "
+                f"WHEN {moment} THEN 'timestamp' ELSE 'text' END)"
+            )
+        sql = f"SELECT count(*), {', '.join(tests)} FROM {self.table}"
+        with monitor.running(sql):
+            [[(self.known_rows, *found)]] = list(self.run(sql, bounded=True))
+        stored = [set((kinds or "").split(",")) & set(_STORED) for kinds in found]
+        return list(map(self._typed, columns, stored))
+
+    def _typed(self, column: Column, stored: set[str]) -> Column:
+        choices = (
+            (set(), NULL),
+            ({"integer", "big"}, INT64),
+            ({"integer", "real"}, FLOAT64),
+            ({"blob"}, ValueType("binary")),
+            ({"date"}, DATE),
+            ({"timestamp"}, ValueType("timestamp")),
+            ({"date", "timestamp", "text"}, TEXT),
+        )
+        for allowed, kind in choices:
+            if stored <= allowed:
+                return Column(column.name, column.index, kind)
+        problem = "mixes fractions with integers too big for a double; cast it in --query"
+        if not stored <= {"integer", "big", "real"}:
+            x = column.alias
+            [example] = self.fetch(
+                f"SELECT quote({x}) FROM {self.table} WHERE typeof({x}) IN ('text', 'blob') LIMIT 1",
+                [object],
+            )
+            problem = (
+                f"holds text among its numbers, such as {example[0][:60]}; leave those rows out "
+                f"with --where, or turn them into NULL with --query and NULLIF"
+            )
+        return Column(column.name, column.index, TEXT, problem)

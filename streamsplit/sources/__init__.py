@@ -1,0 +1,1 @@
+"""From what the user named to an engine over a typed table."""

@@ -1,0 +1,77 @@
+"""What every source offers, and how users' names find its columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from streamsplit.engines.protocol import Engine
+from streamsplit.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Which columns a call reads, by position. Only these are typed and checked."""
+
+    columns: tuple[int, ...]
+    compared: frozenset[int] = frozenset()
+    """Those whose values appear in the result: features and groups."""
+    categorical: frozenset[int] = frozenset()
+    """Those that may hold both numbers and words."""
+    text: frozenset[int] = frozenset()
+    """Those to leave as text, whatever they look like."""
+    copied: frozenset[int] = frozenset()
+    """Those that only pass through to an output file, where 007 must not become 7."""
+
+
+class Source(Protocol):
+    names: Sequence[str]
+
+    def open(self, needs: Needs) -> Engine:
+        """Its `columns` include every needed one."""
+
+
+def find_column(names: Sequence[str], wanted: object) -> int:
+    """By its exact name or, if only one matches, in any case."""
+    name = str(wanted)
+    for same in (str, lambda text: text.strip().casefold()):
+        found = [i for i, other in enumerate(names) if same(other) == same(name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            listed = " and ".join(f"{names[i]!r} (column {i + 1})" for i in found)
+            raise UsageError(f"the name {name!r} is ambiguous: it matches {listed}")
+    message = f"no column named {name!r}; {suggest(name, names)}"
+    if re.fullmatch(r"c\d+", name):
+        message += " (add --no-header if the file has no header line)"
+    raise UsageError(message)
+
+
+def suggest(name: str, known: Sequence[str]) -> str:
+    import difflib
+
+    near = difflib.get_close_matches(name, known, n=3, cutoff=0.5)
+    listed = ", ".join(map(repr, known[:20])) + (f" and {len(known) - 20} more" if known[20:] else "")
+    advice = f"did you mean {' or '.join(map(repr, near))}? " if near else ""
+    return f"{advice}there are {listed}" if known else "there are none"
+
+
+def mentioned(names: Sequence[str], where: str | None) -> list[int]:
+    """The columns that a filter might use. Naming too many costs only time."""
+    if not where:
+        return []
+    text = where.casefold().replace('""', '"').replace("``", "`")
+    return [
+        i
+        for i, name in enumerate(names)
+        if name and re.search(rf"(?<!\w){re.escape(name.casefold())}(?!\w)", text)
+    ]
+
+
+def to_read(names: Sequence[str], needs: Needs, where: str | None) -> list[int]:
+    in_filter = mentioned(names, where)
+    folded = [names[i].casefold() for i in in_filter]
+    if len(set(folded)) < len(folded):
+        twin = next(name for name in folded if folded.count(name) > 1)
+        raise UsageError(f"--where cannot tell the columns named {twin!r} apart; rename one")
+    return sorted({*needs.columns, *in_filter})

@@ -1,0 +1,145 @@
+"""Tables and queries in DuckDB and SQLite, and what all databases have in common."""
+
+import re
+import sqlite3
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamsplit.engines.protocol import Engine
+from streamsplit.engines.sql import aliased, filtered
+from streamsplit.engines.workspace import Workspace
+from streamsplit.errors import UsageError
+from streamsplit.options import Settings
+from streamsplit.sources.base import Needs, suggest
+from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.types import NULL, Column
+
+if TYPE_CHECKING:
+    from streamsplit.engines.duckdb_connection import Connection
+
+
+def chosen_relation(settings: Settings, tables: Callable[[], list[tuple[str, ...]]]) -> str:
+    """The user's query, or a SELECT of their table. `tables` lists each table's qualified name."""
+    if settings.query:
+        return settings.query.strip().rstrip(";")
+    known = tables()
+    if settings.table is None:
+        raise UsageError(f"give --table or --query; {suggest('', [name[-1] for name in known])}")
+    wanted = settings.table
+    for same in (str, lambda text: text.replace('"', "").casefold()):
+        # The list is in search order, so the first match is the one the database would take.
+        for name in known:
+            if any(same(".".join(name[start:])) == same(wanted) for start in range(len(name))):
+                return f"SELECT * FROM {'.'.join(map(DUCKDB.quote, name))}"
+    raise UsageError(f"no table named {wanted!r}; {suggest(wanted, [name[-1] for name in known])}")
+
+
+def table_of(relation: str, where: str | None, width: int) -> str:
+    return f"({filtered(relation, where)}) AS t({', '.join(f'c{i}' for i in range(width))})"
+
+
+def counted_in_place(engine: Engine, own: str, settings: Settings, workspace: Workspace) -> Engine:
+    """A database is its own engine, unless the user names another."""
+    if settings.engine in ("auto", own):
+        return engine
+    from streamsplit.sources.frames import restage
+
+    return restage(engine, settings, workspace, None)
+
+
+class DuckDBSource:
+    def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
+        import duckdb
+
+        from streamsplit.engines.duckdb_connection import Connection, connect
+
+        self._settings, self._workspace = settings, workspace
+        if isinstance(database, duckdb.DuckDBPyRelation):
+            # A relation can be queried only through a temporary view, which must not outlive us.
+            view = f"streamsplit_{uuid.uuid4().hex}"
+            self._connection: Connection = Connection(lambda sql: database.query(view, sql))
+            workspace.callback(self._connection.rows, f"DROP VIEW {view}")
+            self._relation = f"SELECT * FROM {view}"
+        else:
+            is_path = isinstance(database, str)
+            self._connection = connect(workspace, database) if is_path else Connection(database.sql)
+            self._relation = chosen_relation(settings, self._tables)
+        self._fields = self._connection.describe(filtered(self._relation, settings.where))
+        self.names = [name for name, _ in self._fields]
+
+    def _tables(self) -> list[tuple[str, ...]]:
+        return self._connection.rows(
+            "SELECT table_catalog, table_schema, table_name FROM information_schema.tables "
+            "ORDER BY table_catalog <> 'temp', table_catalog <> current_database(), "
+            "table_schema <> current_schema(), table_name"
+        )
+
+    def open(self, needs: Needs) -> Engine:
+        from streamsplit.engines.duckdb import DuckDBEngine
+
+        columns = [Column(self.names[i], i, self._fields[i][1]) for i in needs.columns]
+        table = table_of(self._relation, self._settings.where, len(self.names))
+        engine = DuckDBEngine(self._connection, table, columns)
+        return counted_in_place(engine, "duckdb", self._settings, self._workspace)
+
+
+class SQLiteSource:
+    def __init__(self, database: str | sqlite3.Connection, settings: Settings, workspace: Workspace) -> None:
+        from streamsplit.engines.sqlite import translate
+
+        self._settings, self._workspace = settings, workspace
+        try:
+            self._connection = self._open(database) if isinstance(database, str) else database
+            if not self._connection.in_transaction:
+                # One snapshot for every round.
+                self._connection.execute("BEGIN")
+                workspace.callback(self._connection.execute, "ROLLBACK")
+            workspace.callback(setattr, self._connection, "text_factory", self._connection.text_factory)
+            self._connection.text_factory = str
+            self._relation = filtered(chosen_relation(settings, self._tables), settings.where)
+            with closing(self._connection.execute(f"{self._relation} LIMIT 0")) as cursor:
+                self.names: Sequence[str] = [field[0] for field in cursor.description]
+        except sqlite3.Error as error:
+            raise translate(error) from error
+        _check_quoted_names(self._connection, self._relation)
+
+    def _open(self, path: str) -> sqlite3.Connection:
+        connection = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True, isolation_level=None)
+        # Calling back into Python lets Ctrl-C stop a long query.
+        connection.set_progress_handler(lambda: None, 100_000)
+        return self._workspace.enter_context(closing(connection))
+
+    def _tables(self) -> list[tuple[str, ...]]:
+        from streamsplit.engines.sqlite import run
+
+        listing = " UNION ALL ".join(
+            f"SELECT '{schema}', name FROM {schema}.sqlite_master WHERE type IN ('table', 'view')"
+            for schema in ("temp", "main")
+        )
+        return [tuple(row) for rows in run(self._connection, listing) for row in rows]
+
+    def open(self, needs: Needs) -> Engine:
+        from streamsplit.engines.sqlite import SQLiteEngine
+
+        columns = [Column(self.names[i], i, NULL) for i in needs.columns]
+        every = ", ".join(f"c{i}" for i in range(len(self.names)))
+        table = f"(WITH streamsplit({every}) AS ({self._relation}) SELECT {aliased(columns)} FROM streamsplit) AS t"
+        engine = SQLiteEngine(self._connection, table, columns)
+        return counted_in_place(engine, "sqlite", self._settings, self._workspace)
+
+
+def _check_quoted_names(connection: sqlite3.Connection, relation: str) -> None:
+    """SQLite takes an unknown "name" for a string. In backticks it can only be a name."""
+    def backticked(token: re.Match[str]) -> str:
+        if token[1] is None:
+            return token[0]
+        return "`" + token[1].replace('""', '"').replace("`", "``") + "`"
+
+    strict = re.sub(r"""'[^']*'|`[^`]*`|--[^\n]*|"((?:[^"]|"")*)\"""", backticked, relation)
+    try:
+        connection.execute(f"{strict} LIMIT 0").close()
+    except sqlite3.Error as error:
+        raise UsageError(f"SQLite: {error}; put text in single quotes") from error

@@ -1,0 +1,132 @@
+"""One text file as rows of strings in DuckDB."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from streamsplit.engines.duckdb_connection import Connection, path_literal
+from streamsplit.engines.workspace import Workspace
+from streamsplit.errors import DataError
+from streamsplit.options import Settings
+from streamsplit.sources.paths import Part
+from streamsplit.sources.text_layout import (
+    Layout,
+    compression_of,
+    find_line,
+    open_text,
+    plain_copy,
+    read_layout,
+)
+from streamsplit.values.dialects import DUCKDB
+
+
+class TextFile(ABC):
+    names: Sequence[str]
+    layout: Layout | None = None
+    nested: frozenset[int] = frozenset()
+    has_decimal_commas = False
+
+    def __init__(self, part: Part, settings: Settings, workspace: Workspace) -> None:
+        self.part = part
+        self.path = part.path
+        self._encoding = settings.encoding
+        self._workspace = workspace
+
+    def use_plain_copy(self) -> bool:
+        """False if it is one already."""
+        if self.path != self.part.path:
+            return False
+        copy = self._workspace.path(".txt")
+        plain_copy(self.part, self.layout, self._encoding, copy)
+        self.path = str(copy)
+        return True
+
+    @abstractmethod
+    def rows(self) -> str:
+        """A FROM item with the columns f0, f1, ..."""
+
+    @abstractmethod
+    def line_of(self, position: int, cell: str) -> int | None: ...
+
+    def fault(self) -> DataError | None:
+        """Why DuckDB could not parse the file, if we can say it better."""
+        return None
+
+
+class CsvFile(TextFile):
+    layout: Layout
+
+    def __init__(self, part: Part, settings: Settings, workspace: Workspace, expected: str | None) -> None:
+        super().__init__(part, settings, workspace)
+        self.layout = layout = read_layout(part, settings, expected)
+        self.names, self.has_decimal_commas = layout.names, layout.has_decimal_commas
+        if settings.encoding or compression_of(part) or layout.skip > 1 or layout.delimiter == " ":
+            self.use_plain_copy()
+
+    def rows(self) -> str:
+        fields = [f"f{i}" for i in range(len(self.names))]
+        header = self.layout.skip == 1 and self.path == self.part.path
+        options = (
+            f"auto_detect = false, header = {header}, delim = {DUCKDB.quoted_text(self.layout.delimiter)}, "
+            "quote = '\"', escape = '\"', comment = '', strict_mode = true, compression = 'none', "
+            "hive_partitioning = false, buffer_size = 8388608, "
+            f"columns = {dict.fromkeys(fields, 'VARCHAR')}"
+        )
+        # A row with no text at all is spacing, not a row whose values are missing.
+        has_text = f"CASE WHEN f0 >= '!' THEN true ELSE trim(concat({', '.join(fields)})) <> '' END"
+        return f"read_csv({path_literal(self.path)}, {options}) WHERE {has_text}"
+
+    def line_of(self, position: int, cell: str) -> int | None:
+        found = find_line(self.part, self.layout, self._encoding, lambda row: row[position:][:1] == [cell])
+        return found[0] if found else None
+
+    def fault(self) -> DataError | None:
+        width = len(self.names)
+        found = find_line(self.part, self.layout, self._encoding, lambda row: len(row) < width or any(row[width:]))
+        if not found:
+            return None
+        line, cells = found
+        return DataError(
+            f"line {line} of {self.part} has {len(cells)} cells where {width} are expected, with "
+            f"{self.layout.delimiter!r} between them; mend the line (is it cut off, or a quote left "
+            "open?) or give --delimiter"
+        )
+
+
+class JsonFile(TextFile):
+    def __init__(self, part: Part, settings: Settings, workspace: Workspace, connection: Connection) -> None:
+        super().__init__(part, settings, workspace)
+        self.use_plain_copy()
+        try:
+            keys = connection.rows(
+                "SELECT key, bool_or(kind IN ('OBJECT', 'ARRAY')) FROM ("
+                "SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place, unnest(kinds) AS kind, "
+                "CASE WHEN json_type(json) <> 'OBJECT' THEN error('a line is not a JSON object') END AS fault "
+                f"FROM (SELECT json, json_keys(json) AS keys, json_type(json, '$.*') AS kinds FROM {self._objects()})"
+                ") WHERE fault IS NULL GROUP BY key ORDER BY max(place), key"
+            )
+        except DataError as error:
+            raise DataError(str(error).replace(self.path, str(part))) from error
+        if not keys:
+            raise DataError(f"{part} has no JSON objects")
+        self._keys = [key for key, _ in keys]
+        self.names = [key.strip() for key in self._keys]
+        self.nested = frozenset(i for i, (_, nested) in enumerate(keys) if nested)
+
+    def _objects(self) -> str:
+        return f"read_json_objects({path_literal(self.path)}, format = 'auto', hive_partitioning = false)"
+
+    def rows(self) -> str:
+        # DuckDB reads a JSON number as a double, so long ones are put in quotes first.
+        exact = r"""regexp_replace(json, '([^\\]":\s*)(-?[0-9][0-9.]{15,})(\s*[,}])', '\1"\2"\3', 'g')"""
+        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in self._keys]
+        cells = f"json_extract_string({exact}, [{', '.join(map(DUCKDB.quoted_text, pointers))}])"
+        fields = ", ".join(f"cells[{i + 1}] AS f{i}" for i in range(len(pointers)))
+        return f"(SELECT {fields} FROM (SELECT {cells} AS cells FROM {self._objects()}))"
+
+    def line_of(self, position: int, cell: str) -> int | None:
+        key, value = (re.escape(json.dumps(t, ensure_ascii=False)[1:-1]) for t in (self._keys[position], cell))
+        pattern = re.compile(rf'"{key}"\s*:\s*"?\s*{value}')
+        with open_text(self.part, self._encoding) as file:
+            return next((number for number, line in enumerate(file, 1) if pattern.search(line)), None)

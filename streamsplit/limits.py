@@ -5,7 +5,11 @@ CATEGORIES = 100_000
 GROUPS = 100_000
 FEATURES = 10_000
 TREE_DEPTH = 12
+# Nodes that are searched in one level of a tree.
+TREE_NODES = 4_096
 # Groups or categories, times classes: one table of counts must fit in memory.
 COUNTS = 10_000_000
+# Points of a curve that is held in memory.
+CURVE_POINTS = 1_000_000
 # The most categories whose subsets are all tried.
 ENUMERATED_CATEGORIES = 16

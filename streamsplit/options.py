@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 from streamsplit.errors import UsageError
 
 Names = str | Sequence[str]
+PathLike = str | os.PathLike[str]
 ENGINES = ("auto", "duckdb", "polars", "spark")
 STRATEGIES = ("auto", "prune", "full")
 MISSING = ("best", "drop")
@@ -25,7 +26,7 @@ class SourceOptions(TypedDict, total=False):
     engine: str
     memory_limit: str | int | None
     threads: int | None
-    temp_dir: str | os.PathLike[str] | None
+    temp_dir: PathLike | None
     delimiter: str | None
     no_header: bool
     na: Names
@@ -38,14 +39,17 @@ class CountOptions(SourceOptions, total=False):
     weight: str | None
 
 
-class SplitOptions(CountOptions, total=False):
-    criterion: str
+class SearchOptions(CountOptions, total=False):
     unit: str
     min_leaf: float | None
     missing: str
-    multiway: bool
     strategy: str
     dialect: str | None
+
+
+class SplitOptions(SearchOptions, total=False):
+    criterion: str
+    multiway: bool
 
 
 def as_names(names: Names | None) -> tuple[str, ...]:
@@ -72,7 +76,7 @@ class Settings:
     engine: str = "auto"
     memory_limit: str | int | None = None
     threads: int | None = None
-    temp_dir: str | os.PathLike[str] | None = None
+    temp_dir: PathLike | None = None
     delimiter: str | None = None
     no_header: bool = False
     na: tuple[str, ...] = ()

@@ -22,6 +22,8 @@ class Needs:
     """Those to leave as text, whatever they look like."""
     copied: frozenset[int] = frozenset()
     """Those that only pass through to an output file, where 007 must not become 7."""
+    exported: bool = False
+    """Whether values go into a frame or file, which needs one type for a whole column."""
 
 
 class Source(Protocol):

@@ -99,6 +99,6 @@ class PostgresSource:
         table = table_of(self._relation, self._settings.where, len(self.names))
         columns = [Column(self.names[i], i, self._types[i]) for i in needs.columns]
         engine = PostgresEngine(self._connection, table, columns)
-        if needs.copied or self._settings.engine != "auto":
+        if needs.exported or self._settings.engine != "auto":
             engine.columns = [engine.with_scale(column) for column in columns]
         return counted_in_place(engine, "postgres", self._settings, self._workspace)

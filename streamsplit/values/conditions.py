@@ -1,5 +1,6 @@
 """Which rows go where, as data. Dialects and polars each spell these their own way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamsplit.values.types import Column, Plain
@@ -35,3 +36,13 @@ class Fork:
 
 Route = Fork | int | None
 """Leads a row to a numbered slot, or to None if the row is not wanted."""
+
+
+def intervals(column: Column, cuts: Sequence[Plain], ends: Sequence[Route]) -> Route:
+    """Leads a present value to `ends[i]`, where i is the number of cuts below it."""
+    if len(set(ends)) == 1:
+        return ends[0]
+    half = len(cuts) // 2
+    low = intervals(column, cuts[:half], ends[: half + 1])
+    high = intervals(column, cuts[half + 1 :], ends[half + 1 :])
+    return Fork(((Condition(column, at_most=cuts[half]), low), (Condition(column, above=cuts[half]), high)))

@@ -160,7 +160,10 @@ def _is_among(kind: ValueType, column: pl.Expr, values: Sequence[Plain]) -> pl.E
 def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
     """True or false, never null."""
     kind = condition.column.type
-    missing = column.is_null() | column.is_nan() if kind.kind == "float" else column.is_null()
+    missing = column.is_null()
+    if kind.kind in ("float", "integer"):
+        # An expression made for integers may later meet floats.
+        missing |= column.is_nan()
     if not condition.takes_present or kind.kind == "null":
         return missing & condition.missing
     tests = [] if condition.missing else [~missing]

@@ -1,0 +1,3 @@
+from streamsplit.cli.main import main
+
+main()

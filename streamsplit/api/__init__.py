@@ -1,0 +1,1 @@
+"""The public functions: the one layer that joins sources to searches."""

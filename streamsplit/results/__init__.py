@@ -1,0 +1,1 @@
+"""What the public functions return, as objects, JSON, SQL, tables, files and pictures."""

@@ -14,6 +14,8 @@ PathLike = str | os.PathLike[str]
 ENGINES = ("auto", "duckdb", "polars", "spark")
 STRATEGIES = ("auto", "prune", "full")
 MISSING = ("best", "drop")
+CRITERIA = ("entropy", "gini", "misclassification", "gain-ratio")
+UNITS = ("bits", "nats")
 
 
 class SourceOptions(TypedDict, total=False):
@@ -64,7 +66,9 @@ def check_number(name: str, value: Any, least: float, whole: bool = False) -> No
     kind: type = Integral if whole else Real
     number: Any = value
     if not isinstance(value, kind) or not math.isfinite(number) or number < least:
-        raise UsageError(f"{name} must be a {'whole ' * whole}number, at least {least}; got {value}")
+        raise UsageError(
+            f"{name} must be a {'whole ' * whole}number, at least {least}; got {value}"
+        )
 
 
 @dataclass(frozen=True)

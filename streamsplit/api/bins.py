@@ -8,7 +8,7 @@ import numpy as np
 
 from streamsplit.api.population import count_population
 from streamsplit.api.searcher import Searcher
-from streamsplit.api.table import Table, check_usable, open_table
+from streamsplit.api.table import open_table, ordered_feature
 from streamsplit.errors import DataError, UsageError
 from streamsplit.options import SearchOptions, Settings, check_number
 from streamsplit.results.bins import Bins
@@ -71,31 +71,26 @@ def find_bins(
     counts = [population.weights(leaf.counts).tolist() for leaf in leaves if leaf.counts.any()]
     missing = None
     if first.dropped and settings.missing != "drop":
-        missing = population.weights(population.cleaned(population.totals[:, 0] - root.counts)).tolist()
+        missing = population.weights(
+            population.cleaned(population.totals[:, 0] - root.counts)
+        ).tolist()
     if not counts and not missing:
         raise DataError(f"no rows: {column.name!r} is missing in all of them")
     return Bins(column, cuts, counts, missing, population.classes, event, table.dialect)
-
-
-def ordered_feature(table: Table, who_needs: str) -> Column:
-    [column] = table.features
-    check_usable(column)
-    if not table.has_order(column) and column.type.kind != "null":
-        raise UsageError(
-            f"{who_needs} numbers, dates or times, but {column.name!r} holds categories; "
-            "best can split those"
-        )
-    return column
 
 
 def _event(classes: Classes, positive: Any) -> int:
     if positive is None:
         return len(classes.plains) - 1
     spellings = (classes.values, classes.texts, [text.casefold() for text in classes.texts])
-    for known, wanted in zip(spellings, (positive, str(positive), str(positive).casefold()), strict=True):
+    for known, wanted in zip(
+        spellings, (positive, str(positive), str(positive).casefold()), strict=True
+    ):
         if known.count(wanted) == 1:
             return known.index(wanted)
-    raise UsageError(f"--positive {positive!r} is no class; the classes are {', '.join(classes.texts[:20])}")
+    raise UsageError(
+        f"--positive {positive!r} is no class; the classes are {', '.join(classes.texts[:20])}"
+    )
 
 
 def _flatten(root: Sprout, column: Column) -> tuple[list[Sprout], list[Plain]]:

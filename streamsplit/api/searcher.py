@@ -11,7 +11,7 @@ from streamsplit.api.population import Population, check_spelling
 from streamsplit.api.table import Table, flaw
 from streamsplit.errors import DataError, warn
 from streamsplit.results.question import Question
-from streamsplit.results.split import Split, Verdict
+from streamsplit.results.split import Split, Verdict, make_split
 from streamsplit.search.categories import category_cuts
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.focus import likely_cut
@@ -35,12 +35,16 @@ class Outline:
 
 
 class Searcher:
-    def __init__(self, table: Table, population: Population, criterion: Criterion, drop: bool) -> None:
+    def __init__(
+        self, table: Table, population: Population, criterion: Criterion, drop: bool
+    ) -> None:
         settings, engine = table.settings, table.engine
         self.table, self.population = table, population
         min_leaf = (settings.min_leaf or 0) / population.unit
         goal = Goal(criterion, min_leaf, drop, settings.multiway, population.whole)
-        self.job = Job(engine, population.scope, goal, engine.budget, population.rows, population.totals)
+        self.job = Job(
+            engine, population.scope, goal, engine.budget, population.rows, population.totals
+        )
         self._outlines: dict[Column, Outline] = {}
         self._vetted: set[Column] = set()
 
@@ -65,17 +69,23 @@ class Searcher:
         job = job or self.job
         found: dict[Column, list[Cut] | str] = {}
         for column, counted in self.categories(job, columns, refuse_ids):
-            found[column] = counted if isinstance(counted, str) else category_cuts(*counted, column.type)
+            found[column] = (
+                counted if isinstance(counted, str) else category_cuts(*counted, column.type)
+            )
         for chunk in self._chunks(job, [column for column in columns if column not in found]):
             for column, (ranges, scorer) in self.few_values(job, chunk).items():
                 found[column] = sweep_whole(ranges, scorer, column, job.budget.batch)
             full = self.table.settings.strategy == "full"
-            keys = {c: None if full else self.outlines(chunk)[c].key for c in chunk if c not in found}
+            keys = {
+                c: None if full else self.outlines(chunk)[c].key for c in chunk if c not in found
+            }
             if keys:
                 found.update(zip(keys, find_thresholds(job, keys, floor), strict=True))
         for cuts in found.values():
             if not isinstance(cuts, str) and not self.population.whole:
-                cuts[:] = [replace(cut, branches=self.population.cleaned(cut.branches)) for cut in cuts]
+                cuts[:] = [
+                    replace(cut, branches=self.population.cleaned(cut.branches)) for cut in cuts
+                ]
         return found
 
     def split(self, column: Column, cut: Cut, dropped: float = 0.0, slot: int = 0) -> Split:
@@ -92,7 +102,9 @@ class Searcher:
             cut.reason,
         )
         question = Question.of(column, cut, counts, goal.drop_missing)
-        return Split.of(question, verdict, population.classes, self.table.dialect, population.group(slot))
+        return make_split(
+            question, verdict, population.classes, self.table.dialect, population.group(slot)
+        )
 
     def _chunks(self, job: Job, columns: list[Column]) -> list[list[Column]]:
         tables = job.scope.slots * len(job.scope.classes)
@@ -119,13 +131,21 @@ class Searcher:
         if unknown:
             labels, samples = self.table.sample(unknown, self.job.rows)
             # The best cut of the whole table says little about a group's.
-            label = None if self.table.by else np.unique(labels.values[~labels.missing], return_inverse=True)[1]
+            label = (
+                None
+                if self.table.by
+                else np.unique(labels.values[~labels.missing], return_inverse=True)[1]
+            )
             for column, x in zip(unknown, samples, strict=True):
-                focus = None if label is None else likely_cut(x[~labels.missing], label, self.job.goal)
+                focus = (
+                    None if label is None else likely_cut(x[~labels.missing], label, self.job.goal)
+                )
                 repeats = np.unique(x[~np.isnan(x)], return_counts=True)[1]
                 # Values seen once hint at how many were never seen (Good and Turing).
                 settled = np.count_nonzero(repeats == 1) < 0.05 * repeats.sum()
-                self._outlines[column] = Outline(fit_key(x, focus), len(repeats) if settled else np.inf)
+                self._outlines[column] = Outline(
+                    fit_key(x, focus), len(repeats) if settled else np.inf
+                )
         return self._outlines
 
     def categories(
@@ -142,7 +162,9 @@ class Searcher:
                     if size > limits.CATEGORIES:
                         chunk.remove(column)
                         yield column, _TOO_MANY
-            most = min(limits.COUNTS, (limits.CATEGORIES + 1) * len(job.scope.classes) * job.scope.slots)
+            most = min(
+                limits.COUNTS, (limits.CATEGORIES + 1) * len(job.scope.classes) * job.scope.slots
+            )
             collected = job.collect_values(chunk, most, bounded=job.rows <= job.budget.small)
             for column, counted in zip(chunk, collected, strict=True):
                 if counted is None:

@@ -69,10 +69,14 @@ def rank_features(
             found = searcher.cuts_or_reasons(table.features, refuse_ids=True)
             if population.totals is None and all(isinstance(f, str) for f in found.values()):
                 return search(count_population(table))
-            totals = np.array([[population.rows]]) if population.totals is None else population.totals
+            totals = (
+                np.array([[population.rows]]) if population.totals is None else population.totals
+            )
             unused = Cut("none", totals)
             cuts = [
-                replace(unused, reason=result.removeprefix("is ")) if isinstance(result, str) else result[0]
+                replace(unused, reason=result.removeprefix("is "))
+                if isinstance(result, str)
+                else result[0]
                 for result in map(found.__getitem__, table.features)
             ]
             return Splits(

@@ -1,6 +1,5 @@
 """Counts with no search: the classes of each group, and the aggregate of one feature."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from streamsplit.api.population import count_population
@@ -9,8 +8,8 @@ from streamsplit.engines.protocol import WEIGHT
 from streamsplit.errors import UsageError
 from streamsplit.options import CountOptions, Names, PathLike, Settings
 from streamsplit.results.classes import Group
-from streamsplit.results.files import check_output, write_frames
-from streamsplit.results.impurity import Impurity, ImpurityTable
+from streamsplit.results.files import Write, check_output, stream_format, write_frames
+from streamsplit.results.impurity import MEASURES, Impurity, ImpurityTable
 from streamsplit.search.criteria import Criterion
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ def impurity_table(
     source: Any, target: str, by: Names = (), *, unit: str = "bits", **options: Unpack[CountOptions]
 ) -> ImpurityTable:
     """Class counts and the three impurities, overall or for each group, sorted by group."""
-    criteria = [Criterion(name, unit) for name in ("entropy", "gini", "misclassification")]
+    criteria = [Criterion(name, unit) for name in MEASURES]
     with open_table(source, Settings.of(options, CountOptions), target, (), by=by) as table:
         population = count_population(table)
     totals = population.totals
@@ -29,7 +28,14 @@ def impurity_table(
     entropy, gini, errors = (criterion.impurity(totals).tolist() for criterion in criteria)
     classes = population.classes
     return ImpurityTable(
-        Impurity.of(population.group(slot) or Group(), classes, counts, entropy[slot], gini[slot], errors[slot])
+        Impurity(
+            counts,
+            entropy[slot],
+            gini[slot],
+            errors[slot],
+            population.group(slot) or Group(),
+            classes,
+        )
         for slot, counts in enumerate(population.weights(totals.T).tolist())
         if any(counts)
     )
@@ -37,13 +43,27 @@ def impurity_table(
 
 @overload
 def class_counts(
-    source: Any, feature: str, target: str, *, by: Names = (), weight_name: str = WEIGHT, output: None = None, **options: Unpack[CountOptions]
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    by: Names = (),
+    weight_name: str = WEIGHT,
+    output: None = None,
+    **options: Unpack[CountOptions],
 ) -> "pl.DataFrame": ...
 
 
 @overload
 def class_counts(
-    source: Any, feature: str, target: str, *, by: Names = (), weight_name: str = WEIGHT, output: PathLike, **options: Unpack[CountOptions]
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    by: Names = (),
+    weight_name: str = WEIGHT,
+    output: PathLike,
+    **options: Unpack[CountOptions],
 ) -> None: ...
 
 
@@ -64,17 +84,21 @@ def class_counts(
     """
     import polars as pl
 
-    check_output(output, source, streamed=True)
+    if output is not None:
+        stream_format(output)
+        check_output(output, source)
     settings = Settings.of(options, CountOptions)
     with open_table(source, settings, target, [feature], by=by, exported=True) as table:
         check_usable(table.features[0])
         columns = list(dict.fromkeys([*table.by, *table.features, table.target]))
         names = [column.name for column in columns]
         if weight_name.casefold() in map(str.casefold, names):
-            raise UsageError(f"a column is named {weight_name!r}; name the counts with --weight-name")
+            raise UsageError(
+                f"a column is named {weight_name!r}; name the counts with --weight-name"
+            )
         counted = count_population(table).weights(0.0).dtype.kind if table.weight else "i"
 
-        def produce(write: Callable[[pl.DataFrame], None]) -> None:
+        def produce(write: Write) -> None:
             def named(frame: pl.DataFrame) -> None:
                 frame = frame.filter(pl.col(WEIGHT) > 0)
                 frame = frame.cast({WEIGHT: pl.Int64 if counted == "i" else pl.Float64})

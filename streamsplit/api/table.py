@@ -54,6 +54,17 @@ def check_usable(column: Column) -> None:
         raise DataError(f"column {column.name!r} {flaw(column)}")
 
 
+def ordered_feature(table: Table, who_needs: str) -> Column:
+    [column] = table.features
+    check_usable(column)
+    if not table.has_order(column) and column.type.kind != "null":
+        raise UsageError(
+            f"{who_needs} numbers, dates or times, but {column.name!r} holds categories; "
+            "best can split those"
+        )
+    return column
+
+
 @contextmanager
 def open_source(
     source: Any, settings: Settings, expected: str | None
@@ -68,7 +79,9 @@ def open_source(
                 raise
             workspace.check_unchanged()
     except OSError as error:
-        place = f": {error.filename}" if error.filename else " (for temporary files, set --temp-dir)"
+        place = (
+            f": {error.filename}" if error.filename else " (for temporary files, set --temp-dir)"
+        )
         raise EngineError(f"{error.strerror or error}{place}") from error
 
 
@@ -93,7 +106,9 @@ def open_table(
         taken = {label, *weights, *find(exclude)}
         named = find(features)
         if label in named + groups:
-            raise UsageError(f"{opened.names[label]!r} is the target; it can be no feature or group")
+            raise UsageError(
+                f"{opened.names[label]!r} is the target; it can be no feature or group"
+            )
         if features is None:
             chosen = [i for i in range(len(opened.names)) if i not in taken]
         else:

@@ -57,7 +57,13 @@ def grow_tree(
             dropped = (dropped + everyone.totals.sum()) * everyone.unit / complete.unit
             dropped = max(0.0, dropped - complete.totals.sum())
         grower = _Grower(searcher, columns, min_gain or 0.0, dropped)
-        grow(grower.root, grower.search, max_depth, max_leaves or math.inf, searcher.job.goal.min_leaf)
+        grow(
+            grower.root,
+            grower.search,
+            max_depth,
+            max_leaves or math.inf,
+            searcher.job.goal.min_leaf,
+        )
         return grower.tree()
 
 
@@ -73,7 +79,9 @@ def _usable(searcher: Searcher) -> list[Column]:
 
 
 class _Grower:
-    def __init__(self, searcher: Searcher, columns: list[Column], min_gain: float, dropped: float) -> None:
+    def __init__(
+        self, searcher: Searcher, columns: list[Column], min_gain: float, dropped: float
+    ) -> None:
         self._searcher, self._columns = searcher, columns
         self._min_gain, self._dropped = min_gain, dropped
         self._splits: dict[Sprout, Split] = {}
@@ -98,7 +106,9 @@ class _Grower:
             position = choose_feature(list(cuts), criterion, self._min_gain)
             node.take(None if position is None else (self._columns[position], cuts[position]))
             if node.choice:
-                self._splits[node] = self._searcher.split(*node.choice, self._dropped * (node is self.root))
+                self._splits[node] = self._searcher.split(
+                    *node.choice, self._dropped * (node is self.root)
+                )
 
     def _route(self, node: Sprout, slots: dict[Sprout, int]) -> Route:
         """Uses the published conditions, so each level's counts check the rules above it."""
@@ -116,7 +126,9 @@ class _Grower:
         def finished(node: Sprout) -> Node:
             counts = population.weights(node.counts).tolist()
             if not node.opened:
-                return Node.of(classes, counts, None, [], next(leaves))
-            return Node.of(classes, counts, self._splits[node], list(map(finished, node.children)), None)
+                return Node(counts, None, [], next(leaves), classes)
+            return Node(
+                counts, self._splits[node], list(map(finished, node.children)), None, classes
+            )
 
-        return Tree(finished(self.root), classes, self._searcher.table.dialect)
+        return Tree(finished(self.root), self._searcher.table.dialect)

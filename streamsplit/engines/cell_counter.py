@@ -58,7 +58,9 @@ class CellCounter:
         self._cells = cells
         weighted = scope.weight is not None and not scope.weight.uniform
         self._counts = np.zeros(cells * self._labels, np.float64 if weighted else np.int64)
-        self._fractions = np.zeros_like(self._counts) if scope.weight and scope.weight.scale else None
+        self._fractions = (
+            np.zeros_like(self._counts) if scope.weight and scope.weight.scale else None
+        )
         self._low = np.full(cells * request.extents, np.inf)
         self._high = np.full(cells * request.extents, -np.inf)
         self._lock = threading.Lock()

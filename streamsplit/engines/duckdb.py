@@ -44,7 +44,9 @@ class DuckDBEngine(SqlEngine):
             columns = relation.fetchnumpy().values()
         return [_filled(column, dtype) for column, dtype in zip(columns, dtypes, strict=True)]
 
-    def stream(self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]) -> None:
+    def stream(
+        self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]
+    ) -> None:
         from streamsplit.engines.polars_runtime import to_array
 
         self.frames(sql, lambda frame: consume(list(map(to_array, frame, dtypes))))
@@ -104,7 +106,9 @@ class DuckDBEngine(SqlEngine):
 
     def counted(self, request: Request) -> str:
         # Each branch reads only its own column; this measured four times faster than unpivoting.
-        return " UNION ALL ".join(self.counted_alone(request, i) for i in range(len(request.probes)))
+        return " UNION ALL ".join(
+            self.counted_alone(request, i) for i in range(len(request.probes))
+        )
 
     def sampled(self, share: float, rows: int) -> str:
         return f"{self.table} USING SAMPLE {100 * share:.12f} PERCENT (bernoulli, 1)"

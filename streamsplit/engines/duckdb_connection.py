@@ -86,10 +86,14 @@ def translate(error: BaseException) -> BaseException:
     message = first_line(error)
     if re.search(r"Query interrupted|INTERRUPT Error", message):
         return KeyboardInterrupt()
-    if re.search(r"No space left|max_temp_directory_size|File too large|quota exceeded", str(error)):
+    if re.search(
+        r"No space left|max_temp_directory_size|File too large|quota exceeded", str(error)
+    ):
         return EngineError(f"the disk for temporary files is full; set --temp-dir ({message})")
     if "Out of Memory" in message:
-        return EngineError(f"too little memory; raise --memory-limit or lower --threads ({message})")
+        return EngineError(
+            f"too little memory; raise --memory-limit or lower --threads ({message})"
+        )
     if isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
         return UsageError(message)
     if isinstance(error, duckdb.DataError | duckdb.InvalidInputException):
@@ -151,7 +155,8 @@ def connect(workspace: Workspace, database: str | None = None) -> Connection:
             "SET perfect_ht_threshold = 20; SET parquet_metadata_cache = true; "
             "SET python_enable_replacements = false; SET TimeZone = 'UTC'; "
             f"SET enable_progress_bar = {watched}; SET enable_progress_bar_print = false"
-            + "; SET progress_bar_time = 0" * watched
+            + "; SET progress_bar_time = 0"
+            * watched
         )
         if database:
             path = DUCKDB.quoted_text(database)

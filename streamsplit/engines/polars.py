@@ -86,7 +86,9 @@ class PolarsEngine:
             grouped.agg(m.alias(f"m{i}") for i, m in enumerate(measures)).head(most),
         ).get_columns()
         rows, *weights = (series.to_numpy() for series in found[len(keys) :])
-        return Census(list(map(_carried, keys, found)), rows, WeightSummary(*weights) if weight else None)
+        return Census(
+            list(map(_carried, keys, found)), rows, WeightSummary(*weights) if weight else None
+        )
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
@@ -115,7 +117,10 @@ class PolarsEngine:
         names = [column.alias for column in columns]
         frame = self._frame.select(names)
         if tally:
-            keys = [pl.col(c.alias).fill_nan(None) if c.type.kind == "float" else pl.col(c.alias) for c in columns]
+            keys = [
+                pl.col(c.alias).fill_nan(None) if c.type.kind == "float" else pl.col(c.alias)
+                for c in columns
+            ]
             total = _double(tally).sum() if isinstance(tally, Column) else pl.len().cast(pl.Int64)
             frame = self._frame.group_by(keys).agg(total.alias(WEIGHT)).sort(names, nulls_last=True)
         with monitor.running("polars: read rows"):
@@ -140,7 +145,9 @@ class PolarsEngine:
         scope, probes = request.scope, request.probes
         frame = self._having(scope.required)
         if len(probes) == 1 and probes[0].among:
-            frame = frame.filter(_double(probes[0].column).is_between(probes[0].among.low, probes[0].among.high))
+            frame = frame.filter(
+                _double(probes[0].column).is_between(probes[0].among.low, probes[0].among.high)
+            )
         fields = {"l": _label(scope)}
         if scope.weight:
             frame = frame.filter(_double(scope.weight.column) > 0)
@@ -168,7 +175,9 @@ def _label(scope: Scope) -> pl.Expr:
         shifted = (target - classes[0]).reinterpret(signed=False)
         return shifted.clip(upper_bound=unknown).fill_null(unknown).reinterpret(signed=True)
     if unknown > _MOST_CLASSES_TO_COMPARE or scope.target.type.wide:
-        return target.replace_strict(classes, range(unknown), default=unknown, return_dtype=pl.Int64)
+        return target.replace_strict(
+            classes, range(unknown), default=unknown, return_dtype=pl.Int64
+        )
     below = sum((target == label).cast(pl.Int8) * (unknown - i) for i, label in enumerate(classes))
     return (pl.lit(unknown, pl.Int8) - below).fill_null(unknown).cast(pl.Int64)
 
@@ -176,7 +185,9 @@ def _label(scope: Scope) -> pl.Expr:
 def _join_groups(frame: pl.LazyFrame, groups: Groups) -> pl.LazyFrame:
     keys = {
         f"g{i}": carrier_series(column.type, plains)
-        for i, (column, plains) in enumerate(zip(groups.columns, zip(*groups.keys, strict=True), strict=True))
+        for i, (column, plains) in enumerate(
+            zip(groups.columns, zip(*groups.keys, strict=True), strict=True)
+        )
     }
     slots = pl.LazyFrame({**keys, "slot": np.arange(len(groups.keys))})
     keyed = frame.with_columns(_carrier(c).alias(f"g{i}") for i, c in enumerate(groups.columns))
@@ -192,7 +203,9 @@ class _Scan:
         self._query = Query()
         self.rows_seen = 0
 
-    def _mapped(self, function: Callable[[pl.DataFrame], pl.DataFrame], schema: Any) -> pl.LazyFrame:
+    def _mapped(
+        self, function: Callable[[pl.DataFrame], pl.DataFrame], schema: Any
+    ) -> pl.LazyFrame:
         return self._rows.map_batches(
             self._query.guard(function),
             schema=schema,
@@ -242,7 +255,12 @@ class _Scan:
             slot = self._shared(frame)[0]
             return pl.concat(kept(frame, slot, i, probe) for i, probe in enumerate(probes))
 
-        schema = {**{name: source[name] for name in shared}, "v": source["v0"], "p": pl.Int64, "k": pl.Int64}
+        schema = {
+            **{name: source[name] for name in shared},
+            "v": source["v0"],
+            "p": pl.Int64,
+            "k": pl.Int64,
+        }
         total = pl.len().cast(pl.Float64)
         if "w" in source:
             whole = pl.col("w").floor()
@@ -257,7 +275,9 @@ class _Scan:
             probe, slot = (to_array(frame[n], np.int64) if n in frame else zeros for n in "ps")
             cell = np.where(frame["v"].is_null().to_numpy(), MISSING_CELL, frame["k"].to_numpy())
             value = to_array(frame["v"], dtype)
-            consume(Batch(probe, slot, cell, frame["l"].to_numpy(), frame["n"].to_numpy(), value, value))
+            consume(
+                Batch(probe, slot, cell, frame["l"].to_numpy(), frame["n"].to_numpy(), value, value)
+            )
 
         stream(counted, send, query=self._query)
 

@@ -119,7 +119,11 @@ class PostgresEngine(SqlEngine):
 
     def cell(self, column: Column, key: Key, level: int, few: bool = False) -> str:
         cell = super().cell(column, key, level, few)
-        return f"CASE WHEN {column.alias} <> 'NaN' THEN {cell} END" if column.type.kind == "float" else cell
+        return (
+            f"CASE WHEN {column.alias} <> 'NaN' THEN {cell} END"
+            if column.type.kind == "float"
+            else cell
+        )
 
     def is_member(self, code: str, codes: str) -> str:
         return f"{code} = ANY(CAST('{{{codes}}}' AS BIGINT[]))"

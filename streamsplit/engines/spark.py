@@ -59,7 +59,9 @@ def translated_errors() -> Iterator[None]:
         # Errors come from py4j, gRPC and pyspark, with no common base.
         java = getattr(error, "java_exception", None)
         message = re.sub(r"(token=)[^;\s]+", r"\1***", first_line(Exception(java or error)))
-        wrong_call = {"AnalysisException", "ParseException"} & {c.__name__ for c in type(error).__mro__}
+        wrong_call = {"AnalysisException", "ParseException"} & {
+            c.__name__ for c in type(error).__mro__
+        }
         raise (UsageError if wrong_call else EngineError)(f"Spark: {message}") from error
 
 

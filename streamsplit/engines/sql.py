@@ -102,7 +102,9 @@ class SqlEngine(ABC):
         with monitor.running(sql):
             return _by_column(list(chain.from_iterable(self.run(sql, bounded=True))), dtypes)
 
-    def stream(self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]) -> None:
+    def stream(
+        self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]
+    ) -> None:
         """Like `fetch`, in pieces."""
         with monitor.running(sql), closing(self.run(sql, bounded=False)) as pieces:
             for rows in pieces:
@@ -123,7 +125,9 @@ class SqlEngine(ABC):
         self, keys: Sequence[Column], weight: Column | None, required: Sequence[Column], most: int
     ) -> Census:
         names = [f"k{i}" for i in range(len(keys))]
-        fields = [f"{self.carrier(c.type, c.alias)} AS {n}" for c, n in zip(keys, names, strict=True)]
+        fields = [
+            f"{self.carrier(c.type, c.alias)} AS {n}" for c, n in zip(keys, names, strict=True)
+        ]
         outputs, dtypes = [], []
         for column, name in zip(keys, names, strict=True):
             outputs += [self.on_wire(column.type, name), _null_flag(name)]
@@ -153,7 +157,9 @@ class SqlEngine(ABC):
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
-        return self.sample_from(self.sampled(wanted / max(rows, wanted), rows), target, features, wanted)
+        return self.sample_from(
+            self.sampled(wanted / max(rows, wanted), rows), target, features, wanted
+        )
 
     def sample_from(
         self, source: str, target: Column, features: Sequence[Column], wanted: int
@@ -207,7 +213,9 @@ class SqlEngine(ABC):
         def typed(frame: pl.DataFrame) -> None:
             series = frame.get_columns()
             restored = [
-                (s if c.type.kind == "nested" and s.dtype != pl.Null else from_carrier(c.type, s)).alias(c.alias)
+                (
+                    s if c.type.kind == "nested" and s.dtype != pl.Null else from_carrier(c.type, s)
+                ).alias(c.alias)
                 for c, s in zip(columns, series, strict=False)
             ]
             consume(pl.DataFrame(restored + ([series[-1].alias(WEIGHT)] if tally else [])))
@@ -222,7 +230,10 @@ class SqlEngine(ABC):
         counted = self.counted(request)
         weight = request.scope.weight
         outputs = ["p", "s", f"coalesce(CAST(k AS BIGINT), {MISSING_CELL}) AS cell"]
-        outputs += [f"{self._label(request.scope)} AS label", f"CAST(n AS {self.double_type}) AS total"]
+        outputs += [
+            f"{self._label(request.scope)} AS label",
+            f"CAST(n AS {self.double_type}) AS total",
+        ]
         dtypes = [np.int64] * 4 + [np.float64]
         if weight and weight.scale:
             outputs[-1] = f"CAST(n AS {self.double_type}) + fraction AS total"
@@ -302,7 +313,9 @@ class SqlEngine(ABC):
         if key and among:
             for operator, end in ((">=", among.low), ("<=", among.high)):
                 if np.isfinite(end):
-                    tests.append(f"{self._compared_double(column)} {operator} {self.dialect.double(end)}")
+                    tests.append(
+                        f"{self._compared_double(column)} {operator} {self.dialect.double(end)}"
+                    )
             code = self.cell(column, key, among.level)
             if request.scope.slots > 1:
                 code = f"CAST(s AS BIGINT) * {1 << among.level} + {code}"
@@ -329,7 +342,9 @@ class SqlEngine(ABC):
             weight = self.double(scope.weight.column)
             tests.append(f"{weight} > 0")
             scale = scope.weight.scale
-            fields.append(f"{weight} * {self.dialect.double(scale)} AS w" if scale else f"{weight} AS w")
+            fields.append(
+                f"{weight} * {self.dialect.double(scale)} AS w" if scale else f"{weight} AS w"
+            )
         return f"(SELECT {', '.join(fields)} FROM {source}{_where(tests)}) AS r"
 
     def _has(self, columns: Sequence[Column]) -> list[str]:
@@ -355,14 +370,18 @@ class SqlEngine(ABC):
         """Joins by plain equality, which every planner can hash; a flag stands for NULL."""
         names, tests = ["slot"], []
         cells = [[str(slot) for slot in range(len(groups.keys))]]
-        for i, (column, keys) in enumerate(zip(groups.columns, zip(*groups.keys, strict=True), strict=True)):
+        for i, (column, keys) in enumerate(
+            zip(groups.columns, zip(*groups.keys, strict=True), strict=True)
+        ):
             value = self.carrier(column.type, f"t.{column.alias}")
             spelled = {k: self._carried_literal(column.type, k) for k in set(keys) - {None}}
             if spelled:
                 stand_in = min(spelled.values())
                 names.append(f"g{i}")
                 cells.append([spelled.get(key, stand_in) for key in keys])
-                tests.append(f"g.g{i} = " + (f"coalesce({value}, {stand_in})" if None in keys else value))
+                tests.append(
+                    f"g.g{i} = " + (f"coalesce({value}, {stand_in})" if None in keys else value)
+                )
             if None in keys:
                 names.append(f"n{i}")
                 cells.append([str(int(key is None)) for key in keys])

@@ -46,7 +46,9 @@ class SQLiteEngine(SqlEngine):
     double_type = "REAL"
     text_type = "TEXT"
 
-    def __init__(self, connection: sqlite3.Connection, table: str, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, table: str, columns: Sequence[Column]
+    ) -> None:
         super().__init__(table, columns)
         self._connection = connection
         self.columns = self._with_types(columns)

@@ -80,7 +80,11 @@ def choose_feature(cuts: list[Cut], criterion: Criterion, min_gain: float) -> in
     """The position of the cut that a tree node takes, if any is worth taking."""
     gains = [cut.gain for cut in cuts if cut.kind != "none"]
     # C4.5 passes over features below the average gain, which a tiny branch would flatter.
-    least = max(min_gain, float(np.mean(gains))) if gains and criterion.name == "gain-ratio" else min_gain
+    least = (
+        max(min_gain, float(np.mean(gains)))
+        if gains and criterion.name == "gain-ratio"
+        else min_gain
+    )
     worthwhile = (
         position
         for position in best_first(cuts, criterion)

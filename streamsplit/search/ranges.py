@@ -50,7 +50,9 @@ def running_sum(counts: Array, starts: Array, whole: bool) -> Array:
     if not whole:
         # Scaled weights total under 2**53, so their whole parts add up with no rounding.
         floor = np.floor(counts)
-        return np.asarray(running_sum(floor, starts, True) + running_sum(counts - floor, starts, True))
+        return np.asarray(
+            running_sum(floor, starts, True) + running_sum(counts - floor, starts, True)
+        )
     total = np.cumsum(counts, axis=1)
     first = np.flatnonzero(starts)
     if len(first) > 1:

@@ -47,7 +47,9 @@ class Job:
         if self.totals is not None:
             # The totals of fractional weights come from a plain sum, which rounds more.
             slack = 0 if self.goal.whole_counts else 1e-6
-            if not np.allclose(present + missing, self.totals, slack, slack * 1e-6 * self.totals.sum()):
+            if not np.allclose(
+                present + missing, self.totals, slack, slack * 1e-6 * self.totals.sum()
+            ):
                 raise SourceChangedError
         return Scorer(self.goal, present, missing)
 

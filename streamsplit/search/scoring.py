@@ -116,7 +116,9 @@ class Scorer:
 
 def best_first(cuts: list[Cut], criterion: Criterion) -> list[int]:
     """Positions by falling score. Among scores equal but for rounding, the earlier comes first."""
-    usable = sorted((i for i, cut in enumerate(cuts) if cut.kind != "none"), key=lambda i: -cuts[i].score)
+    usable = sorted(
+        (i for i, cut in enumerate(cuts) if cut.kind != "none"), key=lambda i: -cuts[i].score
+    )
     tier, leader = {}, None
     for position in usable:
         cut = cuts[position]

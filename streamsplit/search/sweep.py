@@ -21,6 +21,11 @@ class Edges:
     lower: Array
     upper: Array
 
+    @staticmethod
+    def none(classes: int) -> "Edges":
+        nothing = np.zeros(0, np.int64)
+        return Edges(nothing, np.zeros((classes, 0)), nothing, nothing)
+
     def __len__(self) -> int:
         return len(self.slot)
 
@@ -46,7 +51,9 @@ class EdgeWalk:
         if not len(ranges):
             return
         placed = self.placer.place(ranges)
-        lower = np.concatenate([ranges.high[:1] if self._last is None else self._last, ranges.high[:-1]])
+        lower = np.concatenate(
+            [ranges.high[:1] if self._last is None else self._last, ranges.high[:-1]]
+        )
         self._last = ranges.high[-1:]
         edges = Edges(ranges.slot, placed.before, lower, ranges.low)
         if placed.joined.any():
@@ -116,6 +123,10 @@ class Sweep:
             else:
                 cuts.append(last_resort(scorer, slot, alone[slot], bool(self._has_edge[slot])))
         return cuts
+
+    def best_edge(self) -> Edges:
+        """For a single slot: its best threshold, even where present against missing is better."""
+        return Edges.none(len(self._scorer.total)) if self._edges is None else self._edges[:1]
 
     def note_edges(self, slot: Array) -> None:
         """Pruning saw two values here, even if it leaves the sweep none."""

@@ -53,7 +53,9 @@ def suggest(name: str, known: Sequence[str]) -> str:
     import difflib
 
     near = difflib.get_close_matches(name, known, n=3, cutoff=0.5)
-    listed = ", ".join(map(repr, known[:20])) + (f" and {len(known) - 20} more" if known[20:] else "")
+    listed = ", ".join(map(repr, known[:20])) + (
+        f" and {len(known) - 20} more" if known[20:] else ""
+    )
     advice = f"did you mean {' or '.join(map(repr, near))}? " if near else ""
     return f"{advice}there are {listed}" if known else "there are none"
 

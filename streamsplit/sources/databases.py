@@ -18,7 +18,7 @@ from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NULL, Column
 
 if TYPE_CHECKING:
-    from streamsplit.engines.duckdb_connection import Connection
+    pass
 
 
 def chosen_relation(settings: Settings, tables: Callable[[], list[tuple[str, ...]]]) -> str:
@@ -87,7 +87,9 @@ class DuckDBSource:
 
 
 class SQLiteSource:
-    def __init__(self, database: str | sqlite3.Connection, settings: Settings, workspace: Workspace) -> None:
+    def __init__(
+        self, database: str | sqlite3.Connection, settings: Settings, workspace: Workspace
+    ) -> None:
         from streamsplit.engines.sqlite import translate
 
         self._settings, self._workspace = settings, workspace
@@ -97,7 +99,9 @@ class SQLiteSource:
                 # One snapshot for every round.
                 self._connection.execute("BEGIN")
                 workspace.callback(self._connection.execute, "ROLLBACK")
-            workspace.callback(setattr, self._connection, "text_factory", self._connection.text_factory)
+            workspace.callback(
+                setattr, self._connection, "text_factory", self._connection.text_factory
+            )
             self._connection.text_factory = str
             self._relation = filtered(chosen_relation(settings, self._tables), settings.where)
             with closing(self._connection.execute(f"{self._relation} LIMIT 0")) as cursor:
@@ -107,7 +111,9 @@ class SQLiteSource:
         _check_quoted_names(self._connection, self._relation)
 
     def _open(self, path: str) -> sqlite3.Connection:
-        connection = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True, isolation_level=None)
+        connection = sqlite3.connect(
+            f"{Path(path).as_uri()}?mode=ro", uri=True, isolation_level=None
+        )
         # Calling back into Python lets Ctrl-C stop a long query.
         connection.set_progress_handler(lambda: None, 100_000)
         return self._workspace.enter_context(closing(connection))
@@ -133,6 +139,7 @@ class SQLiteSource:
 
 def _check_quoted_names(connection: sqlite3.Connection, relation: str) -> None:
     """SQLite takes an unknown "name" for a string. In backticks it can only be a name."""
+
     def backticked(token: re.Match[str]) -> str:
         if token[1] is None:
             return token[0]

@@ -42,7 +42,9 @@ class FrameSource:
 
             from streamsplit.engines.polars_runtime import Query
 
-            self._frame = data if isinstance(data, pl.LazyFrame | pl.DataFrame) else pl.DataFrame(data)
+            self._frame = (
+                data if isinstance(data, pl.LazyFrame | pl.DataFrame) else pl.DataFrame(data)
+            )
             self.names = Query().run(self._frame.collect_schema).names()
         else:
             raise UsageError(
@@ -94,7 +96,13 @@ class FrameSource:
                 raise UsageError(f"column {self.names[index]!r} is not a sequence")
             try:
                 series[str(index)] = _series(values)
-            except (TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError) as error:
+            except (
+                TypeError,
+                ValueError,
+                OverflowError,
+                RuntimeError,
+                pl.exceptions.PolarsError,
+            ) as error:
                 problems[index] = f"has values of no one type ({first_line(error)})"
                 series[str(index)] = pl.repeat(None, len(values), eager=True)
         lengths = {self.names[int(index)]: len(values) for index, values in series.items()}
@@ -122,7 +130,9 @@ def _series(values: Any) -> "pl.Series":
     if is_a(values, "pandas", "Series", "Index", "Categorical"):
         if str(values.dtype) == "category":
             values = np.asarray(values.astype(object))
-        elif values.dtype == object or (isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufb"):
+        elif values.dtype == object or (
+            isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufb"
+        ):
             values = values.to_numpy()
         elif "pyarrow" in sys.modules:
             return pl.Series(values)
@@ -153,7 +163,7 @@ def _from_objects(cells: Any) -> "pl.Series":
     if kinds and kinds <= {bool, np.bool_}:
         return pl.Series(cells.tolist(), dtype=pl.Boolean, strict=False)
     if kinds and all(issubclass(kind, Integral) for kind in kinds):
-        fits = -(2**63) <= present.min() and present.max() < 2**63
+        fits = present.min() >= -(2**63) and present.max() < 2**63
         return pl.Series(cells.tolist(), dtype=pl.Int64 if fits else pl.Int128)
     if kinds and all(issubclass(kind, Real) for kind in kinds):
         big = present[np.abs(present) > EXACT_IN_DOUBLE]
@@ -173,19 +183,15 @@ def restage(engine: Engine, settings: Settings, workspace: Workspace, where: str
     from streamsplit.sources.scans import open_scan, staged
 
     path = workspace.path(".parquet")
-    # Parquet has no 128-bit integers, and engines cannot read polars' own encoding of them.
     wide = ValueType("decimal", precision=38, scale=0)
-    casts = {column.alias: wide for column in engine.columns if column.type.bits > 64}
     columns = [
-        replace(c, type=casts.get(c.alias) or replace(c.type, stored_as_integer=c.type.kind == "duration"))
+        replace(
+            c,
+            type=wide
+            if c.type.bits > 64
+            else replace(c.type, stored_as_integer=c.type.kind == "duration"),
+        )
         for c in engine.columns
     ]
-
-    def produce(write: Any) -> None:
-        from streamsplit.values.polars import dtype_of
-
-        dtypes: Any = {alias: dtype_of(kind) for alias, kind in casts.items()}
-        engine.export(engine.columns, lambda frame: write(frame.cast(dtypes)))
-
-    write_frames(produce, path, workspace)
+    write_frames(lambda write: engine.export(engine.columns, write), path, workspace)
     return open_scan(staged(str(path), columns), settings.engine, where, workspace)

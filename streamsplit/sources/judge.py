@@ -23,7 +23,9 @@ def read_judge(data: bytes) -> dict[str, Array]:
             f"before the {'x' if len(numbers) % 2 else 'y'} of pair {(len(numbers) + 1) // 2}"
         )
     if len(numbers) > 2 * pairs + 1:
-        raise DataError(f"the input is long: n is {pairs}, but it goes on at number {2 * pairs + 2}")
+        raise DataError(
+            f"the input is long: n is {pairs}, but it goes on at number {2 * pairs + 2}"
+        )
     x, y = numbers[1::2], numbers[2::2]
     wrong = np.flatnonzero((y != 0) & (y != 1))
     if len(wrong):

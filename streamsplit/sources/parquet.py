@@ -97,7 +97,10 @@ class ParquetSource:
                     arrow = dict(shapes_by_polars(shape.parts[:1])[0].fields)
                 except DataError:
                     continue
-                fields = [(n, arrow[n] if arrow.get(n, k).kind == "duration" else k) for n, k in shape.fields]
+                fields = [
+                    (n, arrow[n] if arrow.get(n, k).kind == "duration" else k)
+                    for n, k in shape.fields
+                ]
                 self._shapes[position] = replace(shape, fields=tuple(fields))
 
     def _column(self, index: int) -> Column:
@@ -139,7 +142,9 @@ class ParquetSource:
         engine = "duckdb" if self._connection else "polars"
         for part in shape.parts:
             position = [name for name, _ in shape.fields].index(column.name)
-            fields = tuple((column.alias if i == position else "", k) for i, (_, k) in enumerate(shape.fields))
+            fields = tuple(
+                (column.alias if i == position else "", k) for i, (_, k) in enumerate(shape.fields)
+            )
             alone = replace(column, name=column.alias)
             data = DataSet([alone], [Shape(fields, [part])])
             scan = open_scan(data, engine, test, self._workspace, self._connection)
@@ -167,7 +172,9 @@ def list_s3(url: str) -> list[Part]:
     if any("/_delta_log/" in path for path in found):
         raise DataError(f"{url} is a Delta table; open it with polars or Spark and pass the frame")
     parts = parts_below(pattern_root(url), found)
-    parts = [part for part in parts if PurePath(part.path).suffix in ("", ".parquet", ".pq", ".parq")]
+    parts = [
+        part for part in parts if PurePath(part.path).suffix in ("", ".parquet", ".pq", ".parq")
+    ]
     if not parts and (found or is_pattern or url.endswith("/")):
         raise DataError(f"no Parquet file matches {url}")
     return parts or [Part(url)]

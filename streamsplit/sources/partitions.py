@@ -94,7 +94,9 @@ def prune(parts: list[Part], where: str | None, workspace: Workspace) -> list[Pa
         used = {column.name.casefold() for column in test.find_all(exp.Column)}
         if used and used <= {name.casefold() for name in names} and not test.find(exp.Rand):
             try:
-                found = connection.rows(f"SELECT streamsplit_file FROM {table} WHERE {test.sql('duckdb')}")
+                found = connection.rows(
+                    f"SELECT streamsplit_file FROM {table} WHERE {test.sql('duckdb')}"
+                )
             except StreamsplitError:
                 # The engine applies the whole filter anyway, and reports what is wrong with it.
                 continue

@@ -100,7 +100,11 @@ def _walk(folder: str) -> list[str]:
         path
         for path in found
         if (_suffix_format(path) in ("parquet", "csv", "json"))
-        or (not PurePath(path).suffix and os.path.getsize(path) and format_of(Part(path)) == "parquet")
+        or (
+            not PurePath(path).suffix
+            and os.path.getsize(path)
+            and format_of(Part(path)) == "parquet"
+        )
     ]
 
 
@@ -126,7 +130,9 @@ def expand(location: str) -> list[Part]:
     pattern = os.path.expanduser(location)
     root = PurePath(os.path.abspath(os.path.join(".", *pattern_root(pattern)))).parts
     matches = map(os.path.abspath, glob.glob(pattern, recursive=True))
-    files = {file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match])}
+    files = {
+        file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match])
+    }
     parts = parts_below(root, files)
     if not parts:
         raise DataError(f"no file matches {location}")

@@ -55,7 +55,10 @@ class PostgresSource:
         with translated_errors(self._connection):
             self._begin()
             self._relation = chosen_relation(settings, self._tables)
-            fields = self._execute(f"{filtered(self._relation, settings.where)} LIMIT 0").description or []
+            fields = (
+                self._execute(f"{filtered(self._relation, settings.where)} LIMIT 0").description
+                or []
+            )
             listed = ",".join(str(field.type_code) for field in fields)
             kinds = {
                 oid: (name, category)

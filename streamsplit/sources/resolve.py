@@ -107,7 +107,9 @@ def _resolve_files(
     formats = {format_of(part): part for part in parts}
     if len(formats) > 1:
         one, other, *_ = formats.values()
-        raise DataError(f"{one} and {other} differ in format; name one kind of file, as in '*.parquet'")
+        raise DataError(
+            f"{one} and {other} differ in format; name one kind of file, as in '*.parquet'"
+        )
     [kind] = formats
     if kind in ("duckdb", "sqlite"):
         if len(parts) > 1:

@@ -123,7 +123,9 @@ def _duckdb_engine(data: DataSet, where: str | None, connection: "Connection") -
         check_filter(connection, table)
     files = [(shape, part) for shape in data.shapes for part in shape.parts]
     paths = ", ".join(path_literal(part.path) for _, part in files)
-    sizes = dict(connection.rows(f"SELECT file_name, num_rows FROM parquet_file_metadata([{paths}])"))
+    sizes = dict(
+        connection.rows(f"SELECT file_name, num_rows FROM parquet_file_metadata([{paths}])")
+    )
     ends = np.cumsum([sizes[part.path] for _, part in files])
 
     def blocks(wanted: int) -> str:
@@ -134,7 +136,9 @@ def _duckdb_engine(data: DataSet, where: str | None, connection: "Connection") -
             first = start - (ends[number - 1] if number else 0)
             runs[number].append(f"file_row_number BETWEEN {first} AND {first + size - 1}")
         selects = [
-            _duckdb_select(data, files[number][0], [files[number][1]], f" WHERE {' OR '.join(tests)}")
+            _duckdb_select(
+                data, files[number][0], [files[number][1]], f" WHERE {' OR '.join(tests)}"
+            )
             for number, tests in runs.items()
         ]
         return _duckdb_table(data, selects, where)
@@ -159,7 +163,9 @@ def scan_parquet(paths: list[str]) -> "pl.LazyFrame":
 
 def cloud_options(url: str) -> dict[str, Any]:
     """With keys in the environment polars needs no boto3, which is slow to import."""
-    return {"credential_provider": None} if "://" in url and "AWS_ACCESS_KEY_ID" in os.environ else {}
+    return (
+        {"credential_provider": None} if "://" in url and "AWS_ACCESS_KEY_ID" in os.environ else {}
+    )
 
 
 def _polars_engine(data: DataSet, where: str | None, workspace: Workspace) -> Engine:
@@ -180,7 +186,9 @@ def _polars_engine(data: DataSet, where: str | None, workspace: Workspace) -> En
                     value = pl.lit(series("", partition.type, [partition.of(parts[0])])).first()
                 else:
                     value = pl.lit(None)
-                if (not stored or stored[1] != column.type or data.shapes[1:]) and column.type.kind != "nested":
+                if (
+                    not stored or stored[1] != column.type or data.shapes[1:]
+                ) and column.type.kind != "nested":
                     value = value.cast(dtype_of(column.type))
                 fields.append(value.alias(f"streamsplit {column.alias}"))
             scan = scan_parquet([part.path for part in parts]).with_columns(fields)
@@ -200,7 +208,11 @@ def _polars_engine(data: DataSet, where: str | None, workspace: Workspace) -> En
 
 
 def polars_engine(
-    frame: "pl.LazyFrame", columns: list[Column], where: str | None, rows: int | None, workspace: Workspace
+    frame: "pl.LazyFrame",
+    columns: list[Column],
+    where: str | None,
+    rows: int | None,
+    workspace: Workspace,
 ) -> Engine:
     import polars as pl
 

@@ -58,7 +58,9 @@ def _top_level(nodes: list[Any]) -> Fields:
             fields.append((name, NESTED))
         else:
             kind = type_of(native)
-            if kind.kind == "timestamp" and re.search("MILLIS=Milli|_MILLIS", f"{logical}{converted}"):
+            if kind.kind == "timestamp" and re.search(
+                "MILLIS=Milli|_MILLIS", f"{logical}{converted}"
+            ):
                 kind = replace(kind, unit="ms")
             if kind.kind == "float" and int(precision or 0) > 38:
                 kind = ValueType("decimal", precision=int(precision), scale=0)
@@ -107,7 +109,11 @@ def widen(one: ValueType, other: ValueType) -> ValueType | None:
     if kinds <= {"integer", "decimal"}:
         scale = max(one.scale or 0, other.scale or 0)
         whole = max((k.precision or len(str(2**k.bits))) - (k.scale or 0) for k in (one, other))
-        return ValueType("decimal", precision=whole + scale, scale=scale) if whole + scale <= 38 else None
+        return (
+            ValueType("decimal", precision=whole + scale, scale=scale)
+            if whole + scale <= 38
+            else None
+        )
     if kinds <= {"text", "label"}:
         return ValueType("text")
     if len(kinds) == 1 and one.kind in ("time", "timestamp") and one.zoned == other.zoned:

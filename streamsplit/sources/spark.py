@@ -18,7 +18,11 @@ def session_for(url: str | None, workspace: Workspace) -> Any:
     sessions = import_extra("pyspark.sql", "spark").SparkSession
     with translated_errors():
         if url:
-            session = import_extra("pyspark.sql.connect.session", "spark").SparkSession.builder.remote(url).create()
+            session = (
+                import_extra("pyspark.sql.connect.session", "spark")
+                .SparkSession.builder.remote(url)
+                .create()
+            )
             workspace.callback(session.client.close)
             _check_reachable(session)
             workspace.callback(_interrupt, session)
@@ -47,7 +51,9 @@ def _check_reachable(session: Any) -> None:
     """By default the client retries a refused connection for ten minutes."""
     from pyspark.sql.connect.client.retries import DefaultPolicy
 
-    session.client.set_retry_policies([DefaultPolicy(max_retries=4, initial_backoff=100, backoff_multiplier=2)])
+    session.client.set_retry_policies(
+        [DefaultPolicy(max_retries=4, initial_backoff=100, backoff_multiplier=2)]
+    )
     try:
         session.version  # noqa: B018
     except Exception as error:
@@ -85,6 +91,9 @@ class SparkSource:
         return session.table(settings.table)
 
     def open(self, needs: Needs) -> Engine:
-        columns = [Column(self.names[i], i, type_of(self._fields[i].dataType.simpleString())) for i in needs.columns]
+        columns = [
+            Column(self.names[i], i, type_of(self._fields[i].dataType.simpleString()))
+            for i in needs.columns
+        ]
         engine = SparkEngine(self._frame.toDF(*(f"c{i}" for i in range(len(self.names)))), columns)
         return counted_in_place(engine, "spark", self._settings, self._workspace)

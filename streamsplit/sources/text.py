@@ -53,7 +53,9 @@ class TextSource:
         for index in indices:
             absent = [f.part for f in self._files if self._cell(f, index) == "NULL"]
             if absent:
-                warn(f"column {self.names[index]!r} is absent from {absent[0]}; it counts as missing there")
+                warn(
+                    f"column {self.names[index]!r} is absent from {absent[0]}; it counts as missing there"
+                )
         path = str(self._workspace.path(".parquet"))
         while True:
             try:
@@ -65,7 +67,9 @@ class TextSource:
         for column in columns:
             if column.problem and mentioned([column.name], where):
                 raise DataError(f"column {column.name!r} {column.problem}")
-        any_case = frozenset(i for i, r in readings.items() if isinstance(r, Reading) and r.any_case)
+        any_case = frozenset(
+            i for i, r in readings.items() if isinstance(r, Reading) and r.any_case
+        )
         data = staged(path, columns, any_case)
         return open_scan(data, self._settings.engine, where, self._workspace, self._connection)
 
@@ -108,7 +112,9 @@ class TextSource:
         [(rows,)] = run("SELECT count(*) FROM cells")
         readings = self._readings(indices, needs) if rows < HEAD_ROWS or not needs.copied else {}
         if rows == HEAD_ROWS:
-            if readings and all(isinstance(r, Reading) and r.fits != "false" for r in readings.values()):
+            if readings and all(
+                isinstance(r, Reading) and r.fits != "false" for r in readings.values()
+            ):
                 try:
                     self._write(f"({cells})", readings, path, checked=True)
                     return readings
@@ -154,7 +160,9 @@ class TextSource:
                 readings[index] = replace(AS_TEXT, type=NESTED)
         return readings
 
-    def _write(self, cells: str, readings: dict[int, Reading | Doubt], path: str, checked: bool) -> None:
+    def _write(
+        self, cells: str, readings: dict[int, Reading | Doubt], path: str, checked: bool
+    ) -> None:
         inner, outer = [], []
         for index, verdict in readings.items():
             reading = verdict if isinstance(verdict, Reading) else AS_TEXT
@@ -168,7 +176,11 @@ class TextSource:
                     inner.append(f"TRY_CAST(r{index} AS {native}) AS n{index}")
                     sql = f"WHEN {reading.quick} THEN number {sql}"
                 sql = f"CASE {sql} END"
-            words = {"v": f"({self._trimmed(f'r{index}')})", "raw": f"r{index}", "number": f"n{index}"}
+            words = {
+                "v": f"({self._trimmed(f'r{index}')})",
+                "raw": f"r{index}",
+                "number": f"n{index}",
+            }
             outer.append(f"CAST({_substitute(sql, words)} AS {native}) AS c{index}")
         self._connection.rows(
             f"COPY (SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {cells})) "

@@ -57,7 +57,9 @@ class TextFile(ABC):
 class CsvFile(TextFile):
     layout: Layout
 
-    def __init__(self, part: Part, settings: Settings, workspace: Workspace, expected: str | None) -> None:
+    def __init__(
+        self, part: Part, settings: Settings, workspace: Workspace, expected: str | None
+    ) -> None:
         super().__init__(part, settings, workspace)
         self.layout = layout = read_layout(part, settings, expected)
         self.names, self.has_decimal_commas = layout.names, layout.has_decimal_commas
@@ -78,12 +80,16 @@ class CsvFile(TextFile):
         return f"read_csv({path_literal(self.path)}, {options}) WHERE {has_text}"
 
     def line_of(self, position: int, cell: str) -> int | None:
-        found = find_line(self.part, self.layout, self._encoding, lambda row: row[position:][:1] == [cell])
+        found = find_line(
+            self.part, self.layout, self._encoding, lambda row: row[position:][:1] == [cell]
+        )
         return found[0] if found else None
 
     def fault(self) -> DataError | None:
         width = len(self.names)
-        found = find_line(self.part, self.layout, self._encoding, lambda row: len(row) < width or any(row[width:]))
+        found = find_line(
+            self.part, self.layout, self._encoding, lambda row: len(row) < width or any(row[width:])
+        )
         if not found:
             return None
         line, cells = found
@@ -95,7 +101,9 @@ class CsvFile(TextFile):
 
 
 class JsonFile(TextFile):
-    def __init__(self, part: Part, settings: Settings, workspace: Workspace, connection: Connection) -> None:
+    def __init__(
+        self, part: Part, settings: Settings, workspace: Workspace, connection: Connection
+    ) -> None:
         super().__init__(part, settings, workspace)
         self.use_plain_copy()
         try:
@@ -126,7 +134,11 @@ class JsonFile(TextFile):
         return f"(SELECT {fields} FROM (SELECT {cells} AS cells FROM {self._objects()}))"
 
     def line_of(self, position: int, cell: str) -> int | None:
-        key, value = (re.escape(json.dumps(t, ensure_ascii=False)[1:-1]) for t in (self._keys[position], cell))
+        key, value = (
+            re.escape(json.dumps(t, ensure_ascii=False)[1:-1]) for t in (self._keys[position], cell)
+        )
         pattern = re.compile(rf'"{key}"\s*:\s*"?\s*{value}')
         with open_text(self.part, self._encoding) as file:
-            return next((number for number, line in enumerate(file, 1) if pattern.search(line)), None)
+            return next(
+                (number for number, line in enumerate(file, 1) if pattern.search(line)), None
+            )

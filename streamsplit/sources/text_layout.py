@@ -76,7 +76,9 @@ class Layout:
     has_decimal_commas: bool
 
 
-def _records(lines: Any, delimiter: str, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
+def _records(
+    lines: Any, delimiter: str, strict: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
     """Each record that has any text, with its first and last line."""
     spaced = delimiter == " "
     source = (line.strip(" \n") + "\n" for line in lines) if spaced else lines
@@ -116,7 +118,9 @@ def _choose_delimiter(lines: list[str], settings: Settings, expected: str | None
         return named, delimiter != " " or len(rows[0]) == width, count / len(rows)
 
     best = max(_DELIMITERS, key=fit)
-    one_column = expected and any(line.strip().strip('"').casefold() == expected for line in lines[:1])
+    one_column = expected and any(
+        line.strip().strip('"').casefold() == expected for line in lines[:1]
+    )
     return best if fit(best)[2] and not (one_column and not fit(best)[0]) else ","
 
 

@@ -66,7 +66,9 @@ def _iso(kind: ValueType, pattern: str) -> Reading:
     value = f"TRY_CAST(v AS {name_of(kind)})"
     if kind.zoned:
         # DuckDB wants seconds before an offset, and no space.
-        value = value.replace("(v", r"(regexp_replace(replace(v, ' UTC', 'Z'), '([ T]\d+:\d\d)([-+Z])', '\1:00\2')")
+        value = value.replace(
+            "(v", r"(regexp_replace(replace(v, ' UTC', 'Z'), '([ T]\d+:\d\d)([-+Z])', '\1:00\2')"
+        )
     return Reading(kind, f"{_matches(pattern)} AND {value} IS NOT NULL", value)
 
 
@@ -89,7 +91,11 @@ _ISO = [_iso(DATE, _DAY)] + [
     )
 ]
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_NAMED_MONTHS = [f.replace("%b", m) for m in ("%b", "%B") for f in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")]
+_NAMED_MONTHS = [
+    f.replace("%b", m)
+    for m in ("%b", "%B")
+    for f in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
+]
 
 
 def _both_ways(days: Sequence[str], guard: str) -> list[Reading]:
@@ -101,13 +107,27 @@ def _both_ways(days: Sequence[str], guard: str) -> list[Reading]:
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}.*"
 _DAY_FIRST = _both_ways(["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"], _YEAR_LAST)
 _MONTH_FIRST = _both_ways(["%m/%d/%Y", "%m-%d-%Y"], _YEAR_LAST)
-_OTHER_DATES = _both_ways(["%Y/%m/%d", "%Y.%m.%d"], r"\d{4}.*") + _both_ways(_NAMED_MONTHS, r".*\d{4}.*")
-_DATE_LIKE = Reading(TEXT, _matches(r"\d{1,4}[-/](\d\d?|[A-Z][a-z]{2})[-/]\d{2,4}([ T].*)?|\d\d\.\d\d\.\d\d(\d\d)?"))
+_OTHER_DATES = _both_ways(["%Y/%m/%d", "%Y.%m.%d"], r"\d{4}.*") + _both_ways(
+    _NAMED_MONTHS, r".*\d{4}.*"
+)
+_DATE_LIKE = Reading(
+    TEXT, _matches(r"\d{1,4}[-/](\d\d?|[A-Z][a-z]{2})[-/]\d{2,4}([ T].*)?|\d\d\.\d\d\.\d\d(\d\d)?")
+)
 _DECORATED = Reading(TEXT, _matches(r"\(?-?[$€£¥]? ?-?\d[\d,.]* ?[%$€£¥]?\)?"))
 _RIVALS = (
-    (GROUPED, COMMA, "whose comma may mark decimals or thousands", "give --decimal-comma or --no-decimal-comma"),
+    (
+        GROUPED,
+        COMMA,
+        "whose comma may mark decimals or thousands",
+        "give --decimal-comma or --no-decimal-comma",
+    ),
     *(
-        (day, month, "which may be day first or month first", "give --date-format, such as %d/%m/%Y")
+        (
+            day,
+            month,
+            "which may be day first or month first",
+            "give --date-format, such as %d/%m/%Y",
+        )
         for day, month in zip(_DAY_FIRST, _MONTH_FIRST, strict=True)
     ),
 )
@@ -132,15 +152,29 @@ def decide(
     verdicts: dict[int, Reading | Doubt] = {}
     fitting: dict[int, dict[Reading, tuple[int, str]]] = {}
     for readings in stages:
-        facts = ["count(*)", "count_if(regexp_matches(v, '[0-9]'))", _first("regexp_matches(v, '[,./-]')")]
-        facts += [f"count_if({r.fits})" for r in readings] + [_first(f"NOT ({r.fits})") for r in readings]
+        facts = [
+            "count(*)",
+            "count_if(regexp_matches(v, '[0-9]'))",
+            _first("regexp_matches(v, '[,./-]')"),
+        ]
+        facts += [f"count_if({r.fits})" for r in readings] + [
+            _first(f"NOT ({r.fits})") for r in readings
+        ]
         found = measure(facts)
         for column, (cells, with_digits, example, *rest) in found.items():
             if column in verdicts:
                 continue
             fits = fitting.setdefault(column, {})
-            fits |= zip(readings, zip(rest[: len(readings)], rest[len(readings) :], strict=True), strict=True)
-            if readings is stages[1] or 2 * with_digits <= cells or any(n == cells for n, _ in fits.values()):
+            fits |= zip(
+                readings,
+                zip(rest[: len(readings)], rest[len(readings) :], strict=True),
+                strict=True,
+            )
+            if (
+                readings is stages[1]
+                or 2 * with_digits <= cells
+                or any(n == cells for n, _ in fits.values())
+            ):
                 verdicts[column] = _verdict(fits, cells, example)
         if len(verdicts) == len(found):
             break
@@ -168,7 +202,9 @@ def _verdict(fits: dict[Reading, tuple[int, str]], cells: int, example: str) -> 
     if 2 * count <= cells and not vague:
         return AS_TEXT
     if vague == [_DATE_LIKE] and 2 * count <= cells:
-        return Doubt(example, "in a date spelling that is not clear", "give --date-format, such as %d/%m/%y")
+        return Doubt(
+            example, "in a date spelling that is not clear", "give --date-format, such as %d/%m/%y"
+        )
     return Doubt(
         stray,
         f"which is not {'a number' if best.type is FLOAT64 else 'a date or time'} like the rest"
@@ -204,7 +240,9 @@ def _size_facts(style: Reading) -> list[str]:
     ]
 
 
-def _sized(style: Reading, facts: tuple[Any, ...], exact_text: bool, doubt_points: bool) -> Reading | Doubt:
+def _sized(
+    style: Reading, facts: tuple[Any, ...], exact_text: bool, doubt_points: bool
+) -> Reading | Doubt:
     """The narrowest type that holds every number exactly."""
     whole, small, digits, scale, exponents, inexact, padded, thousands = facts
     text, direct = style.value, style is POINT
@@ -222,14 +260,20 @@ def _sized(style: Reading, facts: tuple[Any, ...], exact_text: bool, doubt_point
         # A longer value further on would be rounded, so this is never guessed from the head.
         return Reading(kind, "false", f"CAST({text} AS {name_of(kind)})")
     # Up to 17 digits beside exponents is how programs print doubles; more is more than we can hold.
-    if inexact and sum(map(str.isdigit, inexact.lstrip("-+0.,"))) > 17 + 3 * exponents or whole:
-        return Doubt(inexact or "", "whose digits neither a double nor a 38-digit decimal can hold", "round the column")
+    if (inexact and sum(map(str.isdigit, inexact.lstrip("-+0.,"))) > 17 + 3 * exponents) or whole:
+        return Doubt(
+            inexact or "",
+            "whose digits neither a double nor a 38-digit decimal can hold",
+            "round the column",
+        )
     quick = (
         "CASE WHEN strlen(raw) <= 15 THEN number IS NOT NULL AND NOT contains(raw, '_') "
         "ELSE CAST(number AS VARCHAR) = raw END"
     )
     fits = f"{style.fits} AND NOT {_loses_digits(text)}"
-    return replace(style, fits=fits, value=f"CAST({text} AS DOUBLE)", quick=quick if direct else None)
+    return replace(
+        style, fits=fits, value=f"CAST({text} AS DOUBLE)", quick=quick if direct else None
+    )
 
 
 EMPTY = Reading(NULL, "false", "NULL")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from decimal import ROUND_FLOOR, Context, Decimal
 
@@ -94,7 +94,7 @@ class Dialect:
         nan = self.is_nan(kind, column)
         missing = f"{column} IS NULL" + (f" OR {nan}" if nan else "")
         if not condition.takes_present:
-            return missing
+            return missing if condition.missing else "1 = 0"
         tests = self._value_tests(condition, self.comparable(kind, column))
         if condition.missing:
             present = " AND ".join(tests)
@@ -107,6 +107,12 @@ class Dialect:
             tests.append(f"NOT {nan}")
         return " AND ".join(tests)
 
+    def all_of(self, conditions: Sequence[Condition]) -> str:
+        if len(conditions) == 1:
+            return self.predicate(conditions[0])
+        tests = [(self.predicate(condition), condition.missing) for condition in conditions]
+        return " AND ".join(f"({sql})" if has_or else sql for sql, has_or in tests) or "1 = 1"
+
     def _value_tests(self, condition: Condition, subject: str) -> list[str]:
         kind = condition.column.type
         tests = [
@@ -114,7 +120,10 @@ class Dialect:
             for operator, value in ((">", condition.above), ("<=", condition.at_most))
             if value is not None
         ]
-        for one, many, values in (("=", "IN", condition.among), ("<>", "NOT IN", condition.not_among)):
+        for one, many, values in (
+            ("=", "IN", condition.among),
+            ("<>", "NOT IN", condition.not_among),
+        ):
             if values:
                 listed = ", ".join(self.literal(kind, value) for value in values)
                 tests.append(

@@ -192,6 +192,11 @@ def slot_of(route: Route, test: Callable[[Condition], pl.Expr]) -> pl.Expr:
     return expression
 
 
+def pick(values: pl.Series, slot: pl.Expr) -> pl.Expr:
+    """Each row's entry of `values`, in a form that polars can stream."""
+    return slot.replace_strict(range(len(values)), values, return_dtype=values.dtype)
+
+
 def by_name(condition: Condition) -> pl.Expr:
     return passes(condition, named(condition.column.name))
 

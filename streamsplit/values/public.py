@@ -25,7 +25,9 @@ def _to_python(kind: ValueType, plain: Plain | None, fine: bool) -> Any:
     if not isinstance(plain, int) or (kind.kind not in CLOCKS and kind.kind != "date"):
         return plain
     if fine:
-        return np.datetime64(plain, "ns") if kind.kind == "timestamp" else np.timedelta64(plain, "ns")
+        return (
+            np.datetime64(plain, "ns") if kind.kind == "timestamp" else np.timedelta64(plain, "ns")
+        )
     try:
         if kind.kind == "date":
             return _EPOCH.date() + dt.timedelta(days=plain)
@@ -58,7 +60,9 @@ def to_json(kind: ValueType, plain: Plain | None) -> Any:
     if kind.kind in CLOCKS:
         seconds, rest = divmod(plain, _SECOND)
         if kind.kind == "time":
-            return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{_fraction(rest)}"
+            return (
+                f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{_fraction(rest)}"
+            )
         return f"{np.datetime64(seconds, 's')}{_fraction(rest)}{'+00:00' if kind.zoned else ''}"
     return plain
 

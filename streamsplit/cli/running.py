@@ -1,0 +1,90 @@
+"""What surrounds a command's work: polars' limits, the log and the progress bar."""
+
+import logging
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+from streamsplit.engines import monitor
+from streamsplit.engines.workspace import Workspace
+from streamsplit.values.text import harmless
+
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def running(source: tuple[str, ...], options: dict[str, Any]) -> Iterator[None]:
+    """Takes `verbose` out of the options, which are then the function's keywords."""
+    if not source and options["engine"] != "spark":
+        raise click.UsageError("Missing argument 'SOURCE...'.", click.get_current_context())
+    with ExitStack() as stack:
+        _limit_polars(stack, options)
+        if options.pop("verbose"):
+            _log_to_stderr()
+        elif sys.stderr.isatty():
+            stack.enter_context(_progress())
+        yield
+
+
+def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
+    """polars reads these once, when it is imported; a command owns its process, so it may."""
+    limits = Workspace(options["memory_limit"], options["threads"], options["temp_dir"])
+    folder = tempfile.TemporaryDirectory(
+        prefix="streamsplit-", dir=limits.temp_dir, ignore_cleanup_errors=True
+    )
+    os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = stack.enter_context(folder)
+    if limits.threads and limits.threads > 0:
+        os.environ["POLARS_MAX_THREADS"] = str(limits.threads)
+    if limits.memory_limit:
+        os.environ["POLARS_OOC_MEMORY_BUDGET_MB"] = str(max(1, limits.memory_limit // 10**6))
+
+
+class _Harmless(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Harmless("streamsplit: %(message)s"))
+    monitor.log.addHandler(handler)
+    monitor.log.setLevel(logging.INFO)
+
+
+@contextmanager
+def _progress() -> Iterator[None]:
+    activity, done = monitor.Activity(), threading.Event()
+
+    def show() -> None:
+        if done.wait(_QUIET_SECONDS):
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+        columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+            task = progress.add_task("reading", total=None)
+            while not done.wait(0.1):
+                measure = activity.fraction
+                fraction = measure() if measure else None
+                progress.tasks[0].total = None if fraction is None else 1
+                progress.update(
+                    task, description=f"query {activity.scans}", completed=min(fraction or 0, 0.99)
+                )
+
+    token = monitor.watcher.set(activity)
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        monitor.watcher.reset(token)

@@ -1,0 +1,62 @@
+"""Columns of plain values as polars series, for `to_polars`."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from streamsplit.results.classes import Classes, Counts, Group
+from streamsplit.values.polars import series
+from streamsplit.values.public import to_text
+from streamsplit.values.types import EXACT_IN_DOUBLE, Plain, ValueType
+
+
+def mixed_series(name: str, cells: Sequence[tuple[ValueType, Plain | None]]) -> pl.Series:
+    """In one type that holds every value exactly, which as a last resort is text."""
+    plains = [plain for _, plain in cells]
+    present = [(kind, plain) for kind, plain in cells if plain is not None]
+    kinds = {kind for kind, _ in present}
+    if all(kind.kind in ("integer", "float") for kind in kinds):
+        whole = [plain for _, plain in present if isinstance(plain, int)]
+        if present and len(whole) == len(present) and max(map(abs, whole)) < 2**63:
+            return pl.Series(name, plains, pl.Int64)
+        if all(abs(plain) <= EXACT_IN_DOUBLE for plain in whole):
+            return pl.Series(name, plains, pl.Float64, strict=False)
+    elif len(kinds) == 1:
+        [kind] = kinds
+        if kind.kind != "decimal" or (kind.precision or 38) < 38:
+            return series(name, kind, plains)
+    return pl.Series(name, [None if p is None else to_text(k, p) for k, p in cells], pl.String)
+
+
+def group_series(groups: Sequence[Group]) -> list[pl.Series]:
+    return [
+        mixed_series(column.name, [(column.type, group.keys[i]) for group in groups])
+        for i, column in enumerate(groups[0].columns if groups else ())
+    ]
+
+
+def count_series(
+    classes: Classes, counts: Sequence[Counts], prefix: str = "count"
+) -> list[pl.Series]:
+    return [
+        pl.Series(f"{prefix}_{text}", column)
+        for text, column in zip(classes.texts, zip(*counts, strict=True), strict=False)
+    ]
+
+
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    """SQL engines ignore case, so names that differ only in it clash too."""
+    while name.casefold() in map(str.casefold, taken):
+        name += "_"
+    return name
+
+
+def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """A later column whose name is taken gets an underscore after it."""
+    named: dict[str, pl.Series] = {}
+    for column in columns:
+        name = column.name
+        while name in named:
+            name += "_"
+        named[name] = column
+    return pl.DataFrame(named)

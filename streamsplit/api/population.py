@@ -47,7 +47,7 @@ class Population:
         """Counts as users see them: integers, unless the weights have fractions."""
         weights = np.asarray(counts) * self.unit
         exact = self.whole and self.unit.is_integer() and self.unit * self.rows < 2**63
-        return weights.astype(np.int64) if exact else weights
+        return np.asarray(weights, np.int64 if exact else np.float64)
 
     def cleaned(self, counts: Array) -> Array:
         """Subtracting fractional sums can leave a trace of a class that is not there."""

@@ -106,7 +106,7 @@ class Connection:
 
     def __init__(
         self,
-        relation_for: Callable[[str], duckdb.DuckDBPyRelation],
+        relation_for: Callable[[str], Any],
         progress: Callable[[], float] | None = None,
     ) -> None:
         self._relation_for = relation_for

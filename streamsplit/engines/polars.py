@@ -141,7 +141,7 @@ class PolarsEngine:
         return scan.rows_seen / (self.known_rows or 1) if reads_all else None
 
     def _rows(self, request: Request) -> pl.LazyFrame:
-        """The rows in scope: slot s, label l, weight w, and for probe i its double di and value vi."""
+        """The rows in scope: slot s, label l, weight w, and probe i's double di and value vi."""
         scope, probes = request.scope, request.probes
         frame = self._having(scope.required)
         if len(probes) == 1 and probes[0].among:
@@ -172,14 +172,14 @@ def _label(scope: Scope) -> pl.Expr:
     target, unknown = _carrier(scope.target), len(classes)
     if classes.dtype == pl.Int64 and classes[-1] - classes[0] == unknown - 1:
         # Consecutive integers need only a shift; anything else wraps round to beyond them.
-        shifted = (target - classes[0]).reinterpret(signed=False)
+        shifted = target.sub(classes[0]).reinterpret(signed=False)
         return shifted.clip(upper_bound=unknown).fill_null(unknown).reinterpret(signed=True)
     if unknown > _MOST_CLASSES_TO_COMPARE or scope.target.type.wide:
         return target.replace_strict(
             classes, range(unknown), default=unknown, return_dtype=pl.Int64
         )
     below = sum((target == label).cast(pl.Int8) * (unknown - i) for i, label in enumerate(classes))
-    return (pl.lit(unknown, pl.Int8) - below).fill_null(unknown).cast(pl.Int64)
+    return pl.lit(unknown, pl.Int8).sub(below).fill_null(unknown).cast(pl.Int64)
 
 
 def _join_groups(frame: pl.LazyFrame, groups: Groups) -> pl.LazyFrame:

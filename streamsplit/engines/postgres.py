@@ -79,7 +79,8 @@ class PostgresEngine(SqlEngine):
             else psycopg.ServerCursor(self._connection, "streamsplit", row_factory=tuple_row)
         )
         with translated_errors(self._connection), cursor:
-            cursor.execute(sql, binary=True, **({"prepare": False} if bounded else {}))
+            unprepared: dict[str, Any] = {"prepare": False} if bounded else {}
+            cursor.execute(sql, binary=True, **unprepared)
             while rows := cursor.fetchmany(1 << 15):
                 yield rows
 

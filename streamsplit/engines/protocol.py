@@ -50,10 +50,12 @@ class Census:
 
 class Engine(Counter, Protocol):
     columns: Sequence[Column]
-    dialect: Dialect
     budget: Budget
     known_rows: int | None
     """The row count, if it is known without a scan."""
+
+    @property
+    def dialect(self) -> Dialect: ...
 
     def census(
         self, keys: Sequence[Column], weight: Column | None, required: Sequence[Column], most: int

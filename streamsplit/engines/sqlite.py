@@ -93,7 +93,8 @@ class SQLiteEngine(SqlEngine):
         for x in (column.alias for column in columns):
             moment = (
                 f"{x} GLOB '{_DAY}[ T]??:??:??*' AND length({x}) <= 26 "
-                f"AND datetime(substr({x}, 1, 19), '+0 days') = replace(substr({x}, 1, 19), 'T', ' ') "
+                f"AND datetime(substr({x}, 1, 19), '+0 days') "
+                f"= replace(substr({x}, 1, 19), 'T', ' ') "
                 f"AND (length({x}) = 19 OR substr({x}, 20) GLOB '.[0-9]*' "
                 f"AND NOT substr({x}, 21) GLOB '*[^0-9]*')"
             )
@@ -111,7 +112,7 @@ class SQLiteEngine(SqlEngine):
         return list(map(self._typed, columns, stored))
 
     def _typed(self, column: Column, stored: set[str]) -> Column:
-        choices = (
+        choices: tuple[tuple[set[str], ValueType], ...] = (
             (set(), NULL),
             ({"integer", "big"}, INT64),
             ({"integer", "real"}, FLOAT64),
@@ -127,7 +128,8 @@ class SQLiteEngine(SqlEngine):
         if not stored <= {"integer", "big", "real"}:
             x = column.alias
             [example] = self.fetch(
-                f"SELECT quote({x}) FROM {self.table} WHERE typeof({x}) IN ('text', 'blob') LIMIT 1",
+                f"SELECT quote({x}) FROM {self.table} "
+                f"WHERE typeof({x}) IN ('text', 'blob') LIMIT 1",
                 [object],
             )
             problem = (

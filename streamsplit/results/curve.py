@@ -10,7 +10,7 @@ import numpy as np
 from streamsplit.options import PathLike
 from streamsplit.results.classes import Classes
 from streamsplit.results.result import Result
-from streamsplit.results.view import View, count_text, score_text
+from streamsplit.results.view import View, count_text, gain_text, score_text
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.sweep import Edges
 from streamsplit.search.threshold import float_midpoints, midpoint, tick_midpoints
@@ -168,7 +168,7 @@ class Curve(Result, Sequence[CurvePoint]):
         kind = self._column.type
         above = [
             f"Best: {self.feature} <= {to_text(kind, self._threshold(trace.best))}, "
-            f"{trace.criterion.gain_name} {score_text(trace.scores['gain'][trace.best])}"
+            f"{gain_text(trace.criterion, trace.scores['gain'][trace.best])}"
             for trace in self._traces
             if trace.best is not None
         ]

@@ -11,7 +11,7 @@ from streamsplit.errors import UsageError, import_extra
 from streamsplit.options import PathLike
 from streamsplit.results.files import write_file
 from streamsplit.results.question import in_words
-from streamsplit.results.view import count_text, score_text
+from streamsplit.results.view import count_text, gain_header, gain_text, score_text
 from streamsplit.values.public import to_text
 from streamsplit.values.text import harmless
 from streamsplit.values.types import Array
@@ -89,7 +89,7 @@ def _class_legend(figure: Figure, handles: Any, classes: "Classes") -> None:
 def _positions(curve: "Curve", edges: Array) -> Array:
     """Where thresholds go on the axis: numbers as they are, clock times in seconds."""
     kind = curve._column.type
-    x = np.array([float(curve._threshold(edge)) for edge in edges])  # type: ignore[arg-type]
+    x = np.array([float(curve._threshold(edge)) for edge in edges])
     x[np.abs(x) > 1e300] = np.nan
     if kind.kind in ("date", "timestamp"):
         microseconds = x * (86_400e6 if kind.kind == "date" else 1e-3)
@@ -110,7 +110,7 @@ def plot_curve(curve: "Curve", path: PathLike | None) -> Figure:
             continue
         impurity, at = trace.scores["impurity"], np.searchsorted(shown, trace.best)
         cut = _label(to_text(kind, curve._threshold(trace.best)))
-        label = f"best at {cut}: {trace.criterion.gain_name} {score_text(trace.scores['gain'][trace.best])}"
+        label = f"best at {cut}: {gain_text(trace.criterion, trace.scores['gain'][trace.best])}"
         top.plot(x, impurity[shown], ".-" if size < 60 else "-", color=colour, lw=1.3, label=label)
         top.plot(x[at], impurity[trace.best], "o", color=colour)
         for axes in (top, bottom):
@@ -165,7 +165,7 @@ def plot_splits(splits: "Splits", path: PathLike | None) -> Figure:
     axes.spines[["top", "right"]].set_visible(False)
     if splits:
         ratio = splits[0].criterion == "gain-ratio"
-        axes.set_xlabel("gain ratio" if ratio else splits[0]._criterion.gain_name)
+        axes.set_xlabel("gain ratio" if ratio else gain_header(splits[0]._criterion))
         part = f" (the first {len(shown)} of {len(usable):,})" * (len(usable) > len(shown))
         axes.set_title(_label(f"Best splits of {splits[0]._classes.column.name}{part}"), loc="left")
     return _finished(figure, path)
@@ -248,7 +248,7 @@ def plot_tree(tree: "Tree", path: PathLike | None) -> Figure:
         return row
 
     draw(tree.root, 0, "all rows")
-    _class_legend(figure, axes.containers[0].patches, classes)
+    _class_legend(figure, axes.containers[0], classes)
     axes.set(xlim=(-0.05, depth + 1), ylim=(len(tree.leaves) - 0.5, -0.5))
     axes.set_axis_off()
     return _finished(figure, path)

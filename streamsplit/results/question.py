@@ -26,6 +26,7 @@ class Question:
     lower: Plain | None = None
     upper: Plain | None = None
     categories: tuple[tuple[Plain, ...], ...] = ()
+    missing_seen: bool = False
 
     @staticmethod
     def of(column: Column, cut: Cut, counts: list[Counts], drop_missing: bool) -> "Question":
@@ -38,6 +39,7 @@ class Question:
             question = replace(question, threshold=midpoint(column.type, cut.lower, cut.upper))
         if drop_missing:
             return question
+        question = replace(question, missing_seen=cut.missing_branch is not None)
         if cut.kind == "multiway":
             return replace(question, missing="largest" if cut.missing_branch is None else "own")
         side = question.largest if cut.missing_branch is None else cut.missing_branch
@@ -51,7 +53,10 @@ class Question:
 
     @cached_property
     def seen(self) -> list[Condition]:
-        """Like `conditions`, but silent on categories that were never seen."""
+        """Like `conditions`, but silent on what the data never had."""
+        return self._tests(self.missing_seen)
+
+    def _tests(self, with_missing: bool) -> list[Condition]:
         column = self.column
         if self.kind == "none":
             return []
@@ -61,14 +66,14 @@ class Question:
             Condition(column, at_most=self.threshold),
             Condition(column, above=self.threshold),
         ]
-        if self.missing:
+        if self.missing and with_missing:
             side = {"left": 0, "largest": self.largest}.get(self.missing, -1)
             tests[side] = replace(tests[side], missing=True)
         return tests
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        tests = list(self.seen)
+        tests = self._tests(with_missing=True)
         if self.categories:
             rest = self.largest
             others = tuple(chain(*self.categories[:rest], *self.categories[rest + 1 :]))

@@ -8,7 +8,15 @@ from streamsplit.options import PathLike
 from streamsplit.results.classes import Classes, Group
 from streamsplit.results.question import Question, in_words
 from streamsplit.results.result import Result, chosen_dialect
-from streamsplit.results.view import View, class_cells, class_headers, count_text, score_text
+from streamsplit.results.view import (
+    View,
+    class_cells,
+    class_headers,
+    count_text,
+    gain_header,
+    gain_text,
+    score_text,
+)
 from streamsplit.search.criteria import Criterion
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.public import to_json, to_python
@@ -120,7 +128,7 @@ class Split(Result):
         ratio = f"gain ratio {score_text(self.score)}, " * (self.criterion == "gain-ratio")
         above = [
             question.text,
-            f"{ratio}{self._criterion.gain_name} {score_text(self.gain)}, {used}",
+            f"{ratio}{gain_text(self._criterion, self.gain)}, {used}",
         ]
         rows = [
             [in_words(test), *class_cells(self._classes, counts)]
@@ -212,7 +220,7 @@ class Splits(Result, list[Split]):
         headers = [
             *keys,
             *["gain ratio"] * ratio,
-            self[0]._criterion.gain_name,
+            gain_header(self[0]._criterion),
             "rows",
             "left",
             "right",

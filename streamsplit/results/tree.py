@@ -48,6 +48,7 @@ class Node:
             "prediction": self._classes.json[self._winner],
             "leaf": self.leaf,
             "split": self.split.to_dict() if self.split else None,
+            "missing_seen": bool(self.split and self.split._question.missing_seen),
             "children": [child.to_dict() for child in self.children],
         }
 
@@ -168,7 +169,8 @@ class Tree(Result):
             return self.to_sql() if form == "sql" else super()._text(form)
         return "\n".join(
             harmless(
-                f"leaf {leaf.leaf}: IF {rule} THEN {self.target} = {self._classes.texts[leaf._winner]} "
+                f"leaf {leaf.leaf}: IF {rule} "
+                f"THEN {self.target} = {self._classes.texts[leaf._winner]} "
                 f"({count_text(leaf.counts[leaf._winner])} of {count_text(leaf.rows)} rows)"
             )
             for leaf, rule in zip(self.leaves, self.rules(), strict=True)

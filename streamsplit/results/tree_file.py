@@ -111,12 +111,11 @@ class _Reader:
             _require(not children, "a node has children but no split")
             node = Node(counts, None, [], next(self._leaves), self._classes)
         else:
-            node = Node(
-                counts, self._split(_typed(fields["split"], dict)), children, None, self._classes
-            )
+            split = self._split(_typed(fields["split"], dict), _typed(fields["missing_seen"], bool))
+            node = Node(counts, split, children, None, self._classes)
             below = [child.counts for child in children]
             _require(
-                node.split and node.split._question.counts == below,
+                split._question.counts == below,
                 "a split's branches do not match its children",
             )
         _require(
@@ -125,7 +124,7 @@ class _Reader:
         )
         return node
 
-    def _split(self, fields: dict[str, Any]) -> Split:
+    def _split(self, fields: dict[str, Any], missing_seen: bool) -> Split:
         kind, missing, branches = (
             fields["kind"],
             fields["missing"],
@@ -155,12 +154,20 @@ class _Reader:
                 _require(bool(names) != own, "a branch has the wrong categories")
             listed = list(chain(*categories))
             _require(len(set(listed)) == len(listed), "a category is in two branches")
-        verdict = Verdict(
-            Criterion(fields["criterion"], self._fields["unit"]),
-            *(_amount(fields[name]) for name in ("gain", "score", "rows", "dropped")),
-            _typed(fields["exact"], bool),
+        gain, score, rows, dropped = (
+            _amount(fields[f]) for f in ("gain", "score", "rows", "dropped")
         )
+        criterion = Criterion(fields["criterion"], self._fields["unit"])
+        verdict = Verdict(criterion, gain, score, rows, dropped, _typed(fields["exact"], bool))
         question = Question(
-            column, kind, counts, missing, ends[0], ends[1], ends[2], tuple(categories)
+            column,
+            kind,
+            counts,
+            missing,
+            ends[0],
+            ends[1],
+            ends[2],
+            tuple(categories),
+            missing_seen,
         )
         return make_split(question, verdict, self._classes, self._dialect)

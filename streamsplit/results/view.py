@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from streamsplit.results.classes import Classes, Counts
+from streamsplit.search.criteria import Criterion
 from streamsplit.values.text import harmless
 
 _CLASS_COLUMNS = 8
@@ -17,6 +18,17 @@ def score_text(score: float | None) -> str:
     if score is None:
         return ""
     return f"{score:.3e}" if 0 < abs(score) < 1e-4 else f"{score:.6f}"
+
+
+def gain_text(criterion: Criterion, gain: float) -> str:
+    if criterion.name in ("entropy", "gain-ratio"):
+        return f"entropy gain {score_text(gain)} {criterion.unit}"
+    return f"{criterion.name} gain {score_text(gain)}"
+
+
+def gain_header(criterion: Criterion) -> str:
+    in_unit = criterion.name in ("entropy", "gain-ratio")
+    return f"gain ({criterion.unit})" if in_unit else f"{criterion.name} gain"
 
 
 def class_headers(classes: Classes) -> list[str]:

@@ -64,10 +64,6 @@ class Criterion:
         """From a mass per row to the unit that users asked for."""
         return UNITS[self.unit] if self.mass is entropy else 1.0
 
-    @property
-    def gain_name(self) -> str:
-        return f"entropy gain ({self.unit})" if self.mass is entropy else f"{self.name} gain"
-
     def impurity(self, counts: Array) -> Array:
         return np.asarray(self.mass(counts) / np.maximum(counts.sum(axis=0), _TINY) * self.scale)
 

@@ -58,7 +58,7 @@ def running_sum(counts: Array, starts: Array, whole: bool) -> Array:
     if len(first) > 1:
         earlier = total[:, first] - counts[:, first]
         total -= np.repeat(earlier, np.diff(first, append=len(starts)), axis=1)
-    return np.maximum(total, 0, out=total)
+    return np.asarray(np.maximum(total, 0, out=total))
 
 
 def join(batches: list[Batch]) -> Batch:

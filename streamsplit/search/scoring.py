@@ -50,7 +50,7 @@ class Scorer:
         self.present = present
         self.dropped = missing.sum(axis=0) * goal.drop_missing
         self.missing = missing * (not goal.drop_missing)
-        self.has_missing = self.missing.any(axis=0)
+        self.has_missing = np.asarray(self.missing.any(axis=0))
         self.total = self.present + self.missing
         self.rows = self.total.sum(axis=0)
         self.mass = goal.criterion.mass

@@ -27,7 +27,8 @@ class Needs:
 
 
 class Source(Protocol):
-    names: Sequence[str]
+    @property
+    def names(self) -> Sequence[str]: ...
 
     def open(self, needs: Needs) -> Engine:
         """Its `columns` include every needed one."""

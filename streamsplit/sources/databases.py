@@ -132,7 +132,8 @@ class SQLiteSource:
 
         columns = [Column(self.names[i], i, NULL) for i in needs.columns]
         every = ", ".join(f"c{i}" for i in range(len(self.names)))
-        table = f"(WITH streamsplit({every}) AS ({self._relation}) SELECT {aliased(columns)} FROM streamsplit) AS t"
+        renamed = f"WITH streamsplit({every}) AS ({self._relation})"
+        table = f"({renamed} SELECT {aliased(columns)} FROM streamsplit) AS t"
         engine = SQLiteEngine(self._connection, table, columns)
         return counted_in_place(engine, "sqlite", self._settings, self._workspace)
 

@@ -132,8 +132,8 @@ class ParquetSource:
             if common.kind == "float" and kind.kind == "integer" and kind.bits > 32:
                 part = self._too_big_for_doubles(Column(name, index, kind), shape)
                 if part:
-                    other = next(s for k, s in holders if k.kind == "float").parts[0]
-                    problem = f"has integers in {part} too big to mix with the floats in {other}"
+                    floats = next(s for k, s in holders if k.kind == "float").parts[0]
+                    problem = f"has integers in {part} too big to mix with the floats in {floats}"
                     return Column(name, index, NULL, problem)
         return Column(name, index, common)
 

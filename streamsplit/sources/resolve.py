@@ -12,7 +12,7 @@ from streamsplit.sources.base import Source
 from streamsplit.sources.frames import FrameSource, is_a
 
 
-def locations_of(source: object) -> list[str] | None:
+def locations_of(source: Any) -> list[str] | None:
     """The paths and URLs that a source names, or None if it is an object."""
     items = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(item, str | os.PathLike) for item in items):

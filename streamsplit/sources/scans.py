@@ -74,7 +74,8 @@ def open_scan(
 def _duckdb_select(data: DataSet, shape: Shape, parts: Sequence[Part], rows: str = "") -> str:
     from streamsplit.engines.duckdb_connection import name_of, path_literal
 
-    fields, looked_up = [], []
+    fields = []
+    looked_up: list[Partition] = []
     for column in data.columns:
         stored = data.stored(shape, column)
         value = f"f{stored[0]}" if stored else "NULL"
@@ -107,7 +108,8 @@ def _duckdb_table(data: DataSet, selects: Sequence[str], where: str | None) -> s
     relation = " UNION ALL ".join(selects)
     if where:
         named = ", ".join(
-            f"{c.alias}{' COLLATE NOCASE' * (c.index in data.any_case)} AS {DUCKDB.quote(c.name or c.alias)}"
+            f"{c.alias}{' COLLATE NOCASE' * (c.index in data.any_case)} "
+            f"AS {DUCKDB.quote(c.name or c.alias)}"
             for c in data.columns
         )
         relation = filtered(f"SELECT {named} FROM ({relation})", where)
@@ -223,8 +225,8 @@ def polars_engine(
     )
     if unmet:
         warn(
-            "polars takes its limits once for the whole process, so memory_limit and threads do not "
-            "bind it; set POLARS_OOC_MEMORY_BUDGET_MB and POLARS_MAX_THREADS before importing it"
+            "polars takes its limits once for the whole process, so memory_limit and threads do "
+            "not bind it; set POLARS_OOC_MEMORY_BUDGET_MB and POLARS_MAX_THREADS before its import"
         )
     return PolarsEngine(frame, columns, where, rows)
 

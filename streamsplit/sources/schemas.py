@@ -36,7 +36,10 @@ def shapes_by_duckdb(connection: "Connection", parts: Sequence[Part]) -> list[Sh
     from streamsplit.engines.duckdb_connection import path_literal
 
     by_path = {part.path: part for part in parts}
-    node = "[name, duckdb_type, num_children::VARCHAR, repetition_type, logical_type, converted_type, precision::VARCHAR]"
+    node = (
+        "[name, duckdb_type, num_children::VARCHAR, repetition_type, "
+        "logical_type, converted_type, precision::VARCHAR]"
+    )
     found = connection.rows(
         f"SELECT nodes, list(file_name ORDER BY file_name) AS files FROM ("
         f"SELECT file_name, list({node} ORDER BY column_id) AS nodes "

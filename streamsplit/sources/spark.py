@@ -67,7 +67,7 @@ def _interrupt(session: Any) -> None:
 
 class SparkSource:
     def __init__(self, source: Any, settings: Settings, workspace: Workspace) -> None:
-        """The source is a frame, a session, or a list of: one sc:// URL, nothing, or remote paths."""
+        """The source is a frame, a session, or a list: an sc:// URL, remote paths, or empty."""
         self._settings, self._workspace = settings, workspace
         with translated_errors():
             frame = source if hasattr(source, "toDF") else self._read(source)

@@ -54,7 +54,8 @@ class TextSource:
             absent = [f.part for f in self._files if self._cell(f, index) == "NULL"]
             if absent:
                 warn(
-                    f"column {self.names[index]!r} is absent from {absent[0]}; it counts as missing there"
+                    f"column {self.names[index]!r} is absent from {absent[0]}; "
+                    "it counts as missing there"
                 )
         path = str(self._workspace.path(".parquet"))
         while True:
@@ -75,7 +76,8 @@ class TextSource:
 
     def _recover(self, error: DataError) -> None:
         """DuckDB rejects mixed line ends and blank lines, which a plain copy does not have."""
-        if not any([file.use_plain_copy() for file in self._files]):
+        copied = [file.use_plain_copy() for file in self._files]
+        if not any(copied):
             raise next(filter(None, (file.fault() for file in self._files)), None) or DataError(
                 f"cannot parse {self._files[0].part}: {_cause(error)}"
             ) from error
@@ -99,11 +101,12 @@ class TextSource:
 
     def _cells(self, indices: Sequence[int]) -> str:
         """Every row that has any text, with the columns as r0, r1, ..."""
-        return " UNION ALL ".join(
-            f"SELECT {', '.join(f'CAST({self._cell(file, i)} AS VARCHAR) AS r{i}' for i in indices)} "
-            f"FROM {file.rows()}"
-            for file in self._files
-        )
+
+        def select(file: TextFile) -> str:
+            cells = (f"CAST({self._cell(file, i)} AS VARCHAR) AS r{i}" for i in indices)
+            return f"SELECT {', '.join(cells)} FROM {file.rows()}"
+
+        return " UNION ALL ".join(map(select, self._files))
 
     def _convert(self, indices: list[int], needs: Needs, path: str) -> dict[int, Reading | Doubt]:
         """One pass, if the first rows tell the types and every later cell agrees."""
@@ -171,7 +174,10 @@ class TextSource:
             sql = "v"
             if reading.value != "v":
                 fits = reading.fits if checked else "true"
-                sql = f"WHEN v IS NULL OR {MARKER} THEN NULL WHEN {fits} THEN {reading.value} ELSE error('{_MISFIT}')"
+                sql = (
+                    f"WHEN v IS NULL OR {MARKER} THEN NULL "
+                    f"WHEN {fits} THEN {reading.value} ELSE error('{_MISFIT}')"
+                )
                 if reading.quick and not self._settings.na:
                     inner.append(f"TRY_CAST(r{index} AS {native}) AS n{index}")
                     sql = f"WHEN {reading.quick} THEN number {sql}"

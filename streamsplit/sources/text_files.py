@@ -70,7 +70,8 @@ class CsvFile(TextFile):
         fields = [f"f{i}" for i in range(len(self.names))]
         header = self.layout.skip == 1 and self.path == self.part.path
         options = (
-            f"auto_detect = false, header = {header}, delim = {DUCKDB.quoted_text(self.layout.delimiter)}, "
+            f"auto_detect = false, header = {header}, "
+            f"delim = {DUCKDB.quoted_text(self.layout.delimiter)}, "
             "quote = '\"', escape = '\"', comment = '', strict_mode = true, compression = 'none', "
             "hive_partitioning = false, buffer_size = 8388608, "
             f"columns = {dict.fromkeys(fields, 'VARCHAR')}"
@@ -95,8 +96,8 @@ class CsvFile(TextFile):
         line, cells = found
         return DataError(
             f"line {line} of {self.part} has {len(cells)} cells where {width} are expected, with "
-            f"{self.layout.delimiter!r} between them; mend the line (is it cut off, or a quote left "
-            "open?) or give --delimiter"
+            f"{self.layout.delimiter!r} between them; mend the line (is it cut off, or a quote "
+            "left open?) or give --delimiter"
         )
 
 
@@ -109,9 +110,12 @@ class JsonFile(TextFile):
         try:
             keys = connection.rows(
                 "SELECT key, bool_or(kind IN ('OBJECT', 'ARRAY')) FROM ("
-                "SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place, unnest(kinds) AS kind, "
-                "CASE WHEN json_type(json) <> 'OBJECT' THEN error('a line is not a JSON object') END AS fault "
-                f"FROM (SELECT json, json_keys(json) AS keys, json_type(json, '$.*') AS kinds FROM {self._objects()})"
+                "SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place, "
+                "unnest(kinds) AS kind, "
+                "CASE WHEN json_type(json) <> 'OBJECT' "
+                "THEN error('a line is not a JSON object') END AS fault "
+                "FROM (SELECT json, json_keys(json) AS keys, "
+                f"json_type(json, '$.*') AS kinds FROM {self._objects()})"
                 ") WHERE fault IS NULL GROUP BY key ORDER BY max(place), key"
             )
         except DataError as error:
@@ -123,11 +127,13 @@ class JsonFile(TextFile):
         self.nested = frozenset(i for i, (_, nested) in enumerate(keys) if nested)
 
     def _objects(self) -> str:
-        return f"read_json_objects({path_literal(self.path)}, format = 'auto', hive_partitioning = false)"
+        options = "format = 'auto', hive_partitioning = false"
+        return f"read_json_objects({path_literal(self.path)}, {options})"
 
     def rows(self) -> str:
         # DuckDB reads a JSON number as a double, so long ones are put in quotes first.
-        exact = r"""regexp_replace(json, '([^\\]":\s*)(-?[0-9][0-9.]{15,})(\s*[,}])', '\1"\2"\3', 'g')"""
+        long_number = r'([^\\]":\s*)(-?[0-9][0-9.]{15,})(\s*[,}])'
+        exact = rf"""regexp_replace(json, '{long_number}', '\1"\2"\3', 'g')"""
         pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in self._keys]
         cells = f"json_extract_string({exact}, [{', '.join(map(DUCKDB.quoted_text, pointers))}])"
         fields = ", ".join(f"cells[{i + 1}] AS f{i}" for i in range(len(pointers)))

@@ -222,7 +222,8 @@ def _significant(text: str) -> str:
 def _loses_digits(text: str) -> str:
     """True where a double is too coarse: printing it back does not give these digits."""
     back = _significant(f"CAST(TRY_CAST({text} AS DOUBLE) AS VARCHAR)")
-    return f"CASE WHEN length(v) <= 15 OR contains(lower(v), 'e') THEN false ELSE {_significant(text)} <> {back} END"
+    safe = "length(v) <= 15 OR contains(lower(v), 'e')"
+    return f"CASE WHEN {safe} THEN false ELSE {_significant(text)} <> {back} END"
 
 
 def _size_facts(style: Reading) -> list[str]:
@@ -252,7 +253,10 @@ def _sized(
         what = "whose point may mark thousands, since other columns have decimal commas"
         return Doubt(thousands, what, "give --decimal-comma or --no-decimal-comma")
     if whole and small:
-        fits = f"{style.fits} AND NOT regexp_matches({text}, '[.eE]') AND TRY_CAST({text} AS BIGINT) IS NOT NULL"
+        fits = (
+            f"{style.fits} AND NOT regexp_matches({text}, '[.eE]') "
+            f"AND TRY_CAST({text} AS BIGINT) IS NOT NULL"
+        )
         quick = "CAST(number AS VARCHAR) = raw"
         return Reading(INT64, fits, f"CAST({text} AS BIGINT)", quick if direct else None)
     if (whole or inexact) and not exponents and digits + scale <= 38:

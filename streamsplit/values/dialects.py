@@ -44,6 +44,9 @@ class Dialect:
         return f"from_hex('{value.hex()}')"
 
     def moment(self, kind: ValueType, text: str) -> str:
+        if kind.kind == "time" and kind.unit == "ns":
+            # polars holds every time in nanoseconds, and DuckDB cannot compare TIME with TIME_NS.
+            return f"'{text}'"
         suffix = "_NS" if kind.unit == "ns" else ""
         return f"{kind.kind.upper()}{'TZ' if kind.zoned else ''}{suffix} '{text}'"
 

@@ -1,0 +1,164 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+
+from streamsplit.search import budget
+from tests import backends, servers
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+LOCAL_ENGINES = ["duckdb", "polars", "sqlite"]
+SERVER_ENGINES = [pytest.param(name, marks=pytest.mark.servers) for name in ("postgres", "spark")]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--servers", action="store_true", help="also run PostgreSQL, Spark and S3")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "spark" in item.nodeid:
+            # One worker, so one JVM.
+            item.add_marker(pytest.mark.xdist_group("spark"))
+    if not config.getoption("--servers"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("servers")])
+        items[:] = [item for item in items if not item.get_closest_marker("servers")]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def admin(postgres):
+    import psycopg
+
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def spark_port():
+    return servers.free_port()
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, spark_port):
+    """A local session, which also serves Spark Connect."""
+    connect = {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(spark_port),
+    }
+    session = (
+        servers.spark_builder(tmp_path_factory.mktemp("spark")).config(map=connect).getOrCreate()
+    )
+    yield session
+    session.stop()
+
+
+def make_backend(request):
+    folder = request.getfixturevalue("tmp_path")
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres").url()
+        return backends.Postgres(url, request.getfixturevalue("admin"))
+    if request.param == "spark":
+        return backends.Spark(request.getfixturevalue("spark"), folder)
+    return (backends.SQLite if request.param == "sqlite" else backends.Files)(request.param, folder)
+
+
+backend = pytest.fixture(make_backend, params=LOCAL_ENGINES + SERVER_ENGINES, name="backend")
+local_backend = pytest.fixture(make_backend, params=LOCAL_ENGINES, name="local_backend")
+
+
+@pytest.fixture(params=["duckdb", "polars"])
+def engine(request):
+    return request.param
+
+
+def use_budget(monkeypatch, **sizes):
+    for name in ("LOCAL", "REMOTE"):
+        monkeypatch.setattr(budget, name, budget.Budget(**sizes))
+
+
+@pytest.fixture
+def tiny_budget(monkeypatch):
+    """So that a few dozen rows need several rounds and cross batch edges."""
+    use_budget(
+        monkeypatch, sample=8, first_cells=4, counts=64, values=3, small=0, batch=3, least_bits=2
+    )
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    """The same for a few thousand rows."""
+    use_budget(monkeypatch, sample=256, first_cells=64, counts=4096, values=200, small=0, batch=500)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("STREAMSPLIT_TEST_DATA"):
+        pytest.skip("set STREAMSPLIT_TEST_DATA to the folder of public data sets")
+    return Path(os.environ["STREAMSPLIT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def people():
+    """Numbers, categories and missing values, with a class that depends on several of them."""
+    random = np.random.default_rng(0)
+    rows = 1_500
+    score, age = random.normal(size=rows), random.integers(18, 80, rows)
+    region = random.choice(["east", "north", "south", "west"], rows)
+    risk = score + (age > 55) + 1.5 * (region == "south") + random.normal(size=rows)
+    frame = pl.DataFrame(
+        {"score": score, "age": age, "region": region, "y": (risk > 1).astype(int)}
+    )
+    return frame.with_columns(
+        pl.when(pl.int_range(rows) % period > 0).then(pl.col(name))
+        for name, period in (("score", 11), ("region", 17))
+    )
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real command in an empty folder, with its own folder for temporary files."""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+
+    def start(*arguments, env=(), **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-m", "streamsplit", *map(str, arguments)]
+        environment = {**os.environ, "TMPDIR": str(scratch), **dict(env)}
+        return subprocess.Popen(
+            command, cwd=tmp_path, env=environment, text=True, **pipes | options
+        )
+
+    def finish(process, stdin=""):
+        stdout, stderr = process.communicate(stdin if process.stdin else None, timeout=180)
+        assert "Traceback" not in (stderr or "")
+        assert not list(scratch.iterdir())
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def run(*arguments, stdin="", status=0, **options):
+        result = finish(start(*arguments, **options), stdin)
+        assert result.returncode == status, result.stderr
+        return result
+
+    run.start, run.finish, run.scratch = start, finish, scratch
+    return run

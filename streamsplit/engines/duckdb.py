@@ -63,8 +63,10 @@ class DuckDBEngine(SqlEngine):
         match kind.kind:
             case "float":
                 return f"CASE WHEN NOT isnan({x}) THEN CAST({x} AS DOUBLE) END"
-            case "label" | "null":
-                return f"CAST({x} AS {'VARCHAR' if kind.kind == 'label' else 'BIGINT'})"
+            case "label":
+                return f"({self.dialect.comparable(kind, x)})"
+            case "null":
+                return f"CAST({x} AS BIGINT)"
             case "binary":
                 return f"hex({x})"
             case "boolean":
@@ -72,7 +74,9 @@ class DuckDBEngine(SqlEngine):
             case "time" | "duration" if not kind.stored_as_integer:
                 return f"epoch_{kind.unit}({x})"
             case "date" | "timestamp":
-                ticks = f"epoch_ms({x}) // 1000" if kind.unit == "s" else f"epoch_{kind.unit}({x})"
+                # epoch_ms fails on TIMESTAMP_S and TIMESTAMP_MS.
+                ticks = f"epoch_ns({x})" if kind.unit == "ns" else f"epoch_us({x})"
+                ticks += {"s": " // 1000000", "ms": " // 1000"}.get(kind.unit, "")
                 if kind.kind == "date":
                     ticks = f"{x} - DATE '1970-01-01'"
                 return (

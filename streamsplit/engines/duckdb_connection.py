@@ -78,6 +78,9 @@ def translated_errors() -> Iterator[None]:
     except StreamsplitError:
         raise
     except (duckdb.Error, RuntimeError, OSError) as error:
+        if getattr(error, "errno", None):
+            # Not DuckDB's: whoever consumed its rows failed to write them.
+            raise
         raise translate(error) from error
 
 
@@ -94,6 +97,8 @@ def translate(error: BaseException) -> BaseException:
         return EngineError(
             f"too little memory; raise --memory-limit or lower --threads ({message})"
         )
+    if "TProtocolException" in message:
+        return DataError(f"the Parquet data is damaged ({message})")
     if isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
         return UsageError(message)
     if isinstance(error, duckdb.DataError | duckdb.InvalidInputException):

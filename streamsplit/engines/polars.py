@@ -55,7 +55,10 @@ class PolarsEngine:
         if where:
             try:
                 frame = frame.select(pl.nth(i).alias(c.name) for i, c in enumerate(columns))
-                frame = frame.filter(Query().run(lambda: pl.sql_expr(where)))
+                # Unlike sql_expr, a whole query knows the types, so '2024-01-02' can be a date.
+                context = pl.SQLContext(source=frame, eager=False)
+                select = f"SELECT * FROM source WHERE (\n{where}\n)"
+                frame = Query().run(lambda: context.execute(select))
                 collect(frame.head(0))
             except StreamsplitError as error:
                 raise UsageError(f"cannot use --where: {error}") from error

@@ -35,7 +35,7 @@ def type_of(name: str) -> ValueType:
     if re.match(r"interval (day|hour|minute|second)", name):
         return ValueType("duration")
     if name.startswith(("string", "varchar(", "char(")):
-        return ValueType("text")
+        return ValueType("label" if "collate" in name else "text")
     if name == "void":
         return ValueType("null")
     return ValueType.parse(_TYPES[name]) if name in _TYPES else NESTED
@@ -85,6 +85,8 @@ class SparkEngine(SqlEngine):
         match kind.kind:
             case "float":
                 return f"nanvl(CAST({x} AS DOUBLE), NULL)"
+            case "label":
+                return f"({self.dialect.comparable(kind, x)})"
             case "binary":
                 return f"hex({x})"
             case "boolean" | "null":

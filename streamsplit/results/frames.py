@@ -1,6 +1,7 @@
 """Columns of plain values as polars series, for `to_polars`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -23,9 +24,16 @@ def mixed_series(name: str, cells: Sequence[tuple[ValueType, Plain | None]]) -> 
             return pl.Series(name, plains, pl.Float64, strict=False)
     elif len(kinds) == 1:
         [kind] = kinds
-        if kind.kind != "decimal" or (kind.precision or 38) < 38:
+        if kind.kind != "decimal" or _fit_one_decimal([plain for _, plain in present]):
             return series(name, kind, plains)
     return pl.Series(name, [None if p is None else to_text(k, p) for k, p in cells], pl.String)
+
+
+def _fit_one_decimal(numbers: Sequence[Any]) -> bool:
+    if not all(number.is_finite() for number in numbers):
+        return False
+    places = max(0, *(-number.as_tuple().exponent for number in numbers))
+    return bool(places + max(0, *(number.adjusted() + 1 for number in numbers)) <= 38)
 
 
 def group_series(groups: Sequence[Group]) -> list[pl.Series]:

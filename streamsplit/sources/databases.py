@@ -5,6 +5,7 @@ import sqlite3
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from streamsplit.errors import UsageError
 from streamsplit.options import Settings
 from streamsplit.sources.base import Needs, suggest
 from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.types import NULL, Column
+from streamsplit.values.types import NULL, Column, ValueType
 
 if TYPE_CHECKING:
     pass
@@ -82,8 +83,22 @@ class DuckDBSource:
 
         columns = [Column(self.names[i], i, self._fields[i][1]) for i in needs.columns]
         table = table_of(self._relation, self._settings.where, len(self.names))
+        columns = [
+            replace(c, type=ValueType("label")) if self._collated(c, table) else c for c in columns
+        ]
         engine = DuckDBEngine(self._connection, table, columns)
         return counted_in_place(engine, "duckdb", self._settings, self._workspace)
+
+    def _collated(self, column: Column, table: str) -> bool:
+        """DuckDB's types do not show a collation, so it is tried on strings that it might merge."""
+        if column.type.kind != "text":
+            return False
+        twins = (("A", "a"), ("\u00e9", "e"), ("\u00e9", "e\u0301"))
+        tests = " OR ".join(
+            f"coalesce({column.alias}, '{one}') = '{other}'" for one, other in twins
+        )
+        no_rows = f"(SELECT 1) LEFT JOIN (FROM {table} LIMIT 0) ON false"
+        return bool(self._connection.rows(f"SELECT {tests} FROM {no_rows}")[0][0])
 
 
 class SQLiteSource:

@@ -40,12 +40,20 @@ def shapes_by_duckdb(connection: "Connection", parts: Sequence[Part]) -> list[Sh
         "[name, duckdb_type, num_children::VARCHAR, repetition_type, "
         "logical_type, converted_type, precision::VARCHAR]"
     )
-    found = connection.rows(
-        f"SELECT nodes, list(file_name ORDER BY file_name) AS files FROM ("
-        f"SELECT file_name, list({node} ORDER BY column_id) AS nodes "
-        f"FROM parquet_schema([{', '.join(map(path_literal, by_path))}]) GROUP BY file_name"
-        f") GROUP BY nodes ORDER BY files[1]"
-    )
+    try:
+        found = connection.rows(
+            f"SELECT nodes, list(file_name ORDER BY file_name) AS files FROM ("
+            f"SELECT file_name, list({node} ORDER BY column_id) AS nodes "
+            f"FROM parquet_schema([{', '.join(map(path_literal, by_path))}]) GROUP BY file_name"
+            f") GROUP BY nodes ORDER BY files[1]"
+        )
+    except DataError as error:
+        if not parts[1:]:
+            raise DataError(f"cannot read {parts[0]}: {error}") from error
+        # DuckDB does not say which file it was.
+        for part in parts:
+            shapes_by_duckdb(connection, [part])
+        raise
     return [Shape(_top_level(nodes), [by_path[path] for path in files]) for nodes, files in found]
 
 

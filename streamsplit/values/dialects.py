@@ -89,7 +89,7 @@ class Dialect:
         return f"isnan({column})" if kind.kind == "float" else None
 
     def comparable(self, kind: ValueType, column: str) -> str:
-        return f"CAST({column} AS VARCHAR)" if kind.kind == "label" else column
+        return f'CAST({column} AS VARCHAR) COLLATE "C"' if kind.kind == "label" else column
 
     def predicate(self, condition: Condition, column: str | None = None) -> str:
         kind = condition.column.type
@@ -255,7 +255,7 @@ class Spark(Dialect):
         return f"INTERVAL '{Decimal(nanoseconds // 1000).scaleb(-6):f}' SECOND"
 
     def comparable(self, kind: ValueType, column: str) -> str:
-        return f"CAST({column} AS STRING)" if kind.kind == "label" else column
+        return f"CAST({column} AS STRING) COLLATE UTF8_BINARY" if kind.kind == "label" else column
 
 
 def _microseconds(text: str) -> str:

@@ -31,7 +31,8 @@ _NAME = re.compile(
 class ValueType:
     """`kind` is one of NUMBERS or CLOCKS, or date, text, boolean, binary, null or nested.
 
-    The kind `label` is text only after a cast, as an enum or a UUID is.
+    The kind `label` is text only after a cast, as an enum or a UUID is, or has a collation
+    that takes different strings for equal.
     """
 
     kind: str

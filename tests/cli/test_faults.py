@@ -1,0 +1,217 @@
+import json
+import os
+import resource
+import signal
+import sqlite3
+import subprocess
+import sys
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+from streamsplit import best_split
+from tests.servers import wait_until
+
+XY = ("-x", "x", "-y", "y")
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    random = np.random.default_rng(0)
+    x = random.normal(size=6_000_000)
+    path = tmp_path_factory.mktemp("large") / "large.parquet"
+    pl.DataFrame({"x": x, "y": x + random.normal(size=len(x)) > 0}).write_parquet(
+        path, compression="uncompressed"
+    )
+    return path
+
+
+def one_line(result, message):
+    assert result.stdout == ""
+    assert result.stderr.count("\n") == 1
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "polars"])
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "is empty"),
+        (lambda data: data[: len(data) // 2], "cut off"),
+        (lambda data: data[:5] + bytes(len(data) - 13) + data[-8:], "bad.parquet"),
+        (lambda data: data[:5] + bytes(500) + data[505:], "error"),
+    ],
+)
+def test_damaged_files(cli, people, tmp_path, engine, damage, message):
+    people.rename({"score": "x"}).write_parquet(tmp_path / "bad.parquet")
+    (tmp_path / "bad.parquet").write_bytes(damage((tmp_path / "bad.parquet").read_bytes()))
+    one_line(cli("best", "bad.parquet", *XY, "--engine", engine, status=1), message)
+
+
+def test_files_that_cannot_be_opened(cli, tmp_path):
+    (tmp_path / "loop.csv").symlink_to("loop.csv")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "bad.sqlite").write_text("not a database, whatever its name says")
+    (tmp_path / "bad.duckdb").write_text("nor this")
+    for name in ("none.csv", "loop.csv", "empty", "*.parquet"):
+        one_line(cli("best", name, *XY, status=1), name)
+    for name in ("bad.sqlite", "bad.duckdb"):
+        one_line(cli("best", name, "--table", "t", *XY, status=1), "database")
+
+
+def test_a_file_that_may_not_be_read(cli, tmp_path):
+    (tmp_path / "private.csv").write_text("x,y\n1,0\n")
+    (tmp_path / "private.csv").chmod(0)
+    # Root reads anything unless it gives up its capabilities.
+    prefix = ["setpriv", "--bounding-set=-all"] * (os.geteuid() == 0)
+    command = [*prefix, sys.executable, "-m", "streamsplit", "best", "private.csv", *XY]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1
+    one_line(result, "cannot read private.csv: Permission denied")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["best", *XY],
+        ["best", "-", "-x", "typo", "-y", "y"],
+        ["best", "-", *XY, "--criterion", "best"],
+        ["best", "-", *XY, "--threads", "0"],
+        ["best", "-", *XY, "--temp-dir", "nowhere"],
+        ["best", "-", *XY, "-o", "nowhere/out.json"],
+        ["best", "-", *XY, "-o", "out.xlsx"],
+        ["rank", "-", "-y", "y", "--plot", "out.gif"],
+        ["best", "https://example.invalid/a.csv", *XY],
+        ["split"],
+    ],
+)
+def test_a_wrong_call_exits_with_2(cli, tmp_path, arguments):
+    assert cli(*arguments, stdin="x,y\n1,0\n", status=2).stdout == ""
+    assert os.listdir(tmp_path) == ["scratch"]
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "extra"),
+    [
+        ("matplotlib", ["curve", "-", "--plot", "a.png"], "plot"),
+        ("psycopg", ["best", "postgresql://", "--table", "t"], "postgres"),
+        ("pyspark", ["best", "--engine", "spark", "--table", "t"], "spark"),
+    ],
+    ids=["plot", "psycopg", "jvm"],
+)
+def test_a_missing_extra_gives_the_install_command(cli, tmp_path, module, arguments, extra):
+    (tmp_path / f"{module}.py").write_text("raise ImportError")
+    one_line(cli(*arguments, *XY, status=2), f'pip install ".[{extra}]"')
+
+
+def test_output_never_replaces_a_source(cli, tmp_path):
+    content = "x,y\n1,0\n2,1\n"
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text(content)
+    (tmp_path / "link.csv").symlink_to("in/a.csv")
+    cli("tree", "in", "-y", "y", "-o", "tree.csv", "--format", "json")
+    for arguments in (
+        ["best", "in/a.csv", *XY, "-o", "./in/a.csv"],
+        ["counts", "in", *XY, "-o", "link.csv"],
+        ["curve", "in/*.csv", *XY, "--all", "-o", "in/a.csv"],
+        ["predict", "tree.csv", "link.csv", "-o", "in/a.csv"],
+        ["predict", "tree.csv", "in", "-o", "tree.csv"],
+    ):
+        one_line(cli(*arguments, status=2), "it is a source")
+    with open(tmp_path / "in/a.csv") as redirected:
+        process = cli.start("best", "-", *XY, "-o", "in/a.csv", stdin=redirected)
+        one_line(cli.finish(process), "it is a source")
+    assert (tmp_path / "in/a.csv").read_text() == content
+
+
+def file_size_limit(size):
+    """Stands in for a full disk: a write past it fails."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_output_is_whole_or_not_at_all(cli, large, tmp_path, name):
+    (tmp_path / name).write_text("earlier")
+    result = cli(
+        "counts",
+        large,
+        *XY,
+        "--where",
+        "x > 1",
+        "-o",
+        name,
+        status=1,
+        preexec_fn=file_size_limit(2_000_000),
+    )
+    one_line(result, "File too large")
+    assert (tmp_path / name).read_text() == "earlier"
+    assert sorted(os.listdir(tmp_path)) == [name, "scratch"]
+
+
+def test_full_spills_under_a_memory_limit(cli, large, tmp_path):
+    arguments = (
+        "best",
+        large,
+        *XY,
+        "--strategy",
+        "full",
+        "--memory-limit",
+        "120MB",
+        "--threads",
+        2,
+    )
+    assert (
+        json.loads(cli(*arguments, "--format", "json").stdout)
+        == best_split(large, "x", "y").to_dict()
+    )
+    one_line(
+        cli(*arguments, status=1, preexec_fn=file_size_limit(100_000)),
+        "disk for temporary files is full",
+    )
+    assert os.listdir(tmp_path) == ["scratch"]
+
+
+def test_too_little_memory(cli, large):
+    one_line(
+        cli("best", large, *XY, "--strategy", "full", "--memory-limit", "2MB", status=1),
+        "too little memory",
+    )
+
+
+def test_a_closed_or_full_output(cli, large):
+    process = cli.start("counts", large, *XY, "--where", "x > 1", "--format", "csv")
+    assert process.stdout.readline() == "x,y,weight\n"
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == (
+        "streamsplit: the output pipe was closed\n",
+        141,
+    )
+    assert not os.listdir(cli.scratch)
+    with open("/dev/full", "w") as full:
+        assert "No space left" in cli("judge", stdin="2 1 0 2 1", stdout=full, status=1).stderr
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("engine", ["duckdb", "polars"])
+def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):
+    process = cli.start("curve", large, *XY, "--all", "-o", "out.csv", "--engine", engine)
+    wait_until(lambda: any(file.stat().st_size > 1000 for file in tmp_path.glob(".streamsplit*")))
+    process.send_signal(stop)
+    result = cli.finish(process)
+    assert result.returncode == 128 + stop
+    one_line(result, "interrupted" if stop == signal.SIGINT else "terminated")
+    assert os.listdir(tmp_path) == ["scratch"]
+
+
+@pytest.mark.parametrize("kind", [duckdb, sqlite3], ids=["duckdb", "sqlite"])
+def test_a_signal_during_an_endless_query(cli, tmp_path, kind):
+    connection = kind.connect(str(tmp_path / "db"))
+    connection.execute("CREATE TABLE t (n INT)")
+    connection.close()
+    endless = "WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x % 9 + 1 FROM r) SELECT x, 1 AS y FROM r WHERE x < 0"
+    process = cli.start("best", "db", "--query", endless, *XY, "-v")
+    assert any("count(" in line for line in process.stderr)
+    process.send_signal(signal.SIGINT)
+    assert cli.finish(process).returncode == 130

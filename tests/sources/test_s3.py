@@ -1,0 +1,60 @@
+import io
+import os
+
+import pytest
+
+from streamsplit import StreamsplitError, best_split, best_splits
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture(scope="module")
+def bucket(people):
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    variables = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_REGION": "us-east-1",
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "NO_PROXY": "127.0.0.1",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        client = boto3.client("s3", region_name="us-east-1")
+        client.create_bucket(Bucket="lake")
+        objects = {"one.parquet": people, "people/_temporary/0.parquet": people}
+        for (age,), rows in people.group_by(people["age"] // 40):
+            objects[f"people/band={age}/0.parquet"] = rows
+        for key, rows in objects.items():
+            rows.write_parquet(buffer := io.BytesIO())
+            client.put_object(Bucket="lake", Key=key, Body=buffer.getvalue())
+        client.put_object(Bucket="lake", Key="people/_SUCCESS", Body=b"")
+        yield "s3://lake"
+    server.stop()
+
+
+@pytest.mark.parametrize("key", ["one.parquet", "people", "people/", "people/*/*.parquet"])
+def test_objects_prefixes_and_patterns(bucket, people, small_budget, key):
+    assert best_split(f"{bucket}/{key}", "score", "y") == best_split(people, "score", "y")
+
+
+def test_partitions(bucket, people):
+    [split] = best_splits(f"{bucket}/people", "score", "y", by="band", where="band = 1")
+    assert (split.group, split.rows) == ({"band": 1}, (people["age"] >= 40).sum())
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://lake/none.parquet", "s3://lake/none/", "s3://other/a.parquet"]
+)
+def test_what_is_not_there(bucket, url):
+    with pytest.raises(StreamsplitError, match=url):
+        best_split(url, "score", "y")

@@ -1,6 +1,7 @@
 """The classes, groups and weights of a table: what must be known before a search."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -138,11 +139,16 @@ def _check_groups(groups: int, counts: int) -> None:
 
 
 def check_spelling(column: Column, labels: Sequence[Any]) -> None:
-    if column.type.textual:
-        [(folded, count)] = Counter(map(str.casefold, labels)).most_common(1) or [("", 0)]
-        if count > 1:
-            twins = " and ".join(sorted(repr(text) for text in labels if text.casefold() == folded))
-            warn(f"column {column.name!r} has {twins}, which differ only in case; they stay apart")
+    """Warns of labels that were probably meant to be one."""
+    if not column.type.textual:
+        return
+    loose = [unicodedata.normalize("NFKC", text).casefold().strip(" .") or text for text in labels]
+    [(spelling, count)] = Counter(loose).most_common(1) or [("", 0)]
+    if count > 1:
+        twins = sorted(text for text, like in zip(labels, loose, strict=True) if like == spelling)
+        how = "differ only in case" if len(set(map(str.casefold, twins))) == 1 else "look alike"
+        listed = " and ".join(map(repr if how != "look alike" else ascii, twins[:4]))
+        warn(f"column {column.name!r} has {listed}, which {how}; they stay apart")
 
 
 def _levels(column: Column, carried: Carried) -> tuple[list[Plain], Array]:

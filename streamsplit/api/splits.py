@@ -8,7 +8,7 @@ import numpy as np
 from streamsplit.api.population import Population, count_population, surveyed
 from streamsplit.api.searcher import Searcher
 from streamsplit.api.table import check_usable, open_table
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, warn
 from streamsplit.options import Names, Settings, SplitOptions, as_names
 from streamsplit.results.split import Split, Splits
 from streamsplit.search.criteria import Criterion
@@ -63,6 +63,9 @@ def rank_features(
     with open_table(source, settings, target, as_names(features) or None, exclude) as table:
         if not table.features:
             raise UsageError("there is no feature to rank")
+        for column in table.features:
+            if column.problem:
+                warn(f"column {column.name!r} is not ranked: it {column.problem}")
 
         def search(population: Population) -> Splits:
             searcher = Searcher(table, population, criterion, settings.missing == "drop")

@@ -78,6 +78,8 @@ def open_source(
                 workspace.check_unchanged()
                 raise
             workspace.check_unchanged()
+    except BrokenPipeError:
+        raise
     except OSError as error:
         place = (
             f": {error.filename}" if error.filename else " (for temporary files, set --temp-dir)"

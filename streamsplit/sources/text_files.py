@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 from streamsplit.engines.duckdb_connection import Connection, path_literal
 from streamsplit.engines.workspace import Workspace
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, warn
 from streamsplit.options import Settings
 from streamsplit.sources.paths import Part
 from streamsplit.sources.text_layout import (
     Layout,
     compression_of,
+    ends_with_totals,
     find_line,
     open_text,
     plain_copy,
@@ -65,6 +66,10 @@ class CsvFile(TextFile):
         self.names, self.has_decimal_commas = layout.names, layout.has_decimal_commas
         if settings.encoding or compression_of(part) or layout.skip > 1 or layout.delimiter == " ":
             self.use_plain_copy()
+        if ends_with_totals(self.path, layout):
+            warn(
+                f"the last row of {part} looks like totals; it counts as data unless you remove it"
+            )
 
     def rows(self) -> str:
         fields = [f"f{i}" for i in range(len(self.names))]

@@ -154,6 +154,16 @@ def read_layout(part: Part, settings: Settings, expected: str | None) -> Layout:
     return Layout(delimiter, names, records[position][1], commas)
 
 
+def ends_with_totals(path: str, layout: Layout) -> bool:
+    """Whether the last row starts with the word Total, and is not one of several that do."""
+    with open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, 2) - (1 << 14)))
+        lines = file.read().decode(errors="replace").splitlines()[1:]
+    starts = [next(filter(None, cells)) for _, _, cells in _records(lines, layout.delimiter)]
+    totals = [bool(re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", cell)) for cell in starts]
+    return sum(totals) == 1 and totals[-1]
+
+
 def plain_copy(part: Part, layout: Layout | None, encoding: str | None, target: Path) -> None:
     """The data as UTF-8 with line feeds, without the header or lines that are only blank."""
     with open_text(part, encoding) as file, open(target, "w", encoding="utf-8", newline="") as copy:

@@ -210,7 +210,10 @@ def test_a_signal_during_an_endless_query(cli, tmp_path, kind):
     connection = kind.connect(str(tmp_path / "db"))
     connection.execute("CREATE TABLE t (n INT)")
     connection.close()
-    endless = "WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x % 9 + 1 FROM r) SELECT x, 1 AS y FROM r WHERE x < 0"
+    endless = (
+        "WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x % 9 + 1 FROM r) "
+        "SELECT x, 1 AS y FROM r WHERE x < 0"
+    )
     process = cli.start("best", "db", "--query", endless, *XY, "-v")
     assert any("count(" in line for line in process.stderr)
     process.send_signal(signal.SIGINT)

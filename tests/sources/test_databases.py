@@ -113,9 +113,9 @@ def test_a_sqlite_connection_is_left_as_it_was():
 
 @pytest.mark.parametrize("word", ["", "NA"])
 def test_text_in_a_sqlite_number_column(word):
-    with closing(sqlite_with(f"{SETUP} INSERT INTO loans VALUES ('{word}', 1)")) as connection:
-        with pytest.raises(DataError, match=f"text among its numbers, such as '{word}'"):
-            best_split(connection, "x", "y", table="loans")
+    connection = sqlite_with(f"{SETUP} INSERT INTO loans VALUES ('{word}', 1)")
+    with closing(connection), pytest.raises(DataError, match=f"numbers, such as '{word}'"):
+        best_split(connection, "x", "y", table="loans")
 
 
 def test_sqlite_nocase_merges_no_labels():

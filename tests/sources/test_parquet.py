@@ -64,7 +64,7 @@ def test_partitions_are_features_groups_and_filters(lake, engine):
 def test_a_filter_skips_partitions_unread(lake, engine):
     (lake / "day=2024-01-01/rate=1.5/a.parquet").write_bytes(b"PAR1\x15 broken")
     assert best_split(lake, "x", "y", where="day > '2024-01-02' AND x < 5", engine=engine).rows == 2
-    with pytest.raises(DataError, match="a.parquet is cut off"):
+    with pytest.raises(DataError, match=r"a\.parquet is cut off"):
         best_split(lake, "x", "y", engine=engine)
 
 

@@ -88,7 +88,7 @@ def test_nanoseconds_get_a_clear_error(spark, tmp_path):
     pq.write_table(
         pa.table({"x": pa.array([1, 2], pa.timestamp("ns")), "y": [0, 1]}), tmp_path / "a.parquet"
     )
-    with pytest.raises(StreamsplitError, match="nanosecond|NANOS"):
+    with pytest.raises(StreamsplitError, match=r"nanosecond|NANOS"):
         best_split(tmp_path / "a.parquet", "x", "y", engine="spark")
 
 

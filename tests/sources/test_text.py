@@ -186,7 +186,8 @@ def test_what_is_wrong_or_ambiguous_is_named(saved, content, message):
 
 
 def test_a_stray_word_stops_only_its_own_column(saved):
-    ranked = rank_features(saved("a,b,y\n1,1,0\n2,2,0\nx,3,1\n"), "y")
+    with pytest.warns(StreamsplitWarning, match="'a' is not ranked"):
+        ranked = rank_features(saved("a,b,y\n1,1,0\n2,2,0\nx,3,1\n"), "y")
     assert [split.feature for split in ranked] == ["b", "a"]
     assert "'x' on line 4" in ranked[1].reason
 
@@ -194,6 +195,17 @@ def test_a_stray_word_stops_only_its_own_column(saved):
 def test_labels_that_differ_only_in_case(saved):
     with pytest.warns(StreamsplitWarning, match="'Good' and 'good'"):
         assert len(best_split(saved("x,y\n1,good\n2,Good\n3,bad\n"), "x", "y").classes) == 3
+
+
+@pytest.mark.parametrize("twin", ["caf\u00e9.", "cafe\u0301", "\uff43af\u00e9"])
+def test_labels_that_look_alike(saved, twin):
+    with pytest.warns(StreamsplitWarning, match="look alike"):
+        assert len(best_split(saved(f"x,y\n1,caf\u00e9\n2,{twin}\n"), "x", "y").classes) == 2
+
+
+def test_a_row_of_totals(saved):
+    with pytest.warns(StreamsplitWarning, match="looks like totals"):
+        assert best_split(saved("name,x,y\na,1,1\nb,2,1\nTotal,3,2\n"), "x", "y").rows == 3
 
 
 def test_names_that_differ_only_in_case(saved):
@@ -205,7 +217,7 @@ def test_names_that_differ_only_in_case(saved):
 
 def test_each_file_has_its_own_header(saved):
     files = [saved("x,y\n1,0\n", "a.csv"), saved("Y;X\n1;2,5\n", "b.csv")]
-    with pytest.raises(DataError, match="--decimal-comma|not a number"):
+    with pytest.raises(DataError, match="not a number"):
         best_split([saved("x,y\n1.5,0\n", "c.csv"), *files], "x", "y")
     assert best_split(files, "x", "y").upper == 2.5
 

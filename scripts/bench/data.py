@@ -1,5 +1,6 @@
-"""Seeded data for the benchmark. Each file is made once, in pieces."""
+"""Seeded data for the benchmark: data.py FOLDER SHAPE ROWS makes a file once and names it."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +78,8 @@ def judge_input(folder: Path, rows: int) -> Path:
     pairs = np.column_stack([x, _linked(random, x / 5e8)])
     np.savetxt(path, pairs, fmt="%d", header=str(rows), comments="")
     return path
+
+
+if __name__ == "__main__":
+    folder, shape, rows = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+    print(judge_input(folder, rows) if shape == "judge" else file(folder, shape, rows))

@@ -22,6 +22,7 @@ from streamsplit.search.scoring import Cut, Goal, Scorer
 from streamsplit.values.types import Array, Column
 
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d,.]*|\.\d+)([eE][-+]?\d+)?\s*")
+_FEATURES_IF_SMALL = 24
 _TOO_MANY = f"has more than {limits.CATEGORIES:,} categories, which is the limit"
 
 
@@ -108,7 +109,8 @@ class Searcher:
 
     def _chunks(self, job: Job, columns: list[Column]) -> list[list[Column]]:
         tables = job.scope.slots * len(job.scope.classes)
-        size = max(1, min(job.budget.features, job.budget.counts // tables))
+        most = job.budget.features if job.rows > job.budget.small else _FEATURES_IF_SMALL
+        size = max(1, min(most, job.budget.counts // tables))
         return [columns[start : start + size] for start in range(0, len(columns), size)]
 
     def few_values(

@@ -1,5 +1,6 @@
 """Runs a command. The one place where errors and signals become messages and exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ _STOPS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "termina
 def main() -> NoReturn:
     # Nothing here multiplies large matrices, and a pool of BLAS threads is slow to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting during imports, and again on the way out, is a quarter of a small job.
+    gc.set_threshold(100_000)
     received: list[int] = []
 
     def stop(number: int, _frame: object) -> None:
@@ -35,6 +38,7 @@ def main() -> NoReturn:
         _say(_STOPS[stopped_by])
         # An engine's threads may still be at work, and a normal exit would wait for them.
         os._exit(128 + stopped_by)
+    gc.freeze()
     sys.exit(status)
 
 

@@ -7,20 +7,20 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines import monitor
-from streamsplit.engines.cell_counter import CellCounter, Membership
 from streamsplit.engines.polars_runtime import Query, collect, stream, to_array
+from streamsplit.engines.polars_scan import Scan
 from streamsplit.engines.protocol import WEIGHT, Carried, Census, WeightSummary, carrier_dtype
 from streamsplit.errors import StreamsplitError, UsageError
 from streamsplit.search import budget
-from streamsplit.search.request import MISSING_CELL, Batch, Groups, Probe, Request, Scope
-from streamsplit.values.conditions import Condition
+from streamsplit.search.request import Batch, Groups, Request, Scope
+from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.polars import by_alias, carrier, carrier_series, slot_of
+from streamsplit.values.polars import by_alias, carrier, carrier_series, dtype_of, slot_of
 from streamsplit.values.types import Array, Column
 
-# Small enough for numpy's temporaries to stay in the CPU cache.
-_CHUNK = 1 << 15
 _SAMPLE_BLOCKS = 32
+# A slice costs as much as its whole row group, so a smaller table is quicker to read through.
+_ROWS_FOR_BLOCKS = 1 << 25
 _MOST_CLASSES_TO_COMPARE = 4
 
 
@@ -97,7 +97,7 @@ class PolarsEngine:
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
         fields = [_carrier(target), *map(_double, features)]
-        if self.known_rows and rows > 8 * wanted:
+        if self.known_rows and rows > _ROWS_FOR_BLOCKS:
             size = max(1, wanted // _SAMPLE_BLOCKS)
             starts = np.linspace(0, rows - size, _SAMPLE_BLOCKS).astype(int).tolist()
             frame = pl.concat(self._frame.slice(start, size) for start in starts)
@@ -132,19 +132,19 @@ class PolarsEngine:
     def count(self, request: Request, consume: Callable[[Batch], None]) -> None:
         names = ", ".join(probe.column.name for probe in request.probes)
         what = f"polars: count {'values' if request.by_value else 'buckets'} of {names}"
-        scan = _Scan(self._rows(request), request)
+        scan = Scan(self._rows(request), request)
         with monitor.running(what, lambda: self._fraction(scan, request)):
             if request.by_value:
                 scan.count_values(consume)
             else:
                 scan.count_cells(consume)
 
-    def _fraction(self, scan: "_Scan", request: Request) -> float | None:
+    def _fraction(self, scan: Scan, request: Request) -> float | None:
         reads_all = self.known_rows and not request.probes[0].among
         return scan.rows_seen / (self.known_rows or 1) if reads_all else None
 
     def _rows(self, request: Request) -> pl.LazyFrame:
-        """The rows in scope: slot s, label l, weight w, and probe i's double di and value vi."""
+        """The rows in scope, with the columns that a `Scan` expects."""
         scope, probes = request.scope, request.probes
         frame = self._having(scope.required)
         if len(probes) == 1 and probes[0].among:
@@ -157,35 +157,54 @@ class PolarsEngine:
             if not scope.weight.uniform:
                 fields["w"] = _double(scope.weight.column) * (scope.weight.scale or 1.0)
         if isinstance(scope.grouping, Groups):
-            frame = _join_groups(frame, scope.grouping)
-            fields["s"] = pl.col("slot").fill_null(scope.slots)
+            frame, fields["s"] = _with_groups(frame, scope.grouping)
         elif scope.grouping != 0:
             fields["s"] = slot_of(scope.grouping, by_alias)
         for i, probe in enumerate(probes):
             if probe.key or not request.by_value:
                 fields[f"d{i}"] = _double(probe.column)
             if request.by_value:
-                fields[f"v{i}"] = _carrier(probe.column)
+                is_float = probe.column.type.kind == "float"
+                fields[f"v{i}"] = (_double if is_float else _carrier)(probe.column)
         frame = frame.select(**fields)
-        return frame.drop_nulls("s") if "s" in fields else frame
+        return frame.drop_nulls("s") if isinstance(scope.grouping, Fork) else frame
+
+
+def _shifted(column: Column, plains: Sequence[Any]) -> pl.Expr | None:
+    """Each row's place among consecutive integers; any other value wraps round to beyond them."""
+    kind, size = column.type, len(plains)
+    if kind.kind not in ("integer", "boolean") or kind.wide or None in plains:
+        return None
+    bits = 8 if kind.kind == "boolean" else kind.bits
+    if plains[-1] - plains[0] != size - 1 or size >= 2 ** (bits - 1):
+        return None
+    # In the column's own width, which for a label is seldom more than a byte.
+    dtype = pl.Int8 if kind.kind == "boolean" else dtype_of(kind)
+    offset = pl.col(column.alias).cast(dtype) - pl.lit(int(plains[0]), dtype)
+    place = offset.reinterpret(signed=False).clip(upper_bound=size).fill_null(size)
+    return place.reinterpret(signed=True)
 
 
 def _label(scope: Scope) -> pl.Expr:
+    shifted = _shifted(scope.target, scope.classes)
+    if shifted is not None:
+        return shifted
     classes = carrier_series(scope.target.type, scope.classes)
     target, unknown = _carrier(scope.target), len(classes)
-    if classes.dtype == pl.Int64 and classes[-1] - classes[0] == unknown - 1:
-        # Consecutive integers need only a shift; anything else wraps round to beyond them.
-        shifted = target.sub(classes[0]).reinterpret(signed=False)
-        return shifted.clip(upper_bound=unknown).fill_null(unknown).reinterpret(signed=True)
     if unknown > _MOST_CLASSES_TO_COMPARE or scope.target.type.wide:
         return target.replace_strict(
             classes, range(unknown), default=unknown, return_dtype=pl.Int64
         )
     below = sum((target == label).cast(pl.Int8) * (unknown - i) for i, label in enumerate(classes))
-    return pl.lit(unknown, pl.Int8).sub(below).fill_null(unknown).cast(pl.Int64)
+    return pl.lit(unknown, pl.Int8).sub(below).fill_null(unknown)
 
 
-def _join_groups(frame: pl.LazyFrame, groups: Groups) -> pl.LazyFrame:
+def _with_groups(frame: pl.LazyFrame, groups: Groups) -> tuple[pl.LazyFrame, pl.Expr]:
+    """A frame in which each row's slot can be found, and how to find it."""
+    if len(groups.columns) == 1:
+        shifted = _shifted(groups.columns[0], [key for (key,) in groups.keys])
+        if shifted is not None:
+            return frame, shifted
     keys = {
         f"g{i}": carrier_series(column.type, plains)
         for i, (column, plains) in enumerate(
@@ -194,96 +213,5 @@ def _join_groups(frame: pl.LazyFrame, groups: Groups) -> pl.LazyFrame:
     }
     slots = pl.LazyFrame({**keys, "slot": np.arange(len(groups.keys))})
     keyed = frame.with_columns(_carrier(c).alias(f"g{i}") for i, c in enumerate(groups.columns))
-    return keyed.join(slots, on=list(keys), how="left", nulls_equal=True)
-
-
-class _Scan:
-    """One pass over the rows, in which polars' threads hand each piece to numpy."""
-
-    def __init__(self, rows: pl.LazyFrame, request: Request) -> None:
-        self._rows = rows
-        self._request = request
-        self._query = Query()
-        self.rows_seen = 0
-
-    def _mapped(
-        self, function: Callable[[pl.DataFrame], pl.DataFrame], schema: Any
-    ) -> pl.LazyFrame:
-        return self._rows.map_batches(
-            self._query.guard(function),
-            schema=schema,
-            streamable=True,
-            predicate_pushdown=False,
-            projection_pushdown=False,
-            slice_pushdown=False,
-        )
-
-    def _shared(self, frame: pl.DataFrame) -> tuple[Array | None, Array, Array | None]:
-        self.rows_seen += len(frame)
-        slot = to_array(frame["s"], np.int64) if "s" in frame else None
-        return slot, frame["l"].to_numpy(), frame["w"].to_numpy() if "w" in frame else None
-
-    def count_cells(self, consume: Callable[[Batch], None]) -> None:
-        counters = [CellCounter(self._request, i) for i in range(len(self._request.probes))]
-
-        def add(frame: pl.DataFrame) -> pl.DataFrame:
-            slot, label, weight = self._shared(frame)
-            for i, counter in enumerate(counters):
-                x = frame[f"d{i}"].to_numpy()
-                for start in range(0, len(x), _CHUNK):
-                    part = slice(start, start + _CHUNK)
-                    counter.add(x[part], _cut(slot, part), label[part], _cut(weight, part))
-            return pl.DataFrame(schema={"l": pl.Int64})
-
-        plan = self._mapped(add, {"l": pl.Int64})
-        self._query.run(lambda: plan.collect(engine="streaming"))
-        for counter in counters:
-            consume(counter.result())
-
-    def count_values(self, consume: Callable[[Batch], None]) -> None:
-        probes, scope = self._request.probes, self._request.scope
-        members = [Membership(p.among, scope.slots) if p.among else None for p in probes]
-        source = self._rows.collect_schema()
-        shared = [name for name in ("s", "l", "w") if name in source]
-
-        def kept(frame: pl.DataFrame, slot: Array | None, i: int, probe: Probe) -> pl.DataFrame:
-            rows = frame.select(*shared, v=f"v{i}", p=pl.lit(i, pl.Int64), k=pl.lit(0, pl.Int64))
-            membership = members[i]
-            if membership is None:
-                return rows
-            inside, _, cell = membership.find(probe, frame[f"d{i}"].to_numpy(), slot)
-            return rows[inside].with_columns(k=pl.Series(cell))
-
-        def stack(frame: pl.DataFrame) -> pl.DataFrame:
-            slot = self._shared(frame)[0]
-            return pl.concat(kept(frame, slot, i, probe) for i, probe in enumerate(probes))
-
-        schema = {
-            **{name: source[name] for name in shared},
-            "v": source["v0"],
-            "p": pl.Int64,
-            "k": pl.Int64,
-        }
-        total = pl.len().cast(pl.Float64)
-        if "w" in source:
-            whole = pl.col("w").floor()
-            total = whole.sum() + (pl.col("w") - whole).sum()
-        order = [*["p"] * (len(probes) > 1), *["s"] * ("s" in source), "v"]
-        stacked = self._mapped(stack, schema)
-        counted = stacked.group_by(*order, "l").agg(pl.col("k").first(), n=total).sort(order)
-        dtype = carrier_dtype(probes[0].column.type)
-
-        def send(frame: pl.DataFrame) -> None:
-            zeros = np.zeros(len(frame), np.int64)
-            probe, slot = (to_array(frame[n], np.int64) if n in frame else zeros for n in "ps")
-            cell = np.where(frame["v"].is_null().to_numpy(), MISSING_CELL, frame["k"].to_numpy())
-            value = to_array(frame["v"], dtype)
-            consume(
-                Batch(probe, slot, cell, frame["l"].to_numpy(), frame["n"].to_numpy(), value, value)
-            )
-
-        stream(counted, send, query=self._query)
-
-
-def _cut(array: Array | None, part: slice) -> Array | None:
-    return None if array is None else array[part]
+    joined = keyed.join(slots, on=list(keys), how="left", nulls_equal=True)
+    return joined, pl.col("slot").fill_null(len(groups.keys))

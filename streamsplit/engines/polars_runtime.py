@@ -74,7 +74,9 @@ class Query:
 
 
 def collect(frame: pl.LazyFrame) -> pl.DataFrame:
-    return Query().run(lambda: frame.collect(engine="streaming"))
+    # To share one scan among several slices of it, polars would read it all into memory.
+    unshared = pl.QueryOptFlags(comm_subplan_elim=False)
+    return Query().run(lambda: frame.collect(engine="streaming", optimizations=unshared))
 
 
 def stream(

@@ -77,6 +77,8 @@ class Request:
     extents: bool = False
     bounded: bool = True
     """Whether the reply is known to be small enough to fetch in one piece."""
+    repeats: bool = False
+    """Whether most rows are expected to share a few values."""
 
 
 MISSING_CELL = -1

@@ -64,7 +64,11 @@ class Job:
         return [(cell_ranges(part, classes, extents), missing) for part, missing in parts]
 
     def count_values(
-        self, probes: Sequence[Probe], bounded: bool, consume: Callable[[int, Batch], None]
+        self,
+        probes: Sequence[Probe],
+        bounded: bool,
+        consume: Callable[[int, Batch], None],
+        repeats: bool = False,
     ) -> None:
         """Streams each probe's rows, sorted by slot and value, in one scan for each carrier."""
         for carrier in dict.fromkeys(probe.column.type.carrier for probe in probes):
@@ -78,7 +82,9 @@ class Job:
                         consume(position, batch[start:end])
 
             shared = tuple(probes[i] for i in chosen)
-            self.counter.count(Request(self.scope, shared, by_value=True, bounded=bounded), route)
+            self.counter.count(
+                Request(self.scope, shared, by_value=True, bounded=bounded, repeats=repeats), route
+            )
 
     def collect_values(
         self, columns: Sequence[Column], most: int, bounded: bool
@@ -91,7 +97,7 @@ class Job:
             sizes[position] += len(batch)
             held[position] = [*held[position], batch] if sizes[position] <= most else []
 
-        self.count_values([Probe(column) for column in columns], bounded, hold)
+        self.count_values([Probe(column) for column in columns], bounded, hold, repeats=not bounded)
         found: list[tuple[Ranges, Scorer] | None] = []
         for batches, size in zip(held, sizes, strict=True):
             rows, missing = split_missing(join(batches), self.scope)

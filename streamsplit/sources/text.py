@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamsplit.engines.duckdb_connection import connect, name_of
+from streamsplit.engines.duckdb_connection import connect, name_of, path_literal
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, StreamsplitError, warn
@@ -99,12 +99,14 @@ class TextSource:
             return "NULL"
         return DUCKDB.quoted_text(file.part.partition[self.names[index]] or "")
 
-    def _cells(self, indices: Sequence[int]) -> str:
-        """Every row that has any text, with the columns as r0, r1, ..."""
+    def _cells(self, indices: Sequence[int], spacing: bool = False) -> str:
+        """The columns as r0, r1, ... A row with no text at all is spacing, not missing values."""
 
         def select(file: TextFile) -> str:
             cells = (f"CAST({self._cell(file, i)} AS VARCHAR) AS r{i}" for i in indices)
-            return f"SELECT {', '.join(cells)} FROM {file.rows()}"
+            return (
+                f"SELECT {', '.join(cells)} FROM {file.rows()} WHERE {spacing or file.has_text()}"
+            )
 
         return " UNION ALL ".join(map(select, self._files))
 
@@ -115,20 +117,40 @@ class TextSource:
         [(rows,)] = run("SELECT count(*) FROM cells")
         readings = self._readings(indices, needs) if rows < HEAD_ROWS or not needs.copied else {}
         if rows == HEAD_ROWS:
-            if readings and all(
-                isinstance(r, Reading) and r.fits != "false" for r in readings.values()
-            ):
-                try:
-                    self._write(f"({cells})", readings, path, checked=True)
-                    return readings
-                except StreamsplitError as error:
-                    if _MISFIT not in str(error):
-                        raise
+            if self._write_as_guessed(readings, path, needs.exported):
+                return readings
             run(f"CREATE OR REPLACE TEMP TABLE cells AS {cells}")
             readings = self._readings(indices, needs)
         self._write("cells", readings, path, checked=False)
         run("DROP TABLE cells")
         return readings
+
+    def _write_as_guessed(
+        self, readings: dict[int, Reading | Doubt], path: str, in_order: bool
+    ) -> bool:
+        """False if the first rows were no guide to the rest."""
+        if not readings or any(
+            isinstance(r, Doubt) or r.fits == "false" for r in readings.values()
+        ):
+            return False
+        own = [i for i in readings if all(self._position(f, i) is not None for f in self._files)]
+        blank = " AND ".join(["true", *(f"c{i} IS NULL" for i in own)])
+        # Telling spacing from data means reading every column, so first see if there may be any.
+        for spacing in (True, False):
+            try:
+                self._write(
+                    f"({self._cells(list(readings), spacing)})", readings, path, True, in_order
+                )
+            except StreamsplitError as error:
+                if _MISFIT not in str(error):
+                    raise
+                return False
+            scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
+            if not spacing or not self._connection.rows(
+                f"SELECT 1 FROM {scan} WHERE {blank} LIMIT 1"
+            ):
+                break
+        return True
 
     def _trimmed(self, raw: str) -> str:
         """NULL if the cell is empty or given to --na. Padding hides quotes from the parser."""
@@ -164,7 +186,12 @@ class TextSource:
         return readings
 
     def _write(
-        self, cells: str, readings: dict[int, Reading | Doubt], path: str, checked: bool
+        self,
+        cells: str,
+        readings: dict[int, Reading | Doubt],
+        path: str,
+        checked: bool,
+        in_order: bool = True,
     ) -> None:
         inner, outer = [], []
         for index, verdict in readings.items():
@@ -178,9 +205,16 @@ class TextSource:
                     f"WHEN v IS NULL OR {MARKER} THEN NULL "
                     f"WHEN {fits} THEN {reading.value} ELSE error('{_MISFIT}')"
                 )
-                if reading.quick and not self._settings.na:
-                    inner.append(f"TRY_CAST(r{index} AS {native}) AS n{index}")
-                    sql = f"WHEN {reading.quick} THEN number {sql}"
+                if reading.short:
+                    number = f"TRY_CAST(r{index} AS {native})"
+                    for missing in self._settings.na:
+                        number = f"nullif({number}, TRY_CAST({DUCKDB.text(missing)} AS {native}))"
+                    inner.append(f"{number} AS n{index}")
+                    # Most cells take one of these two short cuts past the patterns.
+                    sql = (
+                        f"WHEN number IS NOT NULL AND {reading.short} THEN number "
+                        f"WHEN CAST(number AS VARCHAR) = raw THEN number {sql}"
+                    )
                 sql = f"CASE {sql} END"
             words = {
                 "v": f"({self._trimmed(f'r{index}')})",
@@ -190,7 +224,8 @@ class TextSource:
             outer.append(f"CAST({_substitute(sql, words)} AS {native}) AS c{index}")
         self._connection.rows(
             f"COPY (SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {cells})) "
-            f"TO {DUCKDB.quoted_text(path)} (FORMAT parquet, COMPRESSION uncompressed)"
+            f"TO {DUCKDB.quoted_text(path)} (FORMAT parquet, COMPRESSION uncompressed, "
+            f"DICTIONARY_SIZE_LIMIT 1024, WRITE_BLOOM_FILTER false, PRESERVE_ORDER {in_order})"
         )
 
     def _column(self, index: int, verdict: Reading | Doubt) -> Column:

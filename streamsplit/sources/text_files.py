@@ -47,6 +47,10 @@ class TextFile(ABC):
     def rows(self) -> str:
         """A FROM item with the columns f0, f1, ..."""
 
+    def has_text(self) -> str:
+        """The test that a row is not just spacing."""
+        return "true"
+
     @abstractmethod
     def line_of(self, position: int, cell: str) -> int | None: ...
 
@@ -81,9 +85,11 @@ class CsvFile(TextFile):
             "hive_partitioning = false, buffer_size = 8388608, "
             f"columns = {dict.fromkeys(fields, 'VARCHAR')}"
         )
-        # A row with no text at all is spacing, not a row whose values are missing.
-        has_text = f"CASE WHEN f0 >= '!' THEN true ELSE trim(concat({', '.join(fields)})) <> '' END"
-        return f"read_csv({path_literal(self.path)}, {options}) WHERE {has_text}"
+        return f"read_csv({path_literal(self.path)}, {options})"
+
+    def has_text(self) -> str:
+        fields = ", ".join(f"f{i}" for i in range(len(self.names)))
+        return f"CASE WHEN f0 >= '!' THEN true ELSE trim(concat({fields})) <> '' END"
 
     def line_of(self, position: int, cell: str) -> int | None:
         found = find_line(

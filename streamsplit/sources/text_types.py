@@ -22,8 +22,8 @@ class Reading:
     type: ValueType
     fits: str = "true"
     value: str = "v"
-    quick: str | None = None
-    """A cheap test on `raw` and on `number`, its direct cast, that proves the cast right."""
+    short: str | None = None
+    """For a number that a direct cast may read: a test on the `raw` cell that proves it right."""
     any_case: bool = False
 
 
@@ -257,8 +257,9 @@ def _sized(
             f"{style.fits} AND NOT regexp_matches({text}, '[.eE]') "
             f"AND TRY_CAST({text} AS BIGINT) IS NOT NULL"
         )
-        quick = "CAST(number AS VARCHAR) = raw"
-        return Reading(INT64, fits, f"CAST({text} AS BIGINT)", quick if direct else None)
+        return Reading(
+            INT64, fits, f"CAST({text} AS BIGINT)", "strlen(raw) = 1" if direct else None
+        )
     if (whole or inexact) and not exponents and digits + scale <= 38:
         kind = ValueType("decimal", precision=min(38, digits + scale + 1), scale=scale)
         # A longer value further on would be rounded, so this is never guessed from the head.
@@ -270,13 +271,10 @@ def _sized(
             "whose digits neither a double nor a 38-digit decimal can hold",
             "round the column",
         )
-    quick = (
-        "CASE WHEN strlen(raw) <= 15 THEN number IS NOT NULL AND NOT contains(raw, '_') "
-        "ELSE CAST(number AS VARCHAR) = raw END"
-    )
+    short = "strlen(raw) <= 15 AND NOT contains(raw, '_')"
     fits = f"{style.fits} AND NOT {_loses_digits(text)}"
     return replace(
-        style, fits=fits, value=f"CAST({text} AS DOUBLE)", quick=quick if direct else None
+        style, fits=fits, value=f"CAST({text} AS DOUBLE)", short=short if direct else None
     )
 
 

@@ -151,6 +151,21 @@ def test_large_input_is_pruned_by_default(engine, caplog):
     assert split == best_split(data, "x", "y", engine=engine, strategy="full")
 
 
+@pytest.mark.parametrize("by", [(), "g", "text"])
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int64])
+def test_values_that_repeat(by, dtype):
+    """Enough of them that some share a hash, with every spelling of zero and of missing."""
+    random, rows = np.random.default_rng(0), 200_000
+    x = random.choice([*random.normal(0, 10**6, 2_000).round(), 0.0, -0.0, math.nan], rows)
+    y, g = x + random.normal(0, 10**6, rows) > 0, random.integers(-1, 2, rows, dtype=np.int8)
+    data = pl.DataFrame({"x": x, "y": y, "g": g}).with_columns(
+        x=pl.when(pl.int_range(rows) % 50 > 0).then("x").cast(dtype, strict=False),
+        text=pl.col("g").cast(pl.String),
+    )
+    found = best_splits(data, "x", "y", by=by, engine="polars")
+    assert found == best_splits(data, "x", "y", by=by, engine="duckdb", strategy="full")
+
+
 def test_calls_from_several_threads(people, tmp_path):
     people.write_parquet(tmp_path / "p.parquet")
     people.write_csv(tmp_path / "p.csv")

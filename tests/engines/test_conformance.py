@@ -168,7 +168,7 @@ def test_awkward_names_and_labels_stay_text(backend, multiway):
     ]
     y = ["é'\\" if position % 3 else "%{no}" for position in range(len(labels))]
     loaded = backend.load(pa.table({name: labels, "y": y}))
-    with pytest.warns(ss.StreamsplitWarning, match="differ only in case"):
+    with pytest.warns(ss.StreamsplitWarning, match="'A' and 'a' and 'a ', which look alike"):
         split = loaded.call(ss.best_split, name, "y", multiway=multiway)
     assert split.gain == pytest.approx(float(oracle.impurity([4, 8], "entropy")))
     assert len(split.to_sql().splitlines()) == (12 if multiway else 2)

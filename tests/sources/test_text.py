@@ -59,8 +59,10 @@ def saved(tmp_path):
     return save
 
 
+@pytest.mark.parametrize("head", [2, text.HEAD_ROWS])
 @pytest.mark.parametrize("variant", SAME_AS_CLEAN)
-def test_the_same_as_a_clean_file(saved, variant):
+def test_the_same_as_a_clean_file(saved, monkeypatch, variant, head):
+    monkeypatch.setattr(text, "HEAD_ROWS", head)
     assert class_counts(saved(SAME_AS_CLEAN[variant]), "x", "y").rows() == EXPECTED
 
 
@@ -77,6 +79,12 @@ def test_compressed_files_and_json_lines(saved, engine):
                 class_counts(saved(data, f"data.{suffix}{ending}"), "x", "y", engine=engine).rows()
                 == EXPECTED
             )
+
+
+@pytest.mark.parametrize("missing", ["-999", "9", "-999.0"])
+def test_a_number_that_means_missing(saved, missing):
+    path = saved(f"x,y\n1.5,0\n{missing},1\n {missing},1\n0{missing[1:]}0,0\n")
+    assert class_counts(path, "x", "y", na=missing).rows()[2:] == [(None, 1, 2)]
 
 
 def test_flags(saved):
@@ -171,7 +179,7 @@ def test_long_json_numbers_stay_exact(saved):
         ("x,y\n1,é\n".encode("cp1252"), "--encoding"),
         (b"x,y,z\n" + b"1,0,a\n" * 20_000 + b"1,\xe9,a\n", "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
-        (gzip.compress(CLEAN.encode() * 99)[:-12], "cut off"),
+        (gzip.compress(CLEAN.encode() * 99, mtime=0)[:-12], "cut off"),
         (b"PK\x03\x04 a workbook", "save it as CSV"),
         ("", "is empty"),
         ("\n\n", "is empty"),

@@ -1,6 +1,7 @@
-"""Counts rows into cells with numpy, which is several times faster than a group-by on them."""
+"""Counts rows in dense tables with numpy, which is several times faster than a group-by."""
 
 import threading
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from streamsplit.search.request import MISSING_CELL, Among, Batch, Probe, Reques
 from streamsplit.values.types import Array
 
 _MOST_FOR_TABLE = 1 << 22
+_MOST_COPIES = 8
+# Knuth's multiplier, which spreads any run of bits over the top ones.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Membership:
@@ -38,6 +42,29 @@ class Membership:
         return rows.take(inside), window.take(inside).astype(np.int64), cell.take(inside)
 
 
+class Tallies:
+    """An array that several threads add to. Each has a copy, as sharing one would thrash caches."""
+
+    def __init__(self, size: int, dtype: type = np.int64) -> None:
+        self._size, self._dtype = size, dtype
+        self._idle: SimpleQueue[Array] = SimpleQueue()
+        self._copies: list[Array] = []
+
+    def add(self, index: Array, amount: Array | int) -> None:
+        try:
+            copy = self._idle.get(block=len(self._copies) >= _MOST_COPIES)
+        except Empty:
+            copy = np.zeros(self._size, self._dtype)
+            self._copies.append(copy)
+        try:
+            np.add.at(copy, index, amount)
+        finally:
+            self._idle.put(copy)
+
+    def total(self) -> Array:
+        return sum(self._copies, np.zeros(self._size, self._dtype))
+
+
 class CellCounter:
     """One probe's dense table of counts. Several threads may add to it."""
 
@@ -55,12 +82,10 @@ class CellCounter:
             self._members = None
             self._width = (1 << probe.level) + 1
             cells = (scope.slots + 1) * self._width
-        self._cells = cells
         weighted = scope.weight is not None and not scope.weight.uniform
-        self._counts = np.zeros(cells * self._labels, np.float64 if weighted else np.int64)
-        self._fractions = (
-            np.zeros_like(self._counts) if scope.weight and scope.weight.scale else None
-        )
+        self._counts = Tallies(cells * self._labels, np.float64 if weighted else np.int64)
+        fractional = scope.weight and scope.weight.scale
+        self._fractions = Tallies(cells * self._labels, np.float64) if fractional else None
         self._low = np.full(cells * request.extents, np.inf)
         self._high = np.full(cells * request.extents, -np.inf)
         self._lock = threading.Lock()
@@ -75,25 +100,27 @@ class CellCounter:
             weight = None if weight is None else weight.take(rows)
         else:
             position = probe.key.position(x, probe.level) if probe.key else np.clip(x, 0, 0)
-            # fmin passes over NaN, so missing values land in the extra cell.
-            index = np.fmin(position, self._width - 1, out=position).astype(np.int64)
+            if np.isnan(position.min()):
+                # fmin passes over NaN, so missing values land in the extra cell.
+                np.fmin(position, self._width - 1, out=position)
+            index = position.astype(np.int64)
             if slot is not None:
                 index += slot * self._width
-        with self._lock:
-            if len(self._low):
+        if len(self._low):
+            with self._lock:
                 np.fmin.at(self._low, index, x)
                 np.fmax.at(self._high, index, x)
-        index += label * self._cells
-        with self._lock:
-            if weight is not None and self._fractions is not None:
-                fraction, weight = np.modf(weight)
-                np.add.at(self._fractions, index, fraction)
-            np.add.at(self._counts, index, 1 if weight is None else weight)
+        index *= self._labels
+        index += label
+        if weight is not None and self._fractions is not None:
+            fraction, weight = np.modf(weight)
+            self._fractions.add(index, fraction)
+        self._counts.add(index, 1 if weight is None else weight)
 
     def result(self) -> Batch:
-        counts = self._counts if self._fractions is None else self._counts + self._fractions
+        counts = self._counts.total() + (self._fractions.total() if self._fractions else 0)
         filled = np.flatnonzero(counts)
-        label, index = np.divmod(filled, self._cells)
+        index, label = np.divmod(filled, self._labels)
         slot, cell = np.divmod(index, self._width)
         among = self._probe.among
         if among:
@@ -104,3 +131,38 @@ class CellCounter:
         low, high = (self._low[index], self._high[index]) if len(self._low) else (cell, cell)
         probe = np.full(len(filled), self._position)
         return Batch(probe, slot, cell, label, counts[filled].astype(np.float64), low, high)
+
+
+class ValueCounter:
+    """Counts 64-bit values in a table with one place for each hash. The first to come keeps it."""
+
+    def __init__(self, bits: int, columns: int) -> None:
+        self._shift, self._columns = np.uint64(64 - bits), columns
+        # Zero hashes to place 0 and to no other, so elsewhere it marks a free place.
+        self._values = np.zeros(1 << bits, np.uint64)
+        self._counts = Tallies(columns << bits)
+        self._lock = threading.Lock()
+
+    def add(self, values: Array, column: Array, lacking: Array | None) -> Array:
+        """Returns the positions of the rows that it did not count."""
+        values = values.view(np.uint64)
+        place = values * _GOLDEN
+        place = np.right_shift(place, self._shift, out=place).view(np.int64)
+        other = self._values.take(place) != values
+        missed = np.flatnonzero(other if lacking is None else other | lacking)
+        if len(missed):
+            with self._lock:
+                free = missed[(self._values[place[missed]] == 0) & (place[missed] > 0)]
+                self._values[place[free]] = values[free]
+        place *= self._columns
+        place += column
+        self._counts.add(place, 1)
+        self._counts.add(place[missed], -1)
+        return missed
+
+    def result(self) -> tuple[Array, Array, Array]:
+        """Parallel arrays: a value's bits, a column and their count."""
+        counts = self._counts.total()
+        filled = np.flatnonzero(counts)
+        place, column = np.divmod(filled, self._columns)
+        return self._values[place], column, counts[filled]

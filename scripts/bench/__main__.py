@@ -1,0 +1,44 @@
+"""Generates data, runs streamsplit beside its peers, and prints the tables of docs/benchmarks.md."""
+
+import argparse
+import compileall
+import os
+import platform
+import tempfile
+from importlib.metadata import version
+
+from scripts.bench.report import Report
+from scripts.bench.works import Works
+
+parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+parser.add_argument("--quick", action="store_true", help="small data, to check answers, not times")
+parser.add_argument("--only", nargs="+", choices=Works.PARTS, default=Works.PARTS)
+parser.add_argument("--data", metavar="DIR", help="keep the data here (it needs 20 GB)")
+parser.add_argument("--chart", metavar="FILE", help="draw the first comparison")
+arguments = parser.parse_args()
+
+# An installed package is compiled; a clone may not be.
+compileall.compile_dir("streamsplit", quiet=1)
+report = Report()
+with tempfile.TemporaryDirectory() as scratch:
+    works = Works(report, arguments.data or scratch, arguments.quick)
+    for part in arguments.only:
+        getattr(works, part)()
+
+libraries = (
+    "duckdb",
+    "polars",
+    "numpy",
+    "scikit-learn",
+    "lightgbm",
+    "xgboost-cpu",
+    "optbinning",
+    "pyspark",
+)
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, ", end="")
+print(", ".join(f"{name} {version(name)}" for name in libraries), end=".\n\n")
+if arguments.quick:
+    print("Quick run: the data is smaller than the labels say, and only the answers count.\n")
+if arguments.chart:
+    report.chart(arguments.chart, "The best split of 100 million rows of Parquet")
+report.finish(with_targets=not arguments.quick)

@@ -1,0 +1,19 @@
+# Sourced by the other scripts. `use_environment DIR EXTRAS GROUP...` installs the clone into a
+# virtual environment, unless that is up to date, and puts it on the PATH.
+cd "$(dirname "$0")/.."
+
+use_environment() {
+    folder=$PWD/$1 project=.$2
+    shift 2
+    groups=$(for group in "$@"; do printf ' --group %s' "$group"; done)
+    stamp=$folder/installed-$( (cat pyproject.toml; echo "$PWD$project$groups") | cksum | tr ' ' -)
+    if [ ! -e "$stamp" ]; then
+        echo "Installing into $folder" >&2
+        [ -x "$folder/bin/pip" ] || "${PYTHON:-python3}" -m venv "$folder"
+        # Dependency groups need pip 25.1.
+        "$folder/bin/python" -m pip install --quiet 'pip>=25.1'
+        "$folder/bin/python" -m pip install --quiet --editable "$project" $groups
+        touch "$stamp"
+    fi
+    PATH=$folder/bin:$PATH
+}

@@ -1,4 +1,4 @@
-"""Generates data, runs streamsplit beside its peers, and prints the tables of docs/benchmarks.md."""
+"""Generates data, runs streamsplit beside its peers, and prints the tables for the docs."""
 
 import argparse
 import compileall

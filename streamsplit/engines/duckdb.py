@@ -1,5 +1,6 @@
 """Counting in DuckDB."""
 
+import re
 from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from streamsplit.engines.duckdb_connection import Connection, translate
 from streamsplit.engines.protocol import Carried
-from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.engines.sql import Rows, SqlEngine, aliased
+from streamsplit.engines.sql_counts import CountQuery
 from streamsplit.search import budget
 from streamsplit.search.request import Request
 from streamsplit.values.dialects import DUCKDB
@@ -110,9 +112,12 @@ class DuckDBEngine(SqlEngine):
 
     def counted(self, request: Request) -> str:
         # Each branch reads only its own column; this measured four times faster than unpivoting.
-        return " UNION ALL ".join(
-            self.counted_alone(request, i) for i in range(len(request.probes))
-        )
+        query = CountQuery(self, request, "streamsplit AS t")
+        branches = " UNION ALL ".join(map(query.alone, range(len(request.probes))))
+        # Binding every column of a wide table once for each branch would take longer than the scan.
+        words = set(re.findall(r"\bc\d+\b", branches))
+        used = aliased([column for column in self.columns if column.alias in words])
+        return f"WITH streamsplit AS NOT MATERIALIZED (SELECT {used} FROM {self.table}) {branches}"
 
     def sampled(self, share: float, rows: int) -> str:
         return f"{self.table} USING SAMPLE {100 * share:.12f} PERCENT (bernoulli, 1)"

@@ -1,4 +1,4 @@
-"""The queries that all SQL engines share. A subclass spells a few expressions and runs them."""
+"""What all SQL engines share. A subclass spells a few expressions and runs them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
@@ -10,12 +10,13 @@ import numpy as np
 
 from streamsplit.engines import monitor
 from streamsplit.engines.protocol import WEIGHT, Carried, Census, WeightSummary, carrier_dtype
+from streamsplit.engines.sql_counts import CountQuery, null_flag, where_all
 from streamsplit.search import budget
 from streamsplit.search.key import Key
-from streamsplit.search.request import MISSING_CELL, Batch, Groups, Probe, Request, Scope
+from streamsplit.search.request import Batch, Request
 from streamsplit.values.conditions import Condition
 from streamsplit.values.dialects import Dialect
-from streamsplit.values.types import Array, Column, Plain, ValueType
+from streamsplit.values.types import Array, Column, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,7 +77,7 @@ class SqlEngine(ABC):
         """What the bucket key is computed from."""
         return self.double(column)
 
-    def _compared_double(self, column: Column) -> str:
+    def compared_double(self, column: Column) -> str:
         """In a form that the engine can push down to its reader or an index."""
         return column.alias if column.type.kind == "float" else self.double(column)
 
@@ -130,7 +131,7 @@ class SqlEngine(ABC):
         ]
         outputs, dtypes = [], []
         for column, name in zip(keys, names, strict=True):
-            outputs += [self.on_wire(column.type, name), _null_flag(name)]
+            outputs += [self.on_wire(column.type, name), null_flag(name)]
             dtypes += [carrier_dtype(column.type), np.int64]
         outputs.append("count(*)")
         if weight:
@@ -144,7 +145,7 @@ class SqlEngine(ABC):
                 f"max(CASE WHEN w > 0 AND w < 9e15 THEN w - {self.floor('w')} ELSE 0 END)",
             ]
         dtypes += [np.int64] + [np.float64] * (6 if weight else 0)
-        rows = f"SELECT {', '.join(fields)} FROM {self.table}{_where(self._has(required))}"
+        rows = f"SELECT {', '.join(fields)} FROM {self.table}{where_all(self.having(required))}"
         arrays = self.fetch(
             f"SELECT {', '.join(outputs)} FROM ({rows}) AS r "
             f"GROUP BY {', '.join(names)} LIMIT {most}",
@@ -165,7 +166,7 @@ class SqlEngine(ABC):
         self, source: str, target: Column, features: Sequence[Column], wanted: int
     ) -> tuple[Carried, list[Array]]:
         label = self.carrier(target.type, target.alias)
-        fields = [self.on_wire(target.type, label), _null_flag(label), *map(self.double, features)]
+        fields = [self.on_wire(target.type, label), null_flag(label), *map(self.double, features)]
         labels, flags, *values = self.fetch(
             f"SELECT {', '.join(fields)} FROM {source} LIMIT {2 * wanted}",
             [carrier_dtype(target.type), np.int64] + [np.float64] * len(features),
@@ -226,25 +227,7 @@ class SqlEngine(ABC):
         )
 
     def count(self, request: Request, consume: Callable[[Batch], None]) -> None:
-        kind = request.probes[0].column.type
-        counted = self.counted(request)
-        weight = request.scope.weight
-        outputs = ["p", "s", f"coalesce(CAST(k AS BIGINT), {MISSING_CELL}) AS cell"]
-        outputs += [
-            f"{self._label(request.scope)} AS label",
-            f"CAST(n AS {self.double_type}) AS total",
-        ]
-        dtypes = [np.int64] * 4 + [np.float64]
-        if weight and weight.scale:
-            outputs[-1] = f"CAST(n AS {self.double_type}) + fraction AS total"
-        if request.by_value:
-            outputs.append(f"{self.on_wire(kind, 'v')} AS x")
-            dtypes.append(carrier_dtype(kind))
-        elif request.extents:
-            outputs += ["low", "high"]
-            dtypes += [np.float64] * 2
-        order = " ORDER BY p, s, v" if request.by_value else ""
-        sql = f"SELECT {', '.join(outputs)} FROM ({counted}) AS counted{order}"
+        sql, dtypes = CountQuery(self, request, self.table).finished(self.counted(request))
 
         def send(arrays: list[Array]) -> None:
             probe, slot, cell, label, total, *ends = arrays
@@ -257,137 +240,10 @@ class SqlEngine(ABC):
             self.stream(sql, dtypes, send)
 
     def counted(self, request: Request) -> str:
-        """All probes in one scan: each row is repeated once for each, numbered p."""
-        if len(request.probes) == 1:
-            return self.counted_alone(request, 0)
-        parts = zip(*(self._probe_sql(request, probe) for probe in request.probes), strict=True)
-        cell, value, keep = (
-            f"CASE p {' '.join(f'WHEN {i} THEN {sql}' for i, sql in enumerate(part))} END"
-            for part in parts
-        )
-        numbers = self.lookup(["p"], [str(i) for i in range(len(request.probes))])
-        source = f"{self._rows(request)} CROSS JOIN {numbers}"
-        return self._aggregate(request, source, "p", cell, value, keep)
+        return CountQuery(self, request, self.table).together()
 
-    def counted_alone(self, request: Request, position: int) -> str:
-        parts = self._probe_sql(request, request.probes[position])
-        return self._aggregate(request, self._rows(request), str(position), *parts)
-
-    def _aggregate(
-        self, request: Request, source: str, probe: str, cell: str, value: str, keep: str
-    ) -> str:
-        scope = request.scope
-        keys = ["y"] + ["p"] * (probe == "p") + ["s"] * (scope.grouping != 0)
-        outputs = [f"{probe} AS p", "s" if "s" in keys else "0 AS s", "y"]
-        fields = [*keys]
-        if request.by_value and not any(probe.key for probe in request.probes):
-            outputs.append("CASE WHEN v IS NOT NULL THEN 0 END AS k")
-        else:
-            fields.append(f"{cell} AS k")
-            keys.append("k")
-            outputs.append("k")
-        if request.by_value or request.extents:
-            fields.append(f"{value} AS v")
-            keys += ["v"] * request.by_value
-            outputs.append("v" if request.by_value else "min(v) AS low, max(v) AS high")
-        if not scope.weight or scope.weight.uniform:
-            outputs.append("count(*) AS n")
-        else:
-            fields.append("w")
-            whole = self.floor("w")
-            parts = f"sum({whole}) AS n, sum(w - {whole}) AS fraction"
-            outputs.append(parts if scope.weight.scale else "sum(w) AS n")
-        wanted = [keep] + ["s IS NOT NULL"] * ("s" in keys)
-        rows = f"SELECT {', '.join(fields)} FROM {source}{_where(wanted)}"
-        return f"SELECT {', '.join(outputs)} FROM ({rows}) AS keyed GROUP BY {', '.join(keys)}"
-
-    def _probe_sql(self, request: Request, probe: Probe) -> tuple[str, str, str]:
-        """Its cell, its value, and the test that keeps a row."""
-        column, key, among = probe.column, probe.key, probe.among
-        value = self.carrier(column.type, column.alias)
-        if key is None:
-            cell = f"CASE WHEN {value} IS NOT NULL THEN 0 END"
-        else:
-            cell = self.cell(column, key, probe.level, few=not (among or request.extents))
-        tests = []
-        if key and among:
-            for operator, end in ((">=", among.low), ("<=", among.high)):
-                if np.isfinite(end):
-                    tests.append(
-                        f"{self._compared_double(column)} {operator} {self.dialect.double(end)}"
-                    )
-            code = self.cell(column, key, among.level)
-            if request.scope.slots > 1:
-                code = f"CAST(s AS BIGINT) * {1 << among.level} + {code}"
-            if among.codes[-1] - among.codes[0] < len(among.codes):
-                tests.append(f"{code} BETWEEN {among.codes[0]} AND {among.codes[-1]}")
-            else:
-                tests.append(self.is_member(code, ",".join(map(str, among.codes.tolist()))))
-        value = value if request.by_value else self.double(column)
-        return cell, value, " AND ".join(tests) or "1 = 1"
-
-    def _rows(self, request: Request) -> str:
-        """The rows in scope, with slot s, target y, weight w and the probed columns."""
-        scope, source = request.scope, self.table
-        target = self.carrier(scope.target.type, scope.target.alias)
-        if isinstance(scope.grouping, Groups):
-            source += self._group_join(scope.grouping)
-            slot = f"coalesce(g.slot, {scope.slots})"
-        else:
-            slot = self.dialect.case(scope.grouping, str, lambda column: column.alias)
-        fields = [f"{slot} AS s", f"{target} AS y"]
-        fields += dict.fromkeys(probe.column.alias for probe in request.probes)
-        tests = self._has(scope.required)
-        if scope.weight:
-            weight = self.double(scope.weight.column)
-            tests.append(f"{weight} > 0")
-            scale = scope.weight.scale
-            fields.append(
-                f"{weight} * {self.dialect.double(scale)} AS w" if scale else f"{weight} AS w"
-            )
-        return f"(SELECT {', '.join(fields)} FROM {source}{_where(tests)}) AS r"
-
-    def _has(self, columns: Sequence[Column]) -> list[str]:
+    def having(self, columns: Sequence[Column]) -> list[str]:
         return [f"({self.dialect.predicate(Condition(c), c.alias)})" for c in columns]
-
-    def _carried_literal(self, kind: ValueType, plain: Plain) -> str:
-        carried = kind.carried(plain)
-        if isinstance(carried, str):
-            return self.dialect.text(carried)
-        if kind.kind == "float":
-            return self.dialect.double(carried)
-        return self.dialect.literal(kind, carried) if kind.wide else str(carried)
-
-    def _label(self, scope: Scope) -> str:
-        kind = scope.target.type
-        known = " ".join(
-            f"WHEN y = {self._carried_literal(kind, label)} THEN {position}"
-            for position, label in enumerate(scope.classes)
-        )
-        return f"CASE {known} ELSE {len(scope.classes)} END"
-
-    def _group_join(self, groups: Groups) -> str:
-        """Joins by plain equality, which every planner can hash; a flag stands for NULL."""
-        names, tests = ["slot"], []
-        cells = [[str(slot) for slot in range(len(groups.keys))]]
-        for i, (column, keys) in enumerate(
-            zip(groups.columns, zip(*groups.keys, strict=True), strict=True)
-        ):
-            value = self.carrier(column.type, f"t.{column.alias}")
-            spelled = {k: self._carried_literal(column.type, k) for k in set(keys) - {None}}
-            if spelled:
-                stand_in = min(spelled.values())
-                names.append(f"g{i}")
-                cells.append([spelled.get(key, stand_in) for key in keys])
-                tests.append(
-                    f"g.g{i} = " + (f"coalesce({value}, {stand_in})" if None in keys else value)
-                )
-            if None in keys:
-                names.append(f"n{i}")
-                cells.append([str(int(key is None)) for key in keys])
-                tests.append(f"g.n{i} = {_null_flag(value)}")
-        rows = [", ".join(row) for row in zip(*cells, strict=True)]
-        return f" LEFT JOIN {self.lookup(names, rows)} ON {' AND '.join(tests)}"
 
 
 def _by_column(rows: Rows, dtypes: Sequence[Any]) -> list[Array]:
@@ -397,11 +253,3 @@ def _by_column(rows: Rows, dtypes: Sequence[Any]) -> list[Array]:
         if dtype is np.int64:
             cells[np.equal(cells, np.array(None))] = 0
     return [cells.astype(dtype) for cells, dtype in zip(table.T, dtypes, strict=True)]
-
-
-def _null_flag(value: str) -> str:
-    return f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END"
-
-
-def _where(tests: Sequence[str]) -> str:
-    return f" WHERE {' AND '.join(tests)}" if tests else ""

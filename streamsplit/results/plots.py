@@ -116,7 +116,7 @@ def plot_curve(curve: "Curve", path: PathLike | None) -> Figure:
         for axes in (top, bottom):
             axes.axvline(x[at], color=colour, lw=0.9, ls="--")
     if size:
-        top.legend(frameon=False)
+        top.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, fontsize=9, borderpad=0)
         _class_legend(figure, _draw_shares(bottom, curve, shown, x), curve._classes)
     top.set_title(_label(f"{curve._classes.column.name} by {curve.feature}"), loc="left")
     top.set_ylabel("impurity after the split")

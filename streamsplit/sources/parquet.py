@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # From about here polars' quicker scans repay its slower start.
 _BYTES_FOR_POLARS = 32 << 20
+# DuckDB opens many small files faster.
+_BYTES_PER_FILE_FOR_POLARS = 2 << 20
 
 
 class ParquetSource:
@@ -50,7 +52,8 @@ class ParquetSource:
         if settings.where or settings.strategy == "full" or self._workspace.limited:
             return "duckdb"
         size = sum(os.path.getsize(part.path) for part in self._parts)
-        return "polars" if size >= _BYTES_FOR_POLARS else "duckdb"
+        large = size >= max(_BYTES_FOR_POLARS, _BYTES_PER_FILE_FOR_POLARS * len(self._parts))
+        return "polars" if large else "duckdb"
 
     def _read_schemas(self, engine: str) -> None:
         self._engine = engine

@@ -11,8 +11,8 @@ from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, INT64, NULL, TEXT, 
 
 # In these expressions v is a trimmed cell, and NULL if it is empty.
 MARKER = "lower(v) IN ('na', 'n/a', '#n/a', 'null', 'nan', '-nan', '?')"
-Measure = Callable[[Sequence[str]], dict[int, tuple[Any, ...]]]
-"""Aggregates over the cells that are neither empty nor a marker, for each column."""
+Measure = Callable[[Sequence[str], Sequence[int], bool], dict[int, tuple[Any, ...]]]
+"""Aggregates over some columns' cells, or just their first, that are neither empty nor a marker."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Doubt:
 
 
 AS_TEXT = Reading(TEXT)
+_PADDED = "regexp_matches(v, '^(0[0-9]|[+])')"
 _EXPONENT = r"([eE][-+]?\d+)?"
 _GAP = " '\u00a0\u202f"
 _POINT = rf"(\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity)"
@@ -69,14 +70,20 @@ def _iso(kind: ValueType, pattern: str) -> Reading:
         value = value.replace(
             "(v", r"(regexp_replace(replace(v, ' UTC', 'Z'), '([ T]\d+:\d\d)([-+Z])', '\1:00\2')"
         )
-    return Reading(kind, f"{_matches(pattern)} AND {value} IS NOT NULL", value)
+    return Reading(
+        kind, f"CASE WHEN {_matches(pattern)} THEN {value} IS NOT NULL ELSE false END", value
+    )
 
 
 def _spelled(formats: Sequence[str], timed: bool, guard: str = "true") -> Reading:
     parsed = f"try_strptime(v, [{', '.join(map(DUCKDB.quoted_text, formats))}])"
     zoned = any("%z" in form.lower() for form in formats)
     kind = ValueType("timestamp", zoned=zoned) if timed else DATE
-    return Reading(kind, f"{guard} AND {parsed} IS NOT NULL", f"CAST({parsed} AS {name_of(kind)})")
+    return Reading(
+        kind,
+        f"CASE WHEN {guard} THEN {parsed} IS NOT NULL ELSE false END",
+        f"CAST({parsed} AS {name_of(kind)})",
+    )
 
 
 _DAY = r"\d{4}-\d\d?-\d\d?"
@@ -137,8 +144,46 @@ def _first(test: str) -> str:
     return f"arg_min(v, line) FILTER ({test})"
 
 
+@dataclass
+class _Survey:
+    cells: int
+    with_digits: int
+    example: str
+    fits: dict[Reading, tuple[int, str]]
+    """How many cells each reading fits, and the first that it does not."""
+
+    @property
+    def complete(self) -> list[Reading]:
+        return [reading for reading, (count, _) in self.fits.items() if count == self.cells]
+
+
+def _survey(
+    measure: Measure, columns: Sequence[int], readings: Sequence[Reading], few: bool = False
+) -> dict[int, _Survey]:
+    facts = [
+        "count(*)",
+        "count_if(regexp_matches(v, '[0-9]'))",
+        _first("regexp_matches(v, '[,./-]')"),
+    ]
+    for reading in readings:
+        facts += [f"count_if({reading.fits})", _first(f"NOT ({reading.fits})")]
+    return {
+        column: _Survey(
+            cells,
+            digits,
+            example,
+            dict(zip(readings, zip(rest[::2], rest[1::2], strict=True), strict=True)),
+        )
+        for column, (cells, digits, example, *rest) in measure(facts, columns, few).items()
+    }
+
+
 def decide(
-    measure: Measure, settings: Settings, decimal_commas_seen: bool, exact_text: frozenset[int]
+    measure: Measure,
+    columns: Sequence[int],
+    settings: Settings,
+    decimal_commas_seen: bool,
+    exact_text: frozenset[int],
 ) -> dict[int, Reading | Doubt]:
     """A verdict for each column that has a value. The rarer spellings are tried only if needed."""
     numbers = {None: [POINT, GROUPED, COMMA], True: [COMMA], False: [POINT, GROUPED]}
@@ -147,49 +192,38 @@ def decide(
     if settings.date_format:
         timed = any(f"%{letter}" in settings.date_format.replace("%-", "%") for letter in "HIMST")
         given = [_spelled([settings.date_format], timed)]
-    dates = _ISO + _OTHER_DATES + ([] if given else _DAY_FIRST + _MONTH_FIRST)
-    stages = ([*given, usual, *_WORDS], [*rarer, *dates, _DATE_LIKE, _DECORATED])
-    verdicts: dict[int, Reading | Doubt] = {}
-    fitting: dict[int, dict[Reading, tuple[int, str]]] = {}
-    for readings in stages:
-        facts = [
-            "count(*)",
-            "count_if(regexp_matches(v, '[0-9]'))",
-            _first("regexp_matches(v, '[,./-]')"),
-        ]
-        facts += [f"count_if({r.fits})" for r in readings] + [
-            _first(f"NOT ({r.fits})") for r in readings
-        ]
-        found = measure(facts)
-        for column, (cells, with_digits, example, *rest) in found.items():
-            if column in verdicts:
-                continue
-            fits = fitting.setdefault(column, {})
-            fits |= zip(
-                readings,
-                zip(rest[: len(readings)], rest[len(readings) :], strict=True),
-                strict=True,
-            )
-            if (
-                readings is stages[1]
-                or 2 * with_digits <= cells
-                or any(n == cells for n, _ in fits.values())
-            ):
-                verdicts[column] = _verdict(fits, cells, example)
-        if len(verdicts) == len(found):
-            break
+    rarer += (
+        _ISO
+        + _OTHER_DATES
+        + ([] if given else _DAY_FIRST + _MONTH_FIRST)
+        + [_DATE_LIKE, _DECORATED]
+    )
+    surveys = _survey(measure, columns, [*given, usual, *_WORDS])
+    unclear = [
+        c
+        for c, found in surveys.items()
+        if not found.complete and 2 * found.with_digits > found.cells
+    ]
+    # A date that fails to parse is slow, so only what suits the first cells is tried on them all.
+    for column, trial in _survey(measure, unclear, rarer, few=True).items() if unclear else ():
+        if trial.cells < surveys[column].cells:
+            hopeful = [r for r, (count, _) in trial.fits.items() if 2 * count > trial.cells]
+            if any(reading.type.ordered for reading in trial.complete):
+                hopeful = trial.complete
+            trial = _survey(measure, [column], hopeful)[column]
+        surveys[column].fits |= trial.fits
+    verdicts = {column: _verdict(found) for column, found in surveys.items()}
     for style in numbers[settings.decimal_comma]:
-        columns = [column for column, verdict in verdicts.items() if verdict is style]
-        if columns:
+        styled = [column for column, verdict in verdicts.items() if verdict is style]
+        if styled:
             doubt_points = style is POINT and decimal_commas_seen and settings.decimal_comma is None
-            sizes = measure(_size_facts(style))
-            for column in columns:
-                verdicts[column] = _sized(style, sizes[column], column in exact_text, doubt_points)
+            for column, facts in measure(_size_facts(style), styled, False).items():
+                verdicts[column] = _sized(style, facts, column in exact_text, doubt_points)
     return verdicts
 
 
-def _verdict(fits: dict[Reading, tuple[int, str]], cells: int, example: str) -> Reading | Doubt:
-    complete = [reading for reading, (count, _) in fits.items() if count == cells]
+def _verdict(found: _Survey) -> Reading | Doubt:
+    fits, cells, example, complete = found.fits, found.cells, found.example, found.complete
     for one, other, what, advice in _RIVALS:
         if complete[:1] == [one] and other in complete and example:
             return Doubt(example, what, advice)
@@ -236,7 +270,7 @@ def _size_facts(style: Reading) -> list[str]:
         f"max(length(split_part({text}, '.', 2)))",
         "bool_or(regexp_matches(v, '[eEfF]'))",
         _first(_loses_digits(text)),
-        "bool_or(regexp_matches(v, '^(0[0-9]|[+])'))",
+        f"bool_or({_PADDED})",
         f"CASE WHEN bool_and({thousands} OR NOT contains(v, '.')) THEN {_first(thousands)} END",
     ]
 
@@ -257,6 +291,7 @@ def _sized(
             f"{style.fits} AND NOT regexp_matches({text}, '[.eE]') "
             f"AND TRY_CAST({text} AS BIGINT) IS NOT NULL"
         )
+        fits += f" AND NOT {_PADDED}" * exact_text
         return Reading(
             INT64, fits, f"CAST({text} AS BIGINT)", "strlen(raw) = 1" if direct else None
         )

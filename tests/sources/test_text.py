@@ -13,9 +13,10 @@ from streamsplit import (
     UsageError,
     best_split,
     class_counts,
+    grow_tree,
     rank_features,
 )
-from streamsplit.sources import text
+from streamsplit.sources import text_cells
 
 CLEAN = "name,x,y\nann,1.5,no\nbo,2.25,no\ncy,,yes\ndi,10,yes\n"
 EXPECTED = [(1.5, "no", 1), (2.25, "no", 1), (10.0, "yes", 1), (None, "yes", 1)]
@@ -59,10 +60,10 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("head", [2, text.HEAD_ROWS])
+@pytest.mark.parametrize("head", [2, text_cells.HEAD_ROWS])
 @pytest.mark.parametrize("variant", SAME_AS_CLEAN)
 def test_the_same_as_a_clean_file(saved, monkeypatch, variant, head):
-    monkeypatch.setattr(text, "HEAD_ROWS", head)
+    monkeypatch.setattr(text_cells, "HEAD_ROWS", head)
     assert class_counts(saved(SAME_AS_CLEAN[variant]), "x", "y").rows() == EXPECTED
 
 
@@ -137,9 +138,9 @@ def test_flags(saved):
         (["9:30", "10:00:01.5"], [dt.time(9, 30), dt.time(10, 0, 1, 500_000)]),
     ],
 )
-@pytest.mark.parametrize("head", [1, text.HEAD_ROWS])
+@pytest.mark.parametrize("head", [1, text_cells.HEAD_ROWS])
 def test_a_type_is_decided_on_all_rows(saved, monkeypatch, cells, values, head):
-    monkeypatch.setattr(text, "HEAD_ROWS", head)
+    monkeypatch.setattr(text_cells, "HEAD_ROWS", head)
     path = saved("x;y\n" + "".join(f"{cell};0\n" for cell in cells))
     assert class_counts(path, "x", "y")["x"].to_list() == values
 
@@ -153,6 +154,17 @@ def test_a_late_fraction_is_not_rounded(saved, suffix):
         else [f'{{"x":{x},"y":{y}}}' for x, y in rows]
     )
     assert best_split(saved("\n".join(lines), f"data.{suffix}"), "x", "y").upper == 1.5
+
+
+def test_several_columns_whose_first_rows_mislead(saved, monkeypatch, tmp_path):
+    monkeypatch.setattr(text_cells, "HEAD_ROWS", 2)
+    rows = "n,late,day,zip,y\n1,,01/02/2020,1,0\n2,,02/02/2020,2,0\n2.5,7,02/13/2020,03,1\n"
+    grow_tree({"y": [0], "x": [0]}, "y").predict(saved(rows), tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").select("n", "late", "day", "zip").rows() == [
+        (1, None, dt.date(2020, 1, 2), "1"),
+        (2, None, dt.date(2020, 2, 2), "2"),
+        (2.5, 7, dt.date(2020, 2, 13), "03"),
+    ]
 
 
 def test_long_json_numbers_stay_exact(saved):

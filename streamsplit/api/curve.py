@@ -76,7 +76,7 @@ def gain_curve(
     if output is not None:
         stream_format(output)
         check_output(output, source)
-    with open_table(source, settings, target, [feature]) as table:
+    with open_table(source, settings, target, [feature], exported=all) as table:
         column = ordered_feature(table, "a curve needs")
         searcher = Searcher(table, count_population(table), criteria[0], settings.missing == "drop")
         tracer = _Tracer(searcher, column, criteria, all)

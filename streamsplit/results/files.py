@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, EngineError, UsageError
 from streamsplit.options import PathLike
+from streamsplit.values.text import harmless
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,10 +63,18 @@ def check_output(output: PathLike | None, source: Any) -> None:
                 raise UsageError(f"will not write over {output}: it is a source")
 
 
+class _Terminal(io.BytesIO):
+    """CSV and SQL hold users' text as it is, which a terminal must not act on."""
+
+    def write(self, content: Any) -> int:
+        lines = map(harmless, content.decode().split("\n"))
+        return sys.stdout.buffer.write("\n".join(lines).encode())
+
+
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
     if path == STDOUT:
-        yield sys.stdout.buffer
+        yield _Terminal() if sys.stdout.isatty() else sys.stdout.buffer
         return
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".streamsplit-{os.urandom(6).hex()}")

@@ -72,7 +72,9 @@ class ParquetSource:
             used = {self.names[i] for i in indices}
             kinds = [kind for shape in self._shapes for name, kind in shape.fields if name in used]
             # These might be INT96 or UUIDs, which only DuckDB reads in full.
-            if any(k.kind == "binary" or (k.kind, k.unit) == ("timestamp", "ns") for k in kinds):
+            rare = any(k.kind == "binary" or (k.kind, k.unit) == ("timestamp", "ns") for k in kinds)
+            # An export may sort every value, and polars would not spill until memory ran short.
+            if rare or needs.exported:
                 self._read_schemas("duckdb")
         if self._engine != "polars":
             self._find_durations({self.names[i] for i in needs.compared | needs.copied})

@@ -187,6 +187,9 @@ def test_text_stays_text_on_a_terminal(cli):
         assert r"=y[/b]\x1b[2J=@SUM(A1)" in shown
         assert "\x1b[2J" not in shown
         assert "\x07" not in shown
+    assert "\x1b" not in on_a_terminal(
+        cli, "counts", *arguments[1:-1], "--format", "csv", stdin=NASTY
+    )
     assert "\x1b" not in cli("best", "\x1b[2J.csv", *XY, status=1).stderr
 
 

@@ -39,6 +39,8 @@ def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
         prefix="streamsplit-", dir=limits.temp_dir, ignore_cleanup_errors=True
     )
     os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = stack.enter_context(folder)
+    # Each piece costs a call into Python, so fewer and larger ones are quicker.
+    os.environ.setdefault("POLARS_IDEAL_MORSEL_SIZE", str(1 << 18))
     if limits.threads and limits.threads > 0:
         os.environ["POLARS_MAX_THREADS"] = str(limits.threads)
     if limits.memory_limit:

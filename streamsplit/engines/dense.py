@@ -10,6 +10,7 @@ from streamsplit.values.types import Array
 
 _MOST_FOR_TABLE = 1 << 22
 _MOST_COPIES = 8
+_ROWS_PER_COPY = 2**31
 # Knuth's multiplier, which spreads any run of bits over the top ones.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -45,24 +46,27 @@ class Membership:
 class Tallies:
     """An array that several threads add to. Each has a copy, as sharing one would thrash caches."""
 
-    def __init__(self, size: int, dtype: type = np.int64) -> None:
-        self._size, self._dtype = size, dtype
-        self._idle: SimpleQueue[Array] = SimpleQueue()
+    def __init__(self, size: int, weighted: bool = False) -> None:
+        # Counts of 32 bits halve what the cache must hold.
+        self._size, self._dtype = size, np.float64 if weighted else np.int32
+        self._idle: SimpleQueue[tuple[Array, int]] = SimpleQueue()
         self._copies: list[Array] = []
 
-    def add(self, index: Array, amount: Array | int) -> None:
+    def add(self, index: Array, weight: Array | None = None) -> None:
         try:
-            copy = self._idle.get(block=len(self._copies) >= _MOST_COPIES)
+            copy, rows = self._idle.get(block=len(self._copies) >= _MOST_COPIES)
         except Empty:
-            copy = np.zeros(self._size, self._dtype)
+            rows = _ROWS_PER_COPY
+        if rows + len(index) >= _ROWS_PER_COPY:
+            copy, rows = np.zeros(self._size, self._dtype), 0
             self._copies.append(copy)
         try:
-            np.add.at(copy, index, amount)
+            np.add.at(copy, index, np.int32(1) if weight is None else weight)
         finally:
-            self._idle.put(copy)
+            self._idle.put((copy, rows + len(index)))
 
     def total(self) -> Array:
-        return sum(self._copies, np.zeros(self._size, self._dtype))
+        return sum(self._copies, np.zeros(self._size))
 
 
 class CellCounter:
@@ -83,9 +87,9 @@ class CellCounter:
             self._width = (1 << probe.level) + 1
             cells = (scope.slots + 1) * self._width
         weighted = scope.weight is not None and not scope.weight.uniform
-        self._counts = Tallies(cells * self._labels, np.float64 if weighted else np.int64)
+        self._counts = Tallies(cells * self._labels, weighted)
         fractional = scope.weight and scope.weight.scale
-        self._fractions = Tallies(cells * self._labels, np.float64) if fractional else None
+        self._fractions = Tallies(cells * self._labels, True) if fractional else None
         self._low = np.full(cells * request.extents, np.inf)
         self._high = np.full(cells * request.extents, -np.inf)
         self._lock = threading.Lock()
@@ -115,7 +119,7 @@ class CellCounter:
         if weight is not None and self._fractions is not None:
             fraction, weight = np.modf(weight)
             self._fractions.add(index, fraction)
-        self._counts.add(index, 1 if weight is None else weight)
+        self._counts.add(index, weight)
 
     def result(self) -> Batch:
         counts = self._counts.total() + (self._fractions.total() if self._fractions else 0)
@@ -130,7 +134,7 @@ class CellCounter:
             cell[cell == self._width - 1] = MISSING_CELL
         low, high = (self._low[index], self._high[index]) if len(self._low) else (cell, cell)
         probe = np.full(len(filled), self._position)
-        return Batch(probe, slot, cell, label, counts[filled].astype(np.float64), low, high)
+        return Batch(probe, slot, cell, label, counts[filled], low, high)
 
 
 class ValueCounter:
@@ -140,7 +144,8 @@ class ValueCounter:
         self._shift, self._columns = np.uint64(64 - bits), columns
         # Zero hashes to place 0 and to no other, so elsewhere it marks a free place.
         self._values = np.zeros(1 << bits, np.uint64)
-        self._counts = Tallies(columns << bits)
+        # The last count takes the rows that miss.
+        self._counts = Tallies((columns << bits) + 1)
         self._lock = threading.Lock()
 
     def add(self, values: Array, column: Array, lacking: Array | None) -> Array:
@@ -156,13 +161,13 @@ class ValueCounter:
                 self._values[place[free]] = values[free]
         place *= self._columns
         place += column
-        self._counts.add(place, 1)
-        self._counts.add(place[missed], -1)
+        place[missed] = -1
+        self._counts.add(place)
         return missed
 
     def result(self) -> tuple[Array, Array, Array]:
         """Parallel arrays: a value's bits, a column and their count."""
-        counts = self._counts.total()
+        counts = self._counts.total()[:-1]
         filled = np.flatnonzero(counts)
         place, column = np.divmod(filled, self._columns)
         return self._values[place], column, counts[filled]

@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.dense import CellCounter, Membership, ValueCounter
-from streamsplit.engines.polars_runtime import Query, stream, to_array
+from streamsplit.engines.polars_runtime import Query, collect, stream, to_array
 from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.search.request import MISSING_CELL, Batch, Request
 from streamsplit.values.types import Array
 
 # Small enough for numpy's temporaries to stay in the CPU cache.
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
 _MOST_VALUE_COUNTS = 1 << 20
+_MOST_TO_SORT = 2_000_000
 
 
 class Scan:
@@ -62,28 +63,30 @@ class Scan:
             consume(counter.result())
 
     def count_values(self, consume: Callable[[Batch], None]) -> None:
-        probes, source = self._request.probes, self._rows.collect_schema()
+        few = self._few_survivors()
+        if few is not None:
+            return consume(few)
+        source = self._rows.collect_schema()
         schema = {name: source[name] for name in ("s", "l", "w") if name in source}
         schema |= {"v": source["v0"], "p": pl.Int64(), "k": pl.Int64()}
         counters = self._value_counters(source)
-        stacked = self._mapped(self._stacker(schema, counters), schema)
         total = pl.len().cast(pl.Float64)
         if "w" in source:
             whole = pl.col("w").floor()
             total = whole.sum() + (pl.col("w") - whole).sum()
-        order = [*["p"] * (len(probes) > 1), *["s"] * ("s" in source), "v"]
+        order = ["p"] * (len(self._request.probes) > 1) + ["s"] * ("s" in source) + ["v"]
 
         def summed(rows: pl.LazyFrame, total: pl.Expr) -> pl.LazyFrame:
             if source["v0"].is_float():
                 rows = rows.with_columns(pl.col("v").fill_nan(None))
             return rows.group_by(*order, "l").agg(pl.col("k").first(), n=total)
 
-        counted = summed(stacked, total)
+        counted = summed(self._mapped(self._stacker(schema, counters), schema), total)
         if counters:
             rest = self._query.run(lambda: counted.collect(engine="streaming"))
             parts = [self._counted_frame(counter, i, rest) for i, counter in enumerate(counters)]
             counted = summed(pl.concat([rest, *parts]).lazy(), pl.col("n").sum())
-        dtype = carrier_dtype(probes[0].column.type)
+        dtype = carrier_dtype(self._request.probes[0].column.type)
 
         def send(frame: pl.DataFrame) -> None:
             zeros = np.zeros(len(frame), np.int64)
@@ -95,6 +98,24 @@ class Scan:
             consume(Batch(probe, slot, cell, label, frame["n"].to_numpy(), value, value))
 
         stream(counted.sort(order), send, query=self._query)
+
+    def _few_survivors(self) -> Batch | None:
+        """The rows themselves, if a range filter leaves few: sorting them beats grouping them."""
+        probe, *others = self._request.probes
+        source = self._rows.collect_schema()
+        plain = (
+            not others and "s" not in source and "w" not in source and not probe.column.type.wide
+        )
+        if not plain or not probe.among or probe.among.rows > _MOST_TO_SORT / 2:
+            return None
+        rows = collect(self._rows.head(_MOST_TO_SORT))
+        if len(rows) == _MOST_TO_SORT:
+            return None
+        inside, _, cell = Membership(probe.among, 1).find(probe, rows["d0"].to_numpy(), None)
+        value = rows["v0"].to_numpy()[inside]
+        order, zeros = np.argsort(value), np.zeros(len(inside), np.int64)
+        label, value = rows["l"].to_numpy()[inside[order]].astype(np.int64), value[order]
+        return Batch(zeros, zeros, cell[order], label, np.ones(len(value)), value, value)
 
     def _stacker(
         self, schema: dict[str, Any], counters: list[ValueCounter]

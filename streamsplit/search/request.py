@@ -51,6 +51,8 @@ class Among:
     low: float
     high: float
     """Every such row has low <= x <= high, which lets an engine skip reading the others."""
+    rows: float
+    """With one slot and no weights, about how many rows that range holds."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class Request:
     """Counts per probe, slot, cell and class, in one scan.
 
     With `by_value` they are also per distinct value, and arrive sorted by probe, slot and value;
-    such probes share one carrier. With `extents` each has its least and greatest x, as doubles.
+    such probes share one carrier, and a count may come in several parts. With `extents` each has
+    its least and greatest x, as doubles.
     """
 
     scope: Scope

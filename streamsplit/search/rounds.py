@@ -138,7 +138,10 @@ class Search:
         if self.key is None:
             return Probe(self.column)
         span = self.key.span(windows.level, int(windows.cell.min()), int(windows.cell.max()))
-        return Probe(self.column, self.key, level, Among(windows.level, windows.codes, *span))
+        spanned = (windows.before[:, -1] + windows.counts[:, -1] - windows.before[:, 0]).sum()
+        return Probe(
+            self.column, self.key, level, Among(windows.level, windows.codes, *span, spanned)
+        )
 
 
 def find_thresholds(

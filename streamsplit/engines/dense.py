@@ -155,10 +155,13 @@ class ValueCounter:
         place = np.right_shift(place, self._shift, out=place).view(np.int64)
         other = self._values.take(place) != values
         missed = np.flatnonzero(other if lacking is None else other | lacking)
-        if len(missed):
-            with self._lock:
-                free = missed[(self._values[place[missed]] == 0) & (place[missed] > 0)]
-                self._values[place[free]] = values[free]
+        with self._lock:
+            wanted = place[missed]
+            free = missed[(self._values[wanted] == 0) & (wanted > 0)]
+            if len(free):
+                # Other threads are reading, so a place must never hold one value and then another.
+                claimed, first = np.unique(place[free], return_index=True)
+                self._values[claimed] = values[free[first]]
         place *= self._columns
         place += column
         place[missed] = -1

@@ -16,6 +16,7 @@ from streamsplit.engines.workspace import Workspace
 from streamsplit.values.text import harmless
 
 _QUIET_SECONDS = 1.0
+_READ_AHEAD_KB_PER_THREAD = 1 << 15
 
 
 @contextmanager
@@ -41,6 +42,9 @@ def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
     os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = stack.enter_context(folder)
     # Each piece costs a call into Python, so fewer and larger ones are quicker.
     os.environ.setdefault("POLARS_IDEAL_MORSEL_SIZE", str(1 << 18))
+    # The size that polars starts with. Left unset, it may grow to a sixteenth of all memory.
+    read_ahead = _READ_AHEAD_KB_PER_THREAD * max(1, limits.threads or os.cpu_count() or 1)
+    os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_KBYTES_BUDGET", str(read_ahead))
     if limits.threads and limits.threads > 0:
         os.environ["POLARS_MAX_THREADS"] = str(limits.threads)
     if limits.memory_limit:

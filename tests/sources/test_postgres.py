@@ -2,7 +2,6 @@ import logging
 import re
 import signal
 
-import psycopg
 import pytest
 
 from streamsplit import EngineError, UsageError, best_split, class_counts
@@ -71,6 +70,8 @@ def test_rows_inserted_during_a_run_do_not_count(postgres, reader, admin, monkey
 
 @pytest.mark.parametrize("autocommit", [False, True])
 def test_a_connection_is_left_as_it_was(postgres, reader, autocommit):
+    import psycopg
+
     with psycopg.connect(
         postgres.url(), autocommit=autocommit, row_factory=psycopg.rows.dict_row
     ) as connection:
@@ -133,6 +134,8 @@ def test_a_signal_cancels_the_query_on_the_server(postgres, admin, cli, stop):
 
 
 def test_a_killed_server(cli):
+    import psycopg
+
     with servers.postgres_server() as server:
         process = cli.start("best", server.url(), "--query", SLOW, "-x", "x", "-y", "y")
         with psycopg.connect(server.url(), autocommit=True) as connection:

@@ -43,7 +43,7 @@ def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
     # Each piece costs a call into Python, so fewer and larger ones are quicker.
     os.environ.setdefault("POLARS_IDEAL_MORSEL_SIZE", str(1 << 18))
     # The size that polars starts with. Left unset, it may grow to a sixteenth of all memory.
-    read_ahead = _READ_AHEAD_KB_PER_THREAD * max(1, limits.threads or os.cpu_count() or 1)
+    read_ahead = _READ_AHEAD_KB_PER_THREAD * max(1, limits.thread_count)
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_KBYTES_BUDGET", str(read_ahead))
     if limits.threads and limits.threads > 0:
         os.environ["POLARS_MAX_THREADS"] = str(limits.threads)

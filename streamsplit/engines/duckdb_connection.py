@@ -143,8 +143,7 @@ class Connection:
 
 def connect(workspace: Workspace, database: str | None = None) -> Connection:
     """A private connection. A database file is attached read-only, and becomes the default."""
-    threads = workspace.threads or os.cpu_count() or 1
-    memory = workspace.memory_limit or max(4, threads) * _MEMORY_PER_THREAD
+    memory = workspace.memory_limit or max(4, workspace.thread_count) * _MEMORY_PER_THREAD
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "enable_external_file_cache": False,

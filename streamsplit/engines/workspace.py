@@ -44,6 +44,10 @@ class Workspace(ExitStack):
     def limited(self) -> bool:
         return self.memory_limit is not None or self.threads is not None
 
+    @property
+    def thread_count(self) -> int:
+        return self.threads or os.cpu_count() or 1
+
     def path(self, suffix: str = "") -> Path:
         """A new name in a private folder."""
         if self._folder is None:

@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,10 +35,8 @@ def running(source: tuple[str, ...], options: dict[str, Any]) -> Iterator[None]:
 def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
     """polars reads these once, when it is imported; a command owns its process, so it may."""
     limits = Workspace(options["memory_limit"], options["threads"], options["temp_dir"])
-    folder = tempfile.TemporaryDirectory(
-        prefix="streamsplit-", dir=limits.temp_dir, ignore_cleanup_errors=True
-    )
-    os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = stack.enter_context(folder)
+    stack.enter_context(limits)
+    os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = str(limits.folder)
     # Each piece costs a call into Python, so fewer and larger ones are quicker.
     os.environ.setdefault("POLARS_IDEAL_MORSEL_SIZE", str(1 << 18))
     # The size that polars starts with. Left unset, it may grow to a sixteenth of all memory.

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -36,7 +37,6 @@ class Workspace(ExitStack):
         self.temp_dir = temp_dir
         if temp_dir is not None and not os.path.isdir(temp_dir):
             raise UsageError(f"temp_dir {os.fspath(temp_dir)!r} is not a folder")
-        self._folder: Path | None = None
         self._numbers = count()
         self._stamps: dict[str, tuple[int, ...] | None] = {}
 
@@ -48,14 +48,17 @@ class Workspace(ExitStack):
     def thread_count(self) -> int:
         return self.threads or os.cpu_count() or 1
 
+    @cached_property
+    def folder(self) -> Path:
+        """A private folder, made on first use."""
+        folder = tempfile.TemporaryDirectory(
+            prefix="streamsplit-", dir=self.temp_dir, ignore_cleanup_errors=True
+        )
+        return Path(self.enter_context(folder)).absolute()
+
     def path(self, suffix: str = "") -> Path:
-        """A new name in a private folder."""
-        if self._folder is None:
-            folder = tempfile.TemporaryDirectory(
-                prefix="streamsplit-", dir=self.temp_dir, ignore_cleanup_errors=True
-            )
-            self._folder = Path(self.enter_context(folder)).absolute()
-        return self._folder / f"{next(self._numbers)}{suffix}"
+        """A new name in the private folder."""
+        return self.folder / f"{next(self._numbers)}{suffix}"
 
     def watch(self, paths: Iterable[str]) -> None:
         self._stamps |= {path: _stamp(path) for path in paths}

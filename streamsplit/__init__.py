@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from streamsplit.api.splits import best_split, best_splits, rank_features
     from streamsplit.api.summaries import class_counts, impurity_table
     from streamsplit.api.tree import grow_tree
-    from streamsplit.results.bins import Bin, Bins
+    from streamsplit.models.bins import Bin, Bins
+    from streamsplit.models.tree import Node, Tree
     from streamsplit.results.curve import Curve, CurvePoint
     from streamsplit.results.impurity import Impurity, ImpurityTable
     from streamsplit.results.split import Branch, Split, Splits
-    from streamsplit.results.tree import Node, Tree
 
 __version__ = "0.1.0"
 __all__ = [
@@ -60,11 +60,11 @@ _HOMES = {
     "api.splits": ("best_split", "best_splits", "rank_features"),
     "api.summaries": ("class_counts", "impurity_table"),
     "api.tree": ("grow_tree",),
-    "results.bins": ("Bin", "Bins"),
+    "models.bins": ("Bin", "Bins"),
     "results.curve": ("Curve", "CurvePoint"),
     "results.impurity": ("Impurity", "ImpurityTable"),
     "results.split": ("Branch", "Split", "Splits"),
-    "results.tree": ("Node", "Tree"),
+    "models.tree": ("Node", "Tree"),
 }
 
 if not TYPE_CHECKING:

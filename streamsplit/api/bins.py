@@ -6,12 +6,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from streamsplit.api.population import count_population
-from streamsplit.api.searcher import Searcher
-from streamsplit.api.table import open_table, ordered_feature
 from streamsplit.errors import DataError, UsageError
+from streamsplit.models.bins import Bins
 from streamsplit.options import SearchOptions, Settings, check_number
-from streamsplit.results.bins import Bins
+from streamsplit.plan.population import count_population
+from streamsplit.plan.searcher import Searcher
+from streamsplit.plan.table import open_table, ordered_feature
 from streamsplit.results.classes import Classes
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.growth import Sprout, grow, passes_mdl

@@ -7,13 +7,13 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.api.population import count_population
-from streamsplit.api.searcher import Searcher
-from streamsplit.api.table import open_table, ordered_feature
 from streamsplit.errors import DataError, UsageError
 from streamsplit.options import Names, PathLike, SearchOptions, Settings, as_names
+from streamsplit.plan.population import count_population
+from streamsplit.plan.searcher import Searcher
+from streamsplit.plan.table import open_table, ordered_feature
 from streamsplit.results.curve import Curve, Trace, points_frame, threshold_series
-from streamsplit.results.files import Write, check_output, stream_format, write_frames
+from streamsplit.runtime.files import Write, check_output, stream_format, write_frames
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.curve import Thinner, admissible, score_edges
 from streamsplit.search.key import fit_key

@@ -5,11 +5,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from streamsplit.api.population import Population, count_population, surveyed
-from streamsplit.api.searcher import Searcher
-from streamsplit.api.table import check_usable, open_table
 from streamsplit.errors import UsageError, warn
 from streamsplit.options import Names, Settings, SplitOptions, as_names
+from streamsplit.plan.population import Population, count_population, surveyed
+from streamsplit.plan.searcher import Searcher
+from streamsplit.plan.table import check_usable, open_table
 from streamsplit.results.split import Split, Splits
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.scoring import Cut, best_first

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from streamsplit.api.population import count_population
-from streamsplit.api.table import check_usable, open_table
 from streamsplit.engines.protocol import WEIGHT
 from streamsplit.errors import UsageError
 from streamsplit.options import CountOptions, Names, PathLike, Settings
+from streamsplit.plan.population import count_population
+from streamsplit.plan.table import check_usable, open_table
 from streamsplit.results.classes import Group
-from streamsplit.results.files import Write, check_output, stream_format, write_frames
 from streamsplit.results.impurity import MEASURES, Impurity, ImpurityTable
+from streamsplit.runtime.files import Write, check_output, stream_format, write_frames
 from streamsplit.search.criteria import Criterion
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.api.population import count_population
-from streamsplit.api.searcher import Searcher
-from streamsplit.api.table import open_table
 from streamsplit.errors import DataError, UsageError, warn
+from streamsplit.models.tree import Node, Tree
 from streamsplit.options import Names, Settings, SplitOptions, as_names, check_number
+from streamsplit.plan.population import count_population
+from streamsplit.plan.searcher import Searcher
+from streamsplit.plan.table import open_table
 from streamsplit.results.split import Split
-from streamsplit.results.tree import Node, Tree
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.growth import Sprout, choose_feature, grow
 from streamsplit.values.conditions import Fork, Route

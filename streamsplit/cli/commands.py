@@ -153,7 +153,7 @@ def counts(source: Paths, **options: Any) -> None:
 
 @contextmanager
 def _scratch_file(options: dict[str, Any]) -> Iterator[str]:
-    from streamsplit.engines.workspace import Workspace
+    from streamsplit.runtime.workspace import Workspace
 
     with Workspace(temp_dir=options["temp_dir"]) as workspace:
         yield str(workspace.path(".parquet"))
@@ -226,7 +226,7 @@ def tree(source: Paths, value: str | None, **options: Any) -> None:
 )
 def predict(tree_file: str, source: Paths, **options: Any) -> None:
     """Each row with its leaf, class and class shares."""
-    from streamsplit.results.files import check_output
+    from streamsplit.runtime.files import check_output
 
     loaded = streamsplit.Tree.load(tree_file)
     check_output(options["output"], tree_file)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamsplit.errors import UsageError
-from streamsplit.results.files import STDOUT, check_output, format_of, write_file
 from streamsplit.results.result import Result
+from streamsplit.runtime.files import STDOUT, check_output, format_of, write_file
 
 
 class Output:

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from streamsplit.engines import monitor
-from streamsplit.engines.workspace import Workspace
+from streamsplit.runtime import monitor
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.text import harmless
 
 _QUIET_SECONDS = 1.0

@@ -8,9 +8,9 @@ from typing import Any
 
 import duckdb
 
-from streamsplit.engines import monitor
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, first_line
+from streamsplit.runtime import monitor
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NESTED, ValueType
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from streamsplit.errors import UsageError, import_extra
 from streamsplit.options import PathLike
-from streamsplit.results.files import write_file
 from streamsplit.results.question import in_words
 from streamsplit.results.view import count_text, gain_header, gain_text, score_text
+from streamsplit.runtime.files import write_file
 from streamsplit.values.public import to_text
 from streamsplit.values.text import harmless
 from streamsplit.values.types import Array
@@ -22,11 +22,11 @@ from matplotlib.figure import Figure  # noqa: E402
 from matplotlib.ticker import PercentFormatter  # noqa: E402
 
 if TYPE_CHECKING:
-    from streamsplit.results.bins import Bins
+    from streamsplit.models.bins import Bins
+    from streamsplit.models.tree import Node, Tree
     from streamsplit.results.classes import Classes
     from streamsplit.results.curve import Curve
     from streamsplit.results.split import Splits
-    from streamsplit.results.tree import Node, Tree
 
 _MOST_BARS = 40
 _MOST_LEAVES = 64

@@ -33,12 +33,12 @@ class Result(ABC):
 
     def save(self, path: PathLike) -> None:
         """Writes the file whole or not at all. Its extension picks the format."""
-        from streamsplit.results.files import format_of, write_file
+        from streamsplit.runtime.files import format_of, write_file
 
         write_file(path, self._render(format_of(path)))
 
     def _render(self, form: str) -> bytes:
-        from streamsplit.results.files import frame_bytes
+        from streamsplit.runtime.files import frame_bytes
 
         if form in ("csv", "parquet"):
             return frame_bytes(self.to_polars(), form)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.sql import aliased, filtered
-from streamsplit.engines.workspace import Workspace
+from streamsplit.engines.sql.engine import aliased, filtered
 from streamsplit.errors import UsageError
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, suggest
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NULL, Column, ValueType
@@ -79,7 +79,7 @@ class DuckDBSource:
         )
 
     def open(self, needs: Needs) -> Engine:
-        from streamsplit.engines.duckdb import DuckDBEngine
+        from streamsplit.engines.sql.duckdb import DuckDBEngine
 
         columns = [Column(self.names[i], i, self._fields[i][1]) for i in needs.columns]
         table = table_of(self._relation, self._settings.where, len(self.names))
@@ -105,7 +105,7 @@ class SQLiteSource:
     def __init__(
         self, database: str | sqlite3.Connection, settings: Settings, workspace: Workspace
     ) -> None:
-        from streamsplit.engines.sqlite import translate
+        from streamsplit.engines.sql.sqlite import translate
 
         self._settings, self._workspace = settings, workspace
         try:
@@ -134,7 +134,7 @@ class SQLiteSource:
         return self._workspace.enter_context(closing(connection))
 
     def _tables(self) -> list[tuple[str, ...]]:
-        from streamsplit.engines.sqlite import run
+        from streamsplit.engines.sql.sqlite import run
 
         listing = " UNION ALL ".join(
             f"SELECT '{schema}', name FROM {schema}.sqlite_master WHERE type IN ('table', 'view')"
@@ -143,7 +143,7 @@ class SQLiteSource:
         return [tuple(row) for rows in run(self._connection, listing) for row in rows]
 
     def open(self, needs: Needs) -> Engine:
-        from streamsplit.engines.sqlite import SQLiteEngine
+        from streamsplit.engines.sql.sqlite import SQLiteEngine
 
         columns = [Column(self.names[i], i, NULL) for i in needs.columns]
         every = ", ".join(f"c{i}" for i in range(len(self.names)))

@@ -11,9 +11,9 @@ import numpy as np
 
 from streamsplit.engines import arrays
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, UsageError, first_line
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, to_read
 from streamsplit.values.types import EXACT_IN_DOUBLE, Column, ValueType
 
@@ -40,7 +40,7 @@ class FrameSource:
         elif is_a(data, "polars", "DataFrame", "LazyFrame") or hasattr(data, "__arrow_c_stream__"):
             import polars as pl
 
-            from streamsplit.engines.polars_runtime import Query
+            from streamsplit.runtime.polars_queries import Query
 
             self._frame = (
                 data if isinstance(data, pl.LazyFrame | pl.DataFrame) else pl.DataFrame(data)
@@ -68,7 +68,7 @@ class FrameSource:
     def _open_general(self, indices: list[int]) -> Engine:
         import polars as pl
 
-        from streamsplit.sources.scans import polars_engine
+        from streamsplit.sources.parquet.scans import polars_engine
         from streamsplit.values.polars import type_of
 
         problems: dict[int, str] = {}
@@ -82,7 +82,7 @@ class FrameSource:
         settings, workspace = self._settings, self._workspace
         if settings.engine == "polars" or (settings.engine == "auto" and not workspace.limited):
             return polars_engine(lazy, columns, settings.where, rows, workspace)
-        from streamsplit.engines.polars import PolarsEngine
+        from streamsplit.engines.polars.engine import PolarsEngine
 
         return restage(PolarsEngine(lazy, columns, None, rows), settings, workspace, settings.where)
 
@@ -179,8 +179,8 @@ def _from_objects(cells: Any) -> "pl.Series":
 
 def restage(engine: Engine, settings: Settings, workspace: Workspace, where: str | None) -> Engine:
     """Hands a table to the engine that the user chose, through temporary Parquet."""
-    from streamsplit.results.files import write_frames
-    from streamsplit.sources.scans import open_scan, staged
+    from streamsplit.runtime.files import write_frames
+    from streamsplit.sources.parquet.scans import open_scan, staged
 
     path = workspace.path(".parquet")
     wide = ValueType("decimal", precision=38, scale=0)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, StreamsplitError
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import mentioned
 from streamsplit.sources.paths import Part
 from streamsplit.values.dialects import DUCKDB

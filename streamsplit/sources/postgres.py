@@ -9,12 +9,12 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
-from streamsplit.engines.postgres import PostgresEngine, translated_errors, type_of
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.sql import filtered
-from streamsplit.engines.workspace import Workspace
+from streamsplit.engines.sql.engine import filtered
+from streamsplit.engines.sql.postgres import PostgresEngine, translated_errors, type_of
 from streamsplit.errors import EngineError, UsageError, first_line
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs
 from streamsplit.sources.databases import chosen_relation, counted_in_place, table_of
 from streamsplit.values.types import Column

@@ -5,9 +5,9 @@ import shutil
 import sys
 from typing import Any
 
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, UsageError, import_extra
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Source
 from streamsplit.sources.frames import FrameSource, is_a
 
@@ -78,7 +78,7 @@ def _resolve_locations(
     if not locations:
         raise UsageError("no source was given")
     if schemes == {"s3"}:
-        from streamsplit.sources.parquet import ParquetSource, list_s3
+        from streamsplit.sources.parquet.source import ParquetSource, list_s3
 
         _refuse_table(settings)
         if settings.engine == "duckdb":
@@ -118,10 +118,10 @@ def _resolve_files(
     _refuse_table(settings)
     workspace.watch(part.path for part in parts)
     if kind == "parquet":
-        from streamsplit.sources.parquet import ParquetSource
+        from streamsplit.sources.parquet.source import ParquetSource
 
         return ParquetSource(parts, settings, workspace)
-    from streamsplit.sources.text import TextSource
+    from streamsplit.sources.text.source import TextSource
 
     return TextSource(parts, kind == "json", settings, workspace, expected)
 

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import Any
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.spark import SparkEngine, translated_errors, type_of
-from streamsplit.engines.workspace import Workspace
+from streamsplit.engines.sql.spark import SparkEngine, translated_errors, type_of
 from streamsplit.errors import UsageError, import_extra
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs
 from streamsplit.sources.databases import counted_in_place
 from streamsplit.values.types import Column

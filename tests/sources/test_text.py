@@ -16,7 +16,7 @@ from streamsplit import (
     grow_tree,
     rank_features,
 )
-from streamsplit.sources import text_cells
+from streamsplit.sources.text import cells as text_cells
 
 CLEAN = "name,x,y\nann,1.5,no\nbo,2.25,no\ncy,,yes\ndi,10,yes\n"
 EXPECTED = [(1.5, "no", 1), (2.25, "no", 1), (10.0, "yes", 1), (None, "yes", 1)]

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from streamsplit.engines.duckdb_connection import connect
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, warn
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
 from streamsplit.sources.base import Needs, mentioned, to_read
+from streamsplit.sources.parquet.scans import open_scan, staged
 from streamsplit.sources.paths import Part
-from streamsplit.sources.scans import open_scan, staged
-from streamsplit.sources.text_cells import LOADED, Typist, is_uncheckable
-from streamsplit.sources.text_files import CsvFile, JsonFile, TextFile
-from streamsplit.sources.text_layout import check_encoding
-from streamsplit.sources.text_types import AS_TEXT, EMPTY, Doubt, Reading, decide
+from streamsplit.sources.text.cells import LOADED, Typist, is_uncheckable
+from streamsplit.sources.text.files import CsvFile, JsonFile, TextFile
+from streamsplit.sources.text.layout import check_encoding
+from streamsplit.sources.text.types import AS_TEXT, EMPTY, Doubt, Reading, decide
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NESTED, TEXT, Column
 

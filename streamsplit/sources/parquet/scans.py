@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, StreamsplitError, UsageError, warn
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.sources.parquet.schemas import Shape
 from streamsplit.sources.partitions import Partition
 from streamsplit.sources.paths import Part
-from streamsplit.sources.schemas import Shape
 from streamsplit.values.dialects import DUCKDB, SPARK
 from streamsplit.values.types import Column, ValueType
 
@@ -103,7 +103,7 @@ def _duckdb_select(data: DataSet, shape: Shape, parts: Sequence[Part], rows: str
 
 
 def _duckdb_table(data: DataSet, selects: Sequence[str], where: str | None) -> str:
-    from streamsplit.engines.sql import aliased, filtered
+    from streamsplit.engines.sql.engine import aliased, filtered
 
     relation = " UNION ALL ".join(selects)
     if where:
@@ -117,8 +117,8 @@ def _duckdb_table(data: DataSet, selects: Sequence[str], where: str | None) -> s
 
 
 def _duckdb_engine(data: DataSet, where: str | None, connection: "Connection") -> Engine:
-    from streamsplit.engines.duckdb import DuckDBEngine
     from streamsplit.engines.duckdb_connection import path_literal
+    from streamsplit.engines.sql.duckdb import DuckDBEngine
 
     table = _duckdb_table(data, [_duckdb_select(data, s, s.parts) for s in data.shapes], where)
     if where:
@@ -173,7 +173,7 @@ def cloud_options(url: str) -> dict[str, Any]:
 def _polars_engine(data: DataSet, where: str | None, workspace: Workspace) -> Engine:
     import polars as pl
 
-    from streamsplit.engines.polars_runtime import collect
+    from streamsplit.runtime.polars_queries import collect
     from streamsplit.values.polars import dtype_of, series
 
     frames = []
@@ -218,7 +218,7 @@ def polars_engine(
 ) -> Engine:
     import polars as pl
 
-    from streamsplit.engines.polars import PolarsEngine
+    from streamsplit.engines.polars.engine import PolarsEngine
 
     unmet = workspace.threads not in (None, pl.thread_pool_size()) or (
         workspace.memory_limit and "POLARS_OOC_MEMORY_BUDGET_MB" not in os.environ
@@ -234,7 +234,7 @@ def polars_engine(
 def _spark_engine(data: DataSet, where: str | None, workspace: Workspace) -> Engine:
     from functools import reduce
 
-    from streamsplit.engines.spark import SparkEngine, name_of, translated_errors
+    from streamsplit.engines.sql.spark import SparkEngine, name_of, translated_errors
     from streamsplit.sources.spark import session_for
 
     session, frames = session_for(None, workspace), []

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.api.table import Table
-from streamsplit.engines.monitor import log
 from streamsplit.engines.protocol import Carried, Census
 from streamsplit.errors import DataError, SourceChangedError, warn
+from streamsplit.plan.table import Table
 from streamsplit.results.classes import Classes, Group
+from streamsplit.runtime.monitor import log
 from streamsplit.search.request import Groups, Scope, Weight
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column, Plain
 

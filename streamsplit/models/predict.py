@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from streamsplit.api.table import check_usable, open_source
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, warn
+from streamsplit.models.tree import Tree
 from streamsplit.options import PathLike, Settings, SourceOptions
-from streamsplit.results.files import Write, check_output, stream_format, write_frames
+from streamsplit.plan.table import check_usable, open_source
 from streamsplit.results.frames import unused_name
-from streamsplit.results.tree import Tree
+from streamsplit.runtime.files import Write, check_output, stream_format, write_frames
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.sources.frames import is_a
 from streamsplit.sources.resolve import is_spark

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamsplit.engines import monitor
-from streamsplit.engines.polars_runtime import Query, collect, stream, to_array
-from streamsplit.engines.polars_scan import Scan
+from streamsplit.engines.polars.scan import Scan
 from streamsplit.engines.protocol import WEIGHT, Carried, Census, WeightSummary, carrier_dtype
 from streamsplit.errors import StreamsplitError, UsageError
+from streamsplit.runtime import monitor
+from streamsplit.runtime.polars_queries import Query, collect, stream, to_array
 from streamsplit.search import budget
 from streamsplit.search.request import Batch, Groups, Request, Scope
 from streamsplit.values.conditions import Condition, Fork

@@ -10,7 +10,7 @@ from streamsplit.search.request import MISSING_CELL, Groups, Probe, Request, Sco
 from streamsplit.values.types import Plain, ValueType
 
 if TYPE_CHECKING:
-    from streamsplit.engines.sql import SqlEngine
+    from streamsplit.engines.sql.engine import SqlEngine
 
 
 class CountQuery:

@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from streamsplit.engines.duckdb_connection import Connection, path_literal
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, warn
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.paths import Part
-from streamsplit.sources.text_layout import (
+from streamsplit.sources.text.layout import (
     Layout,
     compression_of,
     ends_with_totals,

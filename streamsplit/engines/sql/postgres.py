@@ -9,7 +9,7 @@ import numpy as np
 import psycopg
 from psycopg.rows import tuple_row
 
-from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.engines.sql.engine import Rows, SqlEngine
 from streamsplit.errors import DataError, EngineError, UsageError, first_line
 from streamsplit.search.key import FARTHEST, Key
 from streamsplit.values.dialects import POSTGRES

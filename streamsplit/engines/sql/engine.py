@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamsplit.engines import monitor
 from streamsplit.engines.protocol import WEIGHT, Carried, Census, WeightSummary, carrier_dtype
-from streamsplit.engines.sql_counts import CountQuery, null_flag, where_all
+from streamsplit.engines.sql.counts import CountQuery, null_flag, where_all
+from streamsplit.runtime import monitor
 from streamsplit.search import budget
 from streamsplit.search.key import Key
 from streamsplit.search.request import Batch, Request

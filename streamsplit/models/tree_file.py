@@ -8,11 +8,11 @@ from typing import Any
 
 from streamsplit import limits
 from streamsplit.errors import DataError
+from streamsplit.models.tree import Node, Tree
 from streamsplit.options import PathLike
 from streamsplit.results.classes import Classes
 from streamsplit.results.question import Question
 from streamsplit.results.split import Split, Verdict, make_split
-from streamsplit.results.tree import Node, Tree
 from streamsplit.search.criteria import Criterion
 from streamsplit.values.dialects import dialect_named
 from streamsplit.values.public import from_json

@@ -7,9 +7,9 @@ from typing import Any
 
 from streamsplit import limits
 from streamsplit.engines.protocol import Carried, Engine
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError
 from streamsplit.options import Names, Settings, as_names
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.sources.resolve import resolve
 from streamsplit.values.dialects import Dialect, dialect_named

@@ -84,13 +84,13 @@ class Tree(Result):
     @staticmethod
     def load(path: PathLike) -> "Tree":
         """Reads a tree that `save` wrote as JSON. Nothing in the file is run."""
-        from streamsplit.results.tree_file import read_tree
+        from streamsplit.models.tree_file import read_tree
 
         return read_tree(path)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        from streamsplit.results.tree_file import tree_fields
+        from streamsplit.models.tree_file import tree_fields
 
         return tree_fields(self)
 
@@ -102,7 +102,7 @@ class Tree(Result):
         A polars, pandas, Arrow or Spark frame comes back as the same kind, and anything else as a
         polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
         """
-        from streamsplit.api.predict import predict
+        from streamsplit.models.predict import predict
 
         return predict(self, source, output, options)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.engines.sql.engine import Rows, SqlEngine
 from streamsplit.errors import EngineError, StreamsplitError, UsageError, first_line
 from streamsplit.values.dialects import SPARK
 from streamsplit.values.types import NESTED, Column, ValueType

@@ -8,8 +8,8 @@ import numpy as np
 
 from streamsplit.engines.duckdb_connection import Connection, translate
 from streamsplit.engines.protocol import Carried
-from streamsplit.engines.sql import Rows, SqlEngine, aliased
-from streamsplit.engines.sql_counts import CountQuery
+from streamsplit.engines.sql.counts import CountQuery
+from streamsplit.engines.sql.engine import Rows, SqlEngine, aliased
 from streamsplit.search import budget
 from streamsplit.search.request import Request
 from streamsplit.values.dialects import DUCKDB
@@ -49,14 +49,14 @@ class DuckDBEngine(SqlEngine):
     def stream(
         self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]
     ) -> None:
-        from streamsplit.engines.polars_runtime import to_array
+        from streamsplit.runtime.polars_queries import to_array
 
         self.frames(sql, lambda frame: consume(list(map(to_array, frame, dtypes))))
 
     def frames(self, sql: str, consume: Callable[["pl.DataFrame"], None]) -> None:
         import polars as pl
 
-        from streamsplit.engines.polars_runtime import stream
+        from streamsplit.runtime.polars_queries import stream
 
         with self._connection.query(sql) as relation:
             stream(pl.scan_arrow_c_stream(relation), consume, translate)

@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Generator, Sequence
 from contextlib import closing
 
-from streamsplit.engines import monitor
-from streamsplit.engines.sql import Rows, SqlEngine
+from streamsplit.engines.sql.engine import Rows, SqlEngine
 from streamsplit.errors import EngineError, UsageError
+from streamsplit.runtime import monitor
 from streamsplit.values.dialects import SQLITE
 from streamsplit.values.types import (
     DATE,

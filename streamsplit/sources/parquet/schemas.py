@@ -83,8 +83,8 @@ def _top_level(nodes: list[Any]) -> Fields:
 def shapes_by_polars(parts: Sequence[Part]) -> list[Shape]:
     from concurrent.futures import ThreadPoolExecutor
 
-    from streamsplit.engines.polars_runtime import POLARS_ERRORS
-    from streamsplit.sources.scans import scan_parquet
+    from streamsplit.runtime.polars_queries import POLARS_ERRORS
+    from streamsplit.sources.parquet.scans import scan_parquet
     from streamsplit.values.polars import type_of
 
     def fields(part: Part) -> Fields:

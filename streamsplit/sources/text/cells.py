@@ -7,7 +7,7 @@ from typing import Any
 from streamsplit.engines.duckdb_connection import Connection, name_of, path_literal
 from streamsplit.errors import StreamsplitError
 from streamsplit.options import Settings
-from streamsplit.sources.text_types import AS_TEXT, EMPTY, MARKER, Doubt, Reading
+from streamsplit.sources.text.types import AS_TEXT, EMPTY, MARKER, Doubt, Reading
 from streamsplit.values.dialects import DUCKDB
 
 HEAD_ROWS = 10_000

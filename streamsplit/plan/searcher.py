@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.api.population import Population, check_spelling
-from streamsplit.api.table import Table, flaw
 from streamsplit.errors import DataError, warn
+from streamsplit.plan.population import Population, check_spelling
+from streamsplit.plan.table import Table, flaw
 from streamsplit.results.question import Question
 from streamsplit.results.split import Split, Verdict, make_split
 from streamsplit.search.categories import category_cuts

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.dense import CellCounter, Membership, ValueCounter
-from streamsplit.engines.polars_runtime import Query, collect, stream, to_array
 from streamsplit.engines.protocol import carrier_dtype
+from streamsplit.runtime.polars_queries import Query, collect, stream, to_array
 from streamsplit.search.request import MISSING_CELL, Batch, Request
 from streamsplit.values.types import Array
 

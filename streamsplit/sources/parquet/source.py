@@ -6,20 +6,20 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, EngineError, StreamsplitError, warn
 from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
 from streamsplit.sources.base import Needs, mentioned, to_read
-from streamsplit.sources.paths import Part, parts_below, pattern_root
-from streamsplit.sources.scans import DataSet, cloud_options, open_scan
-from streamsplit.sources.schemas import (
+from streamsplit.sources.parquet.scans import DataSet, cloud_options, open_scan
+from streamsplit.sources.parquet.schemas import (
     Shape,
     check_complete,
     shapes_by_duckdb,
     shapes_by_polars,
     widen,
 )
+from streamsplit.sources.paths import Part, parts_below, pattern_root
 from streamsplit.values.types import EXACT_IN_DOUBLE, INT64, NULL, Column
 
 if TYPE_CHECKING:
@@ -163,7 +163,7 @@ def list_s3(url: str) -> list[Part]:
     # polars has no public way to list objects without opening them.
     from polars.io._expand_paths import _expand_paths
 
-    from streamsplit.engines.polars_runtime import Query
+    from streamsplit.runtime.polars_queries import Query
 
     def matches(pattern: str) -> list[str]:
         try:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any
 
-from streamsplit.engines.workspace import Workspace
 from streamsplit.errors import DataError, EngineError, UsageError
 from streamsplit.options import PathLike
+from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.text import harmless
 
 if TYPE_CHECKING:
@@ -154,7 +154,7 @@ def write_frames(
     """Streams what `produce` writes to a Parquet or CSV file. With no file, returns it."""
     import polars as pl
 
-    from streamsplit.engines.polars_runtime import Query
+    from streamsplit.runtime.polars_queries import Query
 
     def run(write: Callable[[pl.DataFrame, int], object]) -> None:
         written = 0

@@ -1,0 +1,1 @@
+"""What can be saved, applied to rows and checked on new data."""

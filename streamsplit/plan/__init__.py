@@ -1,0 +1,1 @@
+"""What to count next: joins an opened source to the search."""

@@ -1,0 +1,1 @@
+"""What surrounds the work: temporary space, progress, and writing files."""

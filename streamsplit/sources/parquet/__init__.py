@@ -1,0 +1,1 @@
+"""Parquet files, on disk or in S3."""

@@ -137,10 +137,10 @@ class _Tracer:
             self._complete
             or self._every
             or kind.wide
-            or not (self._fits_double or kind.kind == "float")
+            or not (self._fits_double or kind.family == "float")
         ):
             return None
-        dtype = np.float64 if kind.kind == "float" else np.int64
+        dtype = np.float64 if kind.family == "float" else np.int64
         thinner, ranges = Thinner(self._classes, POINTS), self._ranges
         self._walk(
             thinner.add,

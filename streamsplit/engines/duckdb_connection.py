@@ -56,14 +56,14 @@ def type_of(name: str) -> ValueType:
     return ValueType.parse(_TYPES[name]) if name in _TYPES else NESTED
 
 
-def name_of(kind: ValueType) -> str:
-    if kind.kind == "decimal":
-        return str(kind).upper()
-    if kind.stored_as_integer:
+def name_of(value_type: ValueType) -> str:
+    if value_type.family == "decimal":
+        return str(value_type).upper()
+    if value_type.stored_as_integer:
         return "BIGINT"
-    if kind.kind in ("time", "timestamp") and kind.unit != "ns":
-        return _NAMES[str(kind).replace(f"[{kind.unit}", "[us")]
-    return _NAMES.get(str(kind), "VARCHAR")
+    if value_type.family in ("time", "timestamp") and value_type.tick != "ns":
+        return _NAMES[str(value_type).replace(f"[{value_type.tick}", "[us")]
+    return _NAMES.get(str(value_type), "VARCHAR")
 
 
 def path_literal(path: str | os.PathLike[str]) -> str:
@@ -134,7 +134,7 @@ class Connection:
     def describe(self, select: str) -> list[tuple[str, ValueType]]:
         with self.query(select) as relation:
             pairs = zip(relation.columns, relation.types, strict=True)
-            return [(name, type_of(str(kind))) for name, kind in pairs]
+            return [(name, type_of(str(value_type))) for name, value_type in pairs]
 
     def _fraction(self) -> float | None:
         percent = self._progress() if self._progress else -1

@@ -80,5 +80,5 @@ class Engine(Counter, Protocol):
         order, with WEIGHT: its count, or the sum of that column."""
 
 
-def carrier_dtype(kind: ValueType) -> Any:
-    return {"double": np.float64, "bigint": np.int64}.get(kind.carrier, object)
+def carrier_dtype(value_type: ValueType) -> Any:
+    return {"double": np.float64, "bigint": np.int64}.get(value_type.carrier, object)

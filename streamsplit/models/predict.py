@@ -95,8 +95,8 @@ def _open(tree: Tree, opened: Source, features_only: bool, as_text: bool) -> tup
 
 
 def _comparable(trained: ValueType, given: ValueType) -> bool:
-    kinds = {trained.kind, given.kind}
-    if given.kind == "null" or kinds <= {*NUMBERS} or kinds <= {"text", "label"}:
+    kinds = {trained.family, given.family}
+    if given.family == "null" or kinds <= {*NUMBERS} or kinds <= {"text", "label"}:
         return True
     return kinds == {"boolean", "integer"} or (len(kinds) == 1 and trained.zoned == given.zoned)
 
@@ -104,7 +104,7 @@ def _comparable(trained: ValueType, given: ValueType) -> bool:
 def _rebound(route: Route, columns: dict[Column, Column]) -> Route:
     def moved(test: Condition) -> Condition:
         column = columns[test.column]
-        if test.column.type.kind == "boolean" != column.type.kind:
+        if test.column.type.family == "boolean" != column.type.family:
             among: Any = test.among and tuple(map(int, test.among))
             test = replace(test, among=among, not_among=tuple(map(int, test.not_among)))
         return replace(test, column=column)

@@ -106,7 +106,7 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
     np.add.at(totals, (label, slot), counts[kept])
     rows = int(census.rows.sum())
     check_spelling(target, classes)
-    if target.type.kind == "float" and len(classes) > max(20, rows / 2) and not weight:
+    if target.type.family == "float" and len(classes) > max(20, rows / 2) and not weight:
         warn(f"the target {target.name!r} looks continuous; each of its values counts as a class")
     needed = (*required, *[target] * bool(totals[-1].any()))
     scope = Scope(target, tuple(classes), weight, grouping or 0, slots, needed)

@@ -183,7 +183,7 @@ class Searcher:
         if len(names) > limits.CATEGORIES:
             return _TOO_MANY
         asked_for = column.index in self.table.categorical
-        if refuse_ids and not asked_for and column.type.kind != "boolean":
+        if refuse_ids and not asked_for and column.type.family != "boolean":
             present = float(scorer.present.sum())
             if not self.population.whole:
                 share = present / (scorer.rows.sum() + scorer.dropped.sum())
@@ -191,7 +191,7 @@ class Searcher:
             if len(names) > max(20, present / 2) or len(names) >= max(5, 0.9 * present):
                 return f"is nearly unique, like an id: {len(names):,} values in {present:,.0f} rows"
         check_spelling(column, names)
-        if column.type.kind == "text" and not asked_for:
+        if column.type.family == "text" and not asked_for:
             numbers = sum(map(bool, map(_NUMBER.fullmatch, names)))
             if numbers > max(2, len(names) / 2):
                 warn(

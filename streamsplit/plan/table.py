@@ -44,7 +44,7 @@ class Table:
 
 def flaw(column: Column) -> str | None:
     """Why a column can be no feature, target or group, whatever its values."""
-    if column.type.kind == "nested":
+    if column.type.family == "nested":
         return "is nested, or of a type that cannot be compared"
     return column.problem
 
@@ -57,7 +57,7 @@ def check_usable(column: Column) -> None:
 def ordered_feature(table: Table, who_needs: str) -> Column:
     [column] = table.features
     check_usable(column)
-    if not table.has_order(column) and column.type.kind != "null":
+    if not table.has_order(column) and column.type.family != "null":
         raise UsageError(
             f"{who_needs} numbers, dates or times, but {column.name!r} holds categories; "
             "best can split those"
@@ -133,7 +133,7 @@ def open_table(
         for index in (label, *groups, *weights):
             check_usable(columns[index])
         weight = columns[weights[0]] if weights else None
-        if weight and weight.type.kind not in (*NUMBERS, "boolean", "null"):
+        if weight and weight.type.family not in (*NUMBERS, "boolean", "null"):
             raise DataError(f"the weight {weight.name!r} must be a number, but it is {weight.type}")
         yield Table(
             engine,

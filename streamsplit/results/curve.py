@@ -43,35 +43,43 @@ class Trace:
     best: int | None = None
 
 
-def threshold_series(kind: ValueType, edges: Edges, fits_double: bool) -> "pl.Series":
+def threshold_series(value_type: ValueType, edges: Edges, fits_double: bool) -> "pl.Series":
     """`midpoint` for every edge at once, in a type that does not depend on which edges come."""
     import polars as pl
 
     from streamsplit.values.polars import dtype_of, from_carrier
 
     lower, upper = edges.lower, edges.upper
-    if kind.kind == "float":
-        return pl.Series(float_midpoints(lower, upper, kind.bits))
-    if kind.kind == "integer" and fits_double:
+    if value_type.family == "float":
+        return pl.Series(float_midpoints(lower, upper, value_type.bits))
+    if value_type.family == "integer" and fits_double:
         return pl.Series((lower.astype(np.float64) + upper.astype(np.float64)) / 2)
-    if not kind.wide:
+    if not value_type.wide:
         unbounded = (lower == -INFINITE_TICKS) | (upper == INFINITE_TICKS)
         middle = np.where(
-            unbounded & (kind.kind != "integer"), lower, tick_midpoints(kind, lower, upper)
+            unbounded & (value_type.family != "integer"),
+            lower,
+            tick_midpoints(value_type, lower, upper),
         )
-        return from_carrier(kind, pl.Series(middle))
-    if kind.kind == "integer" or (kind.precision or 38) < 38:
-        digits = pl.Decimal(38, (kind.scale or 0) + 1)
+        return from_carrier(value_type, pl.Series(middle))
+    if value_type.family == "integer" or (value_type.precision or 38) < 38:
+        digits = pl.Decimal(38, (value_type.scale or 0) + 1)
         ends = [
-            pl.Series(end.astype(str)).cast(digits if kind.precision else dtype_of(kind))
+            pl.Series(end.astype(str)).cast(
+                digits if value_type.precision else dtype_of(value_type)
+            )
             for end in (lower, upper)
         ]
-        if kind.precision:
+        if value_type.precision:
             return (ends[0] + (ends[1] - ends[0]) * pl.Series([Decimal("0.5")])).cast(digits)
         return ends[0] // 2 + ends[1] // 2 + ends[0] % 2 * (ends[1] % 2)
     # No polars type has room for the midpoint's extra digit.
     spell = np.frompyfunc(
-        lambda a, b: to_text(kind, midpoint(kind, kind.plain(a), kind.plain(b))), 2, 1
+        lambda a, b: to_text(
+            value_type, midpoint(value_type, value_type.plain(a), value_type.plain(b))
+        ),
+        2,
+        1,
     )
     return pl.Series(spell(lower, upper).tolist(), dtype=pl.String)
 
@@ -150,9 +158,11 @@ class Curve(Result, Sequence[CurvePoint]):
         return plot_curve(self, path)
 
     def _threshold(self, edge: int) -> Plain:
-        kind = self._column.type
+        value_type = self._column.type
         return midpoint(
-            kind, kind.plain(self._edges.lower[edge]), kind.plain(self._edges.upper[edge])
+            value_type,
+            value_type.plain(self._edges.lower[edge]),
+            value_type.plain(self._edges.upper[edge]),
         )
 
     def _fields(self, position: int) -> dict[str, Any]:
@@ -165,9 +175,9 @@ class Curve(Result, Sequence[CurvePoint]):
         return self.to_dicts()
 
     def _view(self, most: int | None = None) -> View:
-        kind = self._column.type
+        value_type = self._column.type
         above = [
-            f"Best: {self.feature} <= {to_text(kind, self._threshold(trace.best))}, "
+            f"Best: {self.feature} <= {to_text(value_type, self._threshold(trace.best))}, "
             f"{gain_text(trace.criterion, trace.scores['gain'][trace.best])}"
             for trace in self._traces
             if trace.best is not None
@@ -176,7 +186,7 @@ class Curve(Result, Sequence[CurvePoint]):
         for position in range(len(self))[:most]:
             threshold, left, right, *scores, name = self._fields(position).values()
             cells = [
-                to_text(kind, threshold),
+                to_text(value_type, threshold),
                 count_text(left),
                 count_text(right),
                 *map(score_text, scores),

@@ -14,18 +14,18 @@ from streamsplit.values.types import EXACT_IN_DOUBLE, Plain, ValueType
 def mixed_series(name: str, cells: Sequence[tuple[ValueType, Plain | None]]) -> pl.Series:
     """In one type that holds every value exactly, which as a last resort is text."""
     plains = [plain for _, plain in cells]
-    present = [(kind, plain) for kind, plain in cells if plain is not None]
-    kinds = {kind for kind, _ in present}
-    if all(kind.kind in ("integer", "float") for kind in kinds):
+    present = [(value_type, plain) for value_type, plain in cells if plain is not None]
+    value_types = {value_type for value_type, _ in present}
+    if all(value_type.family in ("integer", "float") for value_type in value_types):
         whole = [plain for _, plain in present if isinstance(plain, int)]
         if present and len(whole) == len(present) and max(map(abs, whole)) < 2**63:
             return pl.Series(name, plains, pl.Int64)
         if all(abs(plain) <= EXACT_IN_DOUBLE for plain in whole):
             return pl.Series(name, plains, pl.Float64, strict=False)
-    elif len(kinds) == 1:
-        [kind] = kinds
-        if kind.kind != "decimal" or _fit_one_decimal([plain for _, plain in present]):
-            return series(name, kind, plains)
+    elif len(value_types) == 1:
+        [value_type] = value_types
+        if value_type.family != "decimal" or _fit_one_decimal([plain for _, plain in present]):
+            return series(name, value_type, plains)
     return pl.Series(name, [None if p is None else to_text(k, p) for k, p in cells], pl.String)
 
 

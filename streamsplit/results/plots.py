@@ -91,10 +91,10 @@ def _positions(curve: "Curve", edges: Array) -> Array:
     kind = curve._column.type
     x = np.array([float(curve._threshold(edge)) for edge in edges])
     x[np.abs(x) > 1e300] = np.nan
-    if kind.kind in ("date", "timestamp"):
-        microseconds = x * (86_400e6 if kind.kind == "date" else 1e-3)
+    if kind.family in ("date", "timestamp"):
+        microseconds = x * (86_400e6 if kind.family == "date" else 1e-3)
         return np.asarray(microseconds.astype("datetime64[us]"))
-    return x / 1e9 if kind.kind in ("time", "duration") else x
+    return x / 1e9 if kind.family in ("time", "duration") else x
 
 
 def plot_curve(curve: "Curve", path: PathLike | None) -> Figure:
@@ -123,7 +123,7 @@ def plot_curve(curve: "Curve", path: PathLike | None) -> Figure:
     top.spines[["top", "right"]].set_visible(False)
     bottom.set(ylabel="class share", ylim=(0, 1))
     bottom.yaxis.set_major_formatter(PercentFormatter(1))
-    bottom.set_xlabel(_label(curve.feature) + " (seconds)" * (kind.kind in ("time", "duration")))
+    bottom.set_xlabel(_label(curve.feature) + " (seconds)" * (kind.family in ("time", "duration")))
     return _finished(figure, path)
 
 

@@ -22,12 +22,14 @@ class Rows(Result):
         return self._scan.collect()
 
     def _cells(self, rows: pl.LazyFrame) -> list[list[tuple[ValueType, Plain | None]]]:
-        kinds = list(map(type_of, self._schema.dtypes()))
-        carried = rows.select(carrier(kind, pl.nth(i)) for i, kind in enumerate(kinds)).collect()
+        value_types = list(map(type_of, self._schema.dtypes()))
+        carried = rows.select(
+            carrier(value_type, pl.nth(i)) for i, value_type in enumerate(value_types)
+        ).collect()
         return [
             [
-                (kind, None if cell is None else kind.plain(cell))
-                for kind, cell in zip(kinds, row, strict=True)
+                (value_type, None if cell is None else value_type.plain(cell))
+                for value_type, cell in zip(value_types, row, strict=True)
             ]
             for row in carried.iter_rows()
         ]

@@ -25,26 +25,28 @@ def whole_midpoints(lower: Any, upper: Any) -> Any:
     return (lower >> 1) + (upper >> 1) + (lower & upper & 1)
 
 
-def tick_midpoints(kind: ValueType, lower: Any, upper: Any) -> Any:
+def tick_midpoints(value_type: ValueType, lower: Any, upper: Any) -> Any:
     """For carrier values. Neighbours on whole microseconds get a threshold that is too."""
     middle = whole_midpoints(lower, upper)
-    if kind.kind in CLOCKS and kind.unit == "ns":
+    if value_type.family in CLOCKS and value_type.tick == "ns":
         step = NANOSECONDS["us"]
         return middle - middle % step * ((lower % step == 0) & (upper % step == 0))
     return middle
 
 
-def midpoint(kind: ValueType, lower: Any, upper: Any) -> Plain:
+def midpoint(value_type: ValueType, lower: Any, upper: Any) -> Plain:
     """A plain value t with lower <= t < upper: the midpoint, or as near as can be written."""
-    if kind.kind == "float":
-        return float(float_midpoints(np.array(lower), np.array(upper), kind.bits))
+    if value_type.family == "float":
+        return float(float_midpoints(np.array(lower), np.array(upper), value_type.bits))
     if any(abs(end) == math.inf for end in (lower, upper)):
         unbounded: Plain = lower
         return unbounded
-    if kind.kind == "decimal":
+    if value_type.family == "decimal":
         exact = Context(prec=len(f"{lower:f}{upper:f}") + 2)
         return exact.divide(exact.add(lower, upper), Decimal(2))
-    if kind.kind == "integer":
+    if value_type.family == "integer":
         halfway = (lower + upper) % 2 and abs(lower + upper) < 2**53
         return float((lower + upper) / 2) if halfway else int(whole_midpoints(lower, upper))
-    return kind.plain(tick_midpoints(kind, kind.carried(lower), kind.carried(upper)))
+    return value_type.plain(
+        tick_midpoints(value_type, value_type.carried(lower), value_type.carried(upper))
+    )

@@ -91,7 +91,7 @@ class DuckDBSource:
 
     def _collated(self, column: Column, table: str) -> bool:
         """DuckDB's types do not show a collation, so it is tried on strings that it might merge."""
-        if column.type.kind != "text":
+        if column.type.family != "text":
             return False
         twins = (("A", "a"), ("\u00e9", "e"), ("\u00e9", "e\u0301"))
         tests = " OR ".join(

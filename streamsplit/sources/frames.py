@@ -189,7 +189,7 @@ def restage(engine: Engine, settings: Settings, workspace: Workspace, where: str
             c,
             type=wide
             if c.type.bits > 64
-            else replace(c.type, stored_as_integer=c.type.kind == "duration"),
+            else replace(c.type, stored_as_integer=c.type.family == "duration"),
         )
         for c in engine.columns
     ]

@@ -43,28 +43,30 @@ class Dialect:
     def binary(self, value: bytes) -> str:
         return f"from_hex('{value.hex()}')"
 
-    def moment(self, kind: ValueType, text: str) -> str:
-        if kind.kind == "time" and kind.unit == "ns":
+    def moment(self, value_type: ValueType, text: str) -> str:
+        if value_type.family == "time" and value_type.tick == "ns":
             # polars holds every time in nanoseconds, and DuckDB cannot compare TIME with TIME_NS.
             return f"'{text}'"
-        suffix = "_NS" if kind.unit == "ns" else ""
-        return f"{kind.kind.upper()}{'TZ' if kind.zoned else ''}{suffix} '{text}'"
+        suffix = "_NS" if value_type.tick == "ns" else ""
+        return f"{value_type.family.upper()}{'TZ' if value_type.zoned else ''}{suffix} '{text}'"
 
-    def duration(self, kind: ValueType, nanoseconds: int) -> str:
-        if kind.stored_as_integer:
-            return str(kind.carried(nanoseconds))
+    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
+        if value_type.stored_as_integer:
+            return str(value_type.carried(nanoseconds))
         return f"to_microseconds({nanoseconds // 1000})"
 
-    def decimal(self, kind: ValueType, value: Decimal) -> str:
-        if kind.precision == 38 and kind.scale is not None:
+    def decimal(self, value_type: ValueType, value: Decimal) -> str:
+        if value_type.precision == 38 and value_type.scale is not None:
             # There is no room for the midpoint's extra digit.
-            value = value.quantize(Decimal(1).scaleb(-kind.scale), ROUND_FLOOR, Context(prec=80))
-        if len(format(abs(value), "f").replace(".", "")) > 18 and kind.precision:
+            value = value.quantize(
+                Decimal(1).scaleb(-value_type.scale), ROUND_FLOOR, Context(prec=80)
+            )
+        if len(format(abs(value), "f").replace(".", "")) > 18 and value_type.precision:
             scale = max(0, -int(value.as_tuple().exponent))
             return f"CAST('{value:f}' AS DECIMAL(38,{scale}))"
         return format(value, "f")
 
-    def literal(self, kind: ValueType, value: Plain) -> str:
+    def literal(self, value_type: ValueType, value: Plain) -> str:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, bytes):
@@ -72,33 +74,33 @@ class Dialect:
         if isinstance(value, bool):
             return "TRUE" if value else "FALSE"
         if isinstance(value, Decimal):
-            return self.decimal(kind, value) if value.is_finite() else f"'{value}'"
-        if kind.kind == "duration":
-            return self.duration(kind, int(value))
-        if kind.kind in CLOCKS or kind.kind == "date":
-            text = str(to_json(kind, value)).replace("T", " ").replace("inf", "infinity")
-            return self.moment(kind, text)
+            return self.decimal(value_type, value) if value.is_finite() else f"'{value}'"
+        if value_type.family == "duration":
+            return self.duration(value_type, int(value))
+        if value_type.family in CLOCKS or value_type.family == "date":
+            text = str(to_json(value_type, value)).replace("T", " ").replace("inf", "infinity")
+            return self.moment(value_type, text)
         if isinstance(value, int):
             return str(value)
-        if kind.kind == "integer":
-            return str(math.floor(value) if kind.bits > 64 else value)
+        if value_type.family == "integer":
+            return str(math.floor(value) if value_type.bits > 64 else value)
         # These few digits mean the same as a decimal, a float32 and a double.
         return repr(value) if abs(value) < 1e5 and (value * 8).is_integer() else self.double(value)
 
-    def is_nan(self, kind: ValueType, column: str) -> str | None:
-        return f"isnan({column})" if kind.kind == "float" else None
+    def is_nan(self, value_type: ValueType, column: str) -> str | None:
+        return f"isnan({column})" if value_type.family == "float" else None
 
-    def comparable(self, kind: ValueType, column: str) -> str:
-        return f'CAST({column} AS VARCHAR) COLLATE "C"' if kind.kind == "label" else column
+    def comparable(self, value_type: ValueType, column: str) -> str:
+        return f'CAST({column} AS VARCHAR) COLLATE "C"' if value_type.family == "label" else column
 
     def predicate(self, condition: Condition, column: str | None = None) -> str:
-        kind = condition.column.type
+        value_type = condition.column.type
         column = column or self.quote(condition.column.name)
-        nan = self.is_nan(kind, column)
+        nan = self.is_nan(value_type, column)
         missing = f"{column} IS NULL" + (f" OR {nan}" if nan else "")
         if not condition.takes_present:
             return missing if condition.missing else "1 = 0"
-        tests = self._value_tests(condition, self.comparable(kind, column))
+        tests = self._value_tests(condition, self.comparable(value_type, column))
         if condition.missing:
             present = " AND ".join(tests)
             if len(tests) > 1:
@@ -117,9 +119,9 @@ class Dialect:
         return " AND ".join(f"({sql})" if has_or else sql for sql, has_or in tests) or "1 = 1"
 
     def _value_tests(self, condition: Condition, subject: str) -> list[str]:
-        kind = condition.column.type
+        value_type = condition.column.type
         tests = [
-            f"{subject} {operator} {self.literal(kind, value)}"
+            f"{subject} {operator} {self.literal(value_type, value)}"
             for operator, value in ((">", condition.above), ("<=", condition.at_most))
             if value is not None
         ]
@@ -128,7 +130,7 @@ class Dialect:
             ("<>", "NOT IN", condition.not_among),
         ):
             if values:
-                listed = ", ".join(self.literal(kind, value) for value in values)
+                listed = ", ".join(self.literal(value_type, value) for value in values)
                 tests.append(
                     f"{subject} {many} ({listed})" if values[1:] else f"{subject} {one} {listed}"
                 )
@@ -171,17 +173,19 @@ class Postgres(Dialect):
     def binary(self, value: bytes) -> str:
         return f"decode('{value.hex()}', 'hex')"
 
-    def decimal(self, kind: ValueType, value: Decimal) -> str:
+    def decimal(self, value_type: ValueType, value: Decimal) -> str:
         return format(value, "f")
 
-    def moment(self, kind: ValueType, text: str) -> str:
-        return f"{kind.kind.upper()}{'TZ' if kind.zoned else ''} '{_microseconds(text)}'"
+    def moment(self, value_type: ValueType, text: str) -> str:
+        return (
+            f"{value_type.family.upper()}{'TZ' if value_type.zoned else ''} '{_microseconds(text)}'"
+        )
 
-    def duration(self, kind: ValueType, nanoseconds: int) -> str:
+    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
         return f"INTERVAL '{Decimal(nanoseconds // 1000).scaleb(-6):f} seconds'"
 
-    def is_nan(self, kind: ValueType, column: str) -> str | None:
-        return f"{column} = 'NaN'" if kind.kind in ("float", "decimal") else None
+    def is_nan(self, value_type: ValueType, column: str) -> str | None:
+        return f"{column} = 'NaN'" if value_type.family in ("float", "decimal") else None
 
 
 class SQLite(Dialect):
@@ -206,24 +210,24 @@ class SQLite(Dialect):
     def binary(self, value: bytes) -> str:
         return f"X'{value.hex()}'"
 
-    def decimal(self, kind: ValueType, value: Decimal) -> str:
+    def decimal(self, value_type: ValueType, value: Decimal) -> str:
         return format(value, "f")
 
-    def moment(self, kind: ValueType, text: str) -> str:
+    def moment(self, value_type: ValueType, text: str) -> str:
         # Text comparison: '10:00:00.000' must not sort above the threshold '10:00:00'.
         text = text.removesuffix("+00:00")
         return f"'{text}.000000'" if ":" in text and "." not in text else f"'{text}'"
 
-    def duration(self, kind: ValueType, nanoseconds: int) -> str:
-        return str(kind.carried(nanoseconds))
+    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
+        return str(value_type.carried(nanoseconds))
 
-    def is_nan(self, kind: ValueType, column: str) -> None:
+    def is_nan(self, value_type: ValueType, column: str) -> None:
         return None
 
-    def comparable(self, kind: ValueType, column: str) -> str:
-        if kind.kind == "timestamp":
+    def comparable(self, value_type: ValueType, column: str) -> str:
+        if value_type.family == "timestamp":
             return f"replace({column}, 'T', ' ')"
-        return f"{column} COLLATE BINARY" if kind.textual else column
+        return f"{column} COLLATE BINARY" if value_type.textual else column
 
 
 class Spark(Dialect):
@@ -241,21 +245,25 @@ class Spark(Dialect):
     def binary(self, value: bytes) -> str:
         return f"X'{value.hex()}'"
 
-    def moment(self, kind: ValueType, text: str) -> str:
-        naive = kind.kind == "timestamp" and not kind.zoned
-        return f"{kind.kind.upper()}{'_NTZ' if naive else ''} '{_microseconds(text)}'"
+    def moment(self, value_type: ValueType, text: str) -> str:
+        naive = value_type.family == "timestamp" and not value_type.zoned
+        return f"{value_type.family.upper()}{'_NTZ' if naive else ''} '{_microseconds(text)}'"
 
-    def decimal(self, kind: ValueType, value: Decimal) -> str:
+    def decimal(self, value_type: ValueType, value: Decimal) -> str:
         # Spark would round the column to make room for a DECIMAL(38) literal's scale.
-        return re.sub(r"CAST\('(.*)' AS .*", r"\1BD", super().decimal(kind, value))
+        return re.sub(r"CAST\('(.*)' AS .*", r"\1BD", super().decimal(value_type, value))
 
-    def duration(self, kind: ValueType, nanoseconds: int) -> str:
-        if kind.stored_as_integer:
-            return str(kind.carried(nanoseconds))
+    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
+        if value_type.stored_as_integer:
+            return str(value_type.carried(nanoseconds))
         return f"INTERVAL '{Decimal(nanoseconds // 1000).scaleb(-6):f}' SECOND"
 
-    def comparable(self, kind: ValueType, column: str) -> str:
-        return f"CAST({column} AS STRING) COLLATE UTF8_BINARY" if kind.kind == "label" else column
+    def comparable(self, value_type: ValueType, column: str) -> str:
+        return (
+            f"CAST({column} AS STRING) COLLATE UTF8_BINARY"
+            if value_type.family == "label"
+            else column
+        )
 
 
 def _microseconds(text: str) -> str:
@@ -277,20 +285,20 @@ class Translated(Dialect):
     def quote(self, name: str) -> str:
         return self._translate(super().quote(name))
 
-    def moment(self, kind: ValueType, text: str) -> str:
-        return super().moment(kind, text).replace("_NS ", " ")
+    def moment(self, value_type: ValueType, text: str) -> str:
+        return super().moment(value_type, text).replace("_NS ", " ")
 
-    def duration(self, kind: ValueType, nanoseconds: int) -> str:
-        return POSTGRES.duration(kind, nanoseconds)
+    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
+        return POSTGRES.duration(value_type, nanoseconds)
 
-    def literal(self, kind: ValueType, value: Plain) -> str:
-        return self._translate(super().literal(kind, value))
+    def literal(self, value_type: ValueType, value: Plain) -> str:
+        return self._translate(super().literal(value_type, value))
 
-    def comparable(self, kind: ValueType, column: str) -> str:
+    def comparable(self, value_type: ValueType, column: str) -> str:
         return column
 
-    def is_nan(self, kind: ValueType, column: str) -> str | None:
-        if kind.kind != "float":
+    def is_nan(self, value_type: ValueType, column: str) -> str | None:
+        if value_type.family != "float":
             return None
         if self.name in ("bigquery", "trino", "presto", "athena"):
             return f"is_nan({column})"

@@ -29,7 +29,7 @@ _SIMPLE: dict[Any, ValueType] = {
     pl.Enum: TEXT,
     pl.Binary: ValueType("binary"),
     pl.Date: DATE,
-    pl.Time: ValueType("time", unit="ns"),
+    pl.Time: ValueType("time", tick="ns"),
     pl.Null: NULL,
 }
 
@@ -42,27 +42,27 @@ def type_of(dtype: pl.DataType) -> ValueType:
     if isinstance(dtype, pl.Decimal):
         return ValueType("decimal", precision=dtype.precision or 38, scale=dtype.scale)
     if isinstance(dtype, pl.Datetime):
-        return ValueType("timestamp", unit=dtype.time_unit, zoned=dtype.time_zone is not None)
+        return ValueType("timestamp", tick=dtype.time_unit, zoned=dtype.time_zone is not None)
     if isinstance(dtype, pl.Duration):
-        return ValueType("duration", unit=dtype.time_unit)
+        return ValueType("duration", tick=dtype.time_unit)
     return _SIMPLE.get(dtype.base_type(), NESTED)
 
 
-def dtype_of(kind: ValueType) -> Any:
-    unit: Any = "ms" if kind.unit == "s" else kind.unit
-    match kind.kind:
+def dtype_of(value_type: ValueType) -> Any:
+    unit: Any = "ms" if value_type.tick == "s" else value_type.tick
+    match value_type.family:
         case "integer":
-            return getattr(pl, f"{'' if kind.signed else 'U'}Int{kind.bits}")
+            return getattr(pl, f"{'' if value_type.signed else 'U'}Int{value_type.bits}")
         case "float":
-            return pl.Float64 if kind.bits == 64 else pl.Float32
+            return pl.Float64 if value_type.bits == 64 else pl.Float32
         case "decimal":
-            return pl.Decimal(min(kind.precision or 38, 38), kind.scale or 0)
+            return pl.Decimal(min(value_type.precision or 38, 38), value_type.scale or 0)
         case "timestamp":
-            return pl.Datetime(unit, "UTC" if kind.zoned else None)
+            return pl.Datetime(unit, "UTC" if value_type.zoned else None)
         case "duration":
             return pl.Duration(unit)
     simple = {"date": pl.Date, "time": pl.Time, "boolean": pl.Boolean, "binary": pl.Binary}
-    return simple.get(kind.kind, pl.String)
+    return simple.get(value_type.family, pl.String)
 
 
 def named(name: str) -> pl.Expr:
@@ -71,10 +71,10 @@ def named(name: str) -> pl.Expr:
     return pl.col(f"^{pl.escape_regex(name)}$" if expands else name)
 
 
-def carrier(kind: ValueType, column: pl.Expr) -> pl.Expr:
+def carrier(value_type: ValueType, column: pl.Expr) -> pl.Expr:
     """The carrier form, with NaN as null. A wide type stays as it is."""
-    unit: Any = "ms" if kind.unit == "s" else kind.unit
-    match kind.kind:
+    unit: Any = "ms" if value_type.tick == "s" else value_type.tick
+    match value_type.family:
         case "float":
             return column.cast(pl.Float64).fill_nan(None)
         case "text" | "label":
@@ -85,96 +85,104 @@ def carrier(kind: ValueType, column: pl.Expr) -> pl.Expr:
             return column.dt.epoch(unit)
         case "duration":
             return column.dt.cast_time_unit(unit).cast(pl.Int64)
-    return column if kind.wide else column.cast(pl.Int64)
+    return column if value_type.wide else column.cast(pl.Int64)
 
 
-def carrier_series(kind: ValueType, plains: Sequence[Plain | None]) -> pl.Series:
-    dtype = {"double": pl.Float64, "text": pl.String, "bigint": pl.Int64}.get(kind.carrier)
-    carried = [None if plain is None else kind.carried(plain) for plain in plains]
-    return pl.Series(carried, dtype=dtype or dtype_of(kind))
+def carrier_series(value_type: ValueType, plains: Sequence[Plain | None]) -> pl.Series:
+    dtype = {"double": pl.Float64, "text": pl.String, "bigint": pl.Int64}.get(value_type.carrier)
+    carried = [None if plain is None else value_type.carried(plain) for plain in plains]
+    return pl.Series(carried, dtype=dtype or dtype_of(value_type))
 
 
-def from_carrier(kind: ValueType, carried: pl.Series) -> pl.Series:
+def from_carrier(value_type: ValueType, carried: pl.Series) -> pl.Series:
     """The column in its own type."""
-    if kind.kind == "binary":
+    if value_type.family == "binary":
         return carried.cast(pl.String).str.decode("hex")
-    if kind.kind in CLOCKS and (kind.kind == "time" or kind.unit == "s"):
-        carried = carried.cast(pl.Int64) * (NANOSECONDS[kind.unit] if kind.kind == "time" else 1000)
-    if kind.kind == "date":
+    if value_type.family in CLOCKS and (value_type.family == "time" or value_type.tick == "s"):
+        carried = carried.cast(pl.Int64) * (
+            NANOSECONDS[value_type.tick] if value_type.family == "time" else 1000
+        )
+    if value_type.family == "date":
         # DuckDB and Parquet readers keep an infinite date at the end of 32 bits.
         carried = carried.cast(pl.Int64).clip(-(2**31 - 1), 2**31 - 1).cast(pl.Int32)
-    return carried.cast(dtype_of(kind))
+    return carried.cast(dtype_of(value_type))
 
 
-def series(name: str, kind: ValueType, plains: Sequence[Plain | None]) -> pl.Series:
-    if kind.kind == "decimal":
+def series(name: str, value_type: ValueType, plains: Sequence[Plain | None]) -> pl.Series:
+    if value_type.family == "decimal":
         return pl.Series(name, plains)
-    return from_carrier(kind, carrier_series(kind, plains)).alias(name)
+    return from_carrier(value_type, carrier_series(value_type, plains)).alias(name)
 
 
-def _literal(kind: ValueType, value: Any, exact: bool = False) -> Any:
+def _literal(value_type: ValueType, value: Any, exact: bool = False) -> Any:
     """The greatest carrier value at most `value`; with `exact`, None unless they are equal."""
-    if kind.kind == "float":
+    if value_type.family == "float":
         return float(value)
-    if kind.kind == "date" and isinstance(value, float):
+    if value_type.family == "date" and isinstance(value, float):
         return (2**31 - 1) * (1 if value > 0 else -1)
-    if kind.kind in ("integer", "decimal"):
+    if value_type.family in ("integer", "decimal"):
         number = Decimal(repr(value)) if isinstance(value, float) and abs(value) < 1e15 else value
-        scale = kind.scale if kind.scale is not None else 0
+        scale = value_type.scale if value_type.scale is not None else 0
         floor = Decimal(number).quantize(Decimal(1).scaleb(-scale), ROUND_FLOOR, Context(prec=400))
         if exact and floor != number:
             return None
-        return floor if kind.kind == "decimal" else int(floor)
-    carried = kind.carried(value)
-    return None if exact and kind.plain(carried) != value else carried
+        return floor if value_type.family == "decimal" else int(floor)
+    carried = value_type.carried(value)
+    return None if exact and value_type.plain(carried) != value else carried
 
 
-def _at_most(kind: ValueType, column: pl.Expr, value: Any) -> pl.Expr:
-    if kind.kind == "decimal" and kind.scale is None:
+def _at_most(value_type: ValueType, column: pl.Expr, value: Any) -> pl.Expr:
+    if value_type.family == "decimal" and value_type.scale is None:
         return column <= pl.lit(value)
-    if kind.kind in ("integer", "decimal"):
+    if value_type.family in ("integer", "decimal"):
         # Doubles hold such a threshold exactly, and suit any number column it is later tried on.
-        if kind.kind == "integer" and abs(value) < 2**52:
+        if value_type.family == "integer" and abs(value) < 2**52:
             return column.cast(pl.Float64) <= float(value)
         if not math.isfinite(value) or abs(value) >= 2**128:
             return column.cast(pl.Float64) <= float(value)
-        if kind.kind == "integer":
-            whole = _literal(kind, value)
-            dtype = pl.UInt128 if (kind.bits, kind.signed) == (128, False) else pl.Int128
+        if value_type.family == "integer":
+            whole = _literal(value_type, value)
+            dtype = (
+                pl.UInt128 if (value_type.bits, value_type.signed) == (128, False) else pl.Int128
+            )
             return column.cast(dtype) <= pl.lit(whole, dtype)
-    bound = _literal(kind, value)
-    if kind.kind in CLOCKS:
+    bound = _literal(value_type, value)
+    if value_type.family in CLOCKS:
         bound = max(-INFINITE_TICKS, min(bound, INFINITE_TICKS))
-    return carrier(kind, column) <= pl.lit(bound)
+    return carrier(value_type, column) <= pl.lit(bound)
 
 
-def _is_among(kind: ValueType, column: pl.Expr, values: Sequence[Plain]) -> pl.Expr:
-    if kind.kind == "decimal" and kind.scale is None:
+def _is_among(value_type: ValueType, column: pl.Expr, values: Sequence[Plain]) -> pl.Expr:
+    if value_type.family == "decimal" and value_type.scale is None:
         return pl.any_horizontal(column == pl.lit(value) for value in values)
-    held = [value for value in (_literal(kind, v, exact=True) for v in values) if value is not None]
-    dtype = carrier_series(kind, []).dtype
+    held = [
+        value
+        for value in (_literal(value_type, v, exact=True) for v in values)
+        if value is not None
+    ]
+    dtype = carrier_series(value_type, []).dtype
     listed = pl.Series(held, dtype=dtype, strict=False).drop_nulls()
-    return carrier(kind, column).is_in(listed.implode())
+    return carrier(value_type, column).is_in(listed.implode())
 
 
 def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
     """True or false, never null."""
-    kind = condition.column.type
+    value_type = condition.column.type
     missing = column.is_null()
-    if kind.kind in ("float", "integer"):
+    if value_type.family in ("float", "integer"):
         # An expression made for integers may later meet floats.
         missing |= column.is_nan()
-    if not condition.takes_present or kind.kind == "null":
+    if not condition.takes_present or value_type.family == "null":
         return missing & condition.missing
     tests = [] if condition.missing else [~missing]
     if condition.above is not None:
-        tests.append(~_at_most(kind, column, condition.above))
+        tests.append(~_at_most(value_type, column, condition.above))
     if condition.at_most is not None:
-        tests.append(_at_most(kind, column, condition.at_most))
+        tests.append(_at_most(value_type, column, condition.at_most))
     if condition.among:
-        tests.append(_is_among(kind, column, condition.among))
+        tests.append(_is_among(value_type, column, condition.among))
     if condition.not_among:
-        tests.append(~_is_among(kind, column, condition.not_among))
+        tests.append(~_is_among(value_type, column, condition.not_among))
     present = pl.all_horizontal(tests or [~missing])
     return missing | present if condition.missing else present
 

@@ -15,35 +15,39 @@ _SECOND = NANOSECONDS["s"]
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 
 
-def to_python(kind: ValueType, *plains: Plain | None) -> list[Any]:
+def to_python(value_type: ValueType, *plains: Plain | None) -> list[Any]:
     """Values that can be compared with each other: numpy times if any needs nanoseconds."""
-    fine = kind.kind in CLOCKS and any(isinstance(p, int) and p % 1000 for p in plains)
-    return [_to_python(kind, plain, fine) for plain in plains]
+    fine = value_type.family in CLOCKS and any(isinstance(p, int) and p % 1000 for p in plains)
+    return [_to_python(value_type, plain, fine) for plain in plains]
 
 
-def _to_python(kind: ValueType, plain: Plain | None, fine: bool) -> Any:
-    if not isinstance(plain, int) or (kind.kind not in CLOCKS and kind.kind != "date"):
+def _to_python(value_type: ValueType, plain: Plain | None, fine: bool) -> Any:
+    if not isinstance(plain, int) or (
+        value_type.family not in CLOCKS and value_type.family != "date"
+    ):
         return plain
     if fine:
         return (
-            np.datetime64(plain, "ns") if kind.kind == "timestamp" else np.timedelta64(plain, "ns")
+            np.datetime64(plain, "ns")
+            if value_type.family == "timestamp"
+            else np.timedelta64(plain, "ns")
         )
     try:
-        if kind.kind == "date":
+        if value_type.family == "date":
             return _EPOCH.date() + dt.timedelta(days=plain)
         elapsed = dt.timedelta(microseconds=plain // 1000)
-        if kind.kind == "duration":
+        if value_type.family == "duration":
             return elapsed
-        if kind.kind == "time":
+        if value_type.family == "time":
             return (_EPOCH + elapsed).time() if not elapsed.days else elapsed
-        return (_EPOCH + elapsed).replace(tzinfo=dt.UTC if kind.zoned else None)
+        return (_EPOCH + elapsed).replace(tzinfo=dt.UTC if value_type.zoned else None)
     except OverflowError:
-        if kind.kind == "date":
+        if value_type.family == "date":
             return np.datetime64(plain, "D")
         return np.datetime64(plain // 1000, "us")
 
 
-def to_json(kind: ValueType, plain: Plain | None) -> Any:
+def to_json(value_type: ValueType, plain: Plain | None) -> Any:
     if plain is None or isinstance(plain, str):
         return plain
     if isinstance(plain, bytes):
@@ -52,18 +56,20 @@ def to_json(kind: ValueType, plain: Plain | None) -> Any:
         return plain if math.isfinite(plain) else str(float(plain))
     if isinstance(plain, Decimal):
         return format(plain, "f")
-    if kind.kind == "date":
+    if value_type.family == "date":
         return str(np.datetime64(plain, "D"))
-    if kind.kind == "duration":
+    if value_type.family == "duration":
         seconds, rest = divmod(abs(plain), _SECOND)
         return f"{'-' if plain < 0 else ''}PT{seconds}{_fraction(rest)}S"
-    if kind.kind in CLOCKS:
+    if value_type.family in CLOCKS:
         seconds, rest = divmod(plain, _SECOND)
-        if kind.kind == "time":
+        if value_type.family == "time":
             return (
                 f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{_fraction(rest)}"
             )
-        return f"{np.datetime64(seconds, 's')}{_fraction(rest)}{'+00:00' if kind.zoned else ''}"
+        return (
+            f"{np.datetime64(seconds, 's')}{_fraction(rest)}{'+00:00' if value_type.zoned else ''}"
+        )
     return plain
 
 
@@ -71,50 +77,50 @@ def _fraction(nanoseconds: int) -> str:
     return f".{nanoseconds:09}".removesuffix("000") if nanoseconds else ""
 
 
-def to_text(kind: ValueType, plain: Plain | None) -> str:
+def to_text(value_type: ValueType, plain: Plain | None) -> str:
     """For a person to read. Nothing is rounded."""
     if plain is None:
         return "(missing)"
-    return str(plain).lower() if isinstance(plain, bool) else str(to_json(kind, plain))
+    return str(plain).lower() if isinstance(plain, bool) else str(to_json(value_type, plain))
 
 
-def from_json(kind: ValueType, value: Any) -> Plain:
+def from_json(value_type: ValueType, value: Any) -> Plain:
     """Raises ValueError, TypeError or ArithmeticError on anything `to_json` cannot write."""
-    if kind.ordered and isinstance(value, str) and value in _INFINITIES:
-        return Decimal(value) if kind.kind == "decimal" else _INFINITIES[value]
+    if value_type.ordered and isinstance(value, str) and value in _INFINITIES:
+        return Decimal(value) if value_type.family == "decimal" else _INFINITIES[value]
     expected = {"integer": (int, float), "float": (int, float), "boolean": (bool,)}
-    if type(value) not in expected.get(kind.kind, (str,)) or value != value:
-        raise ValueError(f"{value!r} is not a value of type {kind}")
-    if kind.kind == "float":
+    if type(value) not in expected.get(value_type.family, (str,)) or value != value:
+        raise ValueError(f"{value!r} is not a value of type {value_type}")
+    if value_type.family == "float":
         return float(value)
-    if kind.kind == "decimal" and re.fullmatch(r"-?\d+(\.\d+)?", value):
+    if value_type.family == "decimal" and re.fullmatch(r"-?\d+(\.\d+)?", value):
         return Decimal(value)
-    if kind.kind == "binary":
+    if value_type.family == "binary":
         return str(value).encode().decode("unicode_escape").encode("latin-1")
-    if kind.kind == "date" and re.fullmatch(r"-?\d+-\d\d-\d\d", value):
+    if value_type.family == "date" and re.fullmatch(r"-?\d+-\d\d-\d\d", value):
         return int(np.datetime64(value, "D").astype(np.int64))
-    if kind.kind in CLOCKS:
-        return _nanoseconds(kind, value)
-    if kind.kind in ("decimal", "date"):
-        raise ValueError(f"{value!r} is not a value of type {kind}")
+    if value_type.family in CLOCKS:
+        return _nanoseconds(value_type, value)
+    if value_type.family in ("decimal", "date"):
+        raise ValueError(f"{value!r} is not a value of type {value_type}")
     plain: Plain = value
     return plain
 
 
-def _nanoseconds(kind: ValueType, text: str) -> int:
+def _nanoseconds(value_type: ValueType, text: str) -> int:
     fraction = r"(?:\.(?P<fraction>\d{1,9}))?"
     pattern = {
         "duration": rf"(?P<minus>-?)PT(?P<whole>\d+){fraction}S",
         "time": rf"(?P<whole>\d\d:\d\d:\d\d){fraction}",
         "timestamp": rf"(?P<whole>-?\d+-\d\d-\d\dT\d\d:\d\d:\d\d){fraction}(?:\+00:00)?",
-    }[kind.kind]
+    }[value_type.family]
     found = re.fullmatch(pattern, text)
     if not found:
-        raise ValueError(f"{text!r} is not a value of type {kind}")
+        raise ValueError(f"{text!r} is not a value of type {value_type}")
     rest = int((found["fraction"] or "").ljust(9, "0"))
-    if kind.kind == "duration":
+    if value_type.family == "duration":
         return (int(found["whole"]) * _SECOND + rest) * (-1 if found["minus"] else 1)
-    if kind.kind == "time":
+    if value_type.family == "time":
         hours, minutes, seconds = map(int, found["whole"].split(":"))
         return (hours * 3600 + minutes * 60 + seconds) * _SECOND + rest
     return int(np.datetime64(found["whole"], "s").astype(np.int64)) * _SECOND + rest

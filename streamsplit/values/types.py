@@ -29,48 +29,48 @@ _NAME = re.compile(
 
 @dataclass(frozen=True)
 class ValueType:
-    """`kind` is one of NUMBERS or CLOCKS, or date, text, boolean, binary, null or nested.
+    """`family` is one of NUMBERS or CLOCKS, or date, text, boolean, binary, null or nested.
 
-    The kind `label` is text only after a cast, as an enum or a UUID is, or has a collation
+    The family `label` is text only after a cast, as an enum or a UUID is, or has a collation
     that takes different strings for equal.
     """
 
-    kind: str
+    family: str
     bits: int = 64
     signed: bool = True
     precision: int | None = None
     scale: int | None = None
-    unit: str = "us"
+    tick: str = "us"
     zoned: bool = False
     # DuckDB reads a Parquet duration as a plain integer.
     stored_as_integer: bool = False
 
     @property
     def ordered(self) -> bool:
-        return self.kind in NUMBERS or self.kind in CLOCKS or self.kind == "date"
+        return self.family in NUMBERS or self.family in CLOCKS or self.family == "date"
 
     @property
     def textual(self) -> bool:
-        return self.kind in ("text", "label")
+        return self.family in ("text", "label")
 
     @property
     def wide(self) -> bool:
         """Too wide for numpy, so engines sort it natively and send it as text."""
-        if self.kind == "integer":
+        if self.family == "integer":
             return self.bits > 64 or (self.bits == 64 and not self.signed)
-        return self.kind == "decimal"
+        return self.family == "decimal"
 
     @property
     def carrier(self) -> str:
         """Columns with the same carrier can share a result column."""
         if self.wide:
             return str(self)
-        if self.kind == "float":
+        if self.family == "float":
             return "double"
-        return "text" if self.textual or self.kind == "binary" else "bigint"
+        return "text" if self.textual or self.family == "binary" else "bigint"
 
     def plain(self, carried: Any) -> Plain:
-        match self.kind:
+        match self.family:
             case "float":
                 return float(carried) + 0.0
             case "decimal":
@@ -82,31 +82,31 @@ class ValueType:
             case "boolean":
                 return bool(carried)
         whole = int(carried)
-        if self.kind in ("date", "timestamp") and abs(whole) == INFINITE_TICKS:
+        if self.family in ("date", "timestamp") and abs(whole) == INFINITE_TICKS:
             return math.copysign(math.inf, whole)
-        return whole * NANOSECONDS[self.unit] if self.kind in CLOCKS else whole
+        return whole * NANOSECONDS[self.tick] if self.family in CLOCKS else whole
 
     def carried(self, plain: Any) -> Any:
         """The inverse of `plain`; a time between two ticks goes to the earlier."""
-        if self.kind == "binary":
+        if self.family == "binary":
             return plain.hex().upper()
-        if self.kind in ("date", "timestamp") and isinstance(plain, float):
+        if self.family in ("date", "timestamp") and isinstance(plain, float):
             return INFINITE_TICKS if plain > 0 else -INFINITE_TICKS
-        if self.kind in CLOCKS:
-            return plain // NANOSECONDS[self.unit]
-        return int(plain) if self.kind == "boolean" else plain
+        if self.family in CLOCKS:
+            return plain // NANOSECONDS[self.tick]
+        return int(plain) if self.family == "boolean" else plain
 
     def __str__(self) -> str:
-        if self.kind == "integer":
+        if self.family == "integer":
             return f"{'' if self.signed else 'u'}int{self.bits}"
-        if self.kind == "float":
+        if self.family == "float":
             return f"float{self.bits}"
-        if self.kind == "decimal" and self.precision:
+        if self.family == "decimal" and self.precision:
             return f"decimal({self.precision},{self.scale})"
-        if self.kind in CLOCKS:
+        if self.family in CLOCKS:
             flag = ",UTC" if self.zoned else ",integer" if self.stored_as_integer else ""
-            return f"{self.kind}[{self.unit}{flag}]"
-        return self.kind
+            return f"{self.family}[{self.tick}{flag}]"
+        return self.family
 
     @staticmethod
     def parse(name: str) -> "ValueType":
@@ -125,7 +125,7 @@ class ValueType:
         if found["clock"]:
             return ValueType(
                 found["clock"],
-                unit=found["unit"],
+                tick=found["unit"],
                 zoned=found["flag"] == ",UTC",
                 stored_as_integer=found["flag"] == ",integer",
             )

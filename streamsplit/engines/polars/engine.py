@@ -30,7 +30,7 @@ def _carrier(column: Column) -> pl.Expr:
 
 def _double(column: Column) -> pl.Expr:
     """NaN may stay NaN."""
-    if column.type.kind == "float":
+    if column.type.family == "float":
         return pl.col(column.alias).cast(pl.Float64)
     if (column.type.precision or 0) > 15:
         # The direct cast rounds more than once, so it might swap two neighbours.
@@ -121,7 +121,7 @@ class PolarsEngine:
         frame = self._frame.select(names)
         if tally:
             keys = [
-                pl.col(c.alias).fill_nan(None) if c.type.kind == "float" else pl.col(c.alias)
+                pl.col(c.alias).fill_nan(None) if c.type.family == "float" else pl.col(c.alias)
                 for c in columns
             ]
             total = _double(tally).sum() if isinstance(tally, Column) else pl.len().cast(pl.Int64)
@@ -164,7 +164,7 @@ class PolarsEngine:
             if probe.key or not request.by_value:
                 fields[f"d{i}"] = _double(probe.column)
             if request.by_value:
-                is_float = probe.column.type.kind == "float"
+                is_float = probe.column.type.family == "float"
                 fields[f"v{i}"] = (_double if is_float else _carrier)(probe.column)
         frame = frame.select(**fields)
         return frame.drop_nulls("s") if isinstance(scope.grouping, Fork) else frame
@@ -173,13 +173,13 @@ class PolarsEngine:
 def _shifted(column: Column, plains: Sequence[Any]) -> pl.Expr | None:
     """Each row's place among consecutive integers; any other value wraps round to beyond them."""
     kind, size = column.type, len(plains)
-    if kind.kind not in ("integer", "boolean") or kind.wide or None in plains:
+    if kind.family not in ("integer", "boolean") or kind.wide or None in plains:
         return None
-    bits = 8 if kind.kind == "boolean" else kind.bits
+    bits = 8 if kind.family == "boolean" else kind.bits
     if plains[-1] - plains[0] != size - 1 or size >= 2 ** (bits - 1):
         return None
     # In the column's own width, which for a label is seldom more than a byte.
-    dtype = pl.Int8 if kind.kind == "boolean" else dtype_of(kind)
+    dtype = pl.Int8 if kind.family == "boolean" else dtype_of(kind)
     offset = pl.col(column.alias).cast(dtype) - pl.lit(int(plains[0]), dtype)
     place = offset.reinterpret(signed=False).clip(upper_bound=size).fill_null(size)
     return place.reinterpret(signed=True)

@@ -22,7 +22,7 @@ class CountQuery:
     def finished(self, counted: str) -> tuple[str, list[Any]]:
         """The query round an aggregate that gives the arrays of a `Batch`, and their types."""
         request = self._request
-        kind = request.probes[0].column.type
+        value_type = request.probes[0].column.type
         weight = request.scope.weight
         outputs = ["p", "s", f"coalesce(CAST(k AS BIGINT), {MISSING_CELL}) AS cell"]
         outputs += [
@@ -33,8 +33,8 @@ class CountQuery:
         if weight and weight.scale:
             outputs[-1] = f"CAST(n AS {self._engine.double_type}) + fraction AS total"
         if request.by_value:
-            outputs.append(f"{self._engine.on_wire(kind, 'v')} AS x")
-            dtypes.append(carrier_dtype(kind))
+            outputs.append(f"{self._engine.on_wire(value_type, 'v')} AS x")
+            dtypes.append(carrier_dtype(value_type))
         elif request.extents:
             outputs += ["low", "high"]
             dtypes += [np.float64] * 2
@@ -134,18 +134,20 @@ class CountQuery:
             )
         return f"(SELECT {', '.join(fields)} FROM {source}{where_all(tests)}) AS r"
 
-    def _carried_literal(self, kind: ValueType, plain: Plain) -> str:
-        carried = kind.carried(plain)
+    def _carried_literal(self, value_type: ValueType, plain: Plain) -> str:
+        carried = value_type.carried(plain)
         if isinstance(carried, str):
             return self._engine.dialect.text(carried)
-        if kind.kind == "float":
+        if value_type.family == "float":
             return self._engine.dialect.double(carried)
-        return self._engine.dialect.literal(kind, carried) if kind.wide else str(carried)
+        return (
+            self._engine.dialect.literal(value_type, carried) if value_type.wide else str(carried)
+        )
 
     def _label(self, scope: Scope) -> str:
-        kind = scope.target.type
+        value_type = scope.target.type
         known = " ".join(
-            f"WHEN y = {self._carried_literal(kind, label)} THEN {position}"
+            f"WHEN y = {self._carried_literal(value_type, label)} THEN {position}"
             for position, label in enumerate(scope.classes)
         )
         return f"CASE {known} ELSE {len(scope.classes)} END"

@@ -61,25 +61,25 @@ class DuckDBEngine(SqlEngine):
         with self._connection.query(sql) as relation:
             stream(pl.scan_arrow_c_stream(relation), consume, translate)
 
-    def carrier(self, kind: ValueType, x: str) -> str:
-        match kind.kind:
+    def carrier(self, value_type: ValueType, x: str) -> str:
+        match value_type.family:
             case "float":
                 return f"CASE WHEN NOT isnan({x}) THEN CAST({x} AS DOUBLE) END"
             case "label":
-                return f"({self.dialect.comparable(kind, x)})"
+                return f"({self.dialect.comparable(value_type, x)})"
             case "null":
                 return f"CAST({x} AS BIGINT)"
             case "binary":
                 return f"hex({x})"
             case "boolean":
                 return f"CAST({x} AS TINYINT)"
-            case "time" | "duration" if not kind.stored_as_integer:
-                return f"epoch_{kind.unit}({x})"
+            case "time" | "duration" if not value_type.stored_as_integer:
+                return f"epoch_{value_type.tick}({x})"
             case "date" | "timestamp":
                 # epoch_ms fails on TIMESTAMP_S and TIMESTAMP_MS.
-                ticks = f"epoch_ns({x})" if kind.unit == "ns" else f"epoch_us({x})"
-                ticks += {"s": " // 1000000", "ms": " // 1000"}.get(kind.unit, "")
-                if kind.kind == "date":
+                ticks = f"epoch_ns({x})" if value_type.tick == "ns" else f"epoch_us({x})"
+                ticks += {"s": " // 1000000", "ms": " // 1000"}.get(value_type.tick, "")
+                if value_type.family == "date":
                     ticks = f"{x} - DATE '1970-01-01'"
                 return (
                     f"CASE WHEN {x} = 'infinity' THEN {INFINITE_TICKS} "
@@ -88,15 +88,15 @@ class DuckDBEngine(SqlEngine):
         return x
 
     def double(self, column: Column) -> str:
-        kind = column.type
-        if kind.bits > 64 or (kind.precision or 0) > 18:
+        value_type = column.type
+        if value_type.bits > 64 or (value_type.precision or 0) > 18:
             # The direct cast from 128 bits rounds twice, so it might swap two neighbours.
             return f"CAST(CAST({column.alias} AS VARCHAR) AS DOUBLE)"
         return super().double(column)
 
     def keyed_double(self, column: Column) -> str:
         # NaN is left for TRY_CAST to turn into NULL, which costs nothing; a CASE would.
-        if column.type.kind == "float":
+        if column.type.family == "float":
             return f"CAST({column.alias} AS DOUBLE)"
         return self.double(column)
 
@@ -108,7 +108,7 @@ class DuckDBEngine(SqlEngine):
         return f"{code} IN (SELECT unnest(CAST('[{codes}]' AS BIGINT[])))"
 
     def exported(self, column: Column) -> str:
-        return column.alias if column.type.kind == "nested" else super().exported(column)
+        return column.alias if column.type.family == "nested" else super().exported(column)
 
     def counted(self, request: Request) -> str:
         # Each branch reads only its own column; this measured four times faster than unpivoting.

@@ -52,7 +52,7 @@ class SqlEngine(ABC):
         """Yields the result in pieces, and raises only this library's errors."""
 
     @abstractmethod
-    def carrier(self, kind: ValueType, x: str) -> str:
+    def carrier(self, value_type: ValueType, x: str) -> str:
         """The carrier form, with NaN as NULL. A wide type stays as it is."""
 
     @abstractmethod
@@ -71,7 +71,7 @@ class SqlEngine(ABC):
 
     def double(self, column: Column) -> str:
         value = self.carrier(column.type, column.alias)
-        return value if column.type.kind == "float" else f"CAST({value} AS {self.double_type})"
+        return value if column.type.family == "float" else f"CAST({value} AS {self.double_type})"
 
     def keyed_double(self, column: Column) -> str:
         """What the bucket key is computed from."""
@@ -79,7 +79,7 @@ class SqlEngine(ABC):
 
     def compared_double(self, column: Column) -> str:
         """In a form that the engine can push down to its reader or an index."""
-        return column.alias if column.type.kind == "float" else self.double(column)
+        return column.alias if column.type.family == "float" else self.double(column)
 
     def cell(self, column: Column, key: Key, level: int, few: bool = False) -> str:
         """`Key.position`, rounded down; NULL for a missing value."""
@@ -119,8 +119,8 @@ class SqlEngine(ABC):
                 columns = enumerate(zip(*rows, strict=True))
                 consume(pl.DataFrame([pl.Series(f"{i}", c, strict=False) for i, c in columns]))
 
-    def on_wire(self, kind: ValueType, carried: str) -> str:
-        return f"CAST({carried} AS {self.text_type})" if kind.wide else carried
+    def on_wire(self, value_type: ValueType, carried: str) -> str:
+        return f"CAST({carried} AS {self.text_type})" if value_type.wide else carried
 
     def census(
         self, keys: Sequence[Column], weight: Column | None, required: Sequence[Column], most: int
@@ -181,9 +181,9 @@ class SqlEngine(ABC):
 
     def exported(self, column: Column) -> str:
         """Like the carrier, but NaN stays NaN and nested values become text."""
-        if column.type.kind == "nested":
+        if column.type.family == "nested":
             return f"CAST({column.alias} AS {self.text_type})"
-        if column.type.kind == "float":
+        if column.type.family == "float":
             return f"CAST({column.alias} AS {self.double_type})"
         return self.carrier(column.type, column.alias)
 
@@ -215,7 +215,9 @@ class SqlEngine(ABC):
             series = frame.get_columns()
             restored = [
                 (
-                    s if c.type.kind == "nested" and s.dtype != pl.Null else from_carrier(c.type, s)
+                    s
+                    if c.type.family == "nested" and s.dtype != pl.Null
+                    else from_carrier(c.type, s)
                 ).alias(c.alias)
                 for c, s in zip(columns, series, strict=False)
             ]

@@ -56,8 +56,8 @@ def translated_errors(connection: psycopg.Connection[Any]) -> Iterator[None]:
             raise EngineError(f"lost the connection to PostgreSQL: {message}") from error
         if state == "42501":
             raise EngineError(f"PostgreSQL: {message}; the role needs SELECT on it") from error
-        kind = UsageError if state.startswith(("42", "3F", "25006")) else EngineError
-        raise kind(f"PostgreSQL: {message}") from error
+        blame = UsageError if state.startswith(("42", "3F", "25006")) else EngineError
+        raise blame(f"PostgreSQL: {message}") from error
 
 
 class PostgresEngine(SqlEngine):
@@ -84,14 +84,14 @@ class PostgresEngine(SqlEngine):
             while rows := cursor.fetchmany(1 << 15):
                 yield rows
 
-    def carrier(self, kind: ValueType, x: str) -> str:
+    def carrier(self, value_type: ValueType, x: str) -> str:
         microseconds = f"extract(epoch FROM {x}) * 1000000"
-        match kind.kind:
+        match value_type.family:
             case "float":
                 return f"NULLIF(CAST({x} AS DOUBLE PRECISION), 'NaN')"
             case "decimal":
                 # Without a fixed scale, 1.0 and 1.00 are one value with two spellings.
-                return f"NULLIF({x if kind.precision else f'trim_scale({x})'}, 'NaN')"
+                return f"NULLIF({x if value_type.precision else f'trim_scale({x})'}, 'NaN')"
             case "text" | "label":
                 return f'(CAST({x} AS TEXT) COLLATE "C")'
             case "binary":
@@ -104,7 +104,7 @@ class PostgresEngine(SqlEngine):
                 # Intervals compare with 360 days to a year, where epoch counts 365.25.
                 return f"CAST({microseconds} - extract(year FROM {x}) * 453600000000 AS BIGINT)"
             case "date" | "timestamp":
-                ticks = f"{x} - DATE '1970-01-01'" if kind.kind == "date" else microseconds
+                ticks = f"{x} - DATE '1970-01-01'" if value_type.family == "date" else microseconds
                 return (
                     f"CASE WHEN {x} = 'infinity' THEN {INFINITE_TICKS} WHEN {x} = '-infinity' "
                     f"THEN -{INFINITE_TICKS} ELSE CAST({ticks} AS BIGINT) END"
@@ -113,7 +113,7 @@ class PostgresEngine(SqlEngine):
 
     def keyed_double(self, column: Column) -> str:
         # PostgreSQL raises an error where IEEE arithmetic would overflow or underflow.
-        if column.type.kind != "float":
+        if column.type.family != "float":
             return self.double(column)
         far = self.dialect.double(2 * FARTHEST)
         return f"least(greatest({column.alias}, -{far}), {far})"
@@ -122,7 +122,7 @@ class PostgresEngine(SqlEngine):
         cell = super().cell(column, key, level, few)
         return (
             f"CASE WHEN {column.alias} <> 'NaN' THEN {cell} END"
-            if column.type.kind == "float"
+            if column.type.family == "float"
             else cell
         )
 
@@ -134,7 +134,7 @@ class PostgresEngine(SqlEngine):
 
     def with_scale(self, column: Column) -> Column:
         """A file needs one scale for a `numeric` column, where the server keeps one per value."""
-        if column.type.kind != "decimal" or column.type.precision:
+        if column.type.family != "decimal" or column.type.precision:
             return column
         [scale] = self.fetch(f"SELECT max(min_scale({column.alias})) FROM {self.table}", [np.int64])
         if scale[0] > 38:

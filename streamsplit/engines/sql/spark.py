@@ -41,12 +41,12 @@ def type_of(name: str) -> ValueType:
     return ValueType.parse(_TYPES[name]) if name in _TYPES else NESTED
 
 
-def name_of(kind: ValueType) -> str | None:
-    if kind.kind == "decimal":
-        return str(kind)
-    if kind.kind == "integer" and not kind.signed:
-        return "decimal(20,0)" if kind.wide else "bigint"
-    return _NAMES.get(str(kind).replace("[ms", "[us"))
+def name_of(value_type: ValueType) -> str | None:
+    if value_type.family == "decimal":
+        return str(value_type)
+    if value_type.family == "integer" and not value_type.signed:
+        return "decimal(20,0)" if value_type.wide else "bigint"
+    return _NAMES.get(str(value_type).replace("[ms", "[us"))
 
 
 @contextmanager
@@ -81,26 +81,30 @@ class SparkEngine(SqlEngine):
             while piece := list(map(tuple, islice(rows, 1 << 15))):
                 yield piece
 
-    def carrier(self, kind: ValueType, x: str) -> str:
-        match kind.kind:
+    def carrier(self, value_type: ValueType, x: str) -> str:
+        match value_type.family:
             case "float":
                 return f"nanvl(CAST({x} AS DOUBLE), NULL)"
             case "label":
-                return f"({self.dialect.comparable(kind, x)})"
+                return f"({self.dialect.comparable(value_type, x)})"
             case "binary":
                 return f"hex({x})"
             case "boolean" | "null":
                 return f"CAST({x} AS BIGINT)"
             case "date":
                 return f"unix_date({x})"
-            case "timestamp" | "duration" if not kind.stored_as_integer:
-                if kind.zoned:
+            case "timestamp" | "duration" if not value_type.stored_as_integer:
+                if value_type.zoned:
                     ticks = f"unix_micros({x})"
                 else:
-                    span = x if kind.kind == "duration" else f"{x} - TIMESTAMP_NTZ '1970-01-01'"
+                    span = (
+                        x
+                        if value_type.family == "duration"
+                        else f"{x} - TIMESTAMP_NTZ '1970-01-01'"
+                    )
                     seconds = f"CAST(CAST({span} AS INTERVAL SECOND) AS DECIMAL(24,6))"
                     ticks = f"CAST({seconds} * 1000000 AS BIGINT)"
-                return f"({ticks} DIV 1000)" if kind.unit == "ms" else ticks
+                return f"({ticks} DIV 1000)" if value_type.tick == "ms" else ticks
         return x
 
     def sampled(self, share: float, rows: int) -> str:

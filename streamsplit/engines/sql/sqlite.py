@@ -56,8 +56,8 @@ class SQLiteEngine(SqlEngine):
     def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
         return run(self._connection, sql)
 
-    def carrier(self, kind: ValueType, x: str) -> str:
-        match kind.kind:
+    def carrier(self, value_type: ValueType, x: str) -> str:
+        match value_type.family:
             case "float":
                 return f"CAST({x} AS REAL)"
             case "text":
@@ -108,7 +108,7 @@ class SQLiteEngine(SqlEngine):
         sql = f"SELECT count(*), {', '.join(tests)} FROM {self.table}"
         with monitor.running(sql):
             [[(self.known_rows, *found)]] = list(self.run(sql, bounded=True))
-        stored = [set((kinds or "").split(",")) & set(_STORED) for kinds in found]
+        stored = [set((value_types or "").split(",")) & set(_STORED) for value_types in found]
         return list(map(self._typed, columns, stored))
 
     def _typed(self, column: Column, stored: set[str]) -> Column:
@@ -121,9 +121,9 @@ class SQLiteEngine(SqlEngine):
             ({"timestamp"}, ValueType("timestamp")),
             ({"date", "timestamp", "text"}, TEXT),
         )
-        for allowed, kind in choices:
+        for allowed, value_type in choices:
             if stored <= allowed:
-                return Column(column.name, column.index, kind)
+                return Column(column.name, column.index, value_type)
         problem = "mixes fractions with integers too big for a double; cast it in --query"
         if not stored <= {"integer", "big", "real"}:
             x = column.alias

@@ -39,7 +39,9 @@ class DataSet:
     def stored(self, shape: Shape, column: Column) -> tuple[int, ValueType] | None:
         """Where a column is in these files, and its type there."""
         name = column.alias if self.by_alias else column.name
-        return next(((i, kind) for i, (n, kind) in enumerate(shape.fields) if n == name), None)
+        return next(
+            ((i, value_type) for i, (n, value_type) in enumerate(shape.fields) if n == name), None
+        )
 
     def by_partition(self, shape: Shape) -> list[list[Part]]:
         groups = defaultdict(list)
@@ -82,7 +84,7 @@ def _duckdb_select(data: DataSet, shape: Shape, parts: Sequence[Part], rows: str
         if not stored and column.name in data.partitions:
             value = f"p{len(looked_up)}"
             looked_up.append(data.partitions[column.name])
-        if (not stored or stored[1] != column.type) and column.type.kind != "nested":
+        if (not stored or stored[1] != column.type) and column.type.family != "nested":
             value = f"CAST({value} AS {name_of(column.type)})"
         fields.append(f"{value} AS {column.alias}")
     # Without can_have_nan, DuckDB trusts statistics that leave NaN out.
@@ -190,7 +192,7 @@ def _polars_engine(data: DataSet, where: str | None, workspace: Workspace) -> En
                     value = pl.lit(None)
                 if (
                     not stored or stored[1] != column.type or data.shapes[1:]
-                ) and column.type.kind != "nested":
+                ) and column.type.family != "nested":
                     value = value.cast(dtype_of(column.type))
                 fields.append(value.alias(f"streamsplit {column.alias}"))
             scan = scan_parquet([part.path for part in parts]).with_columns(fields)
@@ -199,7 +201,7 @@ def _polars_engine(data: DataSet, where: str | None, workspace: Workspace) -> En
     nanoseconds = [
         (column, pl.nth(i).cast(pl.Int64))
         for i, column in enumerate(data.columns)
-        if (column.type.kind, column.type.unit) == ("timestamp", "ns")
+        if (column.type.family, column.type.tick) == ("timestamp", "ns")
     ]
     for column, ticks in nanoseconds:
         # polars clamps an INT96 timestamp that does not fit, and says nothing.
@@ -247,7 +249,7 @@ def _spark_engine(data: DataSet, where: str | None, workspace: Workspace) -> Eng
                     plain = partition.of(parts[0]) if partition else None
                     value = "NULL" if plain is None else SPARK.literal(column.type, plain)
                     value, name = f"f{stored[0]}" if stored else value, name_of(column.type)
-                    if column.type.unit == "ns" and not column.type.stored_as_integer:
+                    if column.type.tick == "ns" and not column.type.stored_as_integer:
                         raise DataError(f"Spark cannot read the nanoseconds in {column.name!r}")
                     fields.append(f"CAST({value} AS {name})" if name else value)
                 paths = [re.sub(r"([*?\[\]{}\\])", r"\\\1", part.path) for part in parts]

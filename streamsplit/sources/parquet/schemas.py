@@ -68,14 +68,14 @@ def _top_level(nodes: list[Any]) -> Fields:
         elif int(children or 0) or repetition == "REPEATED":
             fields.append((name, NESTED))
         else:
-            kind = type_of(native)
-            if kind.kind == "timestamp" and re.search(
+            value_type = type_of(native)
+            if value_type.family == "timestamp" and re.search(
                 "MILLIS=Milli|_MILLIS", f"{logical}{converted}"
             ):
-                kind = replace(kind, unit="ms")
-            if kind.kind == "float" and int(precision or 0) > 38:
-                kind = ValueType("decimal", precision=int(precision), scale=0)
-            fields.append((name, kind))
+                value_type = replace(value_type, tick="ms")
+            if value_type.family == "float" and int(precision or 0) > 38:
+                value_type = ValueType("decimal", precision=int(precision), scale=0)
+            fields.append((name, value_type))
         below += int(children or 0)
     return tuple(fields)
 
@@ -94,8 +94,10 @@ def shapes_by_polars(parts: Sequence[Part]) -> list[Shape]:
             raise
         except POLARS_ERRORS as error:
             raise DataError(f"cannot read {part}: {first_line(error)}") from error
-        kinds = ((name, type_of(dtype)) for name, dtype in schema.items())
-        return tuple((n, replace(k, stored_as_integer=k.kind == "duration")) for n, k in kinds)
+        value_types = ((name, type_of(dtype)) for name, dtype in schema.items())
+        return tuple(
+            (n, replace(k, stored_as_integer=k.family == "duration")) for n, k in value_types
+        )
 
     shapes = defaultdict(list)
     with ThreadPoolExecutor(8) as pool:
@@ -106,18 +108,18 @@ def shapes_by_polars(parts: Sequence[Part]) -> list[Shape]:
 
 def widen(one: ValueType, other: ValueType) -> ValueType | None:
     """A type for both, or None. A 64-bit integer joins a float only if its values prove small."""
-    if one == other or other.kind == "null":
+    if one == other or other.family == "null":
         return one
-    if one.kind == "null":
+    if one.family == "null":
         return other
-    kinds = {one.kind, other.kind}
-    if kinds == {"integer"}:
+    value_types = {one.family, other.family}
+    if value_types == {"integer"}:
         signed = one.signed or other.signed
         bits = max(k.bits * (2 if signed and not k.signed else 1) for k in (one, other))
         return ValueType("integer", bits, signed)
-    if kinds <= {"integer", "float"}:
+    if value_types <= {"integer", "float"}:
         return FLOAT64
-    if kinds <= {"integer", "decimal"}:
+    if value_types <= {"integer", "decimal"}:
         scale = max(one.scale or 0, other.scale or 0)
         whole = max((k.precision or len(str(2**k.bits))) - (k.scale or 0) for k in (one, other))
         return (
@@ -125,8 +127,8 @@ def widen(one: ValueType, other: ValueType) -> ValueType | None:
             if whole + scale <= 38
             else None
         )
-    if kinds <= {"text", "label"}:
+    if value_types <= {"text", "label"}:
         return ValueType("text")
-    if len(kinds) == 1 and one.kind in ("time", "timestamp") and one.zoned == other.zoned:
-        return min(one, other, key=lambda kind: NANOSECONDS[kind.unit])
+    if len(value_types) == 1 and one.family in ("time", "timestamp") and one.zoned == other.zoned:
+        return min(one, other, key=lambda value_type: NANOSECONDS[value_type.tick])
     return None

@@ -70,9 +70,17 @@ class ParquetSource:
         indices = to_read(self.names, needs, where)
         if self._engine == "polars" and self._settings.engine == "auto" and not self._remote:
             used = {self.names[i] for i in indices}
-            kinds = [kind for shape in self._shapes for name, kind in shape.fields if name in used]
+            value_types = [
+                value_type
+                for shape in self._shapes
+                for name, value_type in shape.fields
+                if name in used
+            ]
             # These might be INT96 or UUIDs, which only DuckDB reads in full.
-            rare = any(k.kind == "binary" or (k.kind, k.unit) == ("timestamp", "ns") for k in kinds)
+            rare = any(
+                k.family == "binary" or (k.family, k.tick) == ("timestamp", "ns")
+                for k in value_types
+            )
             # An export may sort every value, and polars would not spill until memory ran short.
             if rare or needs.exported:
                 self._read_schemas("duckdb")
@@ -94,7 +102,7 @@ class ParquetSource:
 
         assert self._connection
         for position, shape in enumerate(self._shapes):
-            if any(kind == INT64 and name in names for name, kind in shape.fields):
+            if any(value_type == INT64 and name in names for name, value_type in shape.fields):
                 keys = f"parquet_kv_metadata({path_literal(shape.parts[0].path)})"
                 if not self._connection.rows(f"SELECT 1 FROM {keys} WHERE key = 'ARROW:schema'"):
                     continue
@@ -103,7 +111,7 @@ class ParquetSource:
                 except DataError:
                     continue
                 fields = [
-                    (n, arrow[n] if arrow.get(n, k).kind == "duration" else k)
+                    (n, arrow[n] if arrow.get(n, k).family == "duration" else k)
                     for n, k in shape.fields
                 ]
                 self._shapes[position] = replace(shape, fields=tuple(fields))
@@ -112,9 +120,9 @@ class ParquetSource:
         name = self.names[index]
         holders, absent = [], []
         for shape in self._shapes:
-            kind = dict(shape.fields).get(name)
-            if kind:
-                holders.append((kind, shape))
+            value_type = dict(shape.fields).get(name)
+            if value_type:
+                holders.append((value_type, shape))
             elif name in self._partitions:
                 holders.append((self._partitions[name].type, shape))
                 absent += [part for part in shape.parts if name not in part.partition]
@@ -124,20 +132,20 @@ class ParquetSource:
             others = f" and {len(absent) - 1} other files" if absent[1:] else ""
             warn(f"column {name!r} is absent from {absent[0]}{others}; it counts as missing there")
         common = NULL
-        for kind, shape in holders:
-            wider = widen(common, kind)
+        for value_type, shape in holders:
+            wider = widen(common, value_type)
             if wider is None:
-                rival, other = next((h for h in holders if not widen(h[0], kind)), holders[0])
-                problem = f"is {rival} in {other.parts[0]} but {kind} in {shape.parts[0]}"
+                rival, other = next((h for h in holders if not widen(h[0], value_type)), holders[0])
+                problem = f"is {rival} in {other.parts[0]} but {value_type} in {shape.parts[0]}"
                 return Column(name, index, NULL, problem)
             common = wider
         if (common.precision or 0) > 38:
             return Column(name, index, NULL, f"has {common.precision} digits; the limit is 38")
-        for kind, shape in holders:
-            if common.kind == "float" and kind.kind == "integer" and kind.bits > 32:
-                part = self._too_big_for_doubles(Column(name, index, kind), shape)
+        for value_type, shape in holders:
+            if common.family == "float" and value_type.family == "integer" and value_type.bits > 32:
+                part = self._too_big_for_doubles(Column(name, index, value_type), shape)
                 if part:
-                    floats = next(s for k, s in holders if k.kind == "float").parts[0]
+                    floats = next(s for k, s in holders if k.family == "float").parts[0]
                     problem = f"has integers in {part} too big to mix with the floats in {floats}"
                     return Column(name, index, NULL, problem)
         return Column(name, index, common)

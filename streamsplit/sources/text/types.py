@@ -89,7 +89,7 @@ def _spelled(formats: Sequence[str], timed: bool, guard: str = "true") -> Readin
 _DAY = r"\d{4}-\d\d?-\d\d?"
 _CLOCKS = {"us": r"\d\d?:\d\d(:\d\d(\.\d{1,6})?)?", "ns": r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"}
 _ISO = [_iso(DATE, _DAY)] + [
-    _iso(ValueType(kind, unit=unit, zoned=zoned), pattern)
+    _iso(ValueType(kind, tick=unit, zoned=zoned), pattern)
     for unit, clock in _CLOCKS.items()
     for kind, zoned, pattern in (
         ("timestamp", False, f"{_DAY}([ T]{clock})?"),

@@ -13,13 +13,21 @@ from streamsplit.errors import (
 )
 
 if TYPE_CHECKING:
-    from streamsplit.api.bins import find_bins
+    from streamsplit.api.bins import bin_features, find_bins
     from streamsplit.api.curve import gain_curve
+    from streamsplit.api.cutoffs import find_cutoff, find_cutoffs
+    from streamsplit.api.saved import load
     from streamsplit.api.splits import best_split, best_splits, rank_features
     from streamsplit.api.summaries import class_counts, impurity_table
     from streamsplit.api.tree import grow_tree
+    from streamsplit.models.binning import Binning
     from streamsplit.models.bins import Bin, Bins
-    from streamsplit.models.tree import Node, Tree
+    from streamsplit.models.cutoff import Cutoff
+    from streamsplit.models.cutoffs import Cutoffs
+    from streamsplit.models.model import Model
+    from streamsplit.models.node import Node
+    from streamsplit.models.tree import Tree
+    from streamsplit.results.checks import Check, Checks
     from streamsplit.results.curve import Curve, CurvePoint
     from streamsplit.results.impurity import Impurity, ImpurityTable
     from streamsplit.results.split import Branch, Split, Splits
@@ -27,14 +35,20 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Bin",
+    "Binning",
     "Bins",
     "Branch",
+    "Check",
+    "Checks",
     "Curve",
     "CurvePoint",
+    "Cutoff",
+    "Cutoffs",
     "DataError",
     "EngineError",
     "Impurity",
     "ImpurityTable",
+    "Model",
     "Node",
     "SourceChangedError",
     "Split",
@@ -45,26 +59,38 @@ __all__ = [
     "UsageError",
     "best_split",
     "best_splits",
+    "bin_features",
     "class_counts",
     "find_bins",
+    "find_cutoff",
+    "find_cutoffs",
     "gain_curve",
     "grow_tree",
     "impurity_table",
+    "load",
     "rank_features",
 ]
 
 # Loaded on first use: start-up is most of a small job.
 _HOMES = {
-    "api.bins": ("find_bins",),
+    "api.bins": ("bin_features", "find_bins"),
     "api.curve": ("gain_curve",),
+    "api.cutoffs": ("find_cutoff", "find_cutoffs"),
+    "api.saved": ("load",),
     "api.splits": ("best_split", "best_splits", "rank_features"),
     "api.summaries": ("class_counts", "impurity_table"),
     "api.tree": ("grow_tree",),
+    "models.binning": ("Binning",),
     "models.bins": ("Bin", "Bins"),
+    "models.cutoff": ("Cutoff",),
+    "models.cutoffs": ("Cutoffs",),
+    "models.model": ("Model",),
+    "models.node": ("Node",),
+    "models.tree": ("Tree",),
+    "results.checks": ("Check", "Checks"),
     "results.curve": ("Curve", "CurvePoint"),
     "results.impurity": ("Impurity", "ImpurityTable"),
     "results.split": ("Branch", "Split", "Splits"),
-    "models.tree": ("Node", "Tree"),
 }
 
 if not TYPE_CHECKING:

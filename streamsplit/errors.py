@@ -1,12 +1,43 @@
 """What can go wrong, sorted by who can put it right."""
 
 import importlib
+import os
+import re
+import sys
 import warnings
 from types import ModuleType
+
+# Messages are written with flags. The command sets this; Python callers read keywords instead.
+speaks_of_flags = False
+_FLAG = re.compile(r"(?<![^\s(])(--[a-z]+(?:-[a-z]+)*(?: variance)?|-[xo])(?![\w/-]|\.\w)")
+_KEYWORDS = {
+    "-x": "features=",
+    "-o": "output=",
+    "--no-header": "no_header=True",
+    "--decimal-comma": "decimal_comma=True",
+    "--no-decimal-comma": "decimal_comma=False",
+    "--criterion variance": 'criterion="variance"',
+}
+
+
+def for_caller(message: str) -> str:
+    """The message with each option named as the caller would write it."""
+    if speaks_of_flags:
+        return message
+    return _FLAG.sub(
+        lambda flag: _KEYWORDS.get(flag[0]) or flag[0][2:].replace("-", "_") + "=", message
+    )
+
+
+def flag_of(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
 
 
 class StreamsplitError(Exception):
     """The base of every error this library raises."""
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
 
 
 class UsageError(StreamsplitError, ValueError):
@@ -33,7 +64,15 @@ class StreamsplitWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, StreamsplitWarning, stacklevel=2)
+    """Points at the line that called this library."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(package)
+        or frame.f_globals.get("__name__") in ("contextlib", "functools")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(for_caller(message), StreamsplitWarning, stacklevel=level)
 
 
 def first_line(error: BaseException) -> str:

@@ -13,3 +13,8 @@ COUNTS = 10_000_000
 CURVE_POINTS = 1_000_000
 # The most categories whose subsets are all tried.
 ENUMERATED_CATEGORIES = 16
+# Bins of one feature under the method `optimal`.
+OPTIMAL_BINS = 100
+RESAMPLES = 100_000
+# Lines of a check: groups times parts times classes.
+CHECKED_PARTS = 1_000_000

@@ -3,81 +3,105 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, TypedDict
+from typing import Any, Literal, get_args
 
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag_of, warn
 
 Names = str | Sequence[str]
+Markers = str | float | Sequence[str | float]
 PathLike = str | os.PathLike[str]
-ENGINES = ("auto", "duckdb", "polars", "spark")
-STRATEGIES = ("auto", "prune", "full")
-MISSING = ("best", "drop")
-CRITERIA = ("entropy", "gini", "misclassification", "gain-ratio")
-UNITS = ("bits", "nats")
+EngineName = Literal["auto", "duckdb", "polars", "spark"]
+Strategy = Literal["auto", "prune", "full"]
+Missing = Literal["best", "drop"]
+CriterionName = Literal["entropy", "gini", "misclassification", "gain-ratio", "variance"]
+Unit = Literal["bits", "nats"]
+Direction = Literal["above", "below"]
+Metric = Literal["youden", "f1", "accuracy", "precision", "recall"]
+Method = Literal["mdl", "optimal"]
+Trend = Literal["monotone", "up", "down", "one-turn", "any"]
+BinValue = Literal["bin", "woe"]
+TreeValue = Literal["prediction", "leaf", "share"]
 
 
-class SourceOptions(TypedDict, total=False):
-    """How to read a source. docs/commands.md describes each, as a flag."""
-
-    table: str | None
-    query: str | None
-    where: str | None
-    categorical: Names
-    engine: str
-    memory_limit: str | int | None
-    threads: int | None
-    temp_dir: PathLike | None
-    delimiter: str | None
-    no_header: bool
-    na: Names
-    decimal_comma: bool | None
-    date_format: str | None
-    encoding: str | None
-
-
-class CountOptions(SourceOptions, total=False):
-    weight: str | None
-
-
-class SearchOptions(CountOptions, total=False):
-    unit: str
-    min_leaf: float | None
-    missing: str
-    strategy: str
-    dialect: str | None
-
-
-class SplitOptions(SearchOptions, total=False):
-    criterion: str
-    multiway: bool
-
-
-def as_names(names: Names | None) -> tuple[str, ...]:
+def as_names(names: Any) -> tuple[Any, ...]:
     if names is None:
         return ()
     return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
 
 
-def check_number(name: str, value: Any, least: float, whole: bool = False) -> None:
+def check_choice(keyword: str, value: Any, choices: Any) -> None:
+    """`choices` is a Literal."""
+    known = get_args(choices)
+    if not isinstance(value, str) or value not in known:
+        raise UsageError(f"unknown {keyword} {value!r}; choose from {', '.join(known)}")
+
+
+def check_number(
+    keyword: str, value: Any, least: float, most: float = math.inf, whole: bool = False
+) -> None:
     if value is None:
         return
     kind: type = Integral if whole else Real
     number: Any = value
-    if not isinstance(value, kind) or not math.isfinite(number) or number < least:
-        raise UsageError(
-            f"{name} must be a {'whole ' * whole}number, at least {least}; got {value}"
-        )
+    if isinstance(value, kind) and least <= number <= most and number != math.inf:
+        return
+    what = "a whole number" if whole else "a number"
+    span = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+    raise UsageError(f"{flag_of(keyword)} must be {what}, {span}; got {value!r}")
+
+
+def check_known(unknown: Mapping[str, Any], known: Iterable[str]) -> None:
+    for name in unknown:
+        if name == "by":
+            raise UsageError(
+                "this function takes no groups; best_splits, find_cutoffs and impurity_table do"
+            )
+        listed = ", ".join(sorted(set(known) - {"self", "unknown"}))
+        raise UsageError(f"unknown option {name!r}; the options are {listed}")
+
+
+@dataclass(frozen=True)
+class Size:
+    """A number of rows, or a share of them."""
+
+    amount: float
+    is_share: bool = False
+
+    @staticmethod
+    def of(keyword: str, value: Any, weighted: bool) -> "Size | None":
+        if value is None:
+            return None
+        is_share = isinstance(value, str) and value.rstrip().endswith("%")
+        try:
+            number = float(value.strip().removesuffix("%")) if isinstance(value, str) else value
+        except ValueError:
+            raise UsageError(
+                f"{flag_of(keyword)} must be a number of rows or a share such as 5%; got {value!r}"
+            ) from None
+        check_number(keyword, number, 0, 100 if is_share else math.inf)
+        if not is_share and not weighted and 0 < number < 1:
+            warn(
+                f"{flag_of(keyword)} counts rows, and {number:g} is less than one; "
+                f"for a share of the rows write {100 * number:g}%"
+            )
+        return Size(number / 100 if is_share else float(number), is_share)
+
+    def of_total(self, total: Any) -> Any:
+        return self.amount * total if self.is_share else self.amount
 
 
 @dataclass(frozen=True)
 class Settings:
+    """docs/commands.md describes each of these, as a flag."""
+
     table: str | None = None
     query: str | None = None
+    sheet: str | None = None
     where: str | None = None
     categorical: tuple[str, ...] = ()
-    engine: str = "auto"
+    engine: EngineName = "auto"
     memory_limit: str | int | None = None
     threads: int | None = None
     temp_dir: PathLike | None = None
@@ -88,32 +112,53 @@ class Settings:
     date_format: str | None = None
     encoding: str | None = None
     weight: str | None = None
-    criterion: str = "entropy"
-    unit: str = "bits"
-    min_leaf: float | None = None
-    missing: str = "best"
+    min_leaf: Size | None = None
+    missing: Missing = "best"
     multiway: bool = False
-    strategy: str = "auto"
+    strategy: Strategy = "auto"
     dialect: str | None = None
 
     @staticmethod
-    def of(options: Mapping[str, Any], allowed: type) -> "Settings":
-        for name in options:
-            if name not in allowed.__annotations__:
-                known = ", ".join(sorted(allowed.__annotations__))
-                raise UsageError(f"unknown option {name!r}; the options are {known}")
-        given = {name: value for name, value in options.items() if value is not None}
+    def of(arguments: Mapping[str, Any]) -> "Settings":
+        """From a public function's `locals()`. None stands for the default."""
+        check_known(arguments["unknown"], arguments)
+        _refuse_arrays(arguments)
+        names = (field.name for field in fields(Settings))
+        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
         for name in ("categorical", "na"):
             given[name] = tuple(map(str, as_names(given.get(name))))
+        given["min_leaf"] = Size.of("min_leaf", given.get("min_leaf"), "weight" in given)
         return Settings(**given)
 
     def __post_init__(self) -> None:
-        for name, known in (("engine", ENGINES), ("strategy", STRATEGIES), ("missing", MISSING)):
-            if getattr(self, name) not in known:
-                raise UsageError(
-                    f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(known)}"
-                )
+        check_choice("engine", self.engine, EngineName)
+        check_choice("strategy", self.strategy, Strategy)
+        check_choice("missing", self.missing, Missing)
         check_number("threads", self.threads, 1, whole=True)
-        check_number("min_leaf", self.min_leaf, 0)
+        for name in ("table", "query", "sheet", "where", "delimiter", "date_format", "encoding"):
+            if not isinstance(getattr(self, name), str | None):
+                raise UsageError(f"{flag_of(name)} must be text")
         if self.table and self.query:
             raise UsageError("give --table or --query, not both")
+
+    def refuse(self, keywords: Iterable[str], why: str) -> None:
+        """An option that a source cannot honour must not pass in silence."""
+        for keyword in keywords:
+            if getattr(self, keyword) is not getattr(Settings, keyword):
+                raise UsageError(f"{flag_of(keyword)} {why}")
+
+
+def _refuse_arrays(arguments: Mapping[str, Any]) -> None:
+    for keyword in ("feature", "target", "weight", "cost_fp", "cost_fn"):
+        value = arguments.get(keyword)
+        if hasattr(value, "__len__") and not isinstance(value, str):
+            raise UsageError(
+                f"{keyword} takes the name of one column of the source, not a "
+                f"{type(value).__name__}; {FOR_ARRAYS}"
+            )
+
+
+FOR_ARRAYS = (
+    "for arrays (X, y) and sample weights, use ExactTreeClassifier, ExactTreeRegressor or "
+    "WoeEncoder from streamsplit.sklearn"
+)

@@ -101,14 +101,31 @@ def use_budget(monkeypatch, **sizes):
 def tiny_budget(monkeypatch):
     """So that a few dozen rows need several rounds and cross batch edges."""
     use_budget(
-        monkeypatch, sample=8, first_cells=4, counts=64, values=3, small=0, batch=3, least_bits=2
+        monkeypatch,
+        sample=8,
+        first_buckets=4,
+        sums=64,
+        values=3,
+        held=0,
+        small=0,
+        batch=3,
+        least_bits=2,
     )
 
 
 @pytest.fixture
 def small_budget(monkeypatch):
     """The same for a few thousand rows."""
-    use_budget(monkeypatch, sample=256, first_cells=64, counts=4096, values=200, small=0, batch=500)
+    use_budget(
+        monkeypatch,
+        sample=256,
+        first_buckets=64,
+        sums=4096,
+        values=200,
+        held=50,
+        small=0,
+        batch=500,
+    )
 
 
 @pytest.fixture(scope="session")

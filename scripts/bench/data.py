@@ -1,6 +1,7 @@
 """Seeded data for the benchmark: data.py FOLDER SHAPE ROWS makes a file once and names it."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,41 @@ def _linked(random, z):
     return (random.random(len(z)) < 1 / (1 + np.exp(1 - 2 * z))).astype(np.int8)
 
 
+def _words(name, size, codes):
+    return pa.array([f"{name} {number}" for number in range(size)]).take(codes)
+
+
+def realistic(random, size):
+    """Shaped like a table of loans. The first eight features matter, and the rest do not."""
+    z = random.normal(size=(5, size))
+    age, region = random.integers(18, 80, size, np.int16), random.integers(0, 7, size)
+    shop, online = random.zipf(1.2, size) % 500, random.random(size) < 0.3
+    arrears = np.where(z[2] > 1.3, np.exp(4 + z[3]).round(2), 0.0)
+    risk = 0.8 * z[0] + 0.3 * z[1] + 0.3 * z[4] + 0.9 * (arrears > 0) + (45 - age) / 60
+    risk += 0.1 * region + 0.1 * (shop % 5) + 0.3 * online - 3.3
+    return {
+        "score": 600 - 80 * z[0],
+        "amount": pa.array(np.exp(9 + z[1]).astype(np.int64), mask=random.random(size) < 0.05),
+        "arrears": arrears,
+        "rate": (0.1 + 0.02 * z[4]).astype(np.float32),
+        "age": age,
+        "region": _words("region", 7, region),
+        "shop": _words("shop", 500, shop),
+        "online": online,
+        "noise": random.random(size),
+        "children": random.integers(0, 6, size, np.int8),
+        "term": random.integers(1, 8, size, np.int32) * 12,
+        "fee": pa.array(random.integers(100, 50_000, size), mask=random.random(size) < 0.2),
+        "opened": pa.array(random.integers(18_000, 20_000, size, np.int32), pa.date32()),
+        "seen": pa.array(random.integers(1.7e15, 1.73e15, size), pa.timestamp("us")),
+        "purpose": _words("purpose", 14, random.integers(0, 14, size)),
+        "y": pa.array(["good", "late"]).take((random.logistic(size=size) < risk).astype(np.int8)),
+    }
+
+
 def columns(shape, random, start, size, rows):
+    if shape == "realistic":
+        return realistic(random, size)
     z = random.normal(size=size)
     if shape == "sorted":
         share = (np.arange(start, start + size) + 0.5) / rows
@@ -33,6 +68,16 @@ def columns(shape, random, start, size, rows):
             x = np.exp(2 * z)
         case "unrelated":
             x = random.normal(size=size)
+        case "uniform":
+            x = random.random(size)
+        case "numeric":
+            y = 100 + 20 / (1 + np.exp(1 - 2 * z)) + random.normal(0, 10, size)
+        case "100 classes":
+            y = random.integers(0, 100, size, np.int8)
+        case "huge":
+            x = 1e200 * (1 + random.random(size))
+        case "50,000 groups":
+            more = {"g": random.integers(0, 50_000, size, dtype=np.int32)}
         case "1,000 values":
             x = np.floor(1_000 / (1 + np.exp(-1.7 * z)))
         case "clusters":
@@ -52,21 +97,50 @@ def columns(shape, random, start, size, rows):
 
 
 def pieces(shape, rows):
-    random, size = np.random.default_rng(0), _PIECE // (16 if shape == "500 columns" else 1)
+    sizes = {"500 columns": _PIECE // 16, "realistic": 125_000, "hive": 1_000, "one group": rows}
+    random, size = np.random.default_rng(0), sizes.get(shape, _PIECE)
     for start in range(0, rows, size):
         yield pa.table(columns(shape, random, start, min(size, rows - start), rows))
 
 
+def _write_file(path, shape, tables):
+    first = next(tables)
+    if shape == "csv":
+        with pa.csv.CSVWriter(path, first.schema) as out:
+            for table in chain([first], tables):
+                out.write_table(table)
+        return
+    compression = "zstd" if shape == "realistic" else "snappy"
+    with pq.ParquetWriter(path, first.schema, compression=compression) as out:
+        for table in chain([first], tables):
+            out.write_table(table, row_group_size=len(table))
+
+
+def _write_hive(folder, tables):
+    for number, table in enumerate(tables):
+        (folder / f"day={number}").mkdir(parents=True, exist_ok=True)
+        pq.write_table(table, folder / f"day={number}" / "part.parquet")
+
+
+def _write_delta(folder, tables):
+    from deltalake import write_deltalake
+
+    first = next(tables)
+    batches = (batch for table in chain([first], tables) for batch in table.to_batches())
+    write_deltalake(
+        folder, pa.RecordBatchReader.from_batches(first.schema, batches), mode="overwrite"
+    )
+
+
 def file(folder: Path, shape: str, rows: int) -> Path:
-    name = "".join(filter(str.isalnum, shape))
-    path = folder / f"{name}-{rows}.{'csv' if shape == 'csv' else 'parquet'}"
+    suffix = {"csv": ".csv", "hive": "", "delta": ""}.get(shape, ".parquet")
+    path = folder / f"{''.join(filter(str.isalnum, shape))}-{rows}{suffix}"
     if not path.exists():
         draft, tables = path.with_suffix(".draft"), pieces(shape, rows)
-        first = next(tables)
-        with (pa.csv.CSVWriter if shape == "csv" else pq.ParquetWriter)(draft, first.schema) as out:
-            out.write_table(first)
-            for table in tables:
-                out.write_table(table)
+        if suffix:
+            _write_file(draft, shape, tables)
+        else:
+            (_write_hive if shape == "hive" else _write_delta)(draft, tables)
         draft.rename(path)
     return path
 

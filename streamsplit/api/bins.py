@@ -1,24 +1,29 @@
-"""Cuts one feature again and again, for as long as each cut pays for itself."""
+"""Bins of one feature, or of every feature."""
 
-import math
-from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Never
 
-import numpy as np
-
-from streamsplit.errors import DataError, UsageError
+from streamsplit.errors import UsageError, warn
+from streamsplit.models.binning import Binning
 from streamsplit.models.bins import Bins
-from streamsplit.options import SearchOptions, Settings, check_number
-from streamsplit.plan.population import count_population
-from streamsplit.plan.searcher import Searcher
-from streamsplit.plan.table import open_table, ordered_feature
-from streamsplit.results.classes import Classes
-from streamsplit.search.criteria import Criterion
-from streamsplit.search.growth import Sprout, grow, passes_mdl
-from streamsplit.search.scoring import Cut
-from streamsplit.search.threshold import midpoint
-from streamsplit.values.conditions import intervals
-from streamsplit.values.types import Column, Plain
+from streamsplit.models.parts import Basis
+from streamsplit.options import (
+    EngineName,
+    Markers,
+    Method,
+    Missing,
+    Names,
+    PathLike,
+    Settings,
+    Strategy,
+    Trend,
+    Unit,
+    check_choice,
+    check_number,
+)
+from streamsplit.plan import vetting
+from streamsplit.plan.binning import bin_columns
+from streamsplit.plan.recipe import GivenCuts, Specials, Wishes
+from streamsplit.plan.table import chosen_features, open_table
 
 
 def find_bins(
@@ -28,81 +33,112 @@ def find_bins(
     *,
     max_bins: int | None = None,
     positive: Any = None,
-    **options: Unpack[SearchOptions],
+    method: Method | None = None,
+    trend: Trend | None = None,
+    special: Specials | None = None,
+    cuts: GivenCuts | None = None,
+    unit: Unit = "bits",
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
 ) -> Bins:
-    """Entropy cuts with Fayyad and Irani's stopping rule, and each bin's weight of evidence.
+    """Bins of one feature, each with its weight of evidence.
 
-    `max_bins` does not count the bin for missing values. `positive` names the class that is the
-    event; by default it is the last.
+    The default method, "mdl", takes entropy cuts under Fayyad and Irani's stopping rule. With
+    "optimal", or any `trend`, it is `bin_features` for this one feature. `max_bins` does not count
+    the bins of special and missing values. `positive` is the event; by default, the last class.
     """
-    check_number("max_bins", max_bins, 1, whole=True)
-    settings = Settings.of(options, SearchOptions)
-    with open_table(source, settings, target, [feature]) as table:
-        column = ordered_feature(table, "bins need")
-        population = count_population(table)
-        event = _event(population.classes, positive)
-        searcher = Searcher(table, population, Criterion(), drop=True)
-        [[first]] = searcher.cuts([column])
-        root = Sprout(first.branches.sum(axis=1))
-
-        def take(node: Sprout, cut: Cut) -> None:
-            accepted = cut.kind == "threshold" and passes_mdl(cut, population.unit)
-            node.take((column, cut) if accepted else None)
-
-        def search(nodes: list[Sprout]) -> None:
-            slots = {node: slot for slot, node in enumerate(nodes)}
-            leaves, cuts = _flatten(root, column)
-            job = searcher.job
-            scope = replace(
-                job.scope,
-                grouping=intervals(column, cuts, [slots.get(leaf) for leaf in leaves]),
-                slots=len(nodes),
-                required=(*job.scope.required, column),
-            )
-            totals = np.column_stack([node.counts for node in nodes])
-            [found] = searcher.cuts([column], replace(job, scope=scope, totals=totals))
-            for node, cut in zip(nodes, found, strict=True):
-                take(node, cut)
-
-        take(root, first)
-        grow(root, search, math.inf, max_bins or math.inf, searcher.job.goal.min_leaf)
-    assert population.totals is not None
-    leaves, cuts = _flatten(root, column)
-    counts = [population.weights(leaf.counts).tolist() for leaf in leaves if leaf.counts.any()]
-    missing = None
-    if first.dropped and settings.missing != "drop":
-        missing = population.weights(
-            population.cleaned(population.totals[:, 0] - root.counts)
-        ).tolist()
-    if not counts and not missing:
-        raise DataError(f"no rows: {column.name!r} is missing in all of them")
-    return Bins(column, cuts, counts, missing, population.classes, event, table.dialect)
+    settings = Settings.of(locals())
+    check_choice("unit", unit or "bits", Unit)
+    if unit == "nats":
+        warn("--unit changes nothing in bins: WoE and IV are always in natural logarithms")
+    wishes = Wishes(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
+    with open_table(source, wishes.applied_to(settings), target, [feature]) as opened:
+        opened.features[0].check_usable()
+        classes, event, [layout], _ = bin_columns(
+            opened, wishes.recipe(opened), positive, many=False
+        )
+    # Ranges by the default method give NULL for a missing value that they never saw.
+    is_plain = layout.method == "mdl" and not layout.groups and not special
+    basis = Basis(classes, opened.dialect, settings.na)
+    return Bins(layout, basis, event, settings.missing == "drop", None if is_plain else 0.0)
 
 
-def _event(classes: Classes, positive: Any) -> int:
-    if positive is None:
-        return len(classes.plains) - 1
-    spellings = (classes.values, classes.texts, [text.casefold() for text in classes.texts])
-    for known, wanted in zip(
-        spellings, (positive, str(positive), str(positive).casefold()), strict=True
-    ):
-        if known.count(wanted) == 1:
-            return known.index(wanted)
-    raise UsageError(
-        f"--positive {positive!r} is no class; the classes are {', '.join(classes.texts[:20])}"
+def bin_features(
+    source: Any,
+    target: str,
+    features: Names | None = None,
+    exclude: Names = (),
+    *,
+    max_bins: int | None = 10,
+    positive: Any = None,
+    method: Method = "optimal",
+    trend: Trend | None = None,
+    special: Specials | None = None,
+    cuts: GivenCuts | None = None,
+    min_iv: float = 0.0,
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Binning:
+    """Every feature's bins for a target of two classes, by falling information value.
+
+    The bins have the largest IV under `trend` (by default "monotone"), `min_leaf` ("5%") and
+    `max_bins`. `special` is values for every feature, or a mapping of features to values; `cuts`
+    maps features to cuts that are taken as given. Features under `min_iv` are listed, not applied.
+    """
+    settings = Settings.of(locals())
+    check_number("min_iv", min_iv, 0)
+    wishes = Wishes(
+        method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True
     )
-
-
-def _flatten(root: Sprout, column: Column) -> tuple[list[Sprout], list[Plain]]:
-    """The leaves from left to right, and the thresholds between them."""
-    leaves, cuts = [], []
-    waiting: list[Sprout | Cut] = [root]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, Cut):
-            cuts.append(midpoint(column.type, item.lower, item.upper))
-        elif item.opened and item.choice:
-            waiting += [item.children[1], item.choice[1], item.children[0]]
-        else:
-            leaves.append(item)
-    return leaves, cuts
+    with open_table(
+        source, wishes.applied_to(settings), target, chosen_features(features), exclude=exclude
+    ) as opened:
+        if not opened.features:
+            raise UsageError("there is no feature to bin")
+        classes, event, layouts, rows = bin_columns(
+            opened, wishes.recipe(opened), positive, many=True
+        )
+        vetting.warn_of_ids(opened, rows)
+    basis = Basis(classes, opened.dialect, settings.na)
+    return Binning(
+        [Bins(layout, basis, event, settings.missing == "drop", 0.0) for layout in layouts],
+        min_iv or 0.0,
+    )

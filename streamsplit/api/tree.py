@@ -1,24 +1,30 @@
-"""Grows a greedy tree, one level of shared scans at a time."""
+"""A greedy tree of exact splits."""
 
 import math
-from dataclasses import replace
 from itertools import count
-from typing import Any, Unpack
-
-import numpy as np
+from typing import Any, Never
 
 from streamsplit import limits
-from streamsplit.errors import DataError, UsageError, warn
-from streamsplit.models.tree import Node, Tree
-from streamsplit.options import Names, Settings, SplitOptions, as_names, check_number
-from streamsplit.plan.population import count_population
-from streamsplit.plan.searcher import Searcher
-from streamsplit.plan.table import open_table
-from streamsplit.results.split import Split
-from streamsplit.search.criteria import Criterion
-from streamsplit.search.growth import Sprout, choose_feature, grow
-from streamsplit.values.conditions import Fork, Route
-from streamsplit.values.types import Column
+from streamsplit.errors import UsageError, warn
+from streamsplit.models.node import Node
+from streamsplit.models.parts import Basis
+from streamsplit.models.tree import Tree
+from streamsplit.options import (
+    CriterionName,
+    EngineName,
+    Markers,
+    Missing,
+    Names,
+    PathLike,
+    Settings,
+    Strategy,
+    Unit,
+    check_number,
+)
+from streamsplit.plan.grower import Grower, Rows
+from streamsplit.plan.table import chosen_features, open_table
+from streamsplit.search.criteria import check_unit, criterion_named
+from streamsplit.search.growth import Sprout
 
 
 def grow_tree(
@@ -30,105 +36,74 @@ def grow_tree(
     max_depth: int = 3,
     min_gain: float = 0.0,
     max_leaves: int | None = None,
-    **options: Unpack[SplitOptions],
+    criterion: CriterionName = "entropy",
+    unit: Unit = "bits",
+    multiway: bool = False,
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
 ) -> Tree:
     """A greedy tree in which every split is exact.
 
-    A node stays a leaf if it is pure or no split gains more than 0 and at least `min_gain`. With
-    `max_leaves`, the splits that remove most impurity are taken first.
+    A node stays a leaf if its target has one value, or no split gains more than 0 and at least
+    `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first.
     """
+    settings, measure = Settings.of(locals()), criterion_named(criterion, unit)
+    check_unit(measure)
     check_number("max_depth", max_depth, 0, whole=True)
     check_number("min_gain", min_gain, 0)
     check_number("max_leaves", max_leaves, 1, whole=True)
     if max_depth is None or max_depth > limits.TREE_DEPTH:
-        raise UsageError(f"max_depth is {max_depth}, and the limit is {limits.TREE_DEPTH}")
-    settings = Settings.of(options, SplitOptions)
-    criterion = Criterion(settings.criterion, settings.unit)
-    with open_table(source, settings, target, as_names(features) or None, exclude) as table:
-        everyone = count_population(table)
-        searcher = Searcher(table, everyone, criterion, drop=False)
-        columns = _usable(searcher)
-        dropped = float(everyone.unlabelled[0])
-        if settings.missing == "drop":
-            # A row is in or out of the whole tree, so that every node's children add up to it.
-            complete = count_population(table, columns)
-            searcher = Searcher(table, complete, criterion, drop=False)
-            assert everyone.totals is not None and complete.totals is not None
-            dropped = (dropped + everyone.totals.sum()) * everyone.unit / complete.unit
-            dropped = max(0.0, dropped - complete.totals.sum())
-        grower = _Grower(searcher, columns, min_gain or 0.0, dropped)
-        grow(
-            grower.root,
-            grower.search,
-            max_depth,
-            max_leaves or math.inf,
-            searcher.job.goal.min_leaf,
+        raise UsageError(f"--max-depth is {max_depth}, and the limit is {limits.TREE_DEPTH}")
+    if max_leaves and max_leaves > 2**max_depth and not multiway:
+        warn(
+            f"a depth of {max_depth} allows only {2**max_depth} leaves; to reach {max_leaves}, "
+            "raise --max-depth"
         )
-        return grower.tree()
+    with open_table(
+        source,
+        settings,
+        target,
+        chosen_features(features),
+        exclude=exclude,
+        numeric=measure.numeric,
+    ) as opened:
+        grower = Grower(opened, measure, min_gain or 0.0)
+        grower.grow(max_depth, max_leaves or math.inf)
+    outcome, leaves = grower.population.outcome, count()
 
-
-def _usable(searcher: Searcher) -> list[Column]:
-    columns = list(searcher.table.features)
-    for column, counted in searcher.categories(searcher.job, searcher.table.features, True):
-        if isinstance(counted, str):
-            warn(f"column {column.name!r} is left out: it {counted}")
-            columns.remove(column)
-    if not columns:
-        raise UsageError("there is no feature to grow a tree from")
-    return columns
-
-
-class _Grower:
-    def __init__(
-        self, searcher: Searcher, columns: list[Column], min_gain: float, dropped: float
-    ) -> None:
-        self._searcher, self._columns = searcher, columns
-        self._min_gain, self._dropped = min_gain, dropped
-        self._splits: dict[Sprout, Split] = {}
-        assert searcher.population.totals is not None
-        self.root = Sprout(searcher.population.totals[:, 0])
-
-    def search(self, nodes: list[Sprout]) -> None:
-        job = self._searcher.job
-        if len(nodes) > limits.TREE_NODES:
-            raise DataError(
-                f"a level of the tree has more than {limits.TREE_NODES:,} nodes to split, which is "
-                "the limit; lower --max-depth or raise --min-leaf"
-            )
-        slots = {node: slot for slot, node in enumerate(nodes)}
-        scope = replace(job.scope, grouping=self._route(self.root, slots), slots=len(nodes))
-        job = replace(job, scope=scope, totals=np.column_stack([node.counts for node in nodes]))
-        criterion = job.goal.criterion
-        # C4.5 needs the gain of every feature, so under gain-ratio none may be dropped early.
-        floor = None if criterion.name == "gain-ratio" else np.full(len(nodes), -np.inf)
-        found = self._searcher.cuts(self._columns, job, floor)
-        for node, cuts in zip(nodes, zip(*found, strict=True), strict=True):
-            position = choose_feature(list(cuts), criterion, self._min_gain)
-            node.take(None if position is None else (self._columns[position], cuts[position]))
-            if node.choice:
-                self._splits[node] = self._searcher.split(
-                    *node.choice, self._dropped * (node is self.root)
-                )
-
-    def _route(self, node: Sprout, slots: dict[Sprout, int]) -> Route:
-        """Uses the published conditions, so each level's counts check the rules above it."""
+    def finished(node: Sprout[Rows]) -> Node:
+        tally = node.content.tally
         if not node.opened:
-            return slots.get(node)
-        onward = [self._route(child, slots) for child in node.children]
-        if all(route is None for route in onward):
-            return None
-        return Fork(tuple(zip(self._splits[node]._question.conditions, onward, strict=True)))
+            return Node(tally.counts, None, [], next(leaves), tally, outcome)
+        return Node(
+            tally.counts,
+            node.content.split,
+            list(map(finished, node.children)),
+            None,
+            tally,
+            outcome,
+        )
 
-    def tree(self) -> Tree:
-        population, leaves = self._searcher.population, count()
-        classes = population.classes
-
-        def finished(node: Sprout) -> Node:
-            counts = population.weights(node.counts).tolist()
-            if not node.opened:
-                return Node(counts, None, [], next(leaves), classes)
-            return Node(
-                counts, self._splits[node], list(map(finished, node.children)), None, classes
-            )
-
-        return Tree(finished(self.root), self._searcher.table.dialect)
+    basis = Basis(
+        outcome, opened.dialect, settings.na, tuple(column.name for column in grower.required)
+    )
+    return Tree(finished(grower.root), opened.dialect, basis)

@@ -1,38 +1,57 @@
 """The commands. Each is a thin call to one function, and imports it only when it runs."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 import streamsplit
+from streamsplit import options as choices
 from streamsplit.cli import flags
-from streamsplit.options import CRITERIA
+from streamsplit.cli.flags import OUTPUT, choice, flag
 
 if TYPE_CHECKING:
     from streamsplit.cli.output import Output
 
 Paths = tuple[str, ...]
+_DRIFTED = 3
+
+
+def _print_version(context: click.Context, parameter: click.Parameter, is_asked: bool) -> None:
+    if is_asked:
+        from streamsplit.engines.compiled import has_kernel
+
+        counting = "the compiled kernel" if has_kernel() else "GROUP BY (no compiled kernel)"
+        click.echo(f"streamsplit, version {streamsplit.__version__}\ncounting with {counting}")
+        context.exit()
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="\b\nExample:\n  streamsplit best data.parquet -x score -y label",
 )
-@click.version_option(streamsplit.__version__, prog_name="streamsplit")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version, and what does the counting.",
+)
 def cli() -> None:
-    """Find the exact best decision-tree question on data of any size.
+    """Find exact splits, trees, cut-offs and bins on data of any size.
 
-    A SOURCE is a file, glob or folder of Parquet, CSV, TSV or JSON Lines; - for CSV on standard
-    input; an s3:// URL; or, with --table or --query, a .duckdb or .sqlite file, postgresql://... or
-    sc://...
+    A SOURCE is a file, pattern or folder of Parquet, CSV, TSV, JSON Lines or Excel; - for CSV on
+    standard input; an s3:// URL; a Delta folder or an Iceberg *.metadata.json; or, with --table or
+    --query, a .duckdb or .sqlite file, postgresql://... or sc://...
     """
 
 
 def command(example: str, *decorators: flags.Decorator) -> Callable[[Callable[..., None]], Any]:
-    return flags.together(cli.command(epilog=f"\b\nExample:\n  {example}"), *decorators)
+    return flags.together(
+        cli.command(cls=flags.Command, epilog=f"\b\nExample:\n  {example}"), *decorators
+    )
 
 
 def _call(function: Callable[..., Any], source: Paths, options: dict[str, Any], **more: Any) -> Any:
@@ -42,10 +61,10 @@ def _call(function: Callable[..., Any], source: Paths, options: dict[str, Any], 
         return function(list(source), **options, **more)
 
 
-def _output(source: Paths, options: dict[str, Any], has_sql: bool = True) -> "Output":
+def _output(reads: Paths, options: dict[str, Any], has_sql: bool = True) -> "Output":
     from streamsplit.cli.output import Output
 
-    return Output(source, options, has_sql)
+    return Output(reads, options, has_sql)
 
 
 @command(
@@ -89,21 +108,20 @@ def rank(source: Paths, **options: Any) -> None:
 @command(
     "streamsplit curve data.parquet -x score -y label -o curve.csv",
     *(flags.sources, flags.feature, flags.target),
-    click.option(
+    choice(
         "--criterion",
-        type=click.Choice(CRITERIA),
+        among=choices.CriterionName,
+        help="Repeatable",
+        default="entropy",
         multiple=True,
-        default=["entropy"],
-        help="Repeatable.  [default: entropy]",
     ),
-    click.option(
-        "--all", is_flag=True, help="Every threshold, however many; streams to CSV or Parquet."
-    ),
+    flag("--all", is_flag=True, help="Every threshold, however many; streams to CSV or Parquet."),
     *(flags.unit, flags.searching, flags.output("table", "json", "csv"), flags.plot, flags.reading),
 )
 def curve(source: Paths, **options: Any) -> None:
     """Impurity and gain at each threshold."""
     output = _output(source, options, has_sql=False)
+    options["criterion"] = options["criterion"] or "entropy"
     if options["all"] and output.can_stream:
         if output.picture:
             _call(streamsplit.gain_curve, source, options | {"all": False}).plot(output.picture)
@@ -114,11 +132,18 @@ def curve(source: Paths, **options: Any) -> None:
 
 @command(
     "streamsplit impurity data.parquet -y label --by region",
-    *(flags.sources, flags.target, flags.by, flags.unit, flags.weight, flags.categorical),
-    *(flags.output("table", "json", "csv"), flags.reading),
+    *(flags.sources, flags.target, flags.by),
+    choice("--criterion", among=("variance",), help="For a numeric target"),
+    *(
+        flags.unit,
+        flags.weight,
+        flags.categorical,
+        flags.output("table", "json", "csv"),
+        flags.reading,
+    ),
 )
 def impurity(source: Paths, **options: Any) -> None:
-    """Class shares and the three impurities, for each group."""
+    """Class shares and impurities, or mean and variance."""
     output = _output(source, options, has_sql=False)
     output.write(_call(streamsplit.impurity_table, source, options))
 
@@ -126,12 +151,13 @@ def impurity(source: Paths, **options: Any) -> None:
 @command(
     "streamsplit counts data.parquet -x age -y label -o counts.parquet",
     *(flags.sources, flags.feature, flags.target, flags.by, flags.weight, flags.categorical),
-    click.option(
+    flag(
         "--weight-name",
         default="weight",
         show_default=True,
         metavar="NAME",
         help="For the column of counts.",
+        section=OUTPUT,
     ),
     *(flags.output("table", "json", "csv"), flags.reading),
 )
@@ -140,94 +166,142 @@ def counts(source: Paths, **options: Any) -> None:
 
     Searching these with --weight weight gives what searching the raw rows would.
     """
+    from streamsplit.runtime.workspace import Workspace
+
     output = _output(source, options, has_sql=False)
     if output.can_stream:
         _call(streamsplit.class_counts, source, options, output=output.path)
         return
-    with _scratch_file(options) as path:
+    with Workspace(temp_dir=options["temp_dir"]) as workspace:
+        path = str(workspace.path(".parquet"))
         _call(streamsplit.class_counts, source, options, output=path)
         from streamsplit.results.rows import Rows
 
         output.write(Rows(path))
 
 
-@contextmanager
-def _scratch_file(options: dict[str, Any]) -> Iterator[str]:
-    from streamsplit.runtime.workspace import Workspace
-
-    with Workspace(temp_dir=options["temp_dir"]) as workspace:
-        yield str(workspace.path(".parquet"))
-
-
 @command(
     "streamsplit bins data.parquet -x score -y label --max-bins 5",
     *(flags.sources, flags.feature, flags.target),
-    click.option(
-        "--max-bins", type=int, metavar="N", help="Not counting the bin for missing values."
+    choice(
+        "--method", among=choices.Method, help="How to cut", default="mdl, or optimal with --trend"
     ),
-    click.option("--positive", metavar="CLASS", help="The event.  [default: the last class]"),
-    click.option(
-        "--value",
-        type=click.Choice(["bin", "woe"]),
-        help="What --format sql gives.  [default: bin]",
-    ),
-    *(
-        flags.searching,
-        flags.dialect,
-        flags.output("table", "json", "csv", "sql"),
-        flags.plot,
-        flags.reading,
-    ),
+    *(flags.binning, flags.categorical, flags.value(choices.BinValue, "bin")),
+    *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
 def bins(source: Paths, value: str | None, **options: Any) -> None:
-    """Several cuts of one feature, with WoE and IV."""
+    """Bins of one feature, with WoE and IV."""
     output = _output(source, options)
-    output.write(_call(streamsplit.find_bins, source, options), value)
+    output.write(_call(streamsplit.find_bins, source, options), value=value)
+
+
+@command(
+    "streamsplit woe data.parquet -y label --min-iv 0.02 -o bins.json",
+    *(flags.sources, flags.target, flags.features),
+    choice("--method", among=choices.Method, help="How to cut", default="optimal"),
+    flag("--min-iv", type=float, metavar="X", help="Weaker features are listed, but not applied."),
+    *(flags.binning, flags.categorical, flags.value(choices.BinValue, "woe")),
+    *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
+)
+def woe(source: Paths, value: str | None, **options: Any) -> None:
+    """Every feature binned for a scorecard, best IV first.
+
+    Each bin holds at least 5% of the rows, unless --min-leaf says otherwise.
+    """
+    output = _output(source, options)
+    output.write(_call(streamsplit.bin_features, source, options), value=value)
+
+
+@command(
+    "streamsplit cutoff data.parquet -x score -y label --min-precision 0.9",
+    *(flags.sources, flags.feature, flags.target, flags.by, flags.alerting, flags.categorical),
+    *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
+)
+def cutoff(source: Paths, by: Paths, **options: Any) -> None:
+    """Where to set an alert, given costs or limits."""
+    output = _output(source, options)
+    if by:
+        output.write(_call(streamsplit.find_cutoffs, source, options, by=by))
+    else:
+        output.write(_call(streamsplit.find_cutoff, source, options))
 
 
 @command(
     "streamsplit tree data.parquet -y label --max-depth 2 -o tree.json",
     *(flags.sources, flags.target, flags.features),
-    click.option("--max-depth", type=int, default=3, show_default=True, metavar="N"),
-    click.option("--max-leaves", type=int, metavar="N", help="The best splits are taken first."),
-    click.option(
-        "--min-gain", type=float, default=0.0, metavar="G", help="The least gain worth a split."
+    flag("--max-depth", type=int, default=3, show_default=True, metavar="N"),
+    flag("--max-leaves", type=int, metavar="N", help="The best splits are taken first."),
+    flag("--min-gain", type=float, default=0.0, metavar="G", help="The least gain worth a split."),
+    *(flags.splitting, flags.categorical, flags.value(choices.TreeValue, "prediction")),
+    flag(
+        "--positive",
+        metavar="CLASS",
+        help="For --value share.  [default: the last class]",
+        section=OUTPUT,
     ),
-    click.option(
-        "--value",
-        type=click.Choice(["prediction", "leaf"]),
-        help="What --format sql gives.  [default: prediction]",
-    ),
-    *(
-        flags.splitting,
-        flags.categorical,
-        flags.output("table", "json", "csv", "sql", "rules"),
-        flags.plot,
-        flags.reading,
-    ),
+    *(flags.output("table", "json", "csv", "sql", "rules", "words"), flags.plot, flags.reading),
 )
-def tree(source: Paths, value: str | None, **options: Any) -> None:
+def tree(source: Paths, value: str | None, positive: str | None, **options: Any) -> None:
     """A greedy tree of exact splits."""
     output = _output(source, options)
-    output.write(_call(streamsplit.grow_tree, source, options), value)
+    output.write(_call(streamsplit.grow_tree, source, options), value=value, positive=positive)
+
+
+@command(
+    "streamsplit show tree.json --format sql --dialect postgres",
+    flags.model,
+    flags.value((*get_args(choices.TreeValue), *get_args(choices.BinValue)), "the model's usual"),
+    flag(
+        "--positive",
+        metavar="CLASS",
+        help="For --value share.  [default: the last class]",
+        section=OUTPUT,
+    ),
+    *(flags.dialect, flags.output("table", "json", "csv", "sql", "rules", "words"), flags.plot),
+)
+def show(
+    model_file: str, value: str | None, positive: str | None, dialect: str | None, **options: Any
+) -> None:
+    """A saved model as a table, SQL or a picture."""
+    output = _output((model_file,), options)
+    output.write(streamsplit.load(model_file, dialect), value=value, positive=positive)
 
 
 @command(
     "streamsplit predict tree.json data.parquet -o scored.parquet",
-    *(click.argument("tree_file", metavar="TREE.json"), flags.sources),
-    click.option(
+    *(flags.model, flags.sources),
+    flags.value(choices.BinValue, "woe", help="What bins add"),
+    flag(
         "-o",
         "--output",
         default="-",
         metavar="FILE",
         help="Parquet or CSV.  [default: CSV on standard output]",
+        section=OUTPUT,
     ),
     flags.reading,
 )
-def predict(tree_file: str, source: Paths, **options: Any) -> None:
-    """Each row with its leaf, class and class shares."""
-    from streamsplit.runtime.files import check_output
+def predict(model_file: str, source: Paths, **options: Any) -> None:
+    """Each row with what a saved model says of it."""
+    from streamsplit.sources.protection import check_output
 
-    loaded = streamsplit.Tree.load(tree_file)
-    check_output(options["output"], tree_file)
-    _call(loaded.predict, source, options)
+    model = streamsplit.load(model_file)
+    check_output(options["output"], model_file)
+    _call(model.predict, source, options)
+
+
+@command(
+    "streamsplit check tree.json data.parquet --by region --max-psi 5",
+    *(flags.model, flags.sources, flags.by, flags.weight, flags.categorical),
+    flag("--max-psi", type=float, metavar="X", help="Exit with status 3 if any PSI is above this."),
+    *(flags.output("table", "json", "csv"), flags.plot, flags.reading),
+)
+def check(model_file: str, source: Paths, max_psi: float | None, **options: Any) -> None:
+    """Whether a saved model still holds on other data."""
+    choices.check_number("max_psi", max_psi, 0)
+    output = _output((*source, model_file), options, has_sql=False)
+    checks = _call(streamsplit.load(model_file).check, source, options)
+    output.write(checks)
+    if max_psi is not None and checks.psi > max_psi:
+        click.echo(f"streamsplit: the largest PSI is {checks.psi:.4f}, above {max_psi:g}", err=True)
+        raise click.exceptions.Exit(_DRIFTED)

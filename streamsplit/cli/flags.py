@@ -1,14 +1,74 @@
 """The flags that commands share. Each is the keyword of the same name in Python."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
-from click import option
 
-from streamsplit.options import CRITERIA, ENGINES, MISSING, STRATEGIES, UNITS
+from streamsplit import options
 
 Decorator = Callable[[Any], Any]
+QUESTION, OUTPUT, SOURCE, TEXT, WORK = SECTIONS = (
+    "The question",
+    "The output",
+    "The source",
+    "Text files",
+    "The work",
+)
+
+
+class Flag(click.Option):
+    def __init__(self, *names: Any, section: str, **settings: Any) -> None:
+        super().__init__(*names, **settings)
+        self.section = section
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Under a heading for each section."""
+        for section in SECTIONS:
+            flags = [f for f in self.get_params(ctx) if getattr(f, "section", OUTPUT) == section]
+            records = [
+                record
+                for f in flags
+                if isinstance(f, click.Option) and (record := f.get_help_record(ctx))
+            ]
+            if records:
+                with formatter.section(section):
+                    formatter.write_dl(records, col_max=24)
+
+
+def flag(*names: str, section: str = QUESTION, **settings: Any) -> Decorator:
+    return click.option(*names, cls=Flag, section=section, **settings)
+
+
+def choice(
+    *names: str, among: Any, help: str, default: str | None = None, **settings: Any
+) -> Decorator:
+    """`among` is a Literal or a tuple. The function has the default; it is only shown here."""
+    choices = get_args(among) or among
+    listed = f"{', '.join(choices[:-1])} or {choices[-1]}" if choices[1:] else choices[0]
+    text = f"{help}: {listed}." + (f"  [default: {default}]" if default else "")
+    return flag(*names, type=click.Choice(choices), metavar="NAME", help=text, **settings)
+
+
+def _only_one(context: click.Context, parameter: click.Parameter, given: tuple[Any, ...]) -> Any:
+    if len(set(given)) > 1:
+        raise click.UsageError(
+            f"{parameter.opts[0]} is given twice, and this command takes one", context
+        )
+    return given[0] if given else None
+
+
+def once(*names: str, **settings: Any) -> Decorator:
+    """For a flag that users may take to be repeatable. click would keep the last in silence."""
+    return flag(*names, multiple=True, callback=_only_one, **settings)
+
+
+def _none_if_empty(
+    context: click.Context, parameter: click.Parameter, given: tuple[Any, ...]
+) -> Any:
+    return given or None
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -22,90 +82,196 @@ def together(*decorators: Decorator) -> Decorator:
 
 def output(*formats: str) -> Decorator:
     return together(
-        option("--format", "form", type=click.Choice(formats), help="[default: table]"),
-        option(
-            "-o", "--output", metavar="FILE", help="Write here; the extension picks the format."
+        choice(
+            "--format", "form", among=formats, help="What to print", default="table", section=OUTPUT
+        ),
+        flag(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write here; the extension picks the format.",
+            section=OUTPUT,
         ),
     )
 
 
+def value(among: Any, default: str, help: str = "What the SQL gives") -> Decorator:
+    return choice("--value", among=among, help=help, default=default, section=OUTPUT)
+
+
 sources = click.argument("source", nargs=-1, metavar="SOURCE...")
-feature = option("-x", "--feature", required=True, metavar="COL", help="The column to split on.")
-target = option("-y", "--target", required=True, metavar="COL", help="The column of classes.")
+model = click.argument("model_file", metavar="MODEL.json")
+feature = once("-x", "--feature", required=True, metavar="COL", help="The column to cut.")
+target = once("-y", "--target", required=True, metavar="COL", help="The column to explain.")
 features = together(
-    option(
+    flag(
         "-x",
         "--feature",
         "features",
         multiple=True,
+        callback=_none_if_empty,
         metavar="COL",
         help="A column to try; repeatable.  [default: all]",
     ),
-    option("--exclude", multiple=True, metavar="COL", help="A column not to try; repeatable."),
+    flag("--exclude", multiple=True, metavar="COL", help="A column not to try; repeatable."),
 )
-by = option("--by", multiple=True, metavar="COL", help="Answer for each group; repeatable.")
-weight = option("--weight", metavar="COL", help="A row counts as this many rows.")
-unit = option(
-    "--unit", type=click.Choice(UNITS), default="bits", show_default=True, help="Of entropy."
+by = flag("--by", multiple=True, metavar="COL", help="Answer for each group; repeatable.")
+weight = once("--weight", metavar="COL", help="A row counts as this many rows.")
+unit = choice("--unit", among=options.Unit, help="Of entropy", default="bits")
+positive = flag("--positive", metavar="CLASS", help="The event.  [default: the last class]")
+plot = flag(
+    "--plot", metavar="FILE", help="Also draw a picture: .png, .svg, .pdf or .jpg.", section=OUTPUT
 )
-plot = option("--plot", metavar="FILE", help="Also draw a picture: .png, .svg, .pdf or .jpg.")
-dialect = option(
+dialect = flag(
     "--dialect",
     metavar="NAME",
-    help="The SQL to write: duckdb, postgres, sqlite, spark, ...  [default: the source's]",
+    help="The SQL to write: duckdb, postgres, sqlite, spark, mysql, clickhouse, ...  [default: the "
+    "source's]",
+    section=OUTPUT,
 )
+strategy = choice(
+    "--strategy",
+    among=options.Strategy,
+    help="How to search, which never changes the answer",
+    default="auto",
+    section=WORK,
+)
+missing = choice("--missing", among=options.Missing, help="Rows without x", default="best")
 searching = together(
     weight,
-    option(
-        "--min-leaf", type=float, metavar="N", help="The least rows, or weight, in each branch."
+    flag(
+        "--min-leaf",
+        metavar="N",
+        help="The least rows, or weight, in each part; or a share, as in 5%.",
     ),
-    option(
-        "--missing",
-        type=click.Choice(MISSING),
-        help="Place rows without x where they help most, or leave them out.  [default: best]",
-    ),
-    option(
-        "--strategy",
-        type=click.Choice(STRATEGIES),
-        help="How to search; never changes the answer.  [default: auto]",
-    ),
+    missing,
+    strategy,
 )
 splitting = together(
-    option("--criterion", type=click.Choice(CRITERIA), help="[default: entropy]"),
+    choice(
+        "--criterion",
+        among=options.CriterionName,
+        help="The impurity (variance is for a numeric target)",
+        default="entropy",
+    ),
     unit,
     searching,
-    option("--multiway", is_flag=True, help="One branch for each category."),
+    flag("--multiway", is_flag=True, help="One branch for each category."),
     dialect,
 )
-categorical = option(
+binning = together(
+    positive,
+    choice(
+        "--trend",
+        among=options.Trend,
+        help="Of the event rate, in optimal bins",
+        default="monotone",
+    ),
+    flag(
+        "--max-bins",
+        type=int,
+        metavar="N",
+        help="Besides those of special and missing values.  [default: 10, if optimal]",
+    ),
+    flag(
+        "--special",
+        multiple=True,
+        callback=_none_if_empty,
+        metavar="[COL=]V",
+        help="A value that gets a bin of its own; repeatable.",
+    ),
+    flag(
+        "--cuts",
+        multiple=True,
+        metavar="COL=A,B,C",
+        help="Take these cuts, with no search; repeatable.",
+    ),
+    searching,
+    dialect,
+)
+alerting = together(
+    positive,
+    choice(
+        "--direction", among=options.Direction, help="The side to flag", default="by Youden's index"
+    ),
+    choice("--maximize", among=options.Metric, help="The objective", default="by the limits given"),
+    flag(
+        "--beta",
+        type=float,
+        metavar="B",
+        help="For f1: recall counts B times as much as precision.",
+    ),
+    once("--cost-fp", metavar="C", help="The cost of a false alarm: a number or a column."),
+    once("--cost-fn", metavar="C", help="The cost of a miss: a number or a column."),
+    *(
+        flag(f"--min-{name}", type=float, metavar="P", help="A limit, from 0 to 1.")
+        for name in ("precision", "recall", "specificity")
+    ),
+    flag("--max-flagged", metavar="N", help="A limit on rows, or a share, as in 5%."),
+    flag(
+        "--resamples",
+        type=int,
+        default=200,
+        metavar="N",
+        help="For the cut's spread; 0 turns it off.  [default: 200]",
+    ),
+    weight,
+    missing,
+    strategy,
+    dialect,
+)
+categorical = flag(
     "--categorical", multiple=True, metavar="COL", help="Treat a column as categories; repeatable."
 )
 reading = together(
-    option("--where", metavar="SQL", help="Keep only these rows."),
-    option("--table", metavar="NAME", help="The table or view of a database."),
-    option("--query", metavar="SQL", help="A SELECT to run on a database."),
-    option("--engine", type=click.Choice(ENGINES), help="What counts the rows.  [default: auto]"),
-    option(
+    once("--where", metavar="SQL", help="Keep only these rows.", section=SOURCE),
+    once("--table", metavar="NAME", help="The table or view of a database.", section=SOURCE),
+    once(
+        "--query",
+        metavar="SQL",
+        help="A SELECT on a database or, for files, on a table named source.",
+        section=SOURCE,
+    ),
+    once("--sheet", metavar="NAME", help="The sheet of a workbook.", section=SOURCE),
+    flag(
+        "--na",
+        multiple=True,
+        metavar="TEXT",
+        help="A value that means missing; repeatable.",
+        section=SOURCE,
+    ),
+    flag(
+        "--delimiter", metavar="CHAR", help="Between the cells.  [default: detected]", section=TEXT
+    ),
+    flag("--no-header", is_flag=True, help="The columns are c1, c2, ...", section=TEXT),
+    flag(
+        "--decimal-comma/--no-decimal-comma",
+        default=None,
+        help="Whether 1,234 is about one.",
+        section=TEXT,
+    ),
+    flag("--date-format", metavar="FORMAT", help="As in %d/%m/%Y.", section=TEXT),
+    flag("--encoding", metavar="NAME", help="As in cp1252.  [default: utf-8]", section=TEXT),
+    choice(
+        "--engine",
+        among=options.EngineName,
+        help="What counts the rows",
+        default="auto",
+        section=WORK,
+    ),
+    flag(
         "--memory-limit",
         metavar="SIZE",
         help="For the engine, as in 512MB; the rest spills to disk.",
+        section=WORK,
     ),
-    option("--threads", type=int, metavar="N", help="[default: one for each core]"),
-    option("--temp-dir", metavar="DIR", help="Where temporary files go."),
-    option(
-        "--delimiter", metavar="CHAR", help="Between the cells of a text file.  [default: detected]"
-    ),
-    option(
-        "--no-header", is_flag=True, help="A text file has no header; its columns are c1, c2, ..."
-    ),
-    option("--na", multiple=True, metavar="TEXT", help="A cell that means missing; repeatable."),
-    option("--decimal-comma/--no-decimal-comma", default=None, help="Whether 1,234 is about one."),
-    option("--date-format", metavar="FORMAT", help="As in %d/%m/%Y."),
-    option("--encoding", metavar="NAME", help="Of a text file, as in cp1252.  [default: utf-8]"),
-    option(
+    flag("--threads", type=int, metavar="N", help="[default: one for each core]", section=WORK),
+    flag("--temp-dir", metavar="DIR", help="Where temporary files go.", section=WORK),
+    flag(
         "-v",
         "--verbose",
         is_flag=True,
         help="Log each query, and the rows that survive each round.",
+        section=WORK,
     ),
 )

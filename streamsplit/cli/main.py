@@ -1,5 +1,6 @@
 """Runs a command. The one place where errors and signals become messages and exit codes."""
 
+import errno
 import gc
 import os
 import signal
@@ -8,15 +9,18 @@ import warnings
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from streamsplit import errors
 from streamsplit.errors import StreamsplitError, StreamsplitWarning, UsageError
 
 _STOPS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
+if hasattr(signal, "SIGHUP"):
+    _STOPS[signal.SIGHUP] = "hung up"
 
 
 def main() -> NoReturn:
     # Nothing here multiplies large matrices, and a pool of BLAS threads is slow to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting during imports, and again on the way out, is a quarter of a small job.
+    # Collecting during imports is a good part of a small job.
     gc.set_threshold(100_000)
     received: list[int] = []
 
@@ -27,19 +31,39 @@ def main() -> NoReturn:
             raise KeyboardInterrupt
 
     for number in _STOPS:
-        signal.signal(number, stop)
+        # Under nohup, a hang-up is to be ignored.
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+    _fill_closed_streams()
+    errors.speaks_of_flags = True
     try:
         status = _run()
     except BaseException as error:
         # An engine may wrap the interrupt in an error of its own.
         if not received and not isinstance(error, KeyboardInterrupt):
-            sys.exit(_report(error))
+            _exit(_report(error))
         stopped_by = received[0] if received else signal.SIGINT
         _say(_STOPS[stopped_by])
-        # An engine's threads may still be at work, and a normal exit would wait for them.
         os._exit(128 + stopped_by)
-    gc.freeze()
-    sys.exit(status)
+    _exit(status)
+
+
+def _exit(status: int) -> NoReturn:
+    """An engine's threads may still be at work, and a normal exit would wait or abort."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
+def _fill_closed_streams() -> None:
+    """Else the next file to be opened would take the closed one's number, and get its output."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            # A closed stdout stays unwritable, so that a lost answer is an error.
+            os.dup2(os.open(os.devnull, os.O_WRONLY if name == "stderr" else os.O_RDONLY), number)
+            mode = "r" if name == "stdin" else "w"
+            setattr(sys, name, open(number, mode, errors="backslashreplace", closefd=False))  # noqa: SIM115
 
 
 def _run() -> int:
@@ -53,6 +77,7 @@ def _run() -> int:
         with cli.make_context("streamsplit", sys.argv[1:]) as context:
             cli.invoke(context)
     except click.exceptions.Exit as done:
+        sys.stdout.flush()
         return done.exit_code
     except click.ClickException as error:
         error.show()
@@ -70,11 +95,12 @@ def _report(error: BaseException) -> int:
         return 1
     if not isinstance(error, OSError):
         raise error
-    # Python would try once more to flush what cannot be written.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if isinstance(error, BrokenPipeError):
         _say("the output pipe was closed")
         return 141
+    if error.errno == errno.EBADF:
+        _say("error: standard output is closed; give -o FILE")
+        return 1
     _say(f"error: {error.strerror or error}")
     return 1
 

@@ -68,9 +68,16 @@ def _progress() -> Iterator[None]:
         if done.wait(_QUIET_SECONDS):
             return
         from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+        from rich.progress import (
+            BarColumn,
+            Progress,
+            TaskProgressColumn,
+            TextColumn,
+            TimeElapsedColumn,
+        )
 
-        columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        described = TextColumn("{task.description}", markup=False)
+        columns = (described, BarColumn(20), TaskProgressColumn(), TimeElapsedColumn())
         console = Console(stderr=True)
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
             task = progress.add_task("reading", total=None)
@@ -79,7 +86,9 @@ def _progress() -> Iterator[None]:
                 fraction = measure() if measure else None
                 progress.tasks[0].total = None if fraction is None else 1
                 progress.update(
-                    task, description=f"query {activity.scans}", completed=min(fraction or 0, 0.99)
+                    task,
+                    description=harmless(": ".join(activity.steps) or "reading"),
+                    completed=min(fraction or 0, 0.99),
                 )
 
     token = monitor.watcher.set(activity)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamsplit.engines.protocol import Carried, Census, Engine, carrier_dtype
+from streamsplit.engines.protocol import Carried, Census, CensusRequest, Engine, carrier_dtype
 from streamsplit.search import budget
-from streamsplit.search.request import MISSING_CELL, Batch, Request
+from streamsplit.search.request import MISSING_BUCKET, Batch, Consume, Request
+from streamsplit.search.targets import ClassTarget
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import Array, Column
 
@@ -28,32 +29,38 @@ class ArrayEngine:
         self.columns: Sequence[Column] = list(arrays)
         self.budget = replace(budget.LOCAL, small=MOST_ROWS)
         self.known_rows: int | None = len(next(iter(arrays.values())))
-        self._arrays = {c: a.astype(carrier_dtype(c.type), copy=False) for c, a in arrays.items()}
+        self._arrays = {
+            c.index: a.astype(carrier_dtype(c.type), copy=False) for c, a in arrays.items()
+        }
         self._open_general = general
 
     @cached_property
     def _general(self) -> Engine:
         return self._open_general()
 
-    def census(
-        self, keys: Sequence[Column], weight: Column | None, required: Sequence[Column], most: int
-    ) -> Census:
-        if len(keys) > 1 or weight or required:
-            return self._general.census(keys, weight, required, most)
-        values, rows = np.unique(self._arrays[keys[0]], return_counts=True)
-        return Census([Carried(values[:most], np.isnan(values[:most]))], rows[:most])
+    def census(self, request: CensusRequest) -> Census:
+        if request != CensusRequest(keys=request.keys[:1], most=request.most) or not request.keys:
+            return self._general.census(request)
+        values, rows = np.unique(self._arrays[request.keys[0].index], return_counts=True)
+        values, rows = values[: request.most], rows[: request.most]
+        zeros = np.zeros_like(rows)
+        return Census(route=zeros, part=zeros, keys=[Carried(values, np.isnan(values))], rows=rows)
 
-    def count(self, request: Request, consume: Callable[[Batch], None]) -> None:
-        scope, probe = request.scope, request.probes[0]
-        plain = request.by_value and len(request.probes) == 1 and not probe.key
-        if not plain or scope.weight or scope.required or scope.grouping != 0:
+    def count(self, request: Request, consume: Consume) -> None:
+        scope, target = request.scope, request.scope.target
+        by_value = all(probe.by_value and not probe.key for probe in request.probes)
+        is_plain = by_value and not scope.weight and not scope.required and scope.grouping == 0
+        if not is_plain or not isinstance(target, ClassTarget):
             return self._general.count(request, consume)
-        order = np.argsort(self._arrays[probe.column])
-        x = self._arrays[probe.column][order]
-        label = np.searchsorted(np.array(scope.classes), self._arrays[scope.target][order])
-        zeros = np.zeros(len(x), np.int64)
-        cell = np.where(np.isnan(x), MISSING_CELL, zeros)
-        consume(Batch(zeros, zeros, cell, label, np.ones(len(x)), x, x))
+        labels = np.searchsorted(np.array(target.classes), self._arrays[target.column.index])
+        for position, probe in enumerate(request.probes):
+            order = np.argsort(self._arrays[probe.column.index])
+            x, zeros = self._arrays[probe.column.index][order], np.zeros(len(order), np.int64)
+            bucket, ones = np.where(np.isnan(x), MISSING_BUCKET, zeros), np.ones((1, len(x)))
+            batch = Batch(
+                slot=zeros, bucket=bucket, label=labels[order], amounts=ones, low=x, high=x
+            )
+            consume(position, batch)
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
@@ -63,10 +70,13 @@ class ArrayEngine:
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
         return self._general.distinct_in_head(columns, rows)
 
-    def export(
+    def export(self, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]) -> None:
+        self._general.export(columns, consume)
+
+    def export_counts(
         self,
         columns: Sequence[Column],
+        weight: Column | None,
         consume: Callable[["pl.DataFrame"], None],
-        tally: Column | bool = False,
     ) -> None:
-        self._general.export(columns, consume, tally)
+        self._general.export_counts(columns, weight, consume)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -13,6 +13,9 @@ from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NESTED, ValueType
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _TYPES = {
     "TINYINT": "int8",
@@ -43,13 +46,21 @@ _TYPES = {
     "INTERVAL": "duration[us]",
 }
 _NAMES = {ours: theirs for theirs, ours in _TYPES.items()}
-_MEMORY_PER_THREAD = 256 << 20
+# Scans of wide files need this much, though few queries reach it.
+_MEMORY = 1 << 30
+_MEMORY_PER_THREAD = 128 << 20
+# A sort takes all that it is allowed, and the process up to twice that.
+_SORTING_MEMORY_PER_THREAD = 80 << 20
+# Two threads' worth is the least in which DuckDB sorts. Past sixteen it only takes more memory.
+_LEAST_THREADS, _MOST_THREADS = 2, 16
 
 
 def type_of(name: str) -> ValueType:
     if re.fullmatch(r"DECIMAL\(\d+,\d+\)", name):
         return ValueType.parse(name.lower())
     if name.startswith("ENUM(") and name.endswith(")"):
+        return ValueType("label")
+    if name == "JSON":
         return ValueType("label")
     if name == '"NULL"':
         return ValueType("null")
@@ -86,7 +97,7 @@ def translated_errors() -> Iterator[None]:
 
 def translate(error: BaseException) -> BaseException:
     """Also for DuckDB's errors that come wrapped by an Arrow stream."""
-    message = first_line(error)
+    message = first_line(error).removeprefix("C Data interface error: ")
     if re.search(r"Query interrupted|INTERRUPT Error", message):
         return KeyboardInterrupt()
     if re.search(
@@ -101,7 +112,8 @@ def translate(error: BaseException) -> BaseException:
         return DataError(f"the Parquet data is damaged ({message})")
     if isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
         return UsageError(message)
-    if isinstance(error, duckdb.DataError | duckdb.InvalidInputException):
+    is_data = isinstance(error, duckdb.DataError | duckdb.InvalidInputException)
+    if is_data or message.startswith(("Invalid Input Error", "Conversion Error")):
         return DataError(message)
     return EngineError(message)
 
@@ -113,7 +125,10 @@ class Connection:
         self,
         relation_for: Callable[[str], Any],
         progress: Callable[[], float] | None = None,
+        memory: tuple[int, int] | None = None,
     ) -> None:
+        """`memory` is the usual limit and a lower one for sorting, if they are ours to set."""
+        self._memory = memory
         self._relation_for = relation_for
         self._progress = progress
 
@@ -131,6 +146,35 @@ class Connection:
         with self.query(sql) as relation:
             return [] if relation is None else relation.fetchall()
 
+    def frames(self, sql: str, consume: Callable[["pl.DataFrame"], None]) -> None:
+        """Streams the result. No other thread reads it, so a failure leaves the connection free."""
+        import polars as pl
+        from arro3.core import RecordBatchReader
+
+        with self.query(sql) as relation:
+            batches = iter(RecordBatchReader.from_arrow(relation))
+            try:
+                while True:
+                    try:
+                        batch = next(batches, None)
+                    except Exception as error:
+                        # The stream passes DuckDB's errors on as plain exceptions.
+                        raise translate(error) from error
+                    if batch is None:
+                        return
+                    consume(pl.DataFrame(batch))
+            finally:
+                # A traceback would keep the stream, and so the query, alive.
+                del batches
+
+    @contextmanager
+    def spilling_early(self) -> Iterator[None]:
+        if self._memory:
+            self._relation_for(f"SET memory_limit = '{self._memory[1]}B'")
+        yield
+        if self._memory:
+            self._relation_for(f"SET memory_limit = '{self._memory[0]}B'")
+
     def describe(self, select: str) -> list[tuple[str, ValueType]]:
         with self.query(select) as relation:
             pairs = zip(relation.columns, relation.types, strict=True)
@@ -143,15 +187,16 @@ class Connection:
 
 def connect(workspace: Workspace, database: str | None = None) -> Connection:
     """A private connection. A database file is attached read-only, and becomes the default."""
-    memory = workspace.memory_limit or max(4, workspace.thread_count) * _MEMORY_PER_THREAD
+    threads = workspace.threads or min(workspace.thread_count, _MOST_THREADS)
+    memory = workspace.memory_limit or max(_MEMORY, threads * _MEMORY_PER_THREAD)
+    sorting = max(threads, _LEAST_THREADS) * _SORTING_MEMORY_PER_THREAD
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "enable_external_file_cache": False,
         "memory_limit": f"{memory}B",
         "temp_directory": str(workspace.path()),
+        "threads": threads,
     }
-    if workspace.threads:
-        config["threads"] = workspace.threads
     with translated_errors():
         native = workspace.enter_context(duckdb.connect(config=config))
         watched = monitor.watcher.get() is not None
@@ -159,10 +204,11 @@ def connect(workspace: Workspace, database: str | None = None) -> Connection:
             "SET perfect_ht_threshold = 20; SET parquet_metadata_cache = true; "
             "SET python_enable_replacements = false; SET TimeZone = 'UTC'; "
             f"SET enable_progress_bar = {watched}; SET enable_progress_bar_print = false"
-            + "; SET progress_bar_time = 0"
-            * watched
         )
+        if watched:
+            native.execute("SET progress_bar_time = 0")
         if database:
             path = DUCKDB.quoted_text(database)
             native.execute(f"ATTACH {path} AS source (TYPE duckdb, READ_ONLY); USE source")
-    return Connection(native.sql, native.query_progress)
+    limits = None if workspace.memory_limit else (memory, sorting)
+    return Connection(native.sql, native.query_progress, limits)

@@ -1,25 +1,37 @@
 """The bins of one feature, with their weight of evidence."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.errors import UsageError
-from streamsplit.options import PathLike
-from streamsplit.results.classes import Classes, Counts
+from streamsplit.errors import UsageError, for_caller
+from streamsplit.models.bins_file import FORMAT, layout_fields, read_layout
+from streamsplit.models.fields import read_basis, read_event, version
+from streamsplit.models.model import Model
+from streamsplit.models.parts import Added, Basis, Comparison, Now, Part
+from streamsplit.options import BinValue, PathLike, check_choice
+from streamsplit.plan.binning import Layout
+from streamsplit.results.figures import count_text, score_text, share_text
+from streamsplit.results.outcomes import Tally
 from streamsplit.results.question import in_words
-from streamsplit.results.result import Result, check_choice, chosen_dialect
-from streamsplit.results.view import View, count_text, score_text
+from streamsplit.results.view import View
 from streamsplit.values.conditions import Condition, Fork
-from streamsplit.values.dialects import Dialect
-from streamsplit.values.public import to_json, to_python
-from streamsplit.values.types import Column, Plain
+from streamsplit.values.other_dialects import chosen_dialect
+from streamsplit.values.public import short_threshold, to_json, to_python
+from streamsplit.values.types import FLOAT64, INT64
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from streamsplit.pictures.parts import Panel, Wording
+
+_WHY_ONE_BIN = {
+    "mdl": "No cut gains enough for Fayyad and Irani's stopping rule, which is strict with few "
+    "rows; --method optimal has no such rule.",
+    "optimal": "No cut leaves both classes and --min-leaf rows in each bin and follows --trend.",
+}
 
 
 @dataclass(frozen=True)
@@ -29,93 +41,164 @@ class Bin:
     counts: list[float]
     rows: float
     share: float
-    event_rate: float
+    event_rate: float | None
+    """None in an empty bin, which only given cuts can make."""
     woe: float | None
     """None unless there are exactly two classes."""
     iv: float | None
+    kind: str = "range"
+    """`range`, `categories`, `special` or `missing`."""
+    categories: list[Any] | None = None
 
 
-class Bins(Result):
-    """`bins` runs from low to high. Missing values, if there are any, have the last."""
+def evidence(
+    counts: list[float], totals: list[float], event: int
+) -> tuple[float | None, float | None]:
+    """A bin's WoE, and its part of the IV."""
+    if len(totals) != 2 or not all(totals):
+        return None, None
+    if not any(counts):
+        return 0.0, 0.0
+    padding = 0 if all(counts) else 0.5
+    others, events = ((counts[k] + padding) / totals[k] for k in (1 - event, event))
+    woe = math.log(others / events)
+    return woe, (others - events) * woe
+
+
+def _total_iv(counts: list[list[float]], event: int) -> float | None:
+    totals = [sum(of_class) for of_class in zip(*counts, strict=True)]
+    parts = [iv for held in counts if (iv := evidence(held, totals, event)[1]) is not None]
+    return sum(parts) if parts else None
+
+
+class Bins(Model):
+    """`bins` runs from low to high, or by event rate. Then come special and missing values."""
 
     def __init__(
         self,
-        column: Column,
-        cuts: Sequence[Plain],
-        counts: list[Counts],
-        missing: Counts | None,
-        classes: Classes,
+        layout: Layout,
+        basis: Basis,
         event: int,
-        dialect: Dialect,
+        drops_missing: bool,
+        unseen_woe: float | None,
     ) -> None:
-        self._column, self._cuts, self._classes = column, cuts, classes
-        self._event, self._dialect = event, dialect
-        ends = list(pairwise([None, *cuts, None])) if counts else []
-        self._tests = [Condition(column, above=low, at_most=high) for low, high in ends]
-        if missing:
-            self._tests.append(Condition.only_missing(column))
-            counts = [*counts, missing]
-        totals = [sum(of_class) for of_class in zip(*counts, strict=True)]
+        self.layout, self._basis, self._event = layout, basis, event
+        self._drops_missing, self._unseen_woe = drops_missing, unseen_woe
+        self._tests, self._route, column = layout.tests(), layout.route(), layout.column
+        totals = [sum(of_class) for of_class in zip(*layout.counts, strict=True)]
         self.feature: str = column.name
-        self.classes: list[Any] = list(classes.values)
-        self.positive: Any = classes.values[event]
-        self.cuts: list[Any] = to_python(column.type, *cuts)
+        self.target: str = basis.outcome.column.name
+        self.classes: list[Any] = list(basis.outcome.values)
+        self.positive: Any = basis.outcome.values[event]
+        self.cuts: list[Any] = to_python(column.type, *layout.cuts)
         self.bins: list[Bin] = [
             Bin(
                 in_words(test),
-                dialect.predicate(test),
+                basis.dialect.predicate(test),
                 list(held),
                 sum(held),
                 sum(held) / sum(totals),
-                held[event] / sum(held),
-                *_evidence(held, totals, event),
+                held[event] / sum(held) if any(held) else None,
+                *evidence(held, totals, event),
+                kind=self._kind(test),
+                categories=to_python(column.type, *test.among) if test.among else None,
             )
-            for test, held in zip(self._tests, counts, strict=True)
+            for test, held in zip(self._tests, layout.counts, strict=True)
         ]
-        parts = [entry.iv for entry in self.bins if entry.iv is not None]
-        self.iv: float | None = sum(parts) if parts else None
+        self.iv: float | None = _total_iv(layout.counts, event)
+        self.method, self.trend, self.exact, self.reason = (
+            layout.method,
+            layout.trend,
+            layout.exact,
+            layout.reason,
+        )
+
+    def _kind(self, test: Condition) -> str:
+        if not test.among:
+            return "range" if test.takes_present else "missing"
+        return "special" if test.among[0] in self.layout.specials else "categories"
+
+    @property
+    def basis(self) -> Basis:
+        return self._basis
+
+    @staticmethod
+    def from_dict(fields: Any) -> "Bins":
+        version(fields, "a set of bins", FORMAT)
+        basis = read_basis(fields)
+        return Bins.of_feature(fields, basis, read_event(fields, basis))
+
+    @staticmethod
+    def of_feature(fields: Any, basis: Basis, event: int) -> "Bins":
+        layout, drops_missing, unseen_woe = read_layout(fields, basis)
+        return Bins(layout, basis, event, drops_missing, unseen_woe)
+
+    def feature_fields(self) -> dict[str, Any]:
+        value_type, outcome = self.layout.column.type, self._basis.outcome
+        bins = [
+            vars(entry)
+            | {"categories": [to_json(value_type, name) for name in test.among or ()] or None}
+            for entry, test in zip(self.bins, self._tests, strict=True)
+        ]
+        return {
+            "feature": self.feature,
+            "classes": list(outcome.json),
+            "positive": outcome.json[self._event],
+            "cuts": [to_json(value_type, cut) for cut in self.layout.cuts],
+            "bins": bins,
+            "iv": self.iv,
+            **layout_fields(self.layout, self._drops_missing, self._unseen_woe),
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        return {
-            "feature": self.feature,
-            "classes": list(self._classes.json),
-            "positive": self._classes.json[self._event],
-            "cuts": [to_json(self._column.type, cut) for cut in self._cuts],
-            "bins": [dict(vars(entry)) for entry in self.bins],
-            "iv": self.iv,
-        }
+        return self.feature_fields() | {"format": FORMAT, "model": "bins", **self._basis.fields()}
 
-    def to_sql(self, dialect: str | None = None, value: str = "bin") -> str:
+    def _check_exists(self) -> None:
+        if self.reason:
+            raise UsageError(f"{self.feature!r} has no bins: {self.reason}")
+
+    def column(self, value: BinValue, name: str) -> Added:
+        check_choice("value", value, BinValue)
+        self._check_exists()
+        if value == "bin":
+            return Added(name, self._route, INT64, [*range(len(self.bins)), None])
+        if self.iv is None:
+            raise UsageError("WoE needs exactly two classes")
+        return Added(
+            name, self._route, FLOAT64, [*(entry.woe for entry in self.bins), self._unseen_woe]
+        )
+
+    def added_columns(self, value: BinValue | None) -> list[Added]:
+        value = value or ("bin" if self.iv is None else "woe")
+        return [self.column(value, f"{self.feature}_{value}")]
+
+    def to_sql(self, dialect: str | None = None, value: BinValue = "bin") -> str:
         """A CASE expression for each row's position in `bins`, or with value="woe" its WoE."""
-        spelling, outcomes = chosen_dialect(dialect, self._dialect), self._outcomes(value)
-        spell: Any = spelling.double if value == "woe" else str
-        return spelling.case(self._route(), lambda position: str(spell(outcomes[position])))
+        return self.column(value, value).sql(chosen_dialect(dialect, self._basis.dialect))
 
-    def to_expr(self, value: str = "bin") -> "pl.Expr":
+    def to_expr(self, value: BinValue = "bin") -> "pl.Expr":
         """Like `to_sql`, as a polars expression."""
-        import polars as pl
-
-        from streamsplit.values.polars import by_name, pick, slot_of
-
-        return pick(pl.Series(self._outcomes(value)), slot_of(self._route(), by_name)).alias(value)
+        return self.column(value, value).expr()
 
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
-        from streamsplit.results.frames import count_series, frame_of, mixed_series
+        from streamsplit.results.frames import frame_of, mixed_series, tally_series
 
-        kind = self._column.type
+        value_type = self.layout.column.type
         return frame_of(
             [
                 pl.Series("bin", range(len(self.bins))),
                 pl.Series("range", [entry.range for entry in self.bins]),
                 *(
-                    mixed_series(end, [(kind, getattr(t, end)) for t in self._tests])
+                    mixed_series(end, [(value_type, getattr(t, end)) for t in self._tests])
                     for end in ("above", "at_most")
                 ),
                 pl.Series("rows", [entry.rows for entry in self.bins]),
-                *count_series(self._classes, [entry.counts for entry in self.bins]),
+                *tally_series(
+                    self._basis.outcome, [Tally.of_classes(entry.counts) for entry in self.bins]
+                ),
                 *(
                     pl.Series(name, [getattr(entry, name) for entry in self.bins], pl.Float64)
                     for name in ("share", "event_rate", "woe", "iv")
@@ -124,59 +207,99 @@ class Bins(Result):
             ]
         )
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Each bin's rows and event rate, also saved to `path` if one is given."""
-        from streamsplit.results.plots import plot_bins
+    @property
+    def labels(self) -> list[str]:
+        """Each bin's range, in few digits."""
+        layout = self.layout
+        cuts = [
+            short_threshold(cut, *ends)
+            for cut, ends in zip(layout.cuts, layout.neighbours, strict=False)
+        ]
+        return list(map(in_words, layout.tests(cuts or None)))
 
-        return plot_bins(self, path)
+    def comparisons(self) -> list[Comparison]:
+        self._check_exists()
+        parts = [
+            Part(label, entry.rows, entry.event_rate, self._event)
+            for label, entry in zip(self.labels, self.bins, strict=True)
+        ]
+        parts.append(Part("(never seen)", 0, None, self._event))
+        route = self._route
+        if self._drops_missing:
+            route = Fork(
+                ((Condition.only_missing(self.layout.column), len(parts)), *route.branches)
+            )
 
-    def _outcomes(self, value: str) -> list[Any]:
-        check_choice("value", value, ("bin", "woe"))
-        if value == "woe" and self.iv is None:
-            raise UsageError("WoE needs exactly two classes")
-        return [entry.woe if value == "woe" else i for i, entry in enumerate(self.bins)]
+        def metrics(now: Now) -> dict[str, Any]:
+            counts = [
+                [t.rows - t.counts[self._event], t.counts[self._event]]
+                for t in now.tallies
+                if t.counts
+            ]
+            return {"iv": _total_iv(counts, 1) if len(self.classes) == 2 else None}
 
-    def _route(self) -> Fork:
-        branches: list[tuple[Condition, int | None]] = [(t, i) for i, t in enumerate(self._tests)]
-        if self._tests[-1].takes_present:
-            branches.append((Condition.only_missing(self._column), None))
-        elif len(branches) == 1:
-            branches.append((Condition(self._column), None))
-        return Fork(tuple(branches))
+        return [Comparison(route=route, parts=parts, metrics=metrics, feature=self.feature)]
+
+    @property
+    def event_text(self) -> str:
+        outcome = self._basis.outcome
+        return f"{outcome.column.name}={outcome.texts[self._event]}"
+
+    def panel(self) -> "Panel":
+        from streamsplit.pictures.parts import Panel
+
+        title = self.feature if self.iv is None else f"{self.feature}: IV {self.iv:.3f}"
+        notes = [] if self.iv is None else [f"WoE {entry.woe:+.2f}" for entry in self.bins]
+        return Panel(
+            title,
+            self.labels,
+            [[e.share for e in self.bins]],
+            [[e.event_rate for e in self.bins]],
+            notes,
+        )
+
+    def wording(self, title: str) -> "Wording":
+        from streamsplit.pictures.parts import Wording
+
+        return Wording(
+            title, f"share of {self._basis.outcome.size_word}", f"rate of {self.event_text}"
+        )
+
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """Each bin's share and event rate, on `ax` if one is given, and also saved to `path`."""
+        from streamsplit.pictures.parts import draw_parts
+
+        self._check_exists()
+        return draw_parts([self.panel()], self.wording(f"Bins of {self.feature}"), path, ax)
 
     def _json(self) -> Any:
         return self.to_dict()
 
-    def _text(self, form: str) -> str:
-        return self.to_sql() if form == "sql" else super()._text(form)
-
-    def _event_text(self) -> str:
-        return f"{self._classes.column.name}={self._classes.texts[self._event]}"
-
-    def _view(self, most: int | None = None) -> View:
-        evidence = self.iv is not None
+    def view(self, most: int | None = None) -> View:
+        if self.reason:
+            return View((), (), above=[f"No bins of {self.feature}: {self.reason}"])
+        headers = ["range", self._basis.outcome.size_word, "share", "events", "event rate"]
         rows = [
             [
-                entry.range,
-                count_text(entry.rows),
-                f"{entry.share:.1%}",
-                count_text(entry.counts[self._event]),
-                f"{entry.event_rate:.2%}",
-                *[score_text(entry.woe), score_text(entry.iv)] * evidence,
+                label,
+                count_text(e.rows),
+                share_text(e.share),
+                count_text(e.counts[self._event]),
+                share_text(e.event_rate),
             ]
-            for entry in self.bins[:most]
+            for label, e in zip(self.labels, self.bins[:most], strict=False)
         ]
-        heading = f"{self.feature} in {len(self.bins)} bin{'s' * (len(self.bins) > 1)}"
-        detail = f"event: {self._event_text()}" + f", IV {score_text(self.iv)}" * evidence
-        headers = ["range", "rows", "share", "events", "event rate", *["WoE", "IV"] * evidence]
-        return View(headers, rows, above=[heading, detail])
-
-
-def _evidence(counts: Counts, totals: Counts, event: int) -> tuple[float | None, float | None]:
-    """A bin's WoE, and its part of the IV."""
-    if len(totals) != 2 or not all(totals):
-        return None, None
-    padding = 0 if all(counts) else 0.5
-    others, events = ((counts[k] + padding) / totals[k] for k in (1 - event, event))
-    woe = math.log(others / events)
-    return woe, (others - events) * woe
+        detail = f"event: {self.event_text}"
+        if self.iv is not None:
+            headers, detail = [*headers, "WoE", "IV"], f"{detail}, IV {score_text(self.iv)}"
+            rows = [
+                [*row, f"{e.woe:+.4f}", f"{e.iv:.4f}"]
+                for row, e in zip(rows, self.bins, strict=False)
+            ]
+        if self.trend:
+            detail += f", trend {self.trend}"
+        below = []
+        if sum(entry.kind in ("range", "categories") for entry in self.bins) == 1:
+            below = [for_caller(_WHY_ONE_BIN[self.method])] if self.method in _WHY_ONE_BIN else []
+        heading = f"{self.feature} in {len(self.bins)} {'bins' if self.bins[1:] else 'bin'}"
+        return View(headers, rows, above=[heading, detail], below=below, optional=[3])

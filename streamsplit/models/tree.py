@@ -1,194 +1,266 @@
 """A decision tree, as rules, SQL, a polars expression and a file."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Unpack
+import math
+from typing import TYPE_CHECKING, Any
 
-from streamsplit.options import PathLike, SourceOptions
-from streamsplit.results.classes import Classes
+import numpy as np
+
+from streamsplit.errors import UsageError
+from streamsplit.models.fields import read_model
+from streamsplit.models.matching import columns_of
+from streamsplit.models.model import Model
+from streamsplit.models.node import Node
+from streamsplit.models.parts import Added, Basis, Comparison, Now, Part, refuse_value
+from streamsplit.models.tree_file import TreeReader, tree_fields
+from streamsplit.options import BinValue, PathLike, TreeValue, check_choice
+from streamsplit.results.figures import count_text, share_text
+from streamsplit.results.outcomes import Classes
 from streamsplit.results.question import in_words
-from streamsplit.results.result import Result, check_choice, chosen_dialect
-from streamsplit.results.split import Split
-from streamsplit.results.view import View, class_cells, class_headers, count_text
-from streamsplit.values.conditions import Condition, Fork, Route, merged
-from streamsplit.values.dialects import Dialect
+from streamsplit.results.view import View
+from streamsplit.values.conditions import merged
+from streamsplit.values.other_dialects import chosen_dialect
+from streamsplit.values.public import to_text
 from streamsplit.values.text import harmless
-from streamsplit.values.types import Column
+from streamsplit.values.types import FLOAT64, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
-    counts: list[float]
-    split: Split | None
-    children: list["Node"]
-    leaf: int | None
-    """Leaves are numbered from 0, left to right."""
-    _classes: Classes = field(repr=False)
-
-    @property
-    def rows(self) -> float:
-        return sum(self.counts)
-
-    @property
-    def prediction(self) -> Any:
-        """The commonest class; the first, if several tie."""
-        return self._classes.values[self._winner]
-
-    @property
-    def _winner(self) -> int:
-        return Classes.commonest(self.counts)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "counts": list(self.counts),
-            "prediction": self._classes.json[self._winner],
-            "leaf": self.leaf,
-            "split": self.split.to_dict() if self.split else None,
-            "missing_seen": bool(self.split and self.split._question.missing_seen),
-            "children": [child.to_dict() for child in self.children],
-        }
-
-    def _walk(
-        self, path: tuple[Condition, ...] = ()
-    ) -> Iterator[tuple["Node", tuple[Condition, ...]]]:
-        """This node and those below it, each with the conditions that lead there."""
-        yield self, path
-        if self.split:
-            for test, child in zip(self.split._question.conditions, self.children, strict=True):
-                yield from child._walk((*path, test))
-
-    def _route(self) -> Route:
-        if not self.split:
-            return self.leaf
-        onward = (child._route() for child in self.children)
-        return Fork(tuple(zip(self.split._question.conditions, onward, strict=True)))
-
-
-class Tree(Result):
-    def __init__(self, root: Node, dialect: Dialect) -> None:
-        self._classes, self._dialect = root._classes, dialect
+class Tree(Model):
+    def __init__(self, root: Node, dialect: Any, basis: Basis | None = None) -> None:
+        self._basis, self._outcome = basis or Basis(root.outcome, dialect), root.outcome
+        self._route = root.route()
         self.root: Node = root
-        self.target: str = self._classes.column.name
-        self.classes: list[Any] = list(self._classes.values)
-        self.leaves: list[Node] = [node for node, _ in root._walk() if not node.split]
+        self.target: str = self._outcome.column.name
+        self.classes: list[Any] = list(self._outcome.values)
+        self.leaves: list[Node] = [node for node, _ in root.walk() if not node.split]
+
+    @property
+    def basis(self) -> Basis:
+        return self._basis
 
     @property
     def features(self) -> list[str]:
         """The columns that the tree asks about."""
-        return [column.name for column in self._columns()]
+        return [column.name for column in columns_of([self._route])]
 
     @staticmethod
     def load(path: PathLike) -> "Tree":
         """Reads a tree that `save` wrote as JSON. Nothing in the file is run."""
-        from streamsplit.models.tree_file import read_tree
+        return read_model(path, "tree", Tree.from_dict)
 
-        return read_tree(path)
+    @staticmethod
+    def from_dict(fields: Any) -> "Tree":
+        reader = TreeReader(fields)
+        return Tree(reader.root, reader.basis.dialect, reader.basis)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        from streamsplit.models.tree_file import tree_fields
-
-        return tree_fields(self)
-
-    def predict(
-        self, source: Any, output: PathLike | None = None, **options: Unpack[SourceOptions]
-    ) -> Any:
-        """The source's rows with the columns `leaf`, `prediction` and `share_<class>` added.
-
-        A polars, pandas, Arrow or Spark frame comes back as the same kind, and anything else as a
-        polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
-        """
-        from streamsplit.models.predict import predict
-
-        return predict(self, source, output, options)
+        return tree_fields(self.root, self._basis)
 
     def rules(self, dialect: str | None = None) -> list[str]:
         """For each leaf, the SQL predicate that selects its rows."""
-        spelling = chosen_dialect(dialect, self._dialect)
-        return [spelling.all_of(merged(path)) for node, path in self.root._walk() if not node.split]
+        spelling = chosen_dialect(dialect, self._basis.dialect)
+        return [spelling.all_of(merged(path)) for node, path in self.root.walk() if not node.split]
 
-    def to_sql(self, dialect: str | None = None, value: str = "prediction") -> str:
-        """One CASE expression for the predicted class, or with value="leaf" the leaf's number."""
-        check_choice("value", value, ("prediction", "leaf"))
-        spelling, classes = chosen_dialect(dialect, self._dialect), self._classes
-        labels = [spelling.literal(classes.column.type, plain) for plain in classes.plains]
+    def rules_in_words(self) -> list[str]:
+        """For each leaf, its rule for a person to read, with one test for each feature."""
+        return [
+            " and ".join(
+                f"({in_words(test, None)})"
+                if test.missing and test.takes_present and tests[1:]
+                else in_words(test, None)
+                for test in tests
+            )
+            or "any row"
+            for tests in (
+                merged(path) for node, path in self.root.walk(shown=True) if not node.split
+            )
+        ]
+
+    def _column(self, value: TreeValue, positive: Any = None) -> Added:
+        check_choice("value", value, TreeValue)
+        outcome = self._outcome
+        if positive is not None and value != "share":
+            raise UsageError("--positive names the class for --value share")
         if value == "leaf":
-            return spelling.case(self.root._route(), str)
-        return spelling.case(self.root._route(), lambda leaf: labels[self.leaves[leaf]._winner])
+            return Added("leaf", self._route, ValueType("integer", 32), range(len(self.leaves)))
+        if value == "prediction":
+            predictions = [outcome.prediction(leaf.tally) for leaf in self.leaves]
+            return Added(
+                "prediction",
+                self._route,
+                outcome.prediction_type,
+                predictions,
+                is_measured=not self.classes,
+            )
+        if not isinstance(outcome, Classes):
+            raise UsageError("a tree of a numeric target has no class shares")
+        return self._share(outcome.position(positive))
 
-    def to_expr(self, value: str = "prediction") -> "pl.Expr":
+    def _share(self, position: int) -> Added:
+        shares = [leaf.counts[position] / leaf.rows for leaf in self.leaves]
+        return Added(f"share_{self._outcome.texts[position]}", self._route, FLOAT64, shares)
+
+    def added_columns(self, value: BinValue | None) -> list[Added]:
+        refuse_value(value, "a tree")
+        return [
+            self._column("leaf"),
+            self._column("prediction"),
+            *map(self._share, range(len(self.classes))),
+        ]
+
+    def to_sql(
+        self, dialect: str | None = None, value: TreeValue = "prediction", positive: Any = None
+    ) -> str:
+        """One CASE expression for the prediction, the leaf's number or the share of a class.
+
+        That class is `positive`, and by default the last.
+        """
+        return self._column(value, positive).sql(chosen_dialect(dialect, self._basis.dialect))
+
+    def to_expr(self, value: TreeValue = "prediction", positive: Any = None) -> "pl.Expr":
         """Like `to_sql`, as a polars expression."""
-        from streamsplit.values.polars import by_name, pick, slot_of
-
-        check_choice("value", value, ("prediction", "leaf"))
-        leaf = slot_of(self.root._route(), by_name)
-        return (leaf if value == "leaf" else pick(self._predictions(), leaf)).alias(value)
+        return self._column(value, positive).expr()
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for each leaf."""
         import polars as pl
 
-        from streamsplit.results.frames import count_series, frame_of
+        from streamsplit.results.frames import frame_of, tally_series
 
         return frame_of(
             [
                 pl.Series("leaf", range(len(self.leaves))),
-                self._predictions(),
+                self._column("prediction").series(),
                 pl.Series("rows", [leaf.rows for leaf in self.leaves]),
-                *count_series(self._classes, [leaf.counts for leaf in self.leaves]),
+                *tally_series(self._outcome, [leaf.tally for leaf in self.leaves]),
                 pl.Series("rule", self.rules()),
+                pl.Series("words", self.rules_in_words()),
             ]
         )
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """A drawing of the tree, also saved to `path` if one is given."""
-        from streamsplit.results.plots import plot_tree
+    def comparisons(self) -> list[Comparison]:
+        parts = []
+        for leaf, words in zip(self.leaves, self.rules_in_words(), strict=True):
+            event = (
+                Classes.commonest(leaf.tally) if len(self.classes) > 2 else len(self.classes) - 1
+            )
+            level = leaf.counts[event] / leaf.rows if self.classes else leaf.tally.mean
+            parts.append(Part(f"leaf {leaf.leaf}: {words}", leaf.rows, level, event))
+        metrics = self._class_metrics if self.classes else _error_metrics
+        return [Comparison(route=self._route, parts=parts, metrics=metrics)]
 
-        return plot_tree(self, path)
+    def _class_metrics(self, now: Now) -> dict[str, Any]:
+        counts = np.array([tally.counts for tally in now.tallies])
+        confusion = np.zeros((len(self.classes), len(self.classes)), counts.dtype)
+        np.add.at(confusion.T, [Classes.commonest(leaf.tally) for leaf in self.leaves], counts)
+        accuracy = confusion.trace().item() / sum(tally.rows for tally in now.tallies)
+        metrics = {"accuracy": accuracy, "confusion": confusion.tolist()}
+        if len(self.classes) == 2:
+            # Leaves with the same share tie, and a tie counts half.
+            rank = np.unique(np.array(self._share(1).values), return_inverse=True)[1]
+            others, events = (np.bincount(rank, of_class) for of_class in counts.T)
+            pairs = events.sum() * others.sum()
+            metrics["auc"] = (
+                float(events @ (others.cumsum() - others / 2) / pairs) if pairs else None
+            )
+        return metrics
 
-    def _columns(self) -> list[Column]:
-        return list(
-            dict.fromkeys(n.split._question.column for n, _ in self.root._walk() if n.split)
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """A drawing of the tree, on `ax` if one is given, and also saved to `path`."""
+        from streamsplit.pictures.tree import Box, draw_tree
+
+        outcome, means = self._outcome, [node.tally.mean or 0.0 for node, _ in self.root.walk()]
+        # A bar starts at 0 unless that would hide the differences.
+        least = min(*means, 0) if min(means) < max(means) / 2 else 2 * min(means) - max(means)
+
+        def box(node: Node, question: str) -> Box:
+            tests = map(in_words, node.tests(shown=True))
+            shares, note = (
+                [count / node.rows for count in node.counts],
+                outcome.size_text(node.rows),
+            )
+            if not shares:
+                shares = [((node.tally.mean or 0.0) - least) / ((max(means) - least) or 1)]
+                note += f", mean {outcome.gist(node.tally)}"
+            elif not node.split:
+                note += f", predict {self._verdict(node)} ({max(shares):.0%})"
+            return Box(question, note, shares, list(map(box, node.children, tests)))
+
+        names = [f"{self.target}={text}" for text in outcome.texts]
+        return draw_tree(
+            box(self.root, "all rows" if names else f"{self.target}, all rows"), names, path, ax
         )
 
-    def _predictions(self) -> "pl.Series":
-        from streamsplit.values.polars import series
-
-        winners = [self._classes.plains[leaf._winner] for leaf in self.leaves]
-        return series("prediction", self._classes.column.type, winners)
+    def _verdict(self, node: Node) -> str:
+        outcome = self._outcome
+        return (
+            to_text(outcome.prediction_type, outcome.prediction(node.tally))
+            if self.classes
+            else outcome.gist(node.tally)
+        )
 
     def _json(self) -> Any:
         return self.to_dict()
 
     def _text(self, form: str) -> str:
-        if form != "rules":
-            return self.to_sql() if form == "sql" else super()._text(form)
-        return "\n".join(
-            harmless(
-                f"leaf {leaf.leaf}: IF {rule} "
-                f"THEN {self.target} = {self._classes.texts[leaf._winner]} "
-                f"({count_text(leaf.counts[leaf._winner])} of {count_text(leaf.rows)} rows)"
+        if form not in ("rules", "words"):
+            return super()._text(form)
+        lines = []
+        for leaf, rule in zip(
+            self.leaves, self.rules() if form == "rules" else self.rules_in_words(), strict=True
+        ):
+            size = self._outcome.size_text(leaf.rows)
+            if self.classes:
+                size = f"{count_text(leaf.counts[Classes.commonest(leaf.tally)])} of {size}"
+            lines.append(
+                harmless(
+                    f"leaf {leaf.leaf}: IF {rule} THEN {self.target} = {self._verdict(leaf)} "
+                    f"({size})"
+                )
             )
-            for leaf, rule in zip(self.leaves, self.rules(), strict=True)
-        )
+        return "\n".join(lines)
 
-    def _view(self, most: int | None = None) -> View:
-        rows = []
+    def view(self, most: int | None = None) -> View:
+        outcome, rows = self._outcome, []
+        total = (self.root.tally.mean or 0) * self.root.rows
 
         def add(node: Node, label: str, indent: str) -> None:
-            verdict = (
-                ["", ""] if node.split else [str(node.leaf), self._classes.texts[node._winner]]
+            if self.classes:
+                last = "" if node.split else self._verdict(node)
+            else:
+                last = share_text((node.tally.mean or 0) * node.rows / total if total else None)
+            rows.append(
+                [
+                    label,
+                    *outcome.cells(node.tally, brief=True),
+                    last,
+                    "" if node.split else str(node.leaf),
+                ]
             )
-            rows.append([label, *class_cells(self._classes, node.counts), *verdict])
-            tests = node.split._question.seen if node.split else []
-            for test, child in zip(tests, node.children, strict=True):
+            for test, child in zip(node.tests(shown=True), node.children, strict=True):
                 joint, rail = ("`- ", "   ") if child is node.children[-1] else ("|- ", "|  ")
                 add(child, indent + joint + in_words(test), indent + rail)
 
         add(self.root, "all rows", "")
-        headers = ["node", *class_headers(self._classes), "leaf", "prediction"]
-        return View(headers, rows, words=(0, len(headers) - 1))
+        headers = [
+            "node",
+            *outcome.headers(brief=True),
+            "predict" if self.classes else "share of total",
+            "leaf",
+        ]
+        words = [0, *([2] if len(self.classes) > 2 else []), *([3] if self.classes else [])]
+        return View(headers, rows, words, optional=[3] if len(self.classes) > 2 else [])
+
+
+def _error_metrics(now: Now) -> dict[str, Any]:
+    filled = [(t.rows, t.mean, t.std or 0.0) for t in now.tallies if t.mean is not None]
+    rows = sum(size for size, _, _ in filled)
+    mean = sum(size * own for size, own, _ in filled) / rows
+    scatter = sum(size * (std**2 + (own - mean) ** 2) for size, own, std in filled)
+    error = sum(now.squared_errors)
+    return {"rmse": math.sqrt(error / rows), "r2": 1 - error / scatter if scatter else None}

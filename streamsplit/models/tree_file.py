@@ -1,24 +1,20 @@
-"""The saved form of a tree. docs/trees.md describes it."""
+"""The saved form of a tree. docs/models.md describes it."""
 
-import json
-import math
 from itertools import chain, count
-from pathlib import Path
 from typing import Any
 
 from streamsplit import limits
-from streamsplit.errors import DataError
-from streamsplit.models.tree import Node, Tree
-from streamsplit.options import PathLike
-from streamsplit.results.classes import Classes
+from streamsplit.models import fields as read
+from streamsplit.models.fields import amount, require, typed
+from streamsplit.models.node import Node
+from streamsplit.models.parts import Basis
+from streamsplit.results.outcomes import Tally
 from streamsplit.results.question import Question
-from streamsplit.results.split import Split, Verdict, make_split
-from streamsplit.search.criteria import Criterion
-from streamsplit.values.dialects import dialect_named
-from streamsplit.values.public import from_json
-from streamsplit.values.types import Column, ValueType
+from streamsplit.results.split import Finding, Split
+from streamsplit.search.criteria import criterion_named
+from streamsplit.values.public import from_json, to_json
 
-FORMAT = 1
+_FORMAT_OF_CLASSES, _FORMAT_OF_NUMBERS = 1, 2
 _MISSING = {
     "threshold": ("left", "right"),
     "missing": ("right",),
@@ -27,147 +23,106 @@ _MISSING = {
 }
 
 
-def tree_fields(tree: Tree) -> dict[str, Any]:
+def tree_fields(root: Node, basis: Basis) -> dict[str, Any]:
+    columns = (node.split.finding.question.column for node, _ in root.walk() if node.split)
     return {
-        "format": FORMAT,
-        "target": tree.target,
-        "target_type": str(tree._classes.column.type),
-        "classes": list(tree._classes.json),
-        "types": {column.name: str(column.type) for column in tree._columns()},
-        "unit": tree.root.split._criterion.unit if tree.root.split else "bits",
-        "dialect": tree._dialect.name,
-        "root": tree.root.to_dict(),
+        "format": _FORMAT_OF_CLASSES if basis.outcome.plains else _FORMAT_OF_NUMBERS,
+        **basis.fields(),
+        "types": {column.name: str(column.type) for column in columns},
+        "unit": root.split.finding.criterion.unit if root.split else "bits",
+        "root": root.to_dict(),
     }
 
 
-def read_tree(path: PathLike) -> Tree:
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from error
-    try:
-        fields = json.loads(content)
-        version = _typed(_typed(fields, dict)["format"], int)
-        if version <= FORMAT:
-            _require(version == FORMAT, f"there is no format {version}")
-            return _Reader(fields).tree()
-    except KeyError as error:
-        raise DataError(f"{path} is not a saved tree: it lacks the field {error}") from error
-    except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
-        raise DataError(f"{path} is not a saved tree: {error}") from error
-    raise DataError(
-        f"{path} is a tree of format {version}, and this release reads up to format {FORMAT}; "
-        "upgrade streamsplit"
-    )
+class TreeReader:
+    """The file's SQL, classes predicted and leaf numbers are worked out anew."""
 
-
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise ValueError(otherwise)
-
-
-def _typed(value: Any, kind: type) -> Any:
-    _require(type(value) is kind, f"{value!r:.40} is not of type {kind.__name__}")
-    return value
-
-
-def _amount(value: Any) -> Any:
-    _require(type(value) in (int, float) and 0 <= value < math.inf, f"{value!r:.40} is no amount")
-    return value
-
-
-class _Reader:
-    """Takes only typed fields. The file's SQL, predictions and leaf numbers are worked out anew."""
-
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: Any) -> None:
         self._fields = fields
-        kind = ValueType.parse(fields["target_type"])
-        labels: list[Any] = [from_json(kind, label) for label in _typed(fields["classes"], list)]
-        _require(
-            labels and labels == sorted(set(labels)), "its classes are not sorted and distinct"
-        )
-        self._classes = Classes(Column(_typed(fields["target"], str), -1, kind), tuple(labels))
-        self._columns = {
-            name: Column(name, index, ValueType.parse(kind))
-            for index, (name, kind) in enumerate(_typed(fields["types"], dict).items())
-        }
-        self._dialect = dialect_named(_typed(fields["dialect"], str))
+        require("model" not in typed(fields, dict), "it is another kind of model; use load")
+        self._numeric = read.version(fields, "a tree", _FORMAT_OF_NUMBERS) == _FORMAT_OF_NUMBERS
+        self.basis = read.read_basis(fields, self._numeric)
+        self._columns = read.read_columns(fields["types"], self.basis)
         self._leaves = count()
+        self.root = self._node(fields["root"], 0)
 
-    def tree(self) -> Tree:
-        return Tree(self._node(self._fields["root"], 0), self._dialect)
-
-    def _counts(self, fields: Any) -> list[float]:
-        counts = [_amount(value) for value in _typed(_typed(fields, dict)["counts"], list)]
-        _require(len(counts) == len(self._classes.plains), "its counts do not match its classes")
-        _require(any(counts), "a node has no rows")
-        return counts
+    def _tally(self, fields: Any, mean: str) -> Tally:
+        if self._numeric:
+            tally = Tally(
+                amount(typed(fields, dict)["rows"]),
+                [],
+                float(read.number(fields[mean])),
+                float(amount(fields["std"])),
+            )
+        else:
+            tally = Tally.of_classes(read.read_counts(typed(fields, dict)["counts"], self.basis))
+        require(tally.rows, "a node has no rows")
+        return tally
 
     def _node(self, fields: Any, depth: int) -> Node:
-        _require(depth <= limits.TREE_DEPTH, f"it is deeper than {limits.TREE_DEPTH}")
-        counts = self._counts(fields)
-        children = [self._node(child, depth + 1) for child in _typed(fields["children"], list)]
+        require(depth <= limits.TREE_DEPTH, f"it is deeper than {limits.TREE_DEPTH}")
+        tally, outcome, split = self._tally(fields, "prediction"), self.basis.outcome, None
+        children = [self._node(child, depth + 1) for child in typed(fields["children"], list)]
         if fields["split"] is None:
-            _require(not children, "a node has children but no split")
-            node = Node(counts, None, [], next(self._leaves), self._classes)
+            require(not children, "a node has children but no split")
         else:
-            split = self._split(_typed(fields["split"], dict), _typed(fields["missing_seen"], bool))
-            node = Node(counts, split, children, None, self._classes)
-            below = [child.counts for child in children]
-            _require(
-                split._question.counts == below,
-                "a split's branches do not match its children",
-            )
-        _require(
-            fields["prediction"] == self._classes.json[node._winner],
+            split = self._split(typed(fields["split"], dict), typed(fields["missing_seen"], bool))
+            below = [child.tally for child in children]
+            require(split.finding.tallies == below, "a split's branches do not match its children")
+        require(
+            fields["prediction"] == to_json(outcome.prediction_type, outcome.prediction(tally)),
             "a node's prediction is not its commonest class",
         )
-        return node
+        return Node(
+            tally.counts, split, children, None if split else next(self._leaves), tally, outcome
+        )
 
     def _split(self, fields: dict[str, Any], missing_seen: bool) -> Split:
-        kind, missing, branches = (
-            fields["kind"],
-            fields["missing"],
-            _typed(fields["branches"], list),
-        )
-        _require(fields["feature"] in self._columns, f"{fields['feature']!r:.40} has no type")
+        kind, missing, branches = fields["kind"], fields["missing"], typed(fields["branches"], list)
+        require(fields["feature"] in self._columns, f"{fields['feature']!a:.40} has no type")
         column = self._columns[fields["feature"]]
-        _require(
+        require(
             missing in _MISSING.get(kind, ()),
-            f"a split is {kind!r:.40} with missing {missing!r:.40}",
+            f"a split is {kind!a:.40} with missing {missing!a:.40}",
         )
-        _require(
+        require(
             len(branches) == 2 or (kind == "multiway" and branches[1:]), "a split lacks a branch"
         )
-        counts: list[Any] = [self._counts(branch) for branch in branches]
-        ends: list[Any] = [None] * 3
+        tallies = [self._tally(branch, "mean") for branch in branches]
+        threshold, lower, upper = (
+            read.read_ends(fields, column) if kind == "threshold" else [None] * 3
+        )
         categories = []
-        if kind == "threshold":
-            ends = [from_json(column.type, fields[end]) for end in ("threshold", "lower", "upper")]
-            _require(column.type.ordered, f"{column.name!r} has a threshold but no order")
-            _require(ends[1] <= ends[0] < ends[2], "a threshold is not between its lower and upper")
-        elif kind != "missing":
-            for branch in branches:
-                names = _typed(branch["categories"], list)
-                categories.append(tuple(from_json(column.type, name) for name in names))
-                own = missing == "own" and branch is branches[-1]
-                _require(bool(names) != own, "a branch has the wrong categories")
-            listed = list(chain(*categories))
-            _require(len(set(listed)) == len(listed), "a category is in two branches")
-        gain, score, rows, dropped = (
-            _amount(fields[f]) for f in ("gain", "score", "rows", "dropped")
+        for branch in branches if kind in ("subset", "multiway") else ():
+            names = typed(branch["categories"], list)
+            categories.append(tuple(from_json(column.type, name) for name in names))
+            is_for_missing = missing == "own" and branch is branches[-1]
+            require(bool(names) != is_for_missing, "a branch has the wrong categories")
+        listed = list(chain(*categories))
+        require(len(set(listed)) == len(listed), "a category is in two branches")
+        criterion = criterion_named(
+            typed(fields["criterion"], str), typed(self._fields["unit"], str)
         )
-        criterion = Criterion(fields["criterion"], self._fields["unit"])
-        verdict = Verdict(criterion, gain, score, rows, dropped, _typed(fields["exact"], bool))
+        require(criterion.numeric == self._numeric, "its criterion does not suit its format")
         question = Question(
-            column,
-            kind,
-            counts,
-            missing,
-            ends[0],
-            ends[1],
-            ends[2],
-            tuple(categories),
-            missing_seen,
+            column=column,
+            kind=kind,
+            rows=[tally.rows for tally in tallies],
+            missing=missing,
+            threshold=threshold,
+            lower=lower,
+            upper=upper,
+            categories=tuple(categories),
+            missing_seen=missing_seen,
         )
-        return make_split(question, verdict, self._classes, self._dialect)
+        return Split.of(
+            Finding(
+                question=question,
+                tallies=tallies,
+                criterion=criterion,
+                **{name: amount(fields[name]) for name in ("gain", "score", "rows", "dropped")},
+                exact=typed(fields["exact"], bool),
+                outcome=self.basis.outcome,
+                dialect=self.basis.dialect,
+            )
+        )

@@ -1,199 +1,192 @@
-"""The classes, groups and weights of a table: what must be known before a search."""
+"""The target, groups and weights of a table: what must be known before a search."""
 
 import math
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.engines.protocol import Carried, Census
+from streamsplit.engines.protocol import CensusRequest, Summary
 from streamsplit.errors import DataError, SourceChangedError, warn
-from streamsplit.plan.table import Table
-from streamsplit.results.classes import Classes, Group
+from streamsplit.plan.levels import check_classes, check_groups, grouping, levels
+from streamsplit.plan.numbers import guessed_target, number_target
+from streamsplit.plan.table import SAMPLED_FEATURES, Table
+from streamsplit.plan.vetting import check_spelling
+from streamsplit.plan.weighing import Weighing, check_amounts, weigh
+from streamsplit.results.outcomes import Classes, Group, Numbers, Outcome
 from streamsplit.runtime.monitor import log
-from streamsplit.search.request import Groups, Scope, Weight
-from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column, Plain
+from streamsplit.search.job import Job
+from streamsplit.search.request import Groups, Scope
+from streamsplit.search.targets import Amount, ClassTarget, Target
+from streamsplit.values.types import Array, Column, Plain
 
 T = TypeVar("T")
+# A target with more classes than this, of which some are fractions, is probably a measurement.
+_MANY_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The lines of a census that have a target, for whoever needs its further summaries."""
+
+    slot: Array
+    label: Array
+    amounts: dict[str, Summary]
 
 
 @dataclass(frozen=True)
 class Population:
-    scope: Scope
-    rows: int
-    """Rows of the table, whatever their weight."""
-    totals: Array | None
-    """Each slot's class counts, if they were counted."""
-    unlabelled: Array
+    job: Job
+    outcome: Outcome
+    weighing: Weighing = field(default_factory=Weighing)
+    unlabelled: Array = field(default_factory=lambda: np.zeros(1))
     """Each slot's count of rows that lack a target."""
-    unit: float = 1.0
-    """The weight that a count of 1 stands for."""
-    whole: bool = True
-    least: float = 1.0
-    """No count lies between 0 and this."""
+    rows_per_count: Array = field(default_factory=lambda: np.ones(1))
+    """For each slot: how many rows of the table lie behind a count, whatever their weight."""
+    lines: Lines | None = None
 
     @property
-    def classes(self) -> Classes:
-        return Classes(self.scope.target, self.scope.classes)
+    def totals(self) -> Array:
+        """Each slot's counts. Only a population that was counted has them."""
+        assert self.job.totals is not None
+        return self.job.totals
 
     def group(self, slot: int) -> Group | None:
-        groups = self.scope.grouping
+        groups = self.job.scope.grouping
         return Group(groups.columns, groups.keys[slot]) if isinstance(groups, Groups) else None
 
-    def weights(self, counts: Array | float) -> Array:
-        """Counts as users see them: integers, unless the weights have fractions."""
-        weights = np.asarray(counts) * self.unit
-        exact = self.whole and self.unit.is_integer() and self.unit * self.rows < 2**63
-        return np.asarray(weights, np.int64 if exact else np.float64)
 
-    def cleaned(self, counts: Array) -> Array:
-        """Subtracting fractional sums can leave a trace of a class that is not there."""
-        return counts if self.whole else np.where(counts < self.least / 2, 0.0, counts)
-
-
-def surveyed(table: Table, work: Callable[[Population], T]) -> T:
-    """Saves a scan by taking the classes from a sample. Round one notices any that it missed."""
-    guess = _guess(table)
+def surveyed(table: Table, work: Callable[[Population], T], needs_totals: bool = False) -> T:
+    """Saves a scan by judging the target from a sample. Round one notices what that missed."""
+    min_leaf = table.settings.min_leaf
+    guess = None if needs_totals or (min_leaf and min_leaf.is_share) else _guess(table)
     if guess:
         try:
             return work(guess)
         except SourceChangedError:
-            log.info("the sample missed a class or a missing target; counting the classes")
+            log.info("the sample misjudged the target; counting it")
     return work(count_population(table))
 
 
 def _guess(table: Table) -> Population | None:
     rows, budget = table.engine.known_rows, table.engine.budget
-    if rows is None or rows <= budget.small or table.by or table.weight:
+    if rows is None or rows <= budget.small or table.by or table.weight or table.amounts:
         return None
-    ordered = [c for c in table.features if table.has_order(c) and not c.problem]
-    labels = table.sample(ordered[: budget.features], rows)[0]
+    ordered = [column for column in table.features if column.has_order and not column.problem]
+    labels = table.sample(ordered[:SAMPLED_FEATURES], rows)[0]
     if labels.missing.any() or not len(labels.missing):
         return None
-    classes = _levels(table.target, labels)[0]
-    _check_classes(table.target, len(classes))
-    check_spelling(table.target, classes)
-    return Population(Scope(table.target, tuple(classes)), rows, None, np.zeros(1))
+    target: Target | None
+    if table.numeric:
+        target = guessed_target(table.target, labels.values.astype(np.float64), rows)
+        outcome: Outcome = Numbers(table.target)
+    else:
+        classes = tuple(levels(table.target, labels)[0])
+        _vet_classes(table, classes, rows)
+        target, outcome = (
+            ClassTarget(table.target, Amount(), classes),
+            Classes(table.target, plains=classes),
+        )
+    return (
+        Population(Job(table.engine, Scope(target), budget, rows, None), outcome)
+        if target
+        else None
+    )
 
 
 def count_population(table: Table, required: Sequence[Column] = ()) -> Population:
     """Rows that lack a `required` column are left out altogether."""
-    target, by = table.target, table.by
-    _refuse_early(table)
-    most = limits.COUNTS if by else 2 * limits.CLASSES
-    census = table.engine.census([*by, target], table.weight, required, most + 1)
+    column, by = table.target, table.by
+    _refuse_early(table, by)
+    request = CensusRequest(
+        keys=[*by, column],
+        most=(limits.COUNTS if by else 2 * limits.CLASSES) + 1,
+        weight=table.weight,
+        required=required,
+        last_key_is_flag=table.numeric,
+        measured=[column] if table.numeric else tuple(table.amounts.values()),
+    )
+    census = table.engine.census(request)
     if not len(census.rows):
         lacking = " that have every feature" if required else ""
         raise DataError(f"no rows{' match --where' if table.settings.where else ''}{lacking}")
-    weight, counts, unit, least = _weighing(table.weight, census)
-    kept = counts > 0
-    levels = [
-        _levels(column, Carried(key.values[kept], key.missing[kept]))
-        for column, key in zip([*by, target], census.keys, strict=True)
-    ]
-    classes, label = levels.pop()
-    _check_classes(target, len(classes) if by or len(kept) <= most else len(kept))
-    if not classes:
-        raise DataError(f"no rows: the target {target.name!r} is missing in all of them")
-    grouping, slot = _grouping(by, levels) if by else (None, np.zeros_like(label))
-    slots = len(grouping.keys) if grouping else 1
-    _check_groups(slots, max(len(kept), slots * len(classes)))
-    totals = np.zeros((len(classes) + 1, slots))
-    np.add.at(totals, (label, slot), counts[kept])
-    rows = int(census.rows.sum())
-    check_spelling(target, classes)
-    if target.type.family == "float" and len(classes) > max(20, rows / 2) and not weight:
-        warn(f"the target {target.name!r} looks continuous; each of its values counts as a class")
-    needed = (*required, *[target] * bool(totals[-1].any()))
-    scope = Scope(target, tuple(classes), weight, grouping or 0, slots, needed)
-    whole = not (weight and weight.scale)
-    return Population(scope, rows, totals[:-1], totals[-1], unit, whole, least)
-
-
-def _refuse_early(table: Table) -> None:
-    """A look at the first rows turns down most runaway columns before a full count grows."""
-    head = 2 * limits.GROUPS if table.by else 10 * limits.CLASSES
-    if (table.engine.known_rows or math.inf) > 2 * limits.GROUPS:
-        classes, *groups = table.engine.distinct_in_head([table.target, *table.by], head)
-        _check_classes(table.target, classes)
-        _check_groups(max(groups, default=1), 0)
-
-
-def _check_classes(target: Column, classes: int) -> None:
-    if classes > limits.CLASSES:
-        raise DataError(
-            f"the target {target.name!r} looks continuous: it has more than {limits.CLASSES:,} "
-            "values, the limit on classes; choose a column of labels, or bin this one first"
-        )
-
-
-def _check_groups(groups: int, counts: int) -> None:
-    if groups > limits.GROUPS:
-        raise DataError(f"--by makes more than {limits.GROUPS:,} groups, which is the limit")
-    if counts > limits.COUNTS:
-        raise DataError(f"groups times classes is more than {limits.COUNTS:,}, which is the limit")
-
-
-def check_spelling(column: Column, labels: Sequence[Any]) -> None:
-    """Warns of labels that were probably meant to be one."""
-    if not column.type.textual:
-        return
-    loose = [unicodedata.normalize("NFKC", text).casefold().strip(" .") or text for text in labels]
-    [(spelling, count)] = Counter(loose).most_common(1) or [("", 0)]
-    if count > 1:
-        twins = sorted(text for text, like in zip(labels, loose, strict=True) if like == spelling)
-        how = "differ only in case" if len(set(map(str.casefold, twins))) == 1 else "look alike"
-        listed = " and ".join(map(repr if how != "look alike" else ascii, twins[:4]))
-        warn(f"column {column.name!r} has {listed}, which {how}; they stay apart")
-
-
-def _levels(column: Column, carried: Carried) -> tuple[list[Plain], Array]:
-    """The sorted values, and each entry's place among them. Missing comes after them all."""
-    values, found = np.unique(carried.values[~carried.missing], return_inverse=True)
-    plains, rank = np.unique(np.frompyfunc(column.type.plain, 1, 1)(values), return_inverse=True)
-    places = np.full(len(carried.missing), len(plains))
-    places[~carried.missing] = rank[found]
-    return plains.tolist(), places
-
-
-def _grouping(
-    by: tuple[Column, ...], levels: list[tuple[list[Plain], Array]]
-) -> tuple[Groups, Array]:
-    codes, slot = np.unique([places for _, places in levels], axis=1, return_inverse=True)
-    _check_groups(codes.shape[1], 0)
-    keys = []
-    for column, (plains, _), places in zip(by, levels, codes, strict=True):
-        check_spelling(column, plains)
-        keys.append(np.array([*plains, None], dtype=object)[places])
-    return Groups(by, tuple(zip(*keys, strict=True))), slot.ravel()
-
-
-def _weighing(column: Column | None, census: Census) -> tuple[Weight | None, Array, float, float]:
-    """How to count, the census in those counts, the weight of a count, and the least count."""
-    found = census.weights
-    if column is None or found is None:
-        return None, census.rows.astype(np.float64), 1.0, 1.0
-    if (found.least < 0).any():
-        raise DataError(f"column {column.name!r} has a negative weight: {np.nanmin(found.least):g}")
-    if found.invalid.any():
-        raise DataError(
-            f"column {column.name!r} has a missing or infinite weight in {found.invalid.sum():,} "
-            "rows; mend them, or leave them out with --where"
-        )
-    with np.errstate(over="ignore"):
-        total, greatest = float(found.total.sum()), float(found.greatest.max())
-    if not total:
+    if table.weight and census.weights:
+        check_amounts(table.weight, census.weights, "weight")
+    if len(census.rows) == request.most:
+        check_classes(column, 0 if by else request.most)
+        check_groups(0, request.most)
+    kept = census.weight > 0
+    if not kept.any():
         raise DataError("no rows: every weight is 0")
-    if math.isinf(total):
-        raise DataError(f"the weights in {column.name!r} add up to more than a double can hold")
-    least = float(np.nanmin(found.least_positive))
-    if least == greatest:
-        return Weight(column, uniform=True), np.round(found.total / least), least, 1.0
-    if not found.fraction.any() and total < EXACT_IN_DOUBLE:
-        return Weight(column), found.total, 1.0, 1.0
-    scale = math.ldexp(1, min(52 - math.frexp(total)[1], 1000))
-    return Weight(column, scale=scale), found.total * scale, 1 / scale, least * scale
+    classes: tuple[Plain, ...] = ()
+    if table.numeric:
+        label, labels = census.keys[-1].missing[kept].astype(np.int64), 1
+    else:
+        plains, label = levels(column, census.keys[-1][kept])
+        classes, labels = tuple(plains), len(plains)
+        _vet_classes(table, classes, int(census.rows.sum()))
+    has_target = label < labels
+    if not has_target.any():
+        raise DataError(f"no rows: the target {column.name!r} is missing in all of them")
+    groups, slot = grouping(by, [key[kept] for key in census.keys[: len(by)]], len(label))
+    slots = len(groups.keys)
+    check_groups(slots, slots * labels)
+    weighing, counts = Weighing(), census.rows[kept].astype(np.float64)
+    if table.weight and census.weights:
+        weighing, counts = weigh(table.weight, census.weights[kept], slot, slots)
+    totals = np.zeros((labels + 1, slots))
+    np.add.at(totals, (label, slot), counts)
+    slot_counts = totals[:-1].sum(axis=0)
+    measured = [summary[kept][has_target] for summary in census.measured]
+    target: Target = ClassTarget(column, weighing.count, classes)
+    outcome: Outcome = Classes(column, bool(table.weight), classes)
+    if table.numeric:
+        line_weights = census.weight[kept][has_target]
+        target = number_target(
+            column, weighing.count, measured[0], line_weights, slot[has_target], slot_counts
+        )
+        outcome = Numbers(column, bool(table.weight))
+    needed = (*required, column) if totals[-1].any() else tuple(required)
+    scope = Scope(target, table.weight, groups if by else 0, slots, needed)
+    slot_rows = np.bincount(slot[has_target], census.rows[kept][has_target], slots)
+    return Population(
+        job=Job(table.engine, scope, table.engine.budget, int(census.rows.sum()), totals[:-1]),
+        outcome=outcome,
+        weighing=weighing,
+        unlabelled=totals[-1],
+        rows_per_count=slot_rows / np.where(slot_counts > 0, slot_counts, 1),
+        lines=Lines(
+            slot[has_target], label[has_target], dict(zip(table.amounts, measured, strict=False))
+        ),
+    )
+
+
+def _refuse_early(table: Table, by: Sequence[Column]) -> None:
+    """A look at the first rows turns down most runaway columns before a full count grows."""
+    columns = list(by) if table.numeric else [*by, table.target]
+    if columns and (table.engine.known_rows or math.inf) > 2 * limits.GROUPS:
+        found = table.engine.distinct_in_head(
+            columns, 2 * limits.GROUPS if by else 10 * limits.CLASSES
+        )
+        classes, groups = 1 if table.numeric else found[-1], max(found[: len(by)], default=1)
+        check_classes(table.target, classes)
+        check_groups(groups, groups * classes)
+
+
+def _vet_classes(table: Table, classes: Sequence[Plain], rows: int) -> None:
+    target = table.target
+    check_classes(target, len(classes))
+    check_spelling(target, classes)
+    if (
+        target.type.family in ("float", "decimal")
+        and len(classes) > _MANY_CLASSES
+        and not target.categorical
+    ):
+        has_fractions = any(math.isfinite(value) and value % 1 for value in map(float, classes))
+        if has_fractions or (len(classes) > rows / 2 and not table.weight):
+            warn(
+                f"the target {target.name!r} looks continuous, but each of its values counts as a "
+                "class; to split on its mean, give --criterion variance"
+            )

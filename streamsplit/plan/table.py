@@ -1,8 +1,9 @@
 """Opens a source for one call, and finds the columns that the call names."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamsplit import limits
@@ -12,10 +13,16 @@ from streamsplit.options import Names, Settings, as_names
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.sources.resolve import resolve
-from streamsplit.values.dialects import Dialect, dialect_named
+from streamsplit.values.dialects import Dialect
+from streamsplit.values.other_dialects import chosen_dialect, dialect_named
+from streamsplit.values.public import with_na
 from streamsplit.values.types import NUMBERS, Array, Column
 
+# Features in one sample: 8 MB of it.
+SAMPLED_FEATURES = 32
 Sample = tuple[Carried, list[Array]]
+# What pandas and R call the row numbers that they save with a table.
+_ROW_NUMBERS = re.compile(r"__index_level_\d+__|row\.names")
 
 
 @dataclass
@@ -25,15 +32,14 @@ class Table:
     workspace: Workspace
     dialect: Dialect
     target: Column
+    numeric: bool
+    """Whether the target is a number, and not classes."""
     features: list[Column]
     by: tuple[Column, ...]
     weight: Column | None
-    categorical: frozenset[int]
+    amounts: dict[str, Column]
+    """Further columns of numbers, such as costs, by the name that the call gave."""
     _last_sample: dict[tuple[Column, ...], Sample] = field(default_factory=dict)
-
-    def has_order(self, column: Column) -> bool:
-        """Whether it is split at a threshold, and not by categories."""
-        return column.type.ordered and column.index not in self.categorical
 
     def sample(self, columns: Sequence[Column], rows: int) -> Sample:
         if tuple(columns) not in self._last_sample:
@@ -41,42 +47,34 @@ class Table:
             self._last_sample = {tuple(columns): drawn}
         return self._last_sample[tuple(columns)]
 
-
-def flaw(column: Column) -> str | None:
-    """Why a column can be no feature, target or group, whatever its values."""
-    if column.type.family == "nested":
-        return "is nested, or of a type that cannot be compared"
-    return column.problem
-
-
-def check_usable(column: Column) -> None:
-    if flaw(column):
-        raise DataError(f"column {column.name!r} {flaw(column)}")
-
-
-def ordered_feature(table: Table, who_needs: str) -> Column:
-    [column] = table.features
-    check_usable(column)
-    if not table.has_order(column) and column.type.family != "null":
-        raise UsageError(
-            f"{who_needs} numbers, dates or times, but {column.name!r} holds categories; "
-            "best can split those"
-        )
-    return column
+    def ordered_feature(self, who_needs: str) -> Column:
+        [column] = self.features
+        column.check_usable()
+        if not column.has_order and column.type.family != "null":
+            raise UsageError(
+                f"{who_needs} numbers, dates or times, but {column.name!r} holds categories; best "
+                "and bins can split those (if a word stands for missing, give it to --na)"
+            )
+        return column
 
 
 @contextmanager
 def open_source(
-    source: Any, settings: Settings, expected: str | None
+    source: Any, settings: Settings, expected: str | None, labels: Sequence[str] = ()
 ) -> Iterator[tuple[Source, Workspace]]:
     try:
         with Workspace(settings.memory_limit, settings.threads, settings.temp_dir) as workspace:
+            opened = None
             try:
-                yield resolve(source, settings, workspace, expected), workspace
-            except StreamsplitError:
+                opened = resolve(source, settings, workspace, expected, labels)
+                yield opened, workspace
+            except StreamsplitError as error:
                 # A file that is being rewritten explains whatever else went wrong.
                 workspace.check_unchanged()
-                raise
+                better = opened.blame(error) if opened else error
+                if better is error:
+                    raise
+                raise better from error
             workspace.check_unchanged()
     except BrokenPipeError:
         raise
@@ -87,62 +85,104 @@ def open_source(
         raise EngineError(f"{error.strerror or error}{place}") from error
 
 
+def find_columns(opened: Source, names: Names | None) -> list[int]:
+    return list(dict.fromkeys(find_column(opened.names, name) for name in as_names(names)))
+
+
+def open_columns(
+    opened: Source, needs: Needs, na: Sequence[str]
+) -> tuple[Engine, dict[int, Column]]:
+    """The engine, and its columns by position with what the user said of them."""
+    engine = opened.open(needs)
+    return engine, {
+        column.index: replace(
+            with_na(column, na), categorical=column.categorical or column.index in needs.categorical
+        )
+        for column in engine.columns
+    }
+
+
+def check_numbers(role: str, column: Column) -> None:
+    column.check_usable()
+    if column.type.family not in (*NUMBERS, "boolean", "null"):
+        raise DataError(f"the {role} {column.name!r} must be a number, but it is {column.type}")
+
+
 @contextmanager
 def open_table(
     source: Any,
     settings: Settings,
     target: str,
-    features: Names | None,
+    features: Sequence[str] | None,
+    *,
     exclude: Names = (),
     by: Names = (),
+    numeric: bool = False,
+    amounts: Sequence[str] = (),
     exported: bool = False,
 ) -> Iterator[Table]:
-    """With no `features`, every column that has no other part to play is one."""
-    dialect = dialect_named(settings.dialect) if settings.dialect else None
-    with open_source(source, settings, str(target)) as (opened, workspace):
-
-        def find(names: Names | None) -> list[int]:
-            return list(dict.fromkeys(find_column(opened.names, name) for name in as_names(names)))
-
-        [label], groups, weights = find([target]), find(by), find(settings.weight)
-        taken = {label, *weights, *find(exclude)}
-        named = find(features)
+    """With `features` None, every column that has no other part to play is one."""
+    asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
+    label_names = [*map(str, as_names(by)), *([] if numeric else [str(target)])]
+    with open_source(source, settings, str(target), label_names) as (opened, workspace):
+        [label], groups = find_columns(opened, [target]), find_columns(opened, by)
+        weights, excluded = find_columns(opened, settings.weight), find_columns(opened, exclude)
+        named = find_columns(opened, features)
         if label in named + groups:
             raise UsageError(
                 f"{opened.names[label]!r} is the target; it can be no feature or group"
             )
         if features is None:
-            chosen = [i for i in range(len(opened.names)) if i not in taken]
-        else:
-            chosen = sorted(set(named) - set(find(exclude)))
+            named = [i for i in range(len(opened.names)) if i not in (label, *weights)]
+        chosen = sorted(set(named) - set(excluded))
         if len(chosen) > limits.FEATURES:
             raise UsageError(
                 f"there are {len(chosen):,} features and the limit is {limits.FEATURES:,}; "
                 "choose some with -x"
             )
-        categorical = frozenset(find(settings.categorical))
-        engine = opened.open(
-            Needs(
-                tuple(sorted({label, *chosen, *groups, *weights})),
-                compared=frozenset({label, *chosen, *groups}),
-                categorical=categorical,
-                exported=exported,
-            )
+        categorical = frozenset(find_columns(opened, settings.categorical))
+        if numeric and label in categorical:
+            raise UsageError("under --criterion variance the target is a number, not --categorical")
+        further = {name: find_column(opened.names, name) for name in amounts}
+        needs = Needs(
+            tuple(sorted({label, *chosen, *groups, *weights, *further.values()})),
+            features=frozenset(chosen),
+            labels=frozenset(groups if numeric else [label, *groups]),
+            categorical=categorical,
+            exported=exported,
+            sorts_all=exported or settings.strategy == "full",
         )
-        columns = {column.index: column for column in engine.columns}
-        for index in (label, *groups, *weights):
-            check_usable(columns[index])
-        weight = columns[weights[0]] if weights else None
-        if weight and weight.type.family not in (*NUMBERS, "boolean", "null"):
-            raise DataError(f"the weight {weight.name!r} must be a number, but it is {weight.type}")
+        engine, columns = open_columns(opened, needs, settings.na)
+        for index in (label, *groups):
+            columns[index].check_usable()
+        for role, indices in (
+            ("weight", weights),
+            ("cost", further.values()),
+            ("target", [label] if numeric else []),
+        ):
+            for index in indices:
+                check_numbers(role, columns[index])
+        if features is None:
+            chosen = [index for index in chosen if not _is_row_number(columns[index])]
         yield Table(
-            engine,
-            settings,
-            workspace,
-            dialect or engine.dialect,
-            columns[label],
-            [columns[index] for index in chosen],
-            tuple(columns[index] for index in groups),
-            weight,
-            categorical,
+            engine=engine,
+            settings=settings,
+            workspace=workspace,
+            dialect=asked_dialect if settings.dialect else dialect_named(engine.dialect.name),
+            target=columns[label],
+            numeric=numeric,
+            features=[columns[index] for index in chosen],
+            by=tuple(columns[index] for index in groups),
+            weight=columns[weights[0]] if weights else None,
+            amounts={name: columns[index] for name, index in further.items()},
         )
+
+
+def _is_row_number(column: Column) -> bool:
+    return bool(_ROW_NUMBERS.fullmatch(column.name)) and column.type.family in ("integer", "text")
+
+
+def chosen_features(features: Names | None) -> tuple[str, ...] | None:
+    if features is not None and not as_names(features):
+        raise UsageError("the list of features is empty; leave it out to use every column")
+    return None if features is None else as_names(features)

@@ -1,6 +1,6 @@
 """Impurity and gain at each threshold of one feature."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, overload
@@ -8,18 +8,25 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from streamsplit.options import PathLike
-from streamsplit.results.classes import Classes
+from streamsplit.results.figures import count_text, gain_text, score_text
+from streamsplit.results.outcomes import Outcome, Tally
 from streamsplit.results.result import Result
-from streamsplit.results.view import View, count_text, gain_text, score_text
+from streamsplit.results.view import View
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.sweep import Edges
 from streamsplit.search.threshold import float_midpoints, midpoint, tick_midpoints
-from streamsplit.values.public import to_json, to_python, to_text
-from streamsplit.values.types import INFINITE_TICKS, Array, Column, Plain, ValueType
+from streamsplit.values.public import short_threshold, to_json, to_python, to_text
+from streamsplit.values.types import Array, Column, Plain, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from streamsplit.pictures.curve import Steps
+
+_POINTS_DRAWN = 4_000
+_MOST_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class CurvePoint:
     impurity: float
     gain: float
     criterion: str
+    missing: str | None = None
+    """Where the rows without x went, `left` or `right`, if there were any."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,18 @@ class Trace:
 
     criterion: Criterion
     scores: dict[str, Array]
+    missing_left: Array | None
+    """For each edge, whether the rows without x go left; None if there are none."""
     best: int | None = None
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The sums of the rows that have an x and of those that lack one, and how to read sums."""
+
+    present: Array
+    missing: Array
+    tally: Callable[[Array], Tally]
 
 
 def threshold_series(value_type: ValueType, edges: Edges, fits_double: bool) -> "pl.Series":
@@ -55,7 +75,7 @@ def threshold_series(value_type: ValueType, edges: Edges, fits_double: bool) -> 
     if value_type.family == "integer" and fits_double:
         return pl.Series((lower.astype(np.float64) + upper.astype(np.float64)) / 2)
     if not value_type.wide:
-        unbounded = (lower == -INFINITE_TICKS) | (upper == INFINITE_TICKS)
+        unbounded = (lower == -value_type.infinity) | (upper == value_type.infinity)
         middle = np.where(
             unbounded & (value_type.family != "integer"),
             lower,
@@ -89,7 +109,10 @@ def points_frame(thresholds: "pl.Series", traces: Sequence[Trace]) -> "pl.DataFr
 
     return pl.concat(
         pl.DataFrame({"threshold": thresholds, **trace.scores}).with_columns(
-            criterion=pl.lit(trace.criterion.name)
+            criterion=pl.lit(trace.criterion.name),
+            missing=pl.lit(None, pl.String)
+            if trace.missing_left is None
+            else pl.Series(["right", "left"]).gather(trace.missing_left.astype(np.uint32)),
         )
         for trace in traces
     )
@@ -101,15 +124,14 @@ class Curve(Result, Sequence[CurvePoint]):
     def __init__(
         self,
         column: Column,
-        classes: Classes,
+        outcome: Outcome,
         edges: Edges,
-        present: Array,
+        totals: Totals,
         traces: list[Trace],
         fits_double: bool,
     ) -> None:
-        """`present` has the class counts of all the rows that have an x."""
-        self._column, self._classes, self._edges = column, classes, edges
-        self._present, self._traces, self._fits_double = present, traces, fits_double
+        self._column, self._outcome, self._edges = column, outcome, edges
+        self._totals, self._traces, self._fits_double = totals, traces, fits_double
         self.feature: str = column.name
 
     def __len__(self) -> int:
@@ -151,11 +173,60 @@ class Curve(Result, Sequence[CurvePoint]):
             threshold_series(self._column.type, self._edges, self._fits_double), self._traces
         )
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Impurity against threshold above class shares, also saved to `path` if one is given."""
-        from streamsplit.results.plots import plot_curve
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """Impurity against threshold above class shares or means, on `ax` if one is given."""
+        from streamsplit.pictures.canvas import positions
+        from streamsplit.pictures.curve import Line, draw_curve
 
-        return plot_curve(self, path)
+        size = len(self._edges)
+        bests = {t.best: t for t in self._traces if t.best is not None}
+        even = np.linspace(0, size - 1, min(size, _POINTS_DRAWN))
+        drawn = np.unique([*even.astype(int), *bests]).astype(int)
+        x = positions(self._column.type, list(map(self._threshold, drawn)))
+        lines = [
+            Line(
+                t.scores["impurity"][drawn],
+                int(np.searchsorted(drawn, t.best)),
+                self._verdict(t, t.best),
+            )
+            for t in self._traces
+            if t.best is not None
+        ]
+        steps = self._steps(drawn, x) if size else None
+        return draw_curve(self._column, self._outcome.column.name, x, lines, steps, path, ax)
+
+    def _steps(self, drawn: Array, x: Array) -> "Steps":
+        from streamsplit.pictures.curve import Steps
+
+        outcome, present = self._outcome, self._totals.present
+        left = self._edges.left[:, drawn]
+        # Each class gets steps of its own, of about equal rows, so that a rare one is not
+        # averaged away. A numeric target has its rows as its first sum.
+        counts = left if outcome.plains else left[:1]
+        ends = {0, len(drawn) - 1}
+        for running in counts:
+            steps = int(np.clip(np.sqrt(running[-1]) / 2, 4, _MOST_STEPS / len(counts) + 4))
+            ends |= set(
+                np.searchsorted(running, np.linspace(0, running[-1], steps + 1)[1:-1]).tolist()
+            )
+        at = sorted(ends)
+        between = np.diff(np.column_stack([left[:, at], present]), axis=1, prepend=0).clip(min=0)
+        tallies = [self._totals.tally(sums) for sums in between.T]
+        heights = [[n / (t.rows or 1) for n in t.counts] or [t.mean or 0.0] for t in tallies]
+        # The rows beyond the outermost thresholds get a narrow step each.
+        margin = (np.nanmax(x) - np.nanmin(x)) / 50 if np.isfinite(x).sum() > 1 else 1.0
+        names = [f"{outcome.column.name}={text}" for text in outcome.texts]
+        return Steps(np.array([x[0] - margin, *x[at], x[-1] + margin]), np.array(heights).T, names)
+
+    def _short(self, edge: int) -> str:
+        value_type, edges = self._column.type, self._edges
+        ends = value_type.plain(edges.lower[edge]), value_type.plain(edges.upper[edge])
+        return to_text(value_type, short_threshold(self._threshold(edge), *ends))
+
+    def _verdict(self, trace: Trace, edge: int) -> str:
+        gain = trace.scores["gain"][edge]
+        verdict = f"Best: {self.feature} <= {self._short(edge)}, {gain_text(trace.criterion, gain)}"
+        return verdict if gain else f"{verdict} (gains nothing)"
 
     def _threshold(self, edge: int) -> Plain:
         value_type = self._column.type
@@ -169,37 +240,58 @@ class Curve(Result, Sequence[CurvePoint]):
         number, edge = divmod(position, len(self._edges))
         trace = self._traces[number]
         scores = {name: values[edge].item() for name, values in trace.scores.items()}
-        return {"threshold": self._threshold(edge), **scores, "criterion": trace.criterion.name}
+        missing = (
+            None if trace.missing_left is None else "left" if trace.missing_left[edge] else "right"
+        )
+        return {
+            "threshold": self._threshold(edge),
+            **scores,
+            "criterion": trace.criterion.name,
+            "missing": missing,
+        }
 
     def _json(self) -> Any:
         return self.to_dicts()
 
-    def _view(self, most: int | None = None) -> View:
-        value_type = self._column.type
-        above = [
-            f"Best: {self.feature} <= {to_text(value_type, self._threshold(trace.best))}, "
-            f"{gain_text(trace.criterion, trace.scores['gain'][trace.best])}"
-            for trace in self._traces
-            if trace.best is not None
-        ]
+    def view(self, most: int | None = None) -> View:
+        outcome, totals, size = self._outcome, self._totals, self._outcome.size_word
+        has_missing, several = self._traces[0].missing_left is not None, len(self._traces) > 1
         rows = []
         for position in range(len(self))[:most]:
-            threshold, left, right, *scores, name = self._fields(position).values()
-            cells = [
-                to_text(value_type, threshold),
-                count_text(left),
-                count_text(right),
-                *map(score_text, scores),
+            point, edge = self._fields(position), position % len(self._edges)
+            left = self._edges.left[:, edge]
+            sides = {"left": left, "right": np.maximum(totals.present - left, 0)}
+            if has_missing:
+                sides[point["missing"]] = sides[point["missing"]] + totals.missing
+            row = [
+                self._short(edge),
+                count_text(point["left_rows"]),
+                count_text(point["right_rows"]),
             ]
-            rows.append([*cells, name])
+            row += [outcome.gist(totals.tally(sums)) for sums in sides.values()]
+            row += [score_text(point["impurity"]), score_text(point["gain"])]
+            row += [
+                point[name]
+                for name, is_shown in (("missing", has_missing), ("criterion", several))
+                if is_shown
+            ]
+            rows.append(row)
         headers = [
             "threshold",
-            *(name.replace("_", " ") for name in self._traces[0].scores),
-            "criterion",
+            f"left {size}",
+            f"right {size}",
+            "left",
+            "right",
+            "impurity",
+            "gain",
         ]
-        return View(
-            headers,
-            rows,
-            (len(headers) - 1,),
-            above or [f"{self.feature} has no admissible threshold"],
-        )
+        headers += [
+            name
+            for name, is_shown in (("missing go", has_missing), ("criterion", several))
+            if is_shown
+        ]
+        above = [self._verdict(t, t.best) for t in self._traces if t.best is not None]
+        if not above:
+            return View((), (), above=[f"{self.feature} has no admissible threshold"])
+        above.append(f'"left" and "right" give {outcome.gist_name} on each side.')
+        return View(headers, rows, range(7, len(headers)), above, optional=[5, 2])

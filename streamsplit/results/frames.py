@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from streamsplit.results.classes import Classes, Counts, Group
+from streamsplit.results.outcomes import Group, Outcome, Tally
 from streamsplit.values.polars import series
 from streamsplit.values.public import to_text
 from streamsplit.values.types import EXACT_IN_DOUBLE, Plain, ValueType
@@ -43,20 +43,17 @@ def group_series(groups: Sequence[Group]) -> list[pl.Series]:
     ]
 
 
-def count_series(
-    classes: Classes, counts: Sequence[Counts], prefix: str = "count"
-) -> list[pl.Series]:
+def tally_series(outcome: Outcome, tallies: Sequence[Tally]) -> list[pl.Series]:
+    """A count for each class, or else the mean and the standard deviation."""
+    if not outcome.plains:
+        return [
+            pl.Series(name, [getattr(t, name) for t in tallies], pl.Float64)
+            for name in ("mean", "std")
+        ]
     return [
-        pl.Series(f"{prefix}_{text}", column)
-        for text, column in zip(classes.texts, zip(*counts, strict=True), strict=False)
+        pl.Series(f"count_{text}", [tally.counts[k] for tally in tallies], strict=False)
+        for k, text in enumerate(outcome.texts)
     ]
-
-
-def unused_name(name: str, taken: Sequence[str]) -> str:
-    """SQL engines ignore case, so names that differ only in it clash too."""
-    while name.casefold() in map(str.casefold, taken):
-        name += "_"
-    return name
 
 
 def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:

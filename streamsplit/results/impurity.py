@@ -1,11 +1,12 @@
-"""Class counts and impurities, for each group."""
+"""Class counts and impurities, or a mean and a variance, for each group."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.results.classes import Classes, Group
+from streamsplit.results.figures import number_text, score_text
+from streamsplit.results.outcomes import Group, Outcome, Tally
 from streamsplit.results.result import Result
-from streamsplit.results.view import View, class_cells, class_headers, score_text
+from streamsplit.results.view import View
 
 if TYPE_CHECKING:
     import polars as pl
@@ -15,36 +16,48 @@ MEASURES = ("entropy", "gini", "misclassification")
 
 @dataclass(frozen=True)
 class Impurity:
-    counts: list[float]
-    entropy: float
-    gini: float
-    misclassification: float
-    _group: Group
-    _classes: Classes = field(compare=False)
+    """A target of classes has `counts` and the three impurities; a number `mean` and `variance`."""
+
+    tally: Tally
+    of_group: Group
+    outcome: Outcome = field(compare=False)
+    entropy: float | None = None
+    gini: float | None = None
+    misclassification: float | None = None
+    variance: float | None = None
 
     @property
     def group(self) -> dict[str, Any]:
-        return self._group.values
+        return self.of_group.values
 
     @property
     def classes(self) -> list[Any]:
-        return list(self._classes.values)
+        return list(self.outcome.values)
+
+    @property
+    def counts(self) -> list[float]:
+        return self.tally.counts
 
     @property
     def rows(self) -> float:
-        return sum(self.counts)
+        return self.tally.rows
+
+    @property
+    def mean(self) -> float | None:
+        return self.tally.mean
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "group": self._group.json,
-            "rows": self.rows,
-            "classes": list(self._classes.json),
-            "counts": list(self.counts),
-            **{name: getattr(self, name) for name in MEASURES},
-        }
+        fields: dict[str, Any] = {"group": self.of_group.json, "rows": self.rows}
+        if self.counts:
+            fields |= {"classes": list(self.outcome.json), "counts": list(self.counts)}
+        return fields | {name: getattr(self, name) for name in _measures(self.outcome)}
 
     def __repr__(self) -> str:
         return f"Impurity({', '.join(f'{k}={v!r}' for k, v in self.to_dict().items())})"
+
+
+def _measures(outcome: Outcome) -> tuple[str, ...]:
+    return MEASURES if outcome.plains else ("mean", "variance")
 
 
 class ImpurityTable(Result, list[Impurity]):
@@ -56,28 +69,30 @@ class ImpurityTable(Result, list[Impurity]):
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
-        from streamsplit.results.frames import count_series, frame_of, group_series
+        from streamsplit.results.frames import frame_of, group_series, tally_series
 
+        outcome = self[0].outcome
         return frame_of(
             [
-                *group_series([entry._group for entry in self]),
+                *group_series([entry.of_group for entry in self]),
                 pl.Series("rows", [entry.rows for entry in self]),
-                *count_series(self[0]._classes, [entry.counts for entry in self]),
-                *(pl.Series(name, [getattr(entry, name) for entry in self]) for name in MEASURES),
+                *(tally_series(outcome, [entry.tally for entry in self]) if outcome.plains else []),
+                *(pl.Series(n, [getattr(entry, n) for entry in self]) for n in _measures(outcome)),
             ]
         )
 
     def _json(self) -> Any:
         return self.to_dicts()
 
-    def _view(self, most: int | None = None) -> View:
-        classes, keys = self[0]._classes, [column.name for column in self[0]._group.columns]
+    def view(self, most: int | None = None) -> View:
+        outcome, keys = self[0].outcome, self[0].of_group.names
+        measures, spell = (MEASURES, score_text) if outcome.plains else (("variance",), number_text)
         rows = [
             [
-                *entry._group.texts,
-                *class_cells(classes, entry.counts),
-                *(score_text(getattr(entry, name)) for name in MEASURES),
+                *entry.of_group.texts,
+                *outcome.cells(entry.tally),
+                *(spell(getattr(entry, name)) for name in measures),
             ]
             for entry in self[:most]
         ]
-        return View([*keys, *class_headers(classes), *MEASURES], rows, range(len(keys)))
+        return View([*keys, *outcome.headers(), *measures], rows, range(len(keys)))

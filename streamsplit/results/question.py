@@ -4,22 +4,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from streamsplit.results.classes import Counts, rounded
-from streamsplit.search.scoring import Cut
+from streamsplit.results.outcomes import rounded
+from streamsplit.search.splits import Cut
 from streamsplit.search.threshold import midpoint
 from streamsplit.values.conditions import Condition
-from streamsplit.values.public import to_text
+from streamsplit.values.public import short_threshold, to_text
 from streamsplit.values.types import Column, Plain
 
 _CATEGORIES_SHOWN = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Question:
     column: Column
     kind: str
-    counts: list[Counts]
-    """The class counts of each branch."""
+    rows: list[float]
+    """Of each branch."""
     missing: str | None = None
     """left, right, own (the last branch) or largest; None if such rows are left out."""
     threshold: Plain | None = None
@@ -29,11 +29,16 @@ class Question:
     missing_seen: bool = False
 
     @staticmethod
-    def of(column: Column, cut: Cut, counts: list[Counts], drop_missing: bool) -> "Question":
+    def of(column: Column, cut: Cut, rows: list[float], drop_missing: bool) -> "Question":
         if cut.kind == "none":
-            return Question(column, "none", [])
+            return Question(column=column, kind="none", rows=[])
         question = Question(
-            column, cut.kind, counts, None, None, cut.lower, cut.upper, cut.categories
+            column=column,
+            kind=cut.kind,
+            rows=rows,
+            lower=cut.lower,
+            upper=cut.upper,
+            categories=cut.categories,
         )
         if cut.kind == "threshold":
             question = replace(question, threshold=midpoint(column.type, cut.lower, cut.upper))
@@ -48,23 +53,18 @@ class Question:
     @cached_property
     def largest(self) -> int:
         """The branch for what was never seen. The last, if several tie."""
-        sizes = [rounded(sum(counts)) for counts in self.counts]
+        sizes = list(map(rounded, self.rows))
         return max(reversed(range(len(sizes))), key=sizes.__getitem__)
 
-    @cached_property
-    def seen(self) -> list[Condition]:
-        """Like `conditions`, but silent on what the data never had."""
-        return self._tests(self.missing_seen)
-
-    def _tests(self, with_missing: bool) -> list[Condition]:
+    def _tests(self, threshold: Plain | None, with_missing: bool) -> list[Condition]:
         column = self.column
         if self.kind == "none":
             return []
         if self.kind == "missing":
             return [Condition(column), Condition.only_missing(column)]
         tests = [Condition(column, among=names) for names in self.categories] or [
-            Condition(column, at_most=self.threshold),
-            Condition(column, above=self.threshold),
+            Condition(column, at_most=threshold),
+            Condition(column, above=threshold),
         ]
         if self.missing and with_missing:
             side = {"left": 0, "largest": self.largest}.get(self.missing, -1)
@@ -73,34 +73,56 @@ class Question:
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        tests = self._tests(with_missing=True)
+        tests = self._tests(self.threshold, with_missing=True)
         if self.categories:
             rest = self.largest
             others = tuple(chain(*self.categories[:rest], *self.categories[rest + 1 :]))
             tests[rest] = replace(tests[rest], among=None, not_among=others)
         return tests
 
+    @cached_property
+    def asked(self) -> int:
+        """The branch that answers yes: the first or, of two subsets, the one with fewer names."""
+        is_subset = self.kind == "subset"
+        return int(is_subset and len(self.categories[1]) < len(self.categories[0]))
+
+    @cached_property
+    def shown(self) -> list[Condition]:
+        """Like `conditions`, for people: in few digits and names, and silent on the unseen."""
+        threshold = short_threshold(self.threshold, self.lower, self.upper)
+        tests = self._tests(threshold, self.missing_seen)
+        if self.kind == "subset":
+            named, other = self.categories[self.asked], 1 - self.asked
+            if len(self.categories[other]) > len(named):
+                tests[other] = replace(tests[other], among=None, not_among=named)
+        return tests
+
     @property
     def text(self) -> str:
         """The whole question in a few words."""
         if self.kind == "multiway":
-            return f"{self.column.name}: {len(self.counts):,} branches"
-        return in_words(self.seen[0]) if self.seen else ""
+            return f"{self.column.name}: {len(self.rows):,} branches"
+        return in_words(self.shown[self.asked]) if self.shown else ""
 
 
-def in_words(condition: Condition) -> str:
+def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
     """For a person to read. A long list of categories is cut short; a number never is."""
-    name, kind = condition.column.name, condition.column.type
+    name, value_type = condition.column.name, condition.column.type
     if not condition.takes_present:
         return f"{name} is missing"
-    above, at_most = (to_text(kind, end) for end in (condition.above, condition.at_most))
-    if condition.among:
-        names = [to_text(kind, value) or '""' for value in condition.among[:_CATEGORIES_SHOWN]]
-        more = len(condition.among) - len(names)
-        listed = ", ".join(names) + (f" and {more:,} more" if more else "")
-        text = f"{name} in {{{listed}}}" if names[1:] else f"{name} = {listed}"
+    above, at_most = (to_text(value_type, end) for end in (condition.above, condition.at_most))
+    if condition.above is not None and condition.at_most is not None:
+        text = f"{above} < {name} <= {at_most}"
     elif condition.at_most is not None:
-        text = f"{above} < " * (condition.above is not None) + f"{name} <= {at_most}"
+        text = f"{name} <= {at_most}"
+    elif condition.above is not None:
+        text = f"{name} > {above}"
+    elif values := condition.among or condition.not_among:
+        names = [to_text(value_type, value) or '""' for value in values[:most]]
+        more = len(values) - len(names)
+        listed = ", ".join(names) + (f" and {more:,} more" if more else "")
+        one, many = ("=", "in") if condition.among else ("is not", "not in")
+        text = f"{name} {many} {{{listed}}}" if values[1:] else f"{name} {one} {listed}"
     else:
-        text = f"{name} is present" if condition.above is None else f"{name} > {above}"
-    return text + " or missing" * condition.missing
+        return f"{name} is {'anything' if condition.missing else 'present'}"
+    return f"{text} or missing" if condition.missing else text

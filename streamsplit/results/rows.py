@@ -40,11 +40,13 @@ class Rows(Result):
             for row in self._cells(self._scan)
         ]
 
-    def _view(self, most: int | None = None) -> View:
+    def view(self, most: int | None = None) -> View:
         rows = [
             [to_text(*cell) for cell in row]
             for row in self._cells(self._scan.head(_ROWS_IN_A_TABLE))
         ]
         more = self._scan.select(pl.len()).collect().item() - len(rows)
-        below = [f"... and {more:,} more rows; -o FILE or --format csv gives them all"] * bool(more)
+        below = (
+            [f"... and {more:,} more rows; -o FILE or --format csv gives them all"] if more else []
+        )
         return View(self._schema.names(), rows, words=(), below=below)

@@ -1,50 +1,57 @@
 """A result as a table for people: plain text, a terminal or a notebook."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from streamsplit.results.classes import Classes, Counts
-from streamsplit.search.criteria import Criterion
 from streamsplit.values.text import harmless
 
-_CLASS_COLUMNS = 8
+_GAP = "  "
+# Words are not squeezed into less than this while a column of figures could make way instead.
+_LEAST_FOR_WORDS = 26
+_NUMBER = re.compile(r"[-+({]?\d[-+\d.,:eT%)}]*")
+_RAILS = re.compile(r"(?:[| ]  )*(?:[|`]- )?")
 
 
-def count_text(count: float) -> str:
-    return f"{count:,}" if isinstance(count, int) else f"{count:,.10g}"
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
-def score_text(score: float | None) -> str:
-    if score is None:
-        return ""
-    return f"{score:.3e}" if 0 < abs(score) < 1e-4 else f"{score:.6f}"
+def wrapped(text: str, width: int) -> list[str]:
+    """Broken at spaces, and inside a long word, but never inside a number."""
+    if width_of(text) <= width:
+        return [text]
+    found = _RAILS.match(text)
+    rails = found[0] if found and found[0].endswith("- ") else ""
+    indent = rails.replace("`- ", "   ").replace("|- ", "|  ") + "  "
+    lines, line, is_bare = [], rails, True
+    for word in text[len(rails) :].split(" "):
+        if not is_bare and width_of(f"{line} {word}") > width:
+            lines.append(line)
+            line, is_bare = indent, True
+        while (
+            is_bare
+            and width_of(line + word) > width > len(line) + 2
+            and not _NUMBER.fullmatch(word)
+        ):
+            fitting = max(
+                n for n in range(1, width) if n == 1 or width_of(line + word[:n]) <= width
+            )
+            lines.append(line + word[:fitting])
+            line, word = indent, word[fitting:]
+        line, is_bare = line + word if is_bare else f"{line} {word}", False
+    return [*lines, line]
 
 
-def gain_text(criterion: Criterion, gain: float) -> str:
-    if criterion.name in ("entropy", "gain-ratio"):
-        return f"entropy gain {score_text(gain)} {criterion.unit}"
-    return f"{criterion.name} gain {score_text(gain)}"
-
-
-def gain_header(criterion: Criterion) -> str:
-    in_unit = criterion.name in ("entropy", "gain-ratio")
-    return f"gain ({criterion.unit})" if in_unit else f"{criterion.name} gain"
-
-
-def class_headers(classes: Classes) -> list[str]:
-    if len(classes.plains) > _CLASS_COLUMNS:
-        return ["rows", f"commonest {classes.column.name}"]
-    return ["rows", *(f"{classes.column.name}={text}" for text in classes.texts)]
-
-
-def class_cells(classes: Classes, counts: Counts) -> list[str]:
-    rows = sum(counts)
-    if len(counts) > _CLASS_COLUMNS:
-        top = [i for i in sorted(range(len(counts)), key=lambda i: -counts[i])[:3] if counts[i]]
-        shares = [", ".join(f"{classes.texts[i]}: {counts[i] / rows:.1%}" for i in top)]
-    else:
-        shares = [f"{count_text(count)} {f'({count / rows:.1%})':>8}" for count in counts]
-    return [count_text(rows), *shares]
+def _least_width(text: str) -> int:
+    """Room for its longest number, indented as a further line would be."""
+    rails = _RAILS.match(text)
+    numbers = [len(word) for word in text.split(" ") if _NUMBER.fullmatch(word)]
+    return (rails.end() if rails else 0) + 2 + max([6, *numbers])
 
 
 @dataclass
@@ -52,76 +59,106 @@ class View:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = (0,)
-    """The columns that are aligned left."""
+    """The columns that hold text: they are aligned left, and wrap where room is short."""
     above: list[str] = field(default_factory=list)
     below: list[str] = field(default_factory=list)
+    optional: Sequence[int] = ()
+    """Columns that a narrow terminal can do without, the least useful first."""
+    details: list["View"] = field(default_factory=list)
+    """More tables, shown after this one."""
 
     def __post_init__(self) -> None:
         self.rows = [list(map(harmless, row)) for row in self.rows]
         self.headers = list(map(harmless, self.headers))
         self.above, self.below = list(map(harmless, self.above)), list(map(harmless, self.below))
 
-    def text(self) -> str:
-        """Never wrapped, so that a pipe gets each threshold in one piece."""
-        table = [self.headers, *self.rows] if self.rows else []
-        widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    def text(self, width: int = 0, styled: bool = False) -> str:
+        """With no `width` nothing is wrapped, so that a pipe gets each row on one line."""
 
-        def line(row: Sequence[str]) -> str:
-            gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
-            cells = enumerate(zip(row, gaps, strict=True))
-            return "  ".join(
-                c + gap if i in self.words else gap + c for i, (c, gap) in cells
-            ).rstrip()
+        def prose(lines: list[str]) -> list[str]:
+            return [part for line in lines for part in (wrapped(line, width) if width else [line])]
 
-        blocks = (self.above, list(map(line, table)), self.below)
+        def bold(lines: list[str]) -> list[str]:
+            return [f"\x1b[1m{line}\x1b[0m" for line in lines] if styled else lines
+
+        blocks = [bold(prose(self.above[:1])) + prose(self.above[1:])]
+        for widths in self._sections(width) if self.rows else ():
+            body = [line for row in self.rows for line in self._lines(row, widths)]
+            blocks.append(bold(self._lines(self.headers, widths, is_header=True)) + body)
+        blocks += [prose(self.below), *([view.text(width, styled)] for view in self.details)]
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
-    def print_styled(self) -> None:
-        from rich import box
-        from rich.console import Console
-        from rich.table import Table
-        from rich.text import Text
+    def _sections(self, width: int) -> list[dict[int, int]]:
+        """The width of each column. What cannot fit side by side goes in a further table."""
+        columns = list(zip(self.headers, *self.rows, strict=True))
+        full = {i: max(map(width_of, cells)) for i, cells in enumerate(columns)}
 
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for position, header in enumerate(self.headers):
-            table.add_column(Text(header), justify="left" if position in self.words else "right")
-        for row in self.rows:
-            table.add_row(*map(Text, row))
-        # Wide enough that Rich never folds or cuts a threshold.
-        console = Console(width=1 << 14, highlight=False)
-        for position, line in enumerate(self.above):
-            console.print(Text(line, style="" if position else "bold"))
-        if self.rows:
-            console.print(*[""] * bool(self.above), table)
-        if self.below:
-            console.print(Text("\n" + "\n".join(self.below), style="dim"))
+        def total(widths: dict[int, int]) -> int:
+            return sum(widths.values()) + len(_GAP) * (len(widths) - 1)
+
+        if not width or total(full) <= width:
+            return [full]
+        least = {}
+        for i, (header, *cells) in enumerate(columns):
+            heading = min(max(map(width_of, header.split(" "))), _LEAST_FOR_WORDS)
+            full[i] = least[i] = max(heading, *map(width_of, cells))
+            if i in self.words:
+                room = _LEAST_FOR_WORDS if full[i] == max(full[k] for k in self.words) else 14
+                least[i] = min(full[i], max(min(room, width // 3), *map(_least_width, set(cells))))
+        for i in self.optional:
+            if total(least) > width:
+                del least[i]
+        sections: list[dict[int, int]] = [{}]
+        for i, size in least.items():
+            if len(sections[-1]) > 1 and total(sections[-1] | {i: size}) > width:
+                sections.append(dict([next(iter(least.items()))]))
+            sections[-1][i] = size
+        for section in sections:
+            # What room is left goes to the narrowest words first.
+            while total(section) < width and (
+                short := [i for i in section if section[i] < full[i]]
+            ):
+                section[min(short, key=full.__getitem__)] += 1
+        return sections
+
+    def _lines(
+        self, row: Sequence[str], widths: dict[int, int], is_header: bool = False
+    ) -> list[str]:
+        cells = {i: wrapped(row[i], width) for i, width in widths.items()}
+        height, lines = max(map(len, cells.values())), []
+        for number in range(height):
+            parts = []
+            for i, width in widths.items():
+                # A header hangs just above its column, and a cell starts at the top.
+                line = number - (height - len(cells[i]) if is_header else 0)
+                text = cells[i][line] if 0 <= line < len(cells[i]) else ""
+                text = text.strip() if is_header else text
+                padding = " " * (width - width_of(text))
+                parts.append(text + padding if i in self.words else padding + text)
+            lines.append(_GAP.join(parts).rstrip())
+        return lines
 
     def html(self) -> str:
         from html import escape
 
+        def cell(text: str, position: int, tag: str) -> str:
+            style = f"text-align:{'left' if position in self.words else 'right'};white-space:pre"
+            rails = _RAILS.match(text)
+            if not position and rails and rails[0].endswith("- "):
+                # A tree's depth shows as indentation.
+                style += f";padding-left:{1.5 * len(rails[0]) / 3:g}em"
+                text = text[rails.end() :]
+            return f'<{tag} style="{style}">{escape(text)}</{tag}>'
+
         def row(cells: Sequence[str], tag: str) -> str:
-            sides = ("left" if i in self.words else "right" for i in range(len(cells)))
-            return "<tr>{}</tr>".format(
-                "".join(
-                    f'<{tag} style="text-align:{side};white-space:pre">{escape(cell)}</{tag}>'
-                    for cell, side in zip(cells, sides, strict=True)
-                )
-            )
+            return f"<tr>{''.join(cell(text, i, tag) for i, text in enumerate(cells))}</tr>"
 
         above, below = (
             "".join(f"<p>{escape(t)}</p>" for t in ts) for ts in (self.above, self.below)
         )
         body = "".join(row(cells, "td") for cells in self.rows)
         table = f"<table><thead>{row(self.headers, 'th')}</thead><tbody>{body}</tbody></table>"
+        details = "".join(view.html() for view in self.details)
         # The classes keep Jupyter from reading $...$ in a label as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{above}{table * bool(body)}{below}</div>'
-        )
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
+        content = f"{above}{table if body else ''}{below}{details}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'

@@ -6,14 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 log = logging.getLogger("streamsplit")
 
 
 @dataclass
 class Activity:
-    scans: int = 0
+    steps: list[str] = field(default_factory=list)
+    """What is being done, from the whole task down to its present part."""
     fraction: Callable[[], float | None] | None = None
     """How far the running scan has got. Safe to call from another thread."""
 
@@ -22,12 +23,21 @@ watcher: ContextVar[Activity | None] = ContextVar("watcher", default=None)
 
 
 @contextmanager
+def doing(step: str) -> Iterator[None]:
+    activity = watcher.get() or Activity()
+    activity.steps.append(step)
+    try:
+        yield
+    finally:
+        activity.steps.pop()
+
+
+@contextmanager
 def running(query: str, fraction: Callable[[], float | None] | None = None) -> Iterator[None]:
     if log.isEnabledFor(logging.INFO):
         brief = re.sub(r"((?:\d+,){8})(?:\d+,)+", r"\1...,", " ".join(query.split()))
         log.info("query: %s", brief)
     activity = watcher.get() or Activity()
-    activity.scans += 1
     activity.fraction = fraction
     started = time.perf_counter()
     try:

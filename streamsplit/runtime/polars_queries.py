@@ -1,5 +1,6 @@
 """Runs polars queries so that signals and callbacks' errors get through."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,8 +12,18 @@ from streamsplit.errors import DataError, EngineError, UsageError, first_line
 from streamsplit.values.types import Array
 
 T = TypeVar("T")
-Translate = Callable[[BaseException], BaseException]
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+# Each call into Python costs about as much as 10,000 rows, and more than this many would push its
+# arrays out of the CPU cache.
+_LEAST_BATCH, _MOST_BATCH = 1 << 15, 1 << 17
+_threads_started_in: int | None = None
+
+
+def can_run() -> bool:
+    """polars' threads do not survive a fork, and a query would wait for them for ever."""
+    return _threads_started_in in (None, os.getpid())
 
 
 def translate(error: BaseException) -> BaseException:
@@ -30,8 +41,14 @@ def translate(error: BaseException) -> BaseException:
 class Query:
     """Runs in its own thread, because Python handles no signal while polars holds this one."""
 
-    def __init__(self, translate: Translate = translate) -> None:
-        self._translate = translate
+    def __init__(self) -> None:
+        global _threads_started_in
+        if not can_run():
+            raise EngineError(
+                "polars cannot run in a process that was forked after using it; start processes "
+                'with multiprocessing.get_context("spawn"), or read files with --engine duckdb'
+            )
+        _threads_started_in = os.getpid()
         self._failure: BaseException | None = None
 
     def guard(self, callback: Callable[[pl.DataFrame], T]) -> Callable[[pl.DataFrame], T]:
@@ -55,7 +72,7 @@ class Query:
             try:
                 results.append(work())
             except POLARS_ERRORS as error:
-                self._failure = self._failure or self._translate(error)
+                self._failure = self._failure or translate(error)
             except BaseException as error:
                 self._failure = self._failure or error
             finally:
@@ -79,16 +96,45 @@ def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     return Query().run(lambda: frame.collect(engine="streaming", optimizations=unshared))
 
 
-def stream(
-    frame: pl.LazyFrame,
-    consume: Callable[[pl.DataFrame], None],
-    translate: Translate = translate,
-    query: Query | None = None,
-) -> None:
+def stream(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None:
+    """Hands over the rows in order, one batch at a time."""
     # collect_batches would be simpler, but it ends in silence when the spill budget runs out.
-    query = query or Query(translate)
+    query = Query()
     guarded = query.guard(consume)
     query.run(lambda: frame.sink_batches(guarded, chunk_size=1 << 16, engine="streaming"))
+
+
+def in_parallel(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None:
+    """Each of polars' threads hands over the rows that it has just decoded, in no order."""
+    query, lock, nothing = Query(), threading.Lock(), pl.DataFrame(schema={"nothing": pl.Int8})
+    small: list[pl.DataFrame] = []
+    small_rows = 0
+
+    def take(batch: pl.DataFrame) -> pl.DataFrame:
+        nonlocal small, small_rows
+        if len(batch) < _LEAST_BATCH:
+            with lock:
+                small.append(batch)
+                small_rows += len(batch)
+                if small_rows < _LEAST_BATCH:
+                    return nothing.clone()
+                gathered, small, small_rows = small, [], 0
+            batch = pl.concat(gathered)
+        for part in batch.iter_slices(_MOST_BATCH):
+            consume(part)
+        return nothing.clone()
+
+    plan = frame.map_batches(
+        query.guard(take),
+        schema=nothing.schema,
+        streamable=True,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+    query.run(lambda: plan.collect(engine="streaming"))
+    if small_rows:
+        query.run(lambda: consume(pl.concat(small)))
 
 
 def to_array(series: pl.Series, dtype: Any) -> Array:

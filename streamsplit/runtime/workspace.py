@@ -1,15 +1,18 @@
 """The memory, threads and temporary files of one call."""
 
+import math
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Iterable
-from contextlib import ExitStack
-from functools import cached_property
+from contextlib import ExitStack, suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 
 from streamsplit.errors import SourceChangedError, UsageError
+from streamsplit.values.text import is_unicode
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?\s*", re.IGNORECASE)
 
@@ -17,9 +20,23 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?\s*", re.IGNORECASE
 def parse_size(size: str | int) -> int:
     found = _SIZE.fullmatch(str(size))
     if not found or not float(found[1]):
-        raise UsageError(f"memory_limit {size!r} is not a size; write it like 512MB or 2GiB")
+        raise UsageError(f"--memory-limit {size!r} is not a size; write it like 512MB or 2GiB")
     power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
     return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+@cache
+def usable_cores(control_groups: str = "/sys/fs/cgroup") -> int:
+    """In a container these are fewer than the machine has."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        # No file, or a quota of "max" or -1, means no limit.
+        with suppress(OSError, ValueError):
+            text = " ".join(Path(control_groups, name).read_text() for name in files)
+            quota, period = map(int, text.split())
+            if quota > 0:
+                return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
 
 
 class Workspace(ExitStack):
@@ -36,25 +53,35 @@ class Workspace(ExitStack):
         self.threads = threads
         self.temp_dir = temp_dir
         if temp_dir is not None and not os.path.isdir(temp_dir):
-            raise UsageError(f"temp_dir {os.fspath(temp_dir)!r} is not a folder")
-        self._numbers = count()
+            raise UsageError(f"--temp-dir {os.fspath(temp_dir)!r} is not a folder")
+        self._numbers, self._lock = count(), threading.Lock()
+        self._folder: Path | None = None
         self._stamps: dict[str, tuple[int, ...] | None] = {}
 
     @property
-    def limited(self) -> bool:
-        return self.memory_limit is not None or self.threads is not None
+    def suits_polars(self) -> bool:
+        """Whether polars, which takes its limits once for the whole process, can honour ours."""
+        threads = os.environ.get("POLARS_MAX_THREADS")
+        return self.memory_limit is None and (self.threads is None or str(self.threads) == threads)
 
     @property
     def thread_count(self) -> int:
-        return self.threads or os.cpu_count() or 1
+        return self.threads or usable_cores()
 
-    @cached_property
+    @property
     def folder(self) -> Path:
-        """A private folder, made on first use."""
-        folder = tempfile.TemporaryDirectory(
-            prefix="streamsplit-", dir=self.temp_dir, ignore_cleanup_errors=True
-        )
-        return Path(self.enter_context(folder)).absolute()
+        """A private folder, made on first use by whichever thread needs it."""
+        with self._lock:
+            if self._folder is None:
+                folder = tempfile.TemporaryDirectory(
+                    prefix="streamsplit-", dir=self.temp_dir, ignore_cleanup_errors=True
+                )
+                self._folder = Path(self.enter_context(folder)).absolute()
+                if not is_unicode(str(self._folder)):
+                    raise UsageError(
+                        "the name of the temporary folder is not UTF-8; set --temp-dir"
+                    )
+        return self._folder
 
     def path(self, suffix: str = "") -> Path:
         """A new name in the private folder."""

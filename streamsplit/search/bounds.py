@@ -1,26 +1,27 @@
-"""Proof that a cell cannot hold the best cut.
+"""Proof that a bucket cannot hold the best cut.
 
-Inside a cell the left counts lie in the box between `before` and `before + counts`. A split's mass
-is concave in the left counts, so nothing in the box can save more than its best corner.
+For a cut inside a bucket, the left side's sums lie in the box between `left` and `left + inside`.
+Mass is concave in those sums, so nothing in the box has less of it than the least corner. Each
+function gives a lower bound on the two sides' mass, however the rows inside are shared out.
 """
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
-from streamsplit.search.criteria import Mass
-from streamsplit.search.ranges import run_starts
-from streamsplit.search.scoring import Scorer
-from streamsplit.search.sweep import slot_maxima
-from streamsplit.search.windows import Windows
+from streamsplit.search.targets import NumberTarget
 from streamsplit.values.types import Array
 
+# k classes have 2**k corners, and chords take k masses of k classes. Past these, each costs more
+# than the rows that it would prune.
 _MOST_FOR_CORNERS = 3
 _MOST_FOR_CHORDS = 64
 
 
-def least_mass(mass: Mass, left: Array, inside: Array, right: Array) -> Array:
-    """A lower bound on the two sides' mass, however the rows inside are shared between them."""
+def least_class_mass(
+    mass: Callable[[Array], Array], left: Array, inside: Array, right: Array
+) -> Array:
     classes = len(inside)
     if classes <= _MOST_FOR_CORNERS:
         corners = (np.array(c)[:, None] for c in itertools.product((0.0, 1.0), repeat=classes))
@@ -32,7 +33,7 @@ def least_mass(mass: Mass, left: Array, inside: Array, right: Array) -> Array:
     if classes > _MOST_FOR_CHORDS:
         return np.asarray(least)
     # A concave function lies above its chords. A row of class k therefore adds at least the slope
-    # of the chord from a side to that side with a whole cell's worth of class k.
+    # of the chord from a side to that side with a whole bucket's worth of class k.
     rows = inside.sum(axis=0)
     for k in range(classes):
         rises = []
@@ -44,44 +45,27 @@ def least_mass(mass: Mass, left: Array, inside: Array, right: Array) -> Array:
     return np.asarray(least)
 
 
-def most_saving(scorer: Scorer, cells: Windows) -> Array:
-    """An upper bound for the admissible edges in each cell, its two ends included."""
-    slot, inside = cells.slot, cells.counts
-    left = cells.before
-    right = np.maximum(scorer.of_slots(scorer.present, slot) - left - inside, 0)
-    missing = scorer.of_slots(scorer.missing, slot)
-    placements = [(left, right + missing)]
-    if scorer.has_missing.any():
-        placements.append((left + missing, right))
-    bound = np.full(len(cells), -np.inf)
-    for one, other in placements:
-        saving = scorer.parent[slot] - least_mass(scorer.mass, one, inside, other)
-        largest_small_side = np.minimum(one.sum(axis=0), other.sum(axis=0)) + inside.sum(axis=0)
-        saving[largest_small_side < scorer.min_leaf] = -np.inf
-        np.maximum(bound, saving, out=bound)
-    return bound
+def least_squared_error(left: Array, inside: Array, right: Array) -> Array:
+    """A side's mass is -total²/rows, so the box has two dimensions and four corners."""
+    rows, above, below, squares = inside
 
+    def explained(side: Array, more_rows: Array | float, more_total: Array) -> Array:
+        total = side[NumberTarget.ABOVE] - side[NumberTarget.BELOW] + more_total
+        count = side[NumberTarget.ROWS] + more_rows
+        mean = np.divide(total, count, out=np.zeros_like(total), where=count > 0)
+        return np.where(count > 0, total * mean, np.inf)
 
-def best_edges(scorer: Scorer, cells: Windows) -> tuple[Array, Array]:
-    """Per slot, the best saving between cells, and the cell just right of the first such edge."""
-    slots = len(scorer.rows)
-    index = np.flatnonzero(cells.joined)
-    slot = cells.slot[index]
-    saving = scorer.savings(slot, cells.before[:, index]).max(axis=1)
-    best = slot_maxima(slot, saving, slots)
-    near = index[(saving > -np.inf) & (saving >= (best - scorer.tolerance)[slot])]
-    near = near[run_starts(cells.slot[near])]
-    where = np.full(slots, len(cells))
-    where[cells.slot[near]] = near
-    return best, where
-
-
-def survivors(scorer: Scorer, cells: Windows, best: Array, where: Array, floor: Array) -> Array:
-    """True for the cells that might hold the winner. `floor` is a saving known to be reachable."""
-    slot = cells.slot
-    tolerance = scorer.tolerance[slot]
-    bound = most_saving(scorer, cells)
-    index = np.arange(len(cells))
-    # Right of the incumbent a tie loses, so a cell there must be able to do better.
-    hopeless_tie = (index > where[slot]) & (bound <= best[slot] + tolerance / 4)
-    return np.asarray((bound > -np.inf) & (bound >= floor[slot] - 2 * tolerance) & ~hopeless_tie)
+    with np.errstate(over="ignore"):
+        corners = np.array(
+            [
+                [explained(left, taken, one), explained(right, rows - taken, other)]
+                for taken in (0.0, rows)
+                for one, other in ((above, -below), (-below, above))
+            ]
+        )
+        together = corners.sum(axis=1).max(axis=0)
+    # At a slot's ends a corner has no rows and so no bound. But a side never explains more than
+    # its own sum of r² (Cauchy and Schwarz).
+    most = np.array([left[NumberTarget.SQUARES], right[NumberTarget.SQUARES]]) + squares
+    apart = np.minimum(corners.max(axis=0), most).sum(axis=0)
+    return np.asarray(-np.minimum(together, apart))

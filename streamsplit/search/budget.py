@@ -7,25 +7,28 @@ from dataclasses import dataclass
 class Budget:
     sample: int
     """Rows sampled to shape the bucket key."""
-    first_cells: int
-    """The most cells for one search in round one; more would fall out of the CPU cache."""
-    counts: int
-    """Cells times classes in one round, over all its searches."""
+    first_buckets: int
+    """The most buckets for one search in round one; more would fall out of the CPU cache."""
+    sums: int
+    """What a round aims for: buckets times sums in each, over all its slots and features."""
     values: int
     """Go to distinct values once no more than this many can be left."""
     small: int
     """Up to this many rows, skip pruning."""
+    most_sums: int = 1 << 20
+    """What no round passes. A sum costs about 200 bytes by the time it is scored."""
+    held: int = 1 << 18
+    """The most rows of one feature's aggregate that are fetched whole, instead of pruning."""
     batch: int = 1 << 16
     """Rows scored at a time."""
-    features: int = 24
-    """Features that share a scan of a large table."""
+    features: int = 32
+    """Features that share a scan."""
     least_bits: int = 4
-    """A round divides each window into at least 2**least_bits cells."""
+    """A round aims to divide each window into at least 2**least_bits buckets."""
 
 
-# A Parquet reader holds several row groups of each column that it scans.
-LOCAL = Budget(
-    sample=1 << 15, first_cells=1 << 15, counts=1 << 19, values=1 << 20, small=100_000, features=5
-)
+LOCAL = Budget(sample=1 << 15, first_buckets=1 << 15, sums=1 << 19, values=1 << 19, small=100_000)
 # Rows that cross a wire and a Python driver cost far more.
-REMOTE = Budget(sample=8_000, first_cells=1 << 13, counts=1 << 15, values=50_000, small=20_000)
+REMOTE = Budget(
+    sample=8_000, first_buckets=1 << 13, sums=1 << 15, values=50_000, small=20_000, held=12_500
+)

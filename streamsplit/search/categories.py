@@ -6,142 +6,163 @@ from dataclasses import replace
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.search.ranges import Ranges, running_sum
-from streamsplit.search.scoring import Cut, Scorer
-from streamsplit.search.sweep import last_resort
+from streamsplit.search.ranges import Ranges, sums_before
+from streamsplit.search.splits import Cut, SplitObjective
+from streamsplit.search.targets import SplitTarget
 from streamsplit.values.types import Array, ValueType
 
 _CLIMBING_STEPS = 200
-_CLASS_ORDERINGS = 16
+# Sums scored in one piece of an enumeration, and in all the steps of one climb.
+_SUMS_IN_A_PIECE = 1 << 20
+_SUMS_IN_A_CLIMB = 1 << 24
 
 
-def category_cuts(ranges: Ranges, scorer: Scorer, kind: ValueType) -> list[Cut]:
+def named_order(values: Array, value_type: ValueType) -> tuple[Array, Array]:
+    """The plain values in Python's order, as engines collate differently, and that order."""
+    names = np.frompyfunc(value_type.plain, 1, 1)(values)
+    order = np.argsort(names, kind="stable")
+    return names[order], order
+
+
+def category_cuts(
+    ranges: Ranges, objective: SplitObjective, value_type: ValueType, rows_per_count: Array
+) -> list[Cut]:
     """The best split of each slot."""
-    ends = np.searchsorted(ranges.slot, np.arange(len(scorer.rows) + 1))
-    names = np.frompyfunc(kind.plain, 1, 1)(ranges.low)
-    alone = scorer.missing_alone()
+    ends = np.searchsorted(ranges.slot, np.arange(objective.slots + 1))
+    alone = objective.edgeless()
     cuts = []
     for slot, (start, end) in enumerate(itertools.pairwise(ends)):
-        # Engines collate differently, so ties are settled in Python's order.
-        order = start + np.argsort(names[start:end], kind="stable")
-        table = _Table(scorer, slot, ranges.counts[:, order], names[order])
-        cut = None
-        if end - start > 1:
-            cut = table.multiway() if scorer.goal.multiway else table.subset(alone[slot])
-        if cut is None:
-            fallback = -np.inf if scorer.goal.multiway and end - start > 1 else alone[slot]
-            cut = replace(last_resort(scorer, slot, fallback, end - start > 1), exact=table.exact)
+        names, order = named_order(ranges.low[start:end], value_type)
+        categories = _Categories(objective, slot, ranges.sums[:, start + order], names)
+        cut = categories.best(alone[slot])
+        if cut.gain and len(names) > limits.ENUMERATED_CATEGORIES:
+            cut = replace(cut, chance_gain=categories.chance_gain(rows_per_count[slot]))
         cuts.append(cut)
     return cuts
 
 
-class _Table:
-    """One slot's counts per category. A subset is a mask over the categories."""
+class _Categories:
+    """One slot's sums per category. A subset is a mask over the categories."""
 
-    def __init__(self, scorer: Scorer, slot: int, counts: Array, names: Array) -> None:
-        self.scorer = scorer
-        self.slot = slot
-        self.counts = counts
-        self.names = names
-        self.tolerance = scorer.tolerance[slot]
-        self.exact = True
+    def __init__(self, objective: SplitObjective, slot: int, sums: Array, names: Array) -> None:
+        assert isinstance(objective.target, SplitTarget)
+        self._objective, self._target = objective, objective.target
+        self._slot, self._sums, self._names = slot, sums, names
+        self._tolerance = objective.tolerance[slot]
+        self._exact = True
 
-    def multiway(self) -> Cut | None:
-        scorer, branches = self.scorer, self.counts
-        categories = tuple(zip(self.names))
+    def best(self, alone: float) -> Cut:
+        varies = len(self._names) > 1
+        if varies and self._objective.goal.multiway:
+            return self._multiway() or self._objective.last_resort(self._slot, -np.inf, varies)
+        cut = self._subset(alone) if varies else None
+        cut = cut or self._objective.last_resort(self._slot, alone, varies)
+        return replace(cut, exact=self._exact)
+
+    def chance_gain(self, rows_per_count: float) -> float:
+        shuffled = self._target.by_chance(self._sums, rows_per_count)
+        present = shuffled.sum(axis=1, keepdims=True)
+        goal = replace(self._objective.goal, min_leaf=np.zeros(1))
+        objective = goal.objective(self._target, present, np.zeros_like(present))
+        chance = _Categories(objective, 0, shuffled, self._names)
+        if goal.multiway:
+            saving = objective.parent[0] - goal.criterion.mass(shuffled).sum()
+        else:
+            orderings = self._target.orderings(shuffled, present[:, 0])
+            saving = max(chance._best_prefix(ordering)[1] for ordering in orderings)
+        return float(self._objective.gain(self._slot, saving))
+
+    def _multiway(self) -> Cut | None:
+        objective, slot, branches = self._objective, self._slot, self._sums
+        categories = tuple(zip(self._names))
         side = None
-        if scorer.has_missing[self.slot]:
-            branches = np.column_stack([branches, scorer.missing[:, self.slot]])
+        if objective.has_missing[slot]:
+            branches = np.column_stack([branches, objective.missing[:, slot]])
             categories, side = (*categories, ()), len(categories)
-        if branches.sum(axis=0).min() < scorer.min_leaf:
+        if self._target.rows(branches).min() < objective.min_leaf[slot]:
             return None
-        saving = float(scorer.parent[self.slot] - scorer.mass(branches).sum())
-        cut = scorer.cut(self.slot, "multiway", branches, saving)
+        saving = float(objective.parent[slot] - objective.criterion.mass(branches).sum())
+        cut = objective.cut(slot, "multiway", branches, saving)
         return replace(cut, categories=categories, missing_branch=side)
 
-    def subset(self, alone: float) -> Cut | None:
+    def _subset(self, alone: float) -> Cut | None:
         mask = self._search()
         if mask is None:
             return None
         mask = mask if mask[0] else ~mask
-        left = np.ascontiguousarray(self.counts[:, mask]).sum(axis=1)
+        left = np.ascontiguousarray(self._sums[:, mask]).sum(axis=1)
         savings = self._savings(left[:, None])[0]
-        if savings.max() < alone - self.tolerance:
+        if savings.max() < alone - self._tolerance:
             return None
-        missing_left = self._first_best(savings) == 1
-        branches, side = self.scorer.two_way(self.slot, left, missing_left)
-        cut = self.scorer.cut(self.slot, "subset", branches, savings[int(missing_left)])
-        categories = tuple(self.names[mask]), tuple(self.names[~mask])
-        return replace(cut, categories=categories, missing_branch=side, exact=self.exact)
+        placement = self._first_best(savings)
+        cut = self._objective.two_way(self._slot, "subset", left, savings[placement], placement)
+        return replace(cut, categories=(tuple(self._names[mask]), tuple(self._names[~mask])))
 
     def _search(self) -> Array | None:
-        classes = np.flatnonzero(self.scorer.total[:, self.slot])
-        shares = self.counts / self.counts.sum(axis=0)
-        if len(classes) <= 2:
-            # With two classes the best subset is a prefix in order of class share (Breiman).
-            mask, saving = self._best_prefix(shares[classes[-1]])
-            if not self.scorer.min_leaf or saving >= self._unconstrained(shares[classes[-1]]):
+        objective, slot = self._objective, self._slot
+        orderings = self._target.orderings(self._sums, objective.total[:, slot])
+        if len(orderings) == 1:
+            mask, saving = self._best_prefix(orderings[0])
+            if not objective.min_leaf[slot] or saving >= self._unconstrained(orderings[0]):
                 return mask if saving > -np.inf else None
-        if self.scorer.rows[self.slot] < 2 * self.scorer.min_leaf:
+            orderings = [orderings[0], -orderings[0]]
+        if objective.rows[slot] < 2 * objective.min_leaf[slot]:
             return None
-        if len(self.names) <= limits.ENUMERATED_CATEGORIES:
+        if len(self._names) <= limits.ENUMERATED_CATEGORIES:
             return self._enumerate()
-        self.exact = False
-        commonest = classes[np.argsort(-self.counts[classes].sum(axis=1), kind="stable")]
-        orderings = [*shares[commonest[:_CLASS_ORDERINGS]], self._principal_axis(shares)]
-        starts = [self._best_prefix(ordering) for ordering in orderings]
-        climbed = [self._climb(mask, saving) for mask, saving in starts]
+        self._exact = False
+        climbed = [self._climb(*self._best_prefix(ordering)) for ordering in orderings]
         mask, saving = climbed[self._first_best(np.array([saving for _, saving in climbed]))]
         return mask if saving > -np.inf else None
 
     def _savings(self, left: Array) -> Array:
-        return self.scorer.savings(np.full(left.shape[1], self.slot), left)
+        return self._objective.scores(np.full(left.shape[1], self._slot), left)
 
     def _first_best(self, savings: Array) -> int:
-        return int(np.argmax(savings >= savings.max() - self.tolerance))
+        return int(np.argmax(savings >= savings.max() - self._tolerance))
 
     def _best_prefix(self, ordering: Array) -> tuple[Array, float]:
+        # Thirteen digits, so that shares equal but for rounding keep the order of their names.
         order = np.argsort(ordering.round(13), kind="stable")
-        starts = np.arange(len(order) - 1) == 0
-        left = running_sum(self.counts[:, order[:-1]], starts, self.scorer.goal.whole_counts)
+        starts = np.arange(len(order)) == 0
+        left = sums_before(self._sums[:, order], starts, self._target.whole)[:, 1:]
         savings = self._savings(left).max(axis=1)
         size = self._first_best(savings) + 1
         return np.isin(np.arange(len(order)), order[:size]), float(savings[size - 1])
 
     def _unconstrained(self, ordering: Array) -> float:
         """What a split must save to be the best even without min_leaf."""
-        pick = [self.slot]
-        goal = replace(self.scorer.goal, min_leaf=0.0)
-        free = Scorer(goal, self.scorer.present[:, pick], self.scorer.missing[:, pick])
-        _, saving = _Table(free, 0, self.counts, self.names)._best_prefix(ordering)
-        return float(max(saving, free.missing_alone()[0]) - self.tolerance)
+        objective, pick = self._objective, [self._slot]
+        free = replace(objective.goal, min_leaf=np.zeros(1)).objective(
+            self._target, objective.present[:, pick], objective.missing[:, pick]
+        )
+        _, saving = _Categories(free, 0, self._sums, self._names)._best_prefix(ordering)
+        return float(max(saving, free.edgeless()[0]) - self._tolerance)
 
     def _enumerate(self) -> Array | None:
         """Every subset that holds the first category and not all of them."""
-        size = len(self.names)
+        size = len(self._names)
         masks = ((np.arange(2 ** (size - 1) - 1) * 2 + 1) >> np.arange(size)[:, None] & 1) == 1
-        pieces = np.array_split(masks, 1 + masks.shape[1] * len(self.counts) // 2**20, axis=1)
-        savings = np.concatenate([self._savings(self.counts @ p).max(axis=1) for p in pieces])
+        pieces = 1 + masks.shape[1] * len(self._sums) // _SUMS_IN_A_PIECE
+        savings = np.concatenate(
+            [
+                self._savings(self._sums @ p).max(axis=1)
+                for p in np.array_split(masks, pieces, axis=1)
+            ]
+        )
         return masks[:, self._first_best(savings)] if savings.max() > -np.inf else None
-
-    def _principal_axis(self, shares: Array) -> Array:
-        """Each category's place along the direction in which class shares vary most."""
-        rows = self.counts.sum(axis=0)
-        centred = shares - (self.counts.sum(axis=1) / rows.sum())[:, None]
-        axis = np.linalg.eigh((centred * rows) @ centred.T)[1][:, -1]
-        return np.asarray(axis * np.sign(axis[np.abs(axis).argmax()]) @ centred)
 
     def _climb(self, mask: Array, saving: float) -> tuple[Array, float]:
         """Moves one category at a time across, while that helps."""
-        for _ in range(min(_CLIMBING_STEPS, 1 + 2**24 // self.counts.size)):
-            left = self.counts[:, mask].sum(axis=1, keepdims=True)
-            moved = np.maximum(left + np.where(mask, -self.counts, self.counts), 0)
+        for _ in range(min(_CLIMBING_STEPS, 1 + _SUMS_IN_A_CLIMB // self._sums.size)):
+            left = self._sums[:, mask].sum(axis=1, keepdims=True)
+            moved = np.maximum(left + np.where(mask, -self._sums, self._sums), 0)
             savings = self._savings(moved).max(axis=1)
             for side in (mask, ~mask):
                 if side.sum() == 1:
                     savings[side] = -np.inf
             choice = self._first_best(savings)
-            if not savings[choice] > saving + self.tolerance:
+            if not savings[choice] > saving + self._tolerance:
                 break
             mask, saving = mask ^ (np.arange(len(mask)) == choice), float(savings[choice])
         return mask, saving

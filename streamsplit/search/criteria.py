@@ -1,8 +1,8 @@
-"""Impurity as a pure function of class counts.
+"""Impurity as a pure function of sums.
 
-Each function gives rows times impurity, for every column of a (classes, n) array. Each must be
-concave and scale with the counts: pruning rests on that. None subtracts nearly equal floats, so
-the error stays small beside the result even when one class is very rare.
+A *mass* is rows times impurity, for every column of an array of sums. Each must be concave and
+scale with the sums: pruning rests on that. None subtracts nearly equal floats, so the error stays
+small beside the result even when one class is very rare.
 """
 
 import math
@@ -11,10 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamsplit.errors import UsageError
+from streamsplit.errors import warn
+from streamsplit.options import CriterionName, Unit, check_choice
+from streamsplit.search import bounds
+from streamsplit.search.targets import NumberTarget
 from streamsplit.values.types import Array
 
-Mass = Callable[[Array], Array]
+# Stands in for no rows. Large enough that 2**63 rows over it do not overflow.
 _TINY = np.finfo(np.float64).tiny * 2.0**64
 
 
@@ -36,39 +39,83 @@ def misclassification(counts: Array) -> Array:
     return np.asarray(counts.sum(axis=0) - counts.max(axis=0))
 
 
-MASSES: dict[str, Mass] = {
-    "entropy": entropy,
-    "gini": gini,
-    "misclassification": misclassification,
-    "gain-ratio": entropy,
-}
-UNITS = {"bits": 1 / math.log(2), "nats": 1.0}
+def squared_error(sums: Array) -> Array:
+    """Less the sum of r², which no split changes and which would only add rounding."""
+    rows, total = sums[NumberTarget.ROWS], sums[NumberTarget.ABOVE] - sums[NumberTarget.BELOW]
+    return np.asarray(-total * np.divide(total, rows, out=np.zeros_like(total), where=rows > 0))
 
 
 @dataclass(frozen=True)
 class Criterion:
-    name: str = "entropy"
-    unit: str = "bits"
+    """For a target of classes."""
 
-    def __post_init__(self) -> None:
-        for what, value, known in (("criterion", self.name, MASSES), ("unit", self.unit, UNITS)):
-            if not isinstance(value, str) or value not in known:
-                raise UsageError(f"unknown {what} {value!r}; choose from {', '.join(known)}")
+    name: str
+    mass: Callable[[Array], Array]
+    unit: str = "bits"
+    is_ratio: bool = False
+    """Whether a split's score is its gain over the entropy of its branches' sizes."""
+    numeric = False
 
     @property
-    def mass(self) -> Mass:
-        return MASSES[self.name]
+    def has_unit(self) -> bool:
+        return self.mass is entropy
 
     @property
     def scale(self) -> float:
         """From a mass per row to the unit that users asked for."""
-        return UNITS[self.unit] if self.mass is entropy else 1.0
+        return 1 / math.log(2) if self.has_unit and self.unit == "bits" else 1.0
 
-    def impurity(self, counts: Array) -> Array:
-        return np.asarray(self.mass(counts) / np.maximum(counts.sum(axis=0), _TINY) * self.scale)
+    @property
+    def measure(self) -> str:
+        """The impurity whose fall is the gain."""
+        return "entropy" if self.has_unit else self.name
 
-    def divisor(self, branches: Array) -> float:
+    def impurity(self, sums: Array) -> Array:
+        return np.asarray(self.mass(sums) / np.maximum(sums.sum(axis=0), _TINY) * self.scale)
+
+    def divisor(self, branch_rows: Array) -> float:
         """What a split's gain is divided by to give its score."""
-        if self.name != "gain-ratio":
-            return 1.0
-        return float(self.impurity(branches.sum(axis=0)[:, None])[0])
+        return float(self.impurity(branch_rows[:, None])[0]) if self.is_ratio else 1.0
+
+    def least_mass(self, left: Array, inside: Array, right: Array) -> Array:
+        return bounds.least_class_mass(self.mass, left, inside, right)
+
+    def magnitude(self, total: Array, whole: bool) -> Array:
+        """The size of the numbers whose rounding reaches a saving."""
+        # Whole counts are exact, so only the mass rounds. Summed weights round as well.
+        return self.mass(total) if whole else self.mass(total) + 4 * total.sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Variance(Criterion):
+    """For a numeric target."""
+
+    numeric = True
+
+    def impurity(self, sums: Array) -> Array:
+        scatter = np.maximum(sums[NumberTarget.SQUARES] + self.mass(sums), 0)
+        return np.asarray(scatter / np.maximum(sums[NumberTarget.ROWS], _TINY))
+
+    def least_mass(self, left: Array, inside: Array, right: Array) -> Array:
+        return bounds.least_squared_error(left, inside, right)
+
+    def magnitude(self, total: Array, whole: bool) -> Array:
+        return np.asarray(total[NumberTarget.SQUARES])
+
+
+def criterion_named(name: str | None = None, unit: str | None = None) -> Criterion:
+    name, unit = "entropy" if name is None else name, "bits" if unit is None else unit
+    check_choice("criterion", name, CriterionName)
+    check_choice("unit", unit, Unit)
+    return {
+        "entropy": Criterion(name, entropy, unit),
+        "gini": Criterion(name, gini, unit),
+        "misclassification": Criterion(name, misclassification, unit),
+        "gain-ratio": Criterion(name, entropy, unit, is_ratio=True),
+        "variance": Variance(name, squared_error, unit),
+    }[name]
+
+
+def check_unit(*criteria: Criterion) -> None:
+    if criteria[0].unit != "bits" and not any(criterion.has_unit for criterion in criteria):
+        warn(f"--unit is for entropy, and changes nothing under {criteria[0].name}")

@@ -2,45 +2,48 @@
 
 import numpy as np
 
-from streamsplit.search.scoring import Scorer
+from streamsplit.search.splits import SplitObjective
 from streamsplit.search.sweep import Edges
+from streamsplit.search.targets import Target
 from streamsplit.values.types import Array
 
 
-def admissible(scorer: Scorer, edges: Edges) -> Edges:
-    if not scorer.min_leaf:
+def admissible(objective: SplitObjective, edges: Edges) -> Edges:
+    if not objective.limited:
         return edges
-    return edges[scorer.savings(edges.slot, edges.left).max(axis=1) > -np.inf]
+    return edges[objective.scores(edges.slot, edges.left).max(axis=1) > -np.inf]
 
 
-def score_edges(scorer: Scorer, edges: Edges) -> dict[str, Array]:
-    """For one slot. At each edge the missing rows go where they help most."""
-    savings = scorer.savings(edges.slot, edges.left)
-    missing_left = savings[:, -1] > savings[:, 0] + scorer.tolerance[0]
-    left, right = scorer.sides(edges.slot, edges.left + scorer.missing * missing_left)
-    impurity = scorer.goal.criterion.impurity
-    rows, impurities = (left.sum(axis=0), right.sum(axis=0)), (impurity(left), impurity(right))
-    return {
-        "left_rows": rows[0],
-        "right_rows": rows[1],
-        "left_impurity": impurities[0],
-        "right_impurity": impurities[1],
-        "impurity": (rows[0] * impurities[0] + rows[1] * impurities[1]) / scorer.rows[0],
-        "gain": scorer.gain(edges.slot, np.where(missing_left, savings[:, -1], savings[:, 0])),
+def score_edges(objective: SplitObjective, edges: Edges) -> tuple[dict[str, Array], Array]:
+    """For one slot: each edge's scores, and whether its missing rows do better on the left."""
+    savings = objective.scores(edges.slot, edges.left)
+    missing_left = savings[:, -1] > savings[:, 0] + objective.tolerance[0]
+    with_missing = np.where(missing_left, edges.left + objective.missing, edges.left)
+    left, right = objective.sides(edges.slot, with_missing)
+    left_rows, right_rows = objective.target.rows(left), objective.target.rows(right)
+    left_impurity, right_impurity = map(objective.criterion.impurity, (left, right))
+    scores = {
+        "left_rows": left_rows,
+        "right_rows": right_rows,
+        "left_impurity": left_impurity,
+        "right_impurity": right_impurity,
+        "impurity": (left_rows * left_impurity + right_rows * right_impurity) / objective.rows[0],
+        "gain": objective.gain(edges.slot, np.where(missing_left, savings[:, -1], savings[:, 0])),
     }
+    return scores, missing_left
 
 
 class Thinner:
     """Keeps evenly spaced edges from a stream of unknown length."""
 
-    def __init__(self, classes: int, most: int) -> None:
-        self._most, self._stride = most, 1
-        self._kept = Edges.none(classes)
+    def __init__(self, target: Target, most: int) -> None:
+        self._target, self._most, self._stride = target, most, 1
+        self._kept = Edges.none(target.width)
         self.seen = 0
 
     def add(self, edges: Edges) -> None:
         fresh = edges[-self.seen % self._stride :: self._stride]
-        self._kept = self._kept + fresh if len(self._kept) else fresh
+        self._kept += fresh
         self.seen += len(edges)
         while len(self._kept) > 2 * self._most:
             self._kept, self._stride = self._kept[::2], 2 * self._stride
@@ -51,4 +54,4 @@ class Thinner:
         kept = self._kept[np.linspace(0, size - 1, min(size, self._most)).round().astype(np.int64)]
         for extra in also:
             kept = kept + extra[~np.isin(extra.lower, kept.lower)]
-        return kept[np.argsort(kept.left.sum(axis=0), kind="stable")]
+        return kept[np.argsort(self._target.rows(kept.left), kind="stable")]

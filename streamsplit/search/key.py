@@ -1,7 +1,7 @@
-"""The non-decreasing map from x to a cell.
+"""The non-decreasing map from x to a bucket.
 
-It uses only IEEE-rounded + - * /, each monotone, so every engine keeps the order of x. Cells nest:
-`cell(x, L) >> k == cell(x, L - k)`, because scaling by a power of two is exact.
+It uses only IEEE-rounded + - * /, each monotone, so every engine keeps the order of x. Buckets
+nest: `bucket(x, L) >> k == bucket(x, L - k)`, because scaling by a power of two is exact.
 """
 
 import math
@@ -11,12 +11,17 @@ import numpy as np
 
 from streamsplit.values.types import Array
 
-# Engines that raise on overflow clamp x to twice this, well beyond any centre.
-FARTHEST = 1e150
+# Centres and widths stay within these, so that no step overflows or underflows.
+_FARTHEST = 1e280
+_NARROWEST = 1e-280
+# Buckets are counted in doubles, which hold whole numbers up to 2**53.
 MAX_LEVEL = 50
 _SIGN_BIT = -(2**63)
+# Each term costs a division for each row.
 _MOST_TERMS = 4
+# A thousandth of the buckets that holds this share of the values gets a term of its own.
 _CROWDED_SHARE = 0.1
+# A sample of 32,768 rows places the best cut within about this share of the rows.
 _FOCUS_SHARE = 0.06
 
 
@@ -31,7 +36,7 @@ class Key:
         return math.ldexp(1023 // len(self.terms), level - 11)
 
     def position(self, x: Array, level: int) -> Array:
-        """Its floor is the cell; NaN stays NaN. SQL engines spell out these same steps."""
+        """Its floor is the bucket; NaN stays NaN. SQL engines spell out these same steps."""
         reach = self.reach(level)
         total: Array | float = reach * len(self.terms)
         for centre, width in self.terms:
@@ -46,24 +51,30 @@ class Key:
             total = np.add(total, swing, out=swing)
         return np.asarray(total)
 
+    def around(self, level: int, positions: Array) -> tuple[Array, Array]:
+        """For each position, an x that falls below it and a close one that does not."""
+        low, high = np.full(len(positions), -np.inf), np.full(len(positions), np.inf)
+        # Measured in widths from the first centre, asinh covers every size in a few dozen steps.
+        centre, width = self.terms[0]
+        below, above = np.full(len(positions), -709.0), np.full(len(positions), 709.0)
+        with np.errstate(over="ignore"):
+            for _ in range(44):
+                middle = (below + above) / 2
+                x = centre + width * np.sinh(middle)
+                under = self.position(x, level) < positions
+                below, low = np.where(under, middle, below), np.where(under, x, low)
+                above, high = np.where(under, above, middle), np.where(under, high, x)
+        return low, high
+
     def span(self, level: int, first: int, last: int) -> tuple[float, float]:
-        """A range of x that holds the cells from first to last, with a cell to spare each side."""
-        targets = np.array([first - 1.0, last + 2.0])
-        low, high = np.full(2, -np.inf), np.full(2, np.inf)
-        # Bisecting asinh(x) covers every magnitude in a few dozen steps.
-        below, above = np.full(2, -340.0), np.full(2, 340.0)
-        for _ in range(60):
-            middle = (below + above) / 2
-            x = np.sinh(middle)
-            under = self.position(x, level) < targets
-            below, low = np.where(under, middle, below), np.where(under, x, low)
-            above, high = np.where(under, above, middle), np.where(under, high, x)
+        """A range of x that holds the buckets from first to last, with one to spare each side."""
+        low, high = self.around(level, np.array([first - 1.0, last + 2.0]))
         return float(low[0]), float(high[1])
 
 
-def fit_key(sample: Array, focus: float | None = None) -> Key:
-    """Spreads the sample's distinct values over the cells, most finely around `focus`."""
-    values = np.unique(sample[np.abs(sample) < FARTHEST])
+def fit_key(distinct: Array, focus: float | None = None) -> Key:
+    """Spreads a sample's sorted values over the buckets, most finely around `focus`."""
+    values = distinct[np.abs(distinct) < _FARTHEST]
     if len(values) < 2:
         return Key()
     if focus is None:
@@ -71,8 +82,8 @@ def fit_key(sample: Array, focus: float | None = None) -> Key:
     else:
         terms = [_term(values, float(np.searchsorted(values, focus)) / len(values), _FOCUS_SHARE)]
     while len(terms) < _MOST_TERMS:
-        cells = Key(tuple(terms)).position(values, 10).astype(np.int64)
-        crowd = values[cells == np.bincount(cells).argmax()]
+        buckets = Key(tuple(terms)).position(values, 10).astype(np.int64)
+        crowd = values[buckets == np.bincount(buckets).argmax()]
         if len(crowd) < max(16, _CROWDED_SHARE * len(values)):
             break
         terms.append(_term(crowd, 0.5, 0.25))
@@ -82,5 +93,5 @@ def fit_key(sample: Array, focus: float | None = None) -> Key:
 def _term(values: Array, share: float, half_range: float) -> tuple[float, float]:
     shares = np.clip([share - half_range, share, share + half_range], 0, 1)
     low, centre, high = values[np.round(shares * (len(values) - 1)).astype(np.int64)]
-    width = max((high - low) / 2, 1e-100)
+    width = max((high - low) / 2, math.ulp(centre), _NARROWEST)
     return float(centre), 2.0 ** round(math.log2(width))

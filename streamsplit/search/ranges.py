@@ -1,13 +1,17 @@
-"""Sorted ranges of x with their class counts: the one thing both strategies hand to scoring."""
+"""Sorted ranges of x with their sums: the one thing both strategies hand to scoring."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamsplit.errors import SourceChangedError
-from streamsplit.search.request import MISSING_CELL, Batch, Scope
+from streamsplit.search.request import MISSING_BUCKET, Batch, Scope
+from streamsplit.search.targets import Target
 from streamsplit.values.types import Array
+
+# Sums scored at a time: 4 MB for each of the dozen arrays that scoring makes.
+_SUMS_IN_A_STEP = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -15,8 +19,8 @@ class Ranges:
     """In order of slot, then of x. A distinct value is a range whose low is its high."""
 
     slot: Array
-    cell: Array
-    counts: Array
+    bucket: Array
+    sums: Array
     low: Array
     high: Array
 
@@ -24,7 +28,7 @@ class Ranges:
         return len(self.slot)
 
     def __getitem__(self, which: Array | slice) -> "Ranges":
-        return Ranges(*(array[..., which] for array in vars(self).values()))
+        return Ranges(**{name: array[..., which] for name, array in vars(self).items()})
 
 
 def run_starts(*keys: Array) -> Array:
@@ -36,98 +40,113 @@ def run_starts(*keys: Array) -> Array:
     return starts
 
 
-def sum_by(index: Array, counts: Array, size: int) -> Array:
-    """Adds up the columns of `counts` that share a sorted index."""
-    totals = np.zeros((len(counts), size))
+def sum_by(index: Array, sums: Array, size: int) -> Array:
+    """Adds up the columns of `sums` that share a sorted index."""
+    totals = np.zeros((len(sums), size))
     if len(index):
         first = np.flatnonzero(run_starts(index))
-        totals[:, index[first]] = np.add.reduceat(counts, first, axis=1)
+        totals[:, index[first]] = np.add.reduceat(sums, first, axis=1)
     return totals
 
 
-def running_sum(counts: Array, starts: Array, whole: bool) -> Array:
-    """Cumulative counts that begin again at each start."""
-    if not whole:
-        # Scaled weights total under 2**53, so their whole parts add up with no rounding.
-        floor = np.floor(counts)
-        return np.asarray(
-            running_sum(floor, starts, True) + running_sum(counts - floor, starts, True)
-        )
-    total = np.cumsum(counts, axis=1)
+def sums_before(sums: Array, starts: Array, whole: bool) -> Array:
+    """The running total before each column, which begins again at each start.
+
+    It is added up in integers, which wrap round without loss. So no rounding builds up along a
+    run, and none reaches the next.
+    """
     first = np.flatnonzero(starts)
-    if len(first) > 1:
-        earlier = total[:, first] - counts[:, first]
-        total -= np.repeat(earlier, np.diff(first, append=len(starts)), axis=1)
-    return np.asarray(np.maximum(total, 0, out=total))
+    lengths = np.diff(first, append=len(starts))
 
+    def running(parts: Array) -> Array:
+        integers = parts.astype(np.int64)
+        total = np.cumsum(integers, axis=1)
+        total -= integers
+        if len(first) > 1:
+            total -= np.repeat(total[:, first], lengths, axis=1)
+        return total.astype(np.float64)
 
-def join(batches: list[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    if not batches:
-        return Batch(*[np.zeros(0, dtype=np.int64)] * 7)
-    return Batch(*map(np.concatenate, zip(*(vars(b).values() for b in batches), strict=True)))
+    if whole or not len(first):
+        return running(sums)
+    # Each run's total goes just under 2**62, and 31 more bits are kept of what is left over.
+    exponent = np.frexp(np.add.reduceat(sums, first, axis=1))[1]
+    scale = np.repeat(np.ldexp(1.0, np.minimum(62 - exponent, 1000)), lengths, axis=1)
+    scaled = sums * scale
+    high = np.floor(scaled)
+    return np.asarray((running(high) + running((scaled - high) * 2.0**31) / 2.0**31) / scale)
 
 
 def check_fits(batch: Batch, scope: Scope) -> None:
-    """An unknown class or group was not there when the classes and groups were listed."""
-    if len(batch) and (batch.label.max() >= len(scope.classes) or batch.slot.max() >= scope.slots):
+    """An unknown label or group was not there when the classes and groups were listed."""
+    if len(batch) and (batch.label.max() >= scope.target.labels or batch.slot.max() >= scope.slots):
         raise SourceChangedError
 
 
+def _sums(batch: Batch, index: Array, slot: Array, target: Target) -> Array:
+    """The sums of the things in `slot`; `index` says which thing each row belongs to."""
+    size = target.labels * len(slot)
+    place = batch.label * len(slot) + index
+    amounts = np.array([np.bincount(place, amount, size) for amount in batch.amounts], np.float64)
+    return target.fold(amounts.reshape(len(amounts), target.labels, len(slot)), slot)
+
+
 def split_missing(batch: Batch, scope: Scope) -> tuple[Batch, Array]:
-    """The rows that have an x, and the counts per slot of those that lack one."""
-    missing = np.zeros((len(scope.classes), scope.slots))
-    lacking = batch.cell == MISSING_CELL
+    """The rows that have an x, and the sums per slot of those that lack one."""
+    lacking = batch.bucket == MISSING_BUCKET
     if not lacking.any():
-        return batch, missing
-    np.add.at(missing, (batch.label[lacking], batch.slot[lacking]), batch.weight[lacking])
-    return batch[~lacking], missing
+        return batch, np.zeros((scope.target.width, scope.slots))
+    missing = batch[lacking]
+    return batch[~lacking], _sums(missing, missing.slot, np.arange(scope.slots), scope.target)
 
 
-def _pivot(batch: Batch, starts: Array, classes: int) -> Ranges:
+def _pivot(batch: Batch, starts: Array, target: Target) -> Ranges:
     first = np.flatnonzero(starts)
-    index = batch.label * len(first) + (np.cumsum(starts) - 1)
-    counts = np.bincount(index, batch.weight, classes * len(first)).astype(np.float64, copy=False)
-    low = batch.low[first]
-    return Ranges(batch.slot[first], batch.cell[first], counts.reshape(classes, -1), low, low)
+    slot, low = batch.slot[first], batch.low[first]
+    sums = _sums(batch, np.cumsum(starts) - 1, slot, target)
+    return Ranges(slot=slot, bucket=batch.bucket[first], sums=sums, low=low, high=low)
 
 
-def cell_ranges(batch: Batch, classes: int, extents: bool) -> Ranges:
+def bucket_ranges(batch: Batch, target: Target, extents: bool) -> Ranges:
     """From rows in any order."""
-    batch = batch[np.lexsort((batch.cell, batch.slot))]
-    starts = run_starts(batch.slot, batch.cell)
-    ranges = _pivot(batch, starts, classes)
+    slot_step, bucket_step = np.diff(batch.slot), np.diff(batch.bucket)
+    if (slot_step < 0).any() or ((slot_step == 0) & (bucket_step < 0)).any():
+        batch = batch[np.lexsort((batch.bucket, batch.slot))]
+    starts = run_starts(batch.slot, batch.bucket)
+    ranges = _pivot(batch, starts, target)
     if not extents or not len(batch):
         return ranges
     first = np.flatnonzero(starts)
     low, high = np.minimum.reduceat(batch.low, first), np.maximum.reduceat(batch.high, first)
-    return Ranges(ranges.slot, ranges.cell, ranges.counts, low, high)
+    return replace(ranges, low=low, high=high)
 
 
-def value_ranges(batch: Batch, classes: int) -> Ranges:
+def value_ranges(batch: Batch, target: Target) -> Ranges:
     """From rows sorted by slot and value."""
-    return _pivot(batch, run_starts(batch.slot, batch.low), classes)
+    return _pivot(batch, run_starts(batch.slot, batch.low), target)
+
+
+def step_size(target: Target, batch_rows: int) -> int:
+    return max(1, min(batch_rows, _SUMS_IN_A_STEP // target.cost))
 
 
 class ValueStream:
-    """Turns one probe's sorted batches into ranges, never parting one value's classes."""
+    """Turns one probe's sorted batches into ranges, never parting one value's rows."""
 
-    def __init__(self, classes: int, batch_rows: int, consume: Callable[[Ranges], None]) -> None:
-        self._classes = classes
-        self._step = max(1, min(batch_rows, (1 << 21) // classes))
+    def __init__(self, target: Target, batch_rows: int, consume: Callable[[Ranges], None]) -> None:
+        self._target = target
+        self._step = step_size(target, batch_rows)
         self._consume = consume
         self._held: list[Batch] = []
 
     def add(self, batch: Batch) -> None:
         for start in range(0, len(batch), self._step):
-            rows = join([*self._held, batch[start : start + self._step]])
+            rows = Batch.joined([*self._held, batch[start : start + self._step]])
             starts = run_starts(rows.slot, rows.low)
             last = int(np.flatnonzero(starts)[-1])
             self._held = [rows[last:]]
             if last:
-                self._consume(_pivot(rows[:last], starts[:last], self._classes))
+                self._consume(_pivot(rows[:last], starts[:last], self._target))
 
     def finish(self) -> None:
         if self._held:
-            self._consume(value_ranges(self._held.pop(), self._classes))
+            self._consume(value_ranges(self._held.pop(), self._target))

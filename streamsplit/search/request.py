@@ -4,21 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from streamsplit.search.key import Key
+from streamsplit.search.targets import Target
 from streamsplit.values.conditions import Route
 from streamsplit.values.types import Array, Column, Plain
 
-
-@dataclass(frozen=True)
-class Weight:
-    """Rows whose weight is 0 are left out. The rest count as the fields say."""
-
-    column: Column
-    uniform: bool = False
-    """Count rows: every weight is the same."""
-    scale: float | None = None
-    """For fractional weights, a power of two that brings their total near 2**52. The engine sums
-    the whole and fractional parts of weight * scale apart, so row order cannot show."""
+MISSING_BUCKET = -1
 
 
 @dataclass(frozen=True)
@@ -29,13 +22,13 @@ class Groups:
     keys: tuple[tuple[Plain | None, ...], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
-    """The rows to count, and the slot and class of each."""
+    """The rows to count, the slot of each, and what each adds."""
 
-    target: Column
-    classes: tuple[Plain, ...]
-    weight: Weight | None = None
+    target: Target
+    weight: Column | None = None
+    """Rows whose weight is 0 are left out."""
     grouping: Groups | Route = 0
     slots: int = 1
     required: tuple[Column, ...] = ()
@@ -43,69 +36,90 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Among:
-    """Only rows in these cells of an earlier round, as sorted `slot << level | cell` codes."""
+class Survivors:
+    """Only rows in these buckets of an earlier round, as sorted `slot << level | bucket` codes."""
 
     level: int
     codes: Array
     low: float
     high: float
     """Every such row has low <= x <= high, which lets an engine skip reading the others."""
-    rows: float
-    """With one slot and no weights, about how many rows that range holds."""
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One feature's part in a round. With no key, all present values are in cell 0."""
+    """One feature's part in a round. With no key, all present values are in bucket 0."""
 
     column: Column
     key: Key | None = None
     level: int = 0
-    among: Among | None = None
-
-
-@dataclass(frozen=True)
-class Request:
-    """Counts per probe, slot, cell and class, in one scan.
-
-    With `by_value` they are also per distinct value, and arrive sorted by probe, slot and value;
-    such probes share one carrier, and a count may come in several parts. With `extents` each has
-    its least and greatest x, as doubles.
-    """
-
-    scope: Scope
-    probes: tuple[Probe, ...]
+    survivors: Survivors | None = None
     by_value: bool = False
+    """Count each distinct value. Its reply is sorted by slot and value; a sum may come in parts."""
+    most: int | None = None
+    """By value: the reply is of no use past this many rows, so an engine may cut it short."""
     extents: bool = False
-    bounded: bool = True
-    """Whether the reply is known to be small enough to fetch in one piece."""
-    repeats: bool = False
-    """Whether most rows are expected to share a few values."""
+    """Give each bucket's least and greatest x, as doubles."""
+
+    def buckets(self, slots: int) -> int:
+        """The most that can hold a value."""
+        if self.survivors:
+            return len(self.survivors.codes) << (self.level - self.survivors.level)
+        return slots << self.level
 
 
-MISSING_CELL = -1
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Batch:
-    """Parallel arrays. A class outside the scope's has the label len(classes)."""
+    """Part of one probe's reply, as parallel arrays."""
 
-    probe: Array
     slot: Array
-    cell: Array
+    bucket: Array
     label: Array
-    weight: Array
+    amounts: Array
+    """One row for each of the target's amounts."""
     low: Array
     """The value when counting by value, the least x with extents, and otherwise anything."""
     high: Array
 
+    @staticmethod
+    def empty(amounts: int) -> "Batch":
+        none = np.zeros(0, np.int64)
+        return Batch(
+            slot=none, bucket=none, label=none, amounts=np.zeros((amounts, 0)), low=none, high=none
+        )
+
+    @staticmethod
+    def joined(batches: list["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        columns = {name: [getattr(b, name) for b in batches] for name in vars(batches[0])}
+        return Batch(**{name: np.concatenate(parts, axis=-1) for name, parts in columns.items()})
+
     def __len__(self) -> int:
-        return len(self.probe)
+        return len(self.slot)
 
     def __getitem__(self, which: Array | slice) -> "Batch":
-        return Batch(*(array[which] for array in vars(self).values()))
+        return Batch(**{name: array[..., which] for name, array in vars(self).items()})
+
+
+Forecast = Callable[[dict[int, Batch], float, float], dict[int, Array]]
+"""From some probes' counts so far, the share of rows seen, and the share that can be kept: the
+codes of the buckets that are likely to survive."""
+Consume = Callable[[int, Batch], None]
+"""Takes a probe's position in the request, and a part of its reply."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Amounts per probe, slot, bucket and label, in one scan."""
+
+    scope: Scope
+    probes: tuple[Probe, ...]
+    bounded: bool = True
+    """Whether the reply is known to be small enough to fetch in one piece."""
+    forecast: Forecast | None = None
+    """An engine that sees the rows may keep the likely survivors, and so save the next scan."""
 
 
 class Counter(Protocol):
-    def count(self, request: Request, consume: Callable[[Batch], None]) -> None: ...
+    def count(self, request: Request, consume: Consume) -> None: ...

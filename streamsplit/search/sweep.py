@@ -1,14 +1,15 @@
 """One pass over sorted distinct values that finds the best edge of every slot."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from streamsplit.search.objective import Objective
 from streamsplit.search.ranges import Ranges, run_starts
-from streamsplit.search.scoring import Cut, Scorer
+from streamsplit.search.targets import Target
 from streamsplit.search.windows import Placer, Windows
-from streamsplit.values.types import Array, ValueType
+from streamsplit.values.types import Array
 
 
 @dataclass(frozen=True)
@@ -17,33 +18,34 @@ class Edges:
 
     slot: Array
     left: Array
-    """The counts of the rows that have an x and lie left of the edge."""
+    """The sums of the rows that have an x and lie left of the edge."""
     lower: Array
     upper: Array
 
     @staticmethod
-    def none(classes: int) -> "Edges":
+    def none(width: int) -> "Edges":
         nothing = np.zeros(0, np.int64)
-        return Edges(nothing, np.zeros((classes, 0)), nothing, nothing)
+        return Edges(slot=nothing, left=np.zeros((width, 0)), lower=nothing, upper=nothing)
 
     def __len__(self) -> int:
         return len(self.slot)
 
     def __getitem__(self, which: Array | slice) -> "Edges":
-        return Edges(*(array[..., which] for array in vars(self).values()))
+        return Edges(**{name: array[..., which] for name, array in vars(self).items()})
 
     def __add__(self, other: "Edges") -> "Edges":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Edges(*(np.concatenate(pair, axis=-1) for pair in pairs))
+        # An empty side has no type of its own to impose on the values.
+        if not len(self) or not len(other):
+            return self if len(self) else other
+        both = {name: (array, getattr(other, name)) for name, array in vars(self).items()}
+        return Edges(**{name: np.concatenate(pair, axis=-1) for name, pair in both.items()})
 
 
 class EdgeWalk:
     """Finds the edges in a stream of ranges, carrying the last value from batch to batch."""
 
-    def __init__(
-        self, windows: Windows, level: int, whole: bool, consume: Callable[[Edges], None]
-    ) -> None:
-        self.placer = Placer(windows, level, whole)
+    def __init__(self, windows: Windows, target: Target, consume: Callable[[Edges], None]) -> None:
+        self.placer = Placer(windows, windows.level, target)
         self._consume = consume
         self._last: Array | None = None
 
@@ -55,7 +57,7 @@ class EdgeWalk:
             [ranges.high[:1] if self._last is None else self._last, ranges.high[:-1]]
         )
         self._last = ranges.high[-1:]
-        edges = Edges(ranges.slot, placed.before, lower, ranges.low)
+        edges = Edges(slot=ranges.slot, left=placed.before, lower=lower, upper=ranges.low)
         if placed.joined.any():
             self._consume(edges if placed.joined.all() else edges[placed.joined])
 
@@ -69,75 +71,64 @@ def slot_maxima(slot: Array, values: Array, slots: int) -> Array:
     return maxima
 
 
-class Sweep:
-    """Keeps the first edge whose saving is the best but for rounding.
+def tie_winners(last_wins: bool, *keys: Array) -> Array:
+    """True for the first of each run of equal keys, or for the last."""
+    starts = run_starts(*keys)
+    return np.roll(starts, -1) if last_wins else starts
 
-    A later batch may raise the best a little, so every distinct saving near it is kept until then.
+
+@dataclass(frozen=True)
+class Winner:
+    """The best edge of a slot."""
+
+    edge: Edges
+    score: float
+    placement: int
+    """The column of `Objective.scores` that it came from."""
+
+
+class Sweep:
+    """Keeps the edge that wins the tie among those whose score is the best but for rounding.
+
+    A later batch may raise the best a little, so every distinct score near it is kept until then.
     """
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
-        self._best = np.full(len(scorer.rows), -np.inf)
-        self._edges: Edges | None = None
-        self._saving = np.zeros(0)
-        self._missing_left = np.zeros(0, dtype=np.int64)
-        self._has_edge = np.zeros(len(scorer.rows), dtype=bool)
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self.best = np.full(objective.slots, -np.inf)
+        self._edges = Edges.none(objective.target.width)
+        self._score = np.zeros(0)
+        self._placement = np.zeros(0, dtype=np.int64)
+        self.varies = np.zeros(objective.slots, dtype=bool)
+        """Whether a slot has two values, even if no edge between them is admissible."""
 
     def add(self, edges: Edges) -> None:
-        savings = self._scorer.savings(edges.slot, edges.left)
-        self._has_edge[edges.slot] = True
-        best = slot_maxima(edges.slot, savings.max(axis=1), len(self._best))
-        np.maximum(self._best, best, out=self._best)
-        index, side = np.nonzero(self._near_best(edges.slot[:, None], savings))
-        saving = savings[index, side]
-        fresh = run_starts(edges.slot[index], saving)
-        kept = edges[index[fresh]] if self._edges is None else self._edges + edges[index[fresh]]
-        saving = np.concatenate([self._saving, saving[fresh]])
-        side = np.concatenate([self._missing_left, side[fresh]])
-        order = np.lexsort((saving, kept.slot))
-        order = np.sort(order[run_starts(kept.slot[order], saving[order])])
-        order = order[self._near_best(kept.slot[order], saving[order])]
-        self._edges, self._saving, self._missing_left = kept[order], saving[order], side[order]
+        scores, last_wins = (
+            self._objective.scores(edges.slot, edges.left),
+            self._objective.last_wins,
+        )
+        self.varies[edges.slot] = True
+        best = slot_maxima(edges.slot, scores.max(axis=1), len(self.best))
+        np.maximum(self.best, best, out=self.best)
+        index, placement = np.nonzero(self._near_best(edges.slot[:, None], scores))
+        score = scores[index, placement]
+        fresh = tie_winners(last_wins, edges.slot[index], score)
+        kept = self._edges + edges[index[fresh]]
+        score = np.concatenate([self._score, score[fresh]])
+        placement = np.concatenate([self._placement, placement[fresh]])
+        order = np.lexsort((score, kept.slot))
+        order = np.sort(order[tie_winners(last_wins, kept.slot[order], score[order])])
+        order = order[self._near_best(kept.slot[order], score[order])]
+        self._edges, self._score, self._placement = kept[order], score[order], placement[order]
 
-    def _near_best(self, slot: Array, saving: Array) -> Array:
-        floor = np.maximum(self._best - self._scorer.tolerance, np.finfo(np.float64).min)
-        return np.asarray(saving >= floor[slot])
+    def _near_best(self, slot: Array, score: Array) -> Array:
+        floor = np.maximum(self.best - self._objective.tolerance, np.finfo(np.float64).min)
+        return np.asarray(score >= floor[slot])
 
-    def cuts(self, kind: ValueType) -> list[Cut]:
-        scorer, edges = self._scorer, self._edges
-        alone = scorer.missing_alone()
-        winner = np.full(len(alone), -1)
-        if edges is not None:
-            # A split of present from missing must beat every threshold; a tie is not enough.
-            near = np.flatnonzero(self._saving >= (alone - scorer.tolerance)[edges.slot])
-            first = near[run_starts(edges.slot[near])]
-            winner[edges.slot[first]] = first
-        cuts = []
-        for slot, index in enumerate(winner):
-            if edges is not None and index >= 0:
-                left = edges.left[:, index]
-                branches, side = scorer.two_way(slot, left, bool(self._missing_left[index]))
-                cut = scorer.cut(slot, "threshold", branches, self._saving[index])
-                lower, upper = kind.plain(edges.lower[index]), kind.plain(edges.upper[index])
-                cuts.append(replace(cut, lower=lower, upper=upper, missing_branch=side))
-            else:
-                cuts.append(last_resort(scorer, slot, alone[slot], bool(self._has_edge[slot])))
-        return cuts
-
-    def best_edge(self) -> Edges:
-        """For a single slot: its best threshold, even where present against missing is better."""
-        return Edges.none(len(self._scorer.total)) if self._edges is None else self._edges[:1]
-
-    def note_edges(self, slot: Array) -> None:
-        """Pruning saw two values here, even if it leaves the sweep none."""
-        self._has_edge[slot] = True
-
-
-def last_resort(scorer: Scorer, slot: int, alone: float, varies: bool) -> Cut:
-    """Present against missing if that is admissible, and otherwise no split."""
-    if alone > -np.inf:
-        branches = np.stack([scorer.present[:, slot], scorer.missing[:, slot]], axis=1)
-        return replace(scorer.cut(slot, "missing", branches, alone), missing_branch=1)
-    if varies or scorer.has_missing[slot] or scorer.rows[slot] < 2 * scorer.min_leaf:
-        return scorer.no_cut(slot, "no split leaves min_leaf rows in each branch")
-    return scorer.no_cut(slot, "constant: all values are equal")
+    def winners(self) -> list[Winner | None]:
+        """For each slot; None if no edge is admissible, or none could match the edgeless score."""
+        found: list[Winner | None] = [None] * len(self.best)
+        for i in np.flatnonzero(tie_winners(self._objective.last_wins, self._edges.slot)):
+            edge = self._edges[i : i + 1]
+            found[edge.slot[0]] = Winner(edge, float(self._score[i]), int(self._placement[i]))
+        return found

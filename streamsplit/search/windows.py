@@ -1,22 +1,23 @@
-"""The cells that are still in the running, and how a finer round fits inside them."""
+"""The buckets that are still in the running, and how a finer round fits inside them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from streamsplit.errors import SourceChangedError
-from streamsplit.search.ranges import Ranges, run_starts, running_sum, sum_by
+from streamsplit.search.ranges import Ranges, run_starts, sum_by, sums_before
+from streamsplit.search.targets import Target
 from streamsplit.values.types import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Windows:
     level: int
     slot: Array
-    cell: Array
+    bucket: Array
     before: Array
-    """The counts of the slot's rows that lie left of the window."""
-    counts: Array
+    """The sums of the slot's rows that lie left of the window."""
+    sums: Array
     joined: Array
     """True where no row lies between this window and the one before it."""
 
@@ -24,49 +25,49 @@ class Windows:
     def whole(present: Array) -> "Windows":
         """One window for each slot that has rows."""
         slot = np.flatnonzero(present.any(axis=0))
-        counts = present[:, slot]
-        nothing = np.zeros_like(slot)
-        return Windows(0, slot, nothing, np.zeros_like(counts), counts, nothing.astype(bool))
+        sums = present[:, slot]
+        return Windows(
+            level=0,
+            slot=slot,
+            bucket=np.zeros_like(slot),
+            before=np.zeros_like(sums),
+            sums=sums,
+            joined=np.zeros(len(slot), bool),
+        )
 
     @property
     def codes(self) -> Array:
-        return np.asarray(self.slot << self.level | self.cell)
+        return np.asarray(self.slot << self.level | self.bucket)
 
     def __len__(self) -> int:
         return len(self.slot)
 
     def keep(self, alive: Array) -> "Windows":
-        joined = self.joined & np.roll(alive, 1)
         return Windows(
-            self.level,
-            self.slot[alive],
-            self.cell[alive],
-            self.before[:, alive],
-            self.counts[:, alive],
-            joined[alive],
+            level=self.level,
+            slot=self.slot[alive],
+            bucket=self.bucket[alive],
+            before=self.before[:, alive],
+            sums=self.sums[:, alive],
+            joined=(self.joined & np.roll(alive, 1))[alive],
         )
-
-
-def same_counts(seen: Array, expected: Array, whole: bool) -> bool:
-    if whole:
-        return bool(np.array_equal(seen, expected))
-    return bool(np.allclose(seen, expected, rtol=1e-9, atol=1e-15 * expected.sum()))
 
 
 class Placer:
     """Gives each range of a round its place in the slot. Ranges may come in several batches."""
 
-    def __init__(self, windows: Windows, level: int, whole: bool) -> None:
+    def __init__(self, windows: Windows, level: int, target: Target) -> None:
         self._windows = windows
         self._codes = windows.codes
         self._level = level
-        self._whole = whole
-        self._seen = np.zeros_like(windows.counts)
+        self._target = target
+        self._seen = np.zeros_like(windows.sums)
+        # The window of the last range; no first window follows on from this one.
         self._last = -2
 
     def place(self, ranges: Ranges) -> Windows:
         windows = self._windows
-        codes = ranges.slot << windows.level | ranges.cell >> (self._level - windows.level)
+        codes = ranges.slot << windows.level | ranges.bucket >> (self._level - windows.level)
         starts = run_starts(codes)
         first = np.flatnonzero(starts)
         found = np.searchsorted(self._codes, codes[first]).clip(max=len(windows) - 1)
@@ -76,16 +77,25 @@ class Placer:
         if (step < 0).any():
             raise SourceChangedError("the engine returned values out of order")
         offset = windows.before[:, found] + self._seen[:, found]
-        before = running_sum(ranges.counts, starts, self._whole) - ranges.counts
+        before = sums_before(ranges.sums, starts, self._target.whole)
         before += np.repeat(offset, np.diff(first, append=len(ranges)), axis=1)
         joined = ~starts
         joined[first] = (step == 0) | ((step == 1) & windows.joined[found])
-        self._seen[:, found] += sum_by(np.cumsum(starts) - 1, ranges.counts, len(first))
-        self._last = int(found[-1]) if len(found) else self._last
-        before = np.maximum(before, 0, out=before)
-        return Windows(self._level, ranges.slot, ranges.cell, before, ranges.counts, joined)
+        self._seen[:, found] += sum_by(np.cumsum(starts) - 1, ranges.sums, len(first))
+        if len(found):
+            self._last = int(found[-1])
+        return Windows(
+            level=self._level,
+            slot=ranges.slot,
+            bucket=ranges.bucket,
+            before=before,
+            sums=ranges.sums,
+            joined=joined,
+        )
 
     def check(self) -> None:
         """Each window must hold what the round before saw in it."""
-        if not same_counts(self._seen, self._windows.counts, self._whole):
+        # Fractional sums round at 1e-16 in each of up to millions of additions.
+        slack = 0 if self._target.whole else 1e-9
+        if not np.allclose(self._seen, self._windows.sums, rtol=slack, atol=0):
             raise SourceChangedError

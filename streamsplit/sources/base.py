@@ -1,12 +1,13 @@
 """What every source offers, and how users' names find its columns."""
 
 import re
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import UsageError
+from streamsplit.errors import StreamsplitError, UsageError
 
 
 @dataclass(frozen=True)
@@ -14,24 +15,44 @@ class Needs:
     """Which columns a call reads, by position. Only these are typed and checked."""
 
     columns: tuple[int, ...]
-    compared: frozenset[int] = frozenset()
-    """Those whose values appear in the result: features and groups."""
+    features: frozenset[int] = frozenset()
+    """Those that are searched, and so worth a warning about how they were read."""
+    labels: frozenset[int] = frozenset()
+    """Classes and groups. They stay text where numbers would merge spellings or lose a zero."""
     categorical: frozenset[int] = frozenset()
-    """Those that may hold both numbers and words."""
+    """Like `labels`, and they may also hold both numbers and words."""
+    codes: frozenset[int] = frozenset()
+    """Those to leave as text though they look like numbers, with NA and the like as missing."""
     text: frozenset[int] = frozenset()
     """Those to leave as text, whatever they look like."""
     copied: frozenset[int] = frozenset()
     """Those that only pass through to an output file, where 007 must not become 7."""
     exported: bool = False
     """Whether values go into a frame or file, which needs one type for a whole column."""
+    sorts_all: bool = False
+    """Whether every distinct value is going to be sorted."""
 
 
-class Source(Protocol):
-    @property
-    def names(self) -> Sequence[str]: ...
+class Source(ABC):
+    names: Sequence[str]
 
+    @abstractmethod
     def open(self, needs: Needs) -> Engine:
         """Its `columns` include every needed one."""
+
+    def blame(self, error: StreamsplitError) -> StreamsplitError:
+        """The same error or, if the source can tell where it lay, a better one."""
+        return error
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """Recognises a library's object without importing the library."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in names))
+
+
+def is_spark(value: object, *names: str) -> bool:
+    return type(value).__module__.startswith("pyspark.") and type(value).__name__ in names
 
 
 def find_column(names: Sequence[str], wanted: object) -> int:
@@ -78,5 +99,5 @@ def to_read(names: Sequence[str], needs: Needs, where: str | None) -> list[int]:
     folded = [names[i].casefold() for i in in_filter]
     if len(set(folded)) < len(folded):
         twin = next(name for name in folded if folded.count(name) > 1)
-        raise UsageError(f"--where cannot tell the columns named {twin!r} apart; rename one")
+        raise UsageError(f"SQL cannot tell the columns named {twin!r} apart; rename one")
     return sorted({*needs.columns, *in_filter})

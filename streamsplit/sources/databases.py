@@ -7,19 +7,17 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.sql.engine import aliased, filtered
+from streamsplit.engines.sql.spelling import aliased, filtered
 from streamsplit.errors import UsageError
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import Needs, suggest
+from streamsplit.sources.base import Needs, Source, suggest
+from streamsplit.sources.parquet.opening import restage
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NULL, Column, ValueType
-
-if TYPE_CHECKING:
-    pass
 
 
 def chosen_relation(settings: Settings, tables: Callable[[], list[tuple[str, ...]]]) -> str:
@@ -42,22 +40,30 @@ def table_of(relation: str, where: str | None, width: int) -> str:
     return f"({filtered(relation, where)}) AS t({', '.join(f'c{i}' for i in range(width))})"
 
 
+def refuse_limits(settings: Settings, own: str, keywords: Sequence[str], owner: str) -> None:
+    """They still bind another engine that the user names."""
+    if settings.engine in ("auto", own):
+        settings.refuse(keywords, f"cannot bind {owner}, which has settings of its own")
+
+
 def counted_in_place(engine: Engine, own: str, settings: Settings, workspace: Workspace) -> Engine:
     """A database is its own engine, unless the user names another."""
     if settings.engine in ("auto", own):
         return engine
-    from streamsplit.sources.frames import restage
-
-    return restage(engine, settings, workspace, None)
+    return restage(engine, settings.engine, None, workspace)
 
 
-class DuckDBSource:
+class DuckDBSource(Source):
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
         import duckdb
 
         from streamsplit.engines.duckdb_connection import Connection, connect
 
         self._settings, self._workspace = settings, workspace
+        if not isinstance(database, str):
+            refuse_limits(
+                settings, "duckdb", ["memory_limit", "threads"], "an open DuckDB connection"
+            )
         if isinstance(database, duckdb.DuckDBPyRelation):
             # A relation can be queried only through a temporary view, which must not outlive us.
             view = f"streamsplit_{uuid.uuid4().hex}"
@@ -101,13 +107,16 @@ class DuckDBSource:
         return bool(self._connection.rows(f"SELECT {tests} FROM {no_rows}")[0][0])
 
 
-class SQLiteSource:
+class SQLiteSource(Source):
     def __init__(
         self, database: str | sqlite3.Connection, settings: Settings, workspace: Workspace
     ) -> None:
         from streamsplit.engines.sql.sqlite import translate
 
         self._settings, self._workspace = settings, workspace
+        refuse_limits(settings, "sqlite", ["memory_limit"], "SQLite")
+        if settings.threads != 1:
+            refuse_limits(settings, "sqlite", ["threads"], "SQLite")
         try:
             self._connection = self._open(database) if isinstance(database, str) else database
             if not self._connection.in_transaction:
@@ -120,7 +129,7 @@ class SQLiteSource:
             self._connection.text_factory = str
             self._relation = filtered(chosen_relation(settings, self._tables), settings.where)
             with closing(self._connection.execute(f"{self._relation} LIMIT 0")) as cursor:
-                self.names: Sequence[str] = [field[0] for field in cursor.description]
+                self.names = [field[0] for field in cursor.description]
         except sqlite3.Error as error:
             raise translate(error) from error
         _check_quoted_names(self._connection, self._relation)
@@ -145,7 +154,7 @@ class SQLiteSource:
     def open(self, needs: Needs) -> Engine:
         from streamsplit.engines.sql.sqlite import SQLiteEngine
 
-        columns = [Column(self.names[i], i, NULL) for i in needs.columns]
+        columns = [Column(self.names[i], i, NULL, na=self._settings.na) for i in needs.columns]
         every = ", ".join(f"c{i}" for i in range(len(self.names)))
         renamed = f"WITH streamsplit({every}) AS ({self._relation})"
         table = f"({renamed} SELECT {aliased(columns)} FROM streamsplit) AS t"

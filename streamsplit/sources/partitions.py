@@ -8,12 +8,14 @@ from decimal import Decimal
 
 from streamsplit.errors import DataError, StreamsplitError
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import mentioned
-from streamsplit.sources.paths import Part
+from streamsplit.sources.base import Needs, mentioned
+from streamsplit.sources.stores import Part
 from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, INT64, TEXT, Plain, ValueType
+from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, INT64, NUMBERS, TEXT, Plain, ValueType
 
 _EPOCH = dt.datetime(1970, 1, 1)
+# Among numbers or dates these mean missing, as they do in a text file.
+_MARKERS = {"null", "none", "nan", "na", "n/a", "nat", "<na>"}
 
 
 def _exact_float(text: str) -> float:
@@ -42,7 +44,7 @@ class Partition:
 
     name: str
     type: ValueType
-    plains: dict[str, Plain]
+    plains: dict[str, Plain | None]
 
     def of(self, part: Part) -> Plain | None:
         text = part.partition.get(self.name)
@@ -53,28 +55,66 @@ class Partition:
         return "NULL" if value is None else DUCKDB.literal(self.type, value)
 
 
-def partitions_of(parts: Sequence[Part]) -> dict[str, Partition]:
-    names = dict.fromkeys(name for part in parts for name in part.partition)
-    return {name: _partition(name, parts) for name in names}
+def names_in(parts: Sequence[Part]) -> list[str]:
+    return list(dict.fromkeys(name for part in parts for name in part.partition))
 
 
-def _partition(name: str, parts: Sequence[Part]) -> Partition:
+def typed_for(
+    parts: Sequence[Part], names: Sequence[str], needs: Needs, where: str | None
+) -> dict[str, Partition]:
+    """Those that a call reads. In a filter they have the type that pruning gave them."""
+    filtered_on = set(mentioned(names, where))
+    labels = (needs.labels | needs.categorical | needs.codes | needs.text) - filtered_on
+    used = {names[index]: index in labels for index in (*needs.columns, *filtered_on)}
+    return {name: _partition(name, parts, used[name]) for name in names_in(parts) if name in used}
+
+
+def _partition(name: str, parts: Sequence[Part], is_label: bool = False) -> Partition:
     texts = {text for part in parts if (text := part.partition.get(name)) is not None}
-    for pattern, kind, read in _READINGS:
-        if all(re.fullmatch(pattern, text) for text in texts):
+    values = {text for text in texts if text.lower() not in _MARKERS}
+    has_zeros = any(re.fullmatch(r"0\d+", text) for text in values)
+    for pattern, value_type, read in _READINGS:
+        if (values or not texts) and all(re.fullmatch(pattern, text) for text in values):
             try:
-                return Partition(name, kind, {text: read(text) for text in texts})
+                plains: dict[str, Plain | None] = {text: read(text) for text in values}
             except ValueError:
                 continue
+            merges = value_type.family in NUMBERS and len(set(plains.values())) < len(plains)
+            if merges or (is_label and has_zeros):
+                value_type, plains = TEXT, {text: text for text in values}
+            return Partition(name, value_type, dict.fromkeys(texts) | plains)
     return Partition(name, TEXT, {text: text for text in texts})
 
 
-def prune(parts: list[Part], where: str | None, workspace: Workspace) -> list[Part]:
-    """Leaves out the files that fail a part of the filter which uses partition columns alone."""
-    partitions = partitions_of(parts)
-    names = list(partitions)
+def prune(
+    parts: list[Part],
+    where: str | None,
+    workspace: Workspace,
+    choose: Callable[[list[Part]], Sequence[str]],
+) -> None:
+    """Calls `choose` with the files that a filter leaves. It returns the columns stored in them.
+
+    A stored column is read in place of the folder's name, which may spell it differently. So
+    only the other partition columns can rule a file out.
+    """
+    names = names_in(parts)
+    kept = _passing(parts, names, where, workspace)
+    stored = {name.casefold() for name in choose(kept or parts[:1])}
+    unstored = [name for name in names if name.casefold() not in stored]
+    if unstored != names and len(kept) < len(parts):
+        kept = _passing(parts, unstored, where, workspace)
+        choose(kept or parts[:1])
+    if not kept:
+        raise DataError("no rows: no partition matches --where")
+
+
+def _passing(
+    parts: list[Part], names: list[str], where: str | None, workspace: Workspace
+) -> list[Part]:
+    """Those that pass each part of the filter which uses these partition columns alone."""
     if not where or not mentioned(names, where):
         return parts
+    partitions = [_partition(name, parts) for name in names]
     import sqlglot
     from sqlglot import exp
 
@@ -85,14 +125,18 @@ def prune(parts: list[Part], where: str | None, workspace: Workspace) -> list[Pa
     except sqlglot.errors.SqlglotError:
         return parts
     rows = ", ".join(
-        f"({', '.join([str(i), *(column.sql(part) for column in partitions.values())])})"
+        f"({', '.join([str(i), *(column.sql(part) for column in partitions)])})"
         for i, part in enumerate(parts)
     )
     table = f"(VALUES {rows}) AS files(streamsplit_file, {', '.join(map(DUCKDB.quote, names))})"
     connection, kept = connect(workspace), set(range(len(parts)))
     for test in whole.flatten() if isinstance(whole, exp.And) else [whole]:
         used = {column.name.casefold() for column in test.find_all(exp.Column)}
-        if used and used <= {name.casefold() for name in names} and not test.find(exp.Rand):
+        if (
+            used
+            and used <= {name.casefold() for name in names}
+            and not test.find(exp.Rand, exp.Select)
+        ):
             try:
                 found = connection.rows(
                     f"SELECT streamsplit_file FROM {table} WHERE {test.sql('duckdb')}"
@@ -101,6 +145,4 @@ def prune(parts: list[Part], where: str | None, workspace: Workspace) -> list[Pa
                 # The engine applies the whole filter anyway, and reports what is wrong with it.
                 continue
             kept &= {number for (number,) in found}
-    if not kept:
-        raise DataError("no rows: no partition matches --where")
     return [parts[number] for number in sorted(kept)]

@@ -1,148 +1,143 @@
-"""Expands files, globs and folders into a list of files, and says what each file is."""
+"""Expands files, patterns and folders into a list of files, by the same rules on disk and in S3."""
 
 import glob
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import PurePath
+from typing import Any
 from urllib.parse import unquote
 
-from streamsplit.errors import DataError, UsageError
+from streamsplit.errors import DataError, UsageError, warn
+from streamsplit.sources.formats import is_clutter, is_parquet, suffix_format
+from streamsplit.sources.stores import DISK, Part, Store, pattern_root
+from streamsplit.values.text import is_unicode
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_COMPRESSED = (".gz", ".zst", ".zstd")
-_SUFFIXES = {
-    "parquet": (".parquet", ".pq", ".parq"),
-    "json": (".jsonl", ".ndjson", ".json"),
-    "csv": (".csv", ".tsv"),
-    "duckdb": (".duckdb", ".ddb"),
-    "sqlite": (".sqlite", ".sqlite3"),
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_ADVICE = {
+    "Delta": "name the table's own folder, alone",
+    "Iceberg": "name its newest *.metadata.json",
+    "Hudi": "open it with Spark and pass the frame",
 }
 
 
-@dataclass(frozen=True)
-class Part:
-    path: str
-    partition: dict[str, str | None] = field(default_factory=dict, compare=False)
-    label: str = ""
-    """What messages call it, if not its path."""
-
-    def __str__(self) -> str:
-        return self.label or self.path
+def locations_of(source: Any) -> list[str] | None:
+    """The paths and URLs that a source names, or None if it is an object."""
+    items = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return None
+    return [os.fsdecode(item) for item in items]
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def parts_below(root: Sequence[str], paths: Iterable[str]) -> list[Part]:
+def _parts_below(root: Sequence[str], paths: Iterable[str], store: Store) -> list[Part]:
     """Only folders below the root that the user named are partitions, or can hide a file."""
     parts = []
     for path in sorted(paths):
-        below = PurePath(path).parts[len(root) :]
-        if not any(map(is_hidden, below)):
-            pairs = (folder.partition("=") for folder in below[:-1])
-            values = {
-                unquote(key): None if value in (_HIVE_NULL, "") else unquote(value)
-                for key, equals, value in pairs
-                if key and equals
-            }
-            parts.append(Part(path, values))
+        below = path.replace("://", "/").split(store.separator)[len(root) :]
+        if any(map(is_hidden, below)):
+            continue
+        pairs = [folder.partition("=") for folder in below[:-1] if folder.find("=") > 0]
+        values = {
+            unquote(key): None
+            if value in (_HIVE_NULL, "")
+            else unquote(value, errors="surrogateescape")
+            for key, _, value in pairs
+        }
+        if not all(is_unicode(f"{key}{value}") for key, value in values.items()):
+            raise DataError(f"a partition in the path {path} is not UTF-8; rename its folder")
+        parts.append(Part(path, values, store=store))
     return parts
 
 
-def pattern_root(pattern: str) -> Sequence[str]:
-    folders = PurePath(pattern).parts
-    return folders[: next((i for i, f in enumerate(folders) if glob.has_magic(f)), len(folders))]
+def _data_files(parts: list[Part], location: str) -> list[Part]:
+    """Those of a folder's files that hold rows. Hive and Spark give Parquet all sorts of names."""
+    kept: list[Part] = []
+    skipped: list[Part] = []
+    for part in parts:
+        readable = ("parquet",) if part.is_remote else ("parquet", "csv", "json")
+        if suffix_format(part.path) in readable:
+            kept.append(part)
+        elif not is_clutter(part.path) and (magic := part.head()):
+            (kept if is_parquet(magic) else skipped).append(part)
+    if kept and skipped:
+        others = f" and {len(skipped) - 1} other files" if skipped[1:] else ""
+        warn(f"skipped {skipped[0]}{others} in {location}: not in a format that is read from there")
+    return kept
 
 
-def _suffix_format(path: str) -> str | None:
-    stem, suffix = os.path.splitext(path.lower())
-    if suffix in _COMPRESSED:
-        suffix = os.path.splitext(stem)[1]
-    return next((name for name, known in _SUFFIXES.items() if suffix in known), None)
+def _listing(location: str, store: Store) -> tuple[list[Part], list[Part]]:
+    """The files that a location names itself, and those in the folders that it names."""
+    path = store.absolute(location)
+    # A name that exists is never taken for a pattern.
+    if store.is_file(path):
+        return [Part(path, label=location, store=store)], []
+    if glob.has_magic(location) and not store.is_folder(path):
+        root, (files, inner) = store.absolute(pattern_root(location)), store.matches(location)
+    else:
+        root, files, inner = path, [], store.walk(path, is_hidden)
+    folders = root.replace("://", "/").rstrip(store.separator).split(store.separator)
+    return _parts_below(folders, files, store), _parts_below(folders, inner, store)
 
 
-def format_of(part: Part) -> str:
-    try:
-        with open(part.path, "rb") as file:
-            magic = file.read(16)
-    except OSError as error:
-        raise DataError(f"cannot read {part}: {error.strerror}") from error
-    if not magic:
-        raise DataError(f"{part} is empty")
-    if magic.startswith(b"PAR1\x15"):
-        return "parquet"
-    if magic.startswith(b"SQLite format 3"):
-        return "sqlite"
-    if magic[8:12] == b"DUCK" and not magic[:12].decode("latin-1").isprintable():
-        return "duckdb"
-    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise DataError(f"{part} is a spreadsheet or a zip archive; save it as CSV or Parquet")
-    return _suffix_format(part.path) or ("json" if magic.startswith(b'{"') else "csv")
+def local_files(location: str) -> list[str]:
+    """Every file that a location might be read from."""
+    return [part.path for parts in _listing(location, DISK) for part in parts]
 
 
-def _walk(folder: str) -> list[str]:
-    def refuse(error: OSError) -> None:
-        raise DataError(f"cannot read {error.filename}: {error.strerror}")
-
-    found = []
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        if {"_delta_log", ".hoodie"} & set(folders) or is_iceberg(parent, folders):
-            raise DataError(
-                f"{parent} is a Delta, Iceberg or Hudi table, whose files include deleted rows; "
-                "open it with polars or Spark and pass the frame"
-            )
-        folders[:] = [name for name in folders if not is_hidden(name)]
-        found += [os.path.join(parent, name) for name in files if not is_hidden(name)]
-    # Hive writes Parquet files with no suffix.
-    return [
-        path
-        for path in found
-        if (_suffix_format(path) in ("parquet", "csv", "json"))
-        or (
-            not PurePath(path).suffix
-            and os.path.getsize(path)
-            and format_of(Part(path)) == "parquet"
-        )
-    ]
-
-
-def is_iceberg(parent: str, folders: list[str]) -> bool:
-    return "metadata" in folders and bool(glob.glob("metadata/*.metadata.json", root_dir=parent))
-
-
-def expand(location: str) -> list[Part]:
-    """A name that exists is never taken for a pattern."""
-    path = os.path.abspath(os.path.expanduser(location))
-    if os.path.isdir(path):
-        parts = parts_below(PurePath(path).parts, _walk(path))
-        if not parts:
-            raise DataError(f"the folder {location} has no Parquet, CSV, TSV or JSON Lines files")
-        return parts
-    if os.path.exists(path):
-        return [Part(path, label=location)]
-    if "://" in location:
+def expand(location: str, store: Store) -> list[Part]:
+    if "://" in location and store is DISK and not os.path.exists(location):
         scheme = location.partition("://")[0]
         raise UsageError(f"cannot read {scheme}:// URLs; use a path, s3://, postgresql:// or sc://")
-    if not glob.has_magic(location):
-        raise DataError(f"no such file: {location}")
-    pattern = os.path.expanduser(location)
-    root = PurePath(os.path.abspath(os.path.join(".", *pattern_root(pattern)))).parts
-    matches = map(os.path.abspath, glob.glob(pattern, recursive=True))
-    files = {
-        file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match])
-    }
-    parts = parts_below(root, files)
-    if not parts:
+    named, inner = _listing(location, store)
+    parts = sorted(named + _data_files(inner, location), key=lambda part: part.path)
+    if parts:
+        return parts
+    if store is DISK and store.is_folder(store.absolute(location)):
+        raise DataError(f"the folder {location} has no Parquet, CSV, TSV or JSON Lines files")
+    if glob.has_magic(location) or inner:
         raise DataError(f"no file matches {location}")
-    return parts
+    raise DataError(f"no such file: {location}")
 
 
-def expand_all(locations: Iterable[str]) -> list[Part]:
+def expand_all(locations: Iterable[str], store: Store) -> list[Part]:
     """A file that is named twice is read once."""
-    unique: dict[str, Part] = {}
+    unique: dict[object, Part] = {}
     for location in locations:
-        for part in expand(location):
-            unique.setdefault(os.path.realpath(part.path), part)
+        for part in expand(location, store):
+            unique.setdefault(store.identity(part.path), part)
     return list(unique.values())
+
+
+def refuse_table_files(parts: Sequence[Part]) -> None:
+    """The Parquet files of a Delta, Iceberg or Hudi table include its deleted rows."""
+    store = parts[0].store
+    folders: set[str] = set()
+    for part in parts:
+        path = part.path
+        while (path := store.parent(path)) and path not in folders:
+            folders.add(path)
+    for folder in sorted(folders):
+        name = folder.rpartition(store.separator)[2]
+        # A table's log lies above its partitions, so their folders need no look.
+        for log, kind in _TABLE_LOGS.items() if "=" not in name else ():
+            if store.is_folder(f"{folder}/{log}"):
+                raise table_refusal(folder, kind)
+        if name == "data" and is_iceberg(store.parent(folder), store):
+            raise table_refusal(store.parent(folder), "Iceberg")
+
+
+def is_iceberg(folder: str, store: Store) -> bool:
+    metadata = f"{folder}/metadata"
+    if not folder or not store.is_folder(metadata):
+        return False
+    return any(".metadata.json" in path for path in store.walk(metadata, is_hidden))
+
+
+def table_refusal(folder: str, kind: str) -> DataError:
+    return DataError(
+        f"{folder} is a table in the {kind} format, whose files include deleted rows; "
+        + _ADVICE[kind]
+    )

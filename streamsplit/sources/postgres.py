@@ -1,6 +1,7 @@
 """A PostgreSQL table or query, read in one snapshot."""
 
 import re
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,18 +11,20 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.sql.engine import filtered
 from streamsplit.engines.sql.postgres import PostgresEngine, translated_errors, type_of
+from streamsplit.engines.sql.spelling import filtered
 from streamsplit.errors import EngineError, UsageError, first_line
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import Needs
+from streamsplit.sources.base import Needs, Source
 from streamsplit.sources.databases import chosen_relation, counted_in_place, table_of
-from streamsplit.values.types import Column
+from streamsplit.values.types import Column, ValueType
 
 # The planner takes each bucket key for a distinct value. It then expects millions of groups, and
 # would neither hash them nor share the work. Compiling long expressions costs more than it saves.
 _PLANNER = {"parallel_tuple_cost": "0", "enable_sort": "off", "jit": "off"}
+# Every scan starts at the table's first row, so that a sample is the same each time.
+_PLANNER |= {"synchronize_seqscans": "off"}
 
 
 def _connect(url: str) -> psycopg.Connection[Any]:
@@ -45,7 +48,7 @@ def _connect(url: str) -> psycopg.Connection[Any]:
         raise EngineError(f"cannot connect to PostgreSQL: {message}") from None
 
 
-class PostgresSource:
+class PostgresSource(Source):
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
         self._settings, self._workspace = settings, workspace
         if isinstance(database, str):
@@ -84,6 +87,12 @@ class PostgresSource:
         planner = dict(_PLANNER)
         if self._workspace.threads:
             planner["max_parallel_workers_per_gather"] = str(self._workspace.threads - 1)
+        if self._workspace.memory_limit:
+            planner["work_mem"] = (
+                f"'{min(max(64, self._workspace.memory_limit >> 10), 2**31 - 1)}kB'"
+            )
+        # From a SQL_ASCII database, text would otherwise come as bytes.
+        planner["client_encoding"] = "UTF8"
         for name, value in planner.items():
             self._execute(f"SET LOCAL {name} = {value}")
 
@@ -101,7 +110,23 @@ class PostgresSource:
     def open(self, needs: Needs) -> Engine:
         table = table_of(self._relation, self._settings.where, len(self.names))
         columns = [Column(self.names[i], i, self._types[i]) for i in needs.columns]
+        columns = [
+            replace(c, type=ValueType("label")) if self._collated(c, table) else c for c in columns
+        ]
         engine = PostgresEngine(self._connection, table, columns)
         if needs.exported or self._settings.engine != "auto":
             engine.columns = [engine.with_scale(column) for column in columns]
         return counted_in_place(engine, "postgres", self._settings, self._workspace)
+
+    def _collated(self, column: Column, table: str) -> bool:
+        """Whether its collation takes different strings for equal."""
+        if column.type.family != "text":
+            return False
+        no_rows = f"(SELECT 1) AS one LEFT JOIN (SELECT * FROM {table} LIMIT 0) AS none ON false"
+        collation = f"SELECT to_regcollation(pg_collation_for({column.alias})) FROM {no_rows}"
+        with translated_errors(self._connection):
+            found = self._execute(
+                "SELECT 1 FROM pg_catalog.pg_collation "
+                f"WHERE NOT collisdeterministic AND oid = ({collation})"
+            )
+            return bool(found.fetchall())

@@ -3,131 +3,198 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from streamsplit.errors import DataError, UsageError, import_extra
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import Source
-from streamsplit.sources.frames import FrameSource, is_a
+from streamsplit.sources.base import Source, is_a, is_spark
+from streamsplit.sources.formats import format_of
+from streamsplit.sources.paths import (
+    expand_all,
+    is_iceberg,
+    locations_of,
+    refuse_table_files,
+    table_refusal,
+)
+from streamsplit.sources.stores import DISK, S3, Part, Store
+from streamsplit.values.text import is_unicode
+
+_DATABASES = ("duckdb", "sqlite", "postgres", "spark")
+_CELLS = ("decimal_comma", "date_format")
+# The options that only some kinds of source can honour, and those kinds.
+_ONLY_FOR = {
+    ("table",): (_DATABASES, "is for databases"),
+    ("sheet",): (("excel",), "is for Excel workbooks"),
+    ("delimiter",): (("csv",), "is for CSV and TSV files"),
+    ("no_header",): (("csv", "excel"), "is for CSV files and workbooks"),
+    ("encoding",): (("csv", "json"), "is for text files"),
+    _CELLS: (("csv", "json", "excel"), "is for text files and workbooks; other sources have types"),
+}
 
 
-def locations_of(source: Any) -> list[str] | None:
-    """The paths and URLs that a source names, or None if it is an object."""
-    items = source if isinstance(source, list | tuple) else [source]
-    if all(isinstance(item, str | os.PathLike) for item in items):
-        return [os.fspath(item) for item in items]
-    return None
+def resolve(
+    source: Any,
+    settings: Settings,
+    workspace: Workspace,
+    expected: str | None,
+    labels: Sequence[str],
+) -> Source:
+    """`expected` is a column that the call needs, which helps to find a text file's header.
+
+    `labels` names its classes and groups, for a query to pass on.
+    """
+    for text in (
+        settings.where,
+        settings.query,
+        settings.table,
+        settings.date_format,
+        *settings.na,
+    ):
+        if text and not is_unicode(text):
+            raise UsageError(f"{text!a} is not UTF-8 text")
+    kind, found = _recognise(source, settings, workspace)
+    for keywords, (kinds, why) in _ONLY_FOR.items():
+        if kind not in kinds:
+            settings.refuse(keywords, why)
+    if not settings.query or (kind in _DATABASES and not _is_one_table(source)):
+        return _open(kind, found, settings, workspace, expected)
+    from streamsplit.sources.derived import DerivedSource
+
+    plain = replace(settings, query=None, where=None, engine="duckdb")
+    return DerivedSource(
+        _open(kind, found, plain, workspace, expected), settings, workspace, labels
+    )
 
 
-def is_spark(source: object, *names: str) -> bool:
-    return type(source).__module__.startswith("pyspark.") and type(source).__name__ in names
+def _is_one_table(source: Any) -> bool:
+    return is_a(source, "duckdb", "DuckDBPyRelation") or is_spark(source, "DataFrame")
 
 
-def resolve(source: Any, settings: Settings, workspace: Workspace, expected: str | None) -> Source:
-    """`expected` is a column that the call needs, which helps to find a text file's header."""
+def _open(
+    kind: str, found: Any, settings: Settings, workspace: Workspace, expected: str | None
+) -> Source:
+    # Each is imported only if it is needed, as start-up is most of a small job.
+    match kind:
+        case "postgres":
+            import_extra("psycopg", "postgres")
+            from streamsplit.sources.postgres import PostgresSource
+
+            return PostgresSource(found, settings, workspace)
+        case "spark":
+            from streamsplit.sources.spark import SparkSource
+
+            return SparkSource(found, settings, workspace)
+        case "duckdb" | "sqlite":
+            from streamsplit.sources.databases import DuckDBSource, SQLiteSource
+
+            return (DuckDBSource if kind == "duckdb" else SQLiteSource)(found, settings, workspace)
+        case "parquet":
+            from streamsplit.sources.parquet.source import ParquetSource
+
+            return ParquetSource(found, settings, workspace)
+        case "delta" | "iceberg":
+            from streamsplit.sources.lakehouse import LakehouseSource
+
+            return LakehouseSource(kind, found, settings, workspace)
+        case "frame":
+            from streamsplit.sources.frames import FrameSource
+
+            return FrameSource(found, settings, workspace)
+    from streamsplit.sources.text.source import TextSource
+
+    if kind == "excel":
+        from streamsplit.sources.excel import sheet_as_csv
+
+        found = [sheet_as_csv(part, settings.sheet, workspace) for part in found]
+        settings = replace(settings, delimiter=",")
+    return TextSource(found, kind == "json", settings, workspace, expected)
+
+
+def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[str, Any]:
+    """The kind of source, and what its class takes."""
     locations = locations_of(source)
     if locations is not None:
-        return _resolve_locations(locations, settings, workspace, expected)
-    if is_a(source, "duckdb", "DuckDBPyConnection"):
-        return _database("duckdb", source, settings, workspace)
+        return _recognise_locations(locations, settings, workspace)
+    if _is_one_table(source):
+        settings.refuse(["table"], "is for databases, and this is one table already")
+    if is_a(source, "duckdb", "DuckDBPyConnection", "DuckDBPyRelation"):
+        return "duckdb", source
     if is_a(source, "sqlite3", "Connection"):
-        return _database("sqlite", source, settings, workspace)
+        return "sqlite", source
     if is_a(source, "psycopg", "Connection"):
-        return _database("postgres", source, settings, workspace)
-    if is_spark(source, "SparkSession"):
-        return _database("spark", source, settings, workspace)
-    _refuse_table(settings)
-    if is_a(source, "duckdb", "DuckDBPyRelation"):
-        return _database("duckdb", source, settings, workspace)
-    if is_spark(source, "DataFrame"):
-        return _database("spark", source, settings, workspace)
-    return FrameSource(source, settings, workspace)
+        return "postgres", source
+    return "spark" if is_spark(source, "SparkSession", "DataFrame") else "frame", source
 
 
-def _refuse_table(settings: Settings) -> None:
-    if settings.table or settings.query:
-        raise UsageError("--table and --query are for databases; filter other sources with --where")
-
-
-def _database(kind: str, source: Any, settings: Settings, workspace: Workspace) -> Source:
-    if kind == "postgres":
-        import_extra("psycopg", "postgres")
-        from streamsplit.sources.postgres import PostgresSource
-
-        return PostgresSource(source, settings, workspace)
-    if kind == "spark":
-        from streamsplit.sources.spark import SparkSource
-
-        return SparkSource(source, settings, workspace)
-    from streamsplit.sources.databases import DuckDBSource, SQLiteSource
-
-    return (DuckDBSource if kind == "duckdb" else SQLiteSource)(source, settings, workspace)
-
-
-def _resolve_locations(
-    locations: list[str], settings: Settings, workspace: Workspace, expected: str | None
-) -> Source:
+def _recognise_locations(
+    locations: list[str], settings: Settings, workspace: Workspace
+) -> tuple[str, Any]:
+    if not any(place.startswith("sc://") for place in locations):
+        locations = [unquote(urlsplit(p).path) if p.startswith("file:/") else p for p in locations]
     schemes = {place.partition("://")[0] if "://" in place else "" for place in locations}
     if schemes & {"postgresql", "postgres"}:
-        if len(locations) > 1:
-            raise UsageError("a database must be the only source")
-        return _database("postgres", locations[0], settings, workspace)
+        return "postgres", _alone(locations)
     if "sc" in schemes or (settings.engine == "spark" and "" not in schemes):
-        return _database("spark", locations, settings, workspace)
+        return "spark", locations
     if not locations:
         raise UsageError("no source was given")
-    if schemes == {"s3"}:
-        from streamsplit.sources.parquet.source import ParquetSource, list_s3
-
-        _refuse_table(settings)
-        if settings.engine == "duckdb":
-            raise UsageError("S3 is read by polars; leave out --engine duckdb")
-        objects = {part.path: part for url in locations for part in list_s3(url)}
-        return ParquetSource(list(objects.values()), settings, workspace)
-    if "s3" in schemes:
+    if "s3" in schemes and schemes != {"s3"}:
         raise UsageError("S3 URLs cannot be mixed with other sources")
-    return _resolve_files(locations, settings, workspace, expected)
+    store = S3() if "s3" in schemes else DISK
+    for path in map(store.absolute, locations):
+        if path.endswith(".metadata.json"):
+            return "iceberg", _alone([path, *locations[1:]])
+        if not store.is_file(path):
+            if store.is_folder(f"{path.rstrip('/')}/_delta_log"):
+                return "delta", _alone([path, *locations[1:]])
+            if is_iceberg(path.rstrip("/"), store):
+                raise table_refusal(path, "Iceberg")
+    return _recognise_files(locations, store, workspace)
 
 
-def _resolve_files(
-    locations: list[str], settings: Settings, workspace: Workspace, expected: str | None
-) -> Source:
-    from streamsplit.sources.paths import Part, expand_all, format_of
+def _alone(items: list[Any]) -> Any:
+    if items[1:]:
+        raise UsageError("a database or a lakehouse table must be the only source")
+    return items[0]
 
-    parts = []
-    for part in expand_all(place for place in locations if place != "-"):
-        if os.path.isfile(part.path) or not os.path.exists(part.path):
-            parts.append(part)
-        else:
-            with open(part.path, "rb") as pipe:
-                parts.append(Part(_spool(pipe, workspace), label=str(part)))
+
+def _recognise_files(locations: list[str], store: Store, workspace: Workspace) -> tuple[str, Any]:
+    named = expand_all((place for place in locations if place != "-"), store)
+    parts = [part if part.is_remote else _readable(part, workspace) for part in named]
     if "-" in locations:
         parts.append(Part(_spool(sys.stdin.buffer, workspace), label="standard input"))
     formats = {format_of(part): part for part in parts}
+    if "parquet" in formats and named:
+        refuse_table_files(named)
     if len(formats) > 1:
         one, other, *_ = formats.values()
         raise DataError(
             f"{one} and {other} differ in format; name one kind of file, as in '*.parquet'"
         )
     [kind] = formats
-    if kind in ("duckdb", "sqlite"):
-        if len(parts) > 1:
-            raise UsageError("a database must be the only source")
-        return _database(kind, parts[0].path, settings, workspace)
-    _refuse_table(settings)
-    workspace.watch(part.path for part in parts)
-    if kind == "parquet":
-        from streamsplit.sources.parquet.source import ParquetSource
+    if kind in _DATABASES:
+        return kind, _alone(parts).path
+    workspace.watch(part.path for part in parts if not part.is_remote)
+    return kind, parts
 
-        return ParquetSource(parts, settings, workspace)
-    from streamsplit.sources.text.source import TextSource
 
-    return TextSource(parts, kind == "json", settings, workspace, expected)
+def _readable(part: Part, workspace: Workspace) -> Part:
+    """As a file that an engine can open, and read more than once."""
+    if os.path.exists(part.path) and not os.path.isfile(part.path):
+        with open(part.path, "rb") as pipe:
+            return Part(_spool(pipe, workspace), label=str(part))
+    if is_unicode(part.path):
+        return part
+    link = workspace.path("".join(filter(str.isascii, os.path.basename(part.path)[-40:])))
+    link.symlink_to(part.path)
+    return replace(part, path=str(link), label=str(part))
 
 
 def _spool(pipe: Any, workspace: Workspace) -> str:
-    """A pipe can be read only once."""
     path = workspace.path()
     with open(path, "wb") as file:
         shutil.copyfileobj(pipe, file, 1 << 20)

@@ -1,74 +1,26 @@
 """A Spark DataFrame, catalog table, query or remote path."""
 
-from contextlib import suppress
+import re
 from typing import Any
 
 from streamsplit.engines.protocol import Engine
+from streamsplit.engines.spark_session import refuse_limits, session_for
 from streamsplit.engines.sql.spark import SparkEngine, translated_errors, type_of
-from streamsplit.errors import UsageError, import_extra
+from streamsplit.errors import UsageError
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import Needs
+from streamsplit.sources.base import Needs, Source
 from streamsplit.sources.databases import counted_in_place
+from streamsplit.sources.paths import table_refusal
 from streamsplit.values.types import Column
 
 
-def session_for(url: str | None, workspace: Workspace) -> Any:
-    """The server at the URL, the active session, or else a local one that ends with the call."""
-    sessions = import_extra("pyspark.sql", "spark").SparkSession
-    with translated_errors():
-        if url:
-            session = (
-                import_extra("pyspark.sql.connect.session", "spark")
-                .SparkSession.builder.remote(url)
-                .create()
-            )
-            workspace.callback(session.client.close)
-            _check_reachable(session)
-            workspace.callback(_interrupt, session)
-            return session
-        with suppress(import_extra("pyspark.errors", "spark").PySparkRuntimeError):
-            return sessions.active()
-        builder = sessions.builder.appName("streamsplit").config(
-            map={
-                "spark.ui.enabled": "false",
-                "spark.ui.showConsoleProgress": "false",
-                "spark.log.level": "OFF",
-                "spark.local.dir": str(workspace.path()),
-                "spark.sql.warehouse.dir": str(workspace.path()),
-            }
-        )
-        if workspace.threads:
-            builder = builder.master(f"local[{workspace.threads}]")
-        if workspace.memory_limit:
-            builder = builder.config("spark.driver.memory", f"{workspace.memory_limit >> 20}m")
-        session = builder.getOrCreate()
-        workspace.callback(session.stop)
-        return session
-
-
-def _check_reachable(session: Any) -> None:
-    """By default the client retries a refused connection for ten minutes."""
-    from pyspark.sql.connect.client.retries import DefaultPolicy
-
-    session.client.set_retry_policies(
-        [DefaultPolicy(max_retries=4, initial_backoff=100, backoff_multiplier=2)]
-    )
-    try:
-        session.version  # noqa: B018
-    except Exception as error:
-        raise ConnectionError(f"cannot connect to the server at {session.client.host}") from error
-
-
-def _interrupt(session: Any) -> None:
-    with suppress(Exception):
-        session.interruptAll()
-
-
-class SparkSource:
+class SparkSource(Source):
     def __init__(self, source: Any, settings: Settings, workspace: Workspace) -> None:
         """The source is a frame, a session, or a list: an sc:// URL, remote paths, or empty."""
         self._settings, self._workspace = settings, workspace
+        if not isinstance(source, list) and settings.engine in ("auto", "spark"):
+            refuse_limits(workspace)
         with translated_errors():
             frame = source if hasattr(source, "toDF") else self._read(source)
             self._frame = frame.filter(settings.where) if settings.where else frame
@@ -82,6 +34,9 @@ class SparkSource:
             paths = source[1:] if url else source
             session = session_for(url, self._workspace)
         if paths:
+            settings.refuse(["table", "query"], "cannot be used with paths that Spark reads")
+            for path in paths:
+                _refuse_table_files(session, path)
             return session.read.option("mergeSchema", "true").parquet(*paths)
         if settings.query:
             # Spark runs a command at once, and a subquery cannot be one.
@@ -97,3 +52,21 @@ class SparkSource:
         ]
         engine = SparkEngine(self._frame.toDF(*(f"c{i}" for i in range(len(self.names)))), columns)
         return counted_in_place(engine, "spark", self._settings, self._workspace)
+
+
+def _refuse_table_files(session: Any, path: str) -> None:
+    """Only the cluster can see these paths, so it is asked whether a table's log lies above."""
+    scheme, folder = re.split(r"(?<=://)|^(?!.*://)", path.rstrip("/"), maxsplit=1)
+    logs = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+    while folder:
+        for log, kind in logs.items():
+            try:
+                session.read.format("binaryFile").load(f"{scheme}{folder}/{log}").inputFiles()
+            except Exception:
+                # There is no such path, or it may not be read.
+                continue
+            raise table_refusal(scheme + folder, kind)
+        folder, _, name = folder.rpartition("/")
+        # A log lies right above the files, their partitions and Iceberg's folder for data.
+        if not re.search(r"[=*?.]|^data$", name):
+            return

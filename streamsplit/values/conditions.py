@@ -1,10 +1,14 @@
 """Which rows go where, as data. Dialects and polars each spell these their own way."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from streamsplit.values.types import Column, Plain
+
+# Engines nest the branches of a choice, and too many would overflow their stacks.
+_MOST_BRANCHES = 32
 
 
 @dataclass(frozen=True)
@@ -58,13 +62,46 @@ Route = Fork | int | None
 """Leads a row to a numbered slot, or to None if the row is not wanted."""
 
 
-def intervals(column: Column, cuts: Sequence[Plain], ends: Sequence[Route]) -> Route:
-    """Leads a present value to `ends[i]`, where i is the number of cuts below it."""
-    if len(set(ends)) == 1:
-        return ends[0]
-    half = len(cuts) // 2
-    low = intervals(column, cuts[:half], ends[: half + 1])
-    high = intervals(column, cuts[half + 1 :], ends[half + 1 :])
-    return Fork(
-        ((Condition(column, at_most=cuts[half]), low), (Condition(column, above=cuts[half]), high))
-    )
+def grafted(route: Route, onward: Mapping[int, Route]) -> Route:
+    """Goes on from each slot by the route given for it. Other slots lead nowhere."""
+    if not isinstance(route, Fork):
+        return None if route is None else onward.get(route)
+    branches = tuple((test, grafted(rest, onward)) for test, rest in route.branches)
+    return Fork(branches) if any(rest is not None for _, rest in branches) else None
+
+
+def equal_to(column: Column, keys: Sequence[Plain | None]) -> Condition:
+    """None stands for a missing value."""
+    present = tuple(key for key in keys if key is not None)
+    return Condition(column, among=present, missing=len(present) < len(keys))
+
+
+def by_group(columns: Sequence[Column], onward: Mapping[tuple[Plain | None, ...], Route]) -> Route:
+    """Leads the rows whose columns equal some keys on by that route, and others nowhere."""
+    if not columns:
+        return onward[()]
+    column = columns[0]
+    below: dict[Plain | None, dict[tuple[Plain | None, ...], Route]] = defaultdict(dict)
+    for (key, *rest), route in onward.items():
+        below[key][tuple(rest)] = route
+    branches = [([key], by_group(columns[1:], routes)) for key, routes in below.items()]
+
+    def fork(some: Sequence[tuple[list[Plain | None], Route]]) -> Fork:
+        keys = [key for listed, _ in some for key in listed]
+        rest = equal_to(column, keys)
+        others = Condition(column, not_among=rest.among or (), missing=not rest.missing)
+        return Fork(
+            (*((equal_to(column, listed), route) for listed, route in some), (others, None))
+        )
+
+    while len(branches) > _MOST_BRANCHES:
+        runs = (branches[i : i + _MOST_BRANCHES] for i in range(0, len(branches), _MOST_BRANCHES))
+        branches = [([key for listed, _ in run for key in listed], fork(run)) for run in runs]
+    return fork(branches)
+
+
+def conditions_of(route: Route) -> Iterator[Condition]:
+    if isinstance(route, Fork):
+        for test, onward in route.branches:
+            yield test
+            yield from conditions_of(onward)

@@ -1,4 +1,4 @@
-"""How each database spells names, literals and conditions."""
+"""How the databases that count spell names, literals and conditions."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.public import to_json
 from streamsplit.values.types import CLOCKS, Column, Plain, ValueType
 
-_CONTROL = re.compile(r"([\x00-\x1f\x7f-\x9f])")
+CONTROL = re.compile(r"([\x00-\x1f\x7f-\x9f])")
 
 
 class Dialect:
@@ -20,8 +20,16 @@ class Dialect:
     name = "duckdb"
     character = "chr"
 
+    def __init__(self, durations_are_ticks: bool = False) -> None:
+        """In an engine over Parquet files they are integers, whatever the source had."""
+        self.durations_are_ticks = durations_are_ticks
+
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
+
+    def on_one_line(self, name: str) -> str:
+        """A reference to a column whose name has a line break."""
+        return f"struct_extract(struct_pack(*COLUMNS(*)), {self.text(name)})"
 
     def quoted_text(self, text: str) -> str:
         return "'" + text.replace("'", "''") + "'"
@@ -30,7 +38,7 @@ class Dialect:
         """Control characters are spelled out, so a predicate is one harmless line."""
         parts = [
             f"{self.character}({ord(part)})" if position % 2 else self.quoted_text(part)
-            for position, part in enumerate(_CONTROL.split(text))
+            for position, part in enumerate(CONTROL.split(text))
         ]
         return parts[0] if len(parts) == 1 else f"({' || '.join(parts)})"
 
@@ -51,8 +59,6 @@ class Dialect:
         return f"{value_type.family.upper()}{'TZ' if value_type.zoned else ''}{suffix} '{text}'"
 
     def duration(self, value_type: ValueType, nanoseconds: int) -> str:
-        if value_type.stored_as_integer:
-            return str(value_type.carried(nanoseconds))
         return f"to_microseconds({nanoseconds // 1000})"
 
     def decimal(self, value_type: ValueType, value: Decimal) -> str:
@@ -76,6 +82,8 @@ class Dialect:
         if isinstance(value, Decimal):
             return self.decimal(value_type, value) if value.is_finite() else f"'{value}'"
         if value_type.family == "duration":
+            if value_type.stored_as_integer or self.durations_are_ticks:
+                return str(value_type.carried(value))
             return self.duration(value_type, int(value))
         if value_type.family in CLOCKS or value_type.family == "date":
             text = str(to_json(value_type, value)).replace("T", " ").replace("inf", "infinity")
@@ -93,14 +101,23 @@ class Dialect:
     def comparable(self, value_type: ValueType, column: str) -> str:
         return f'CAST({column} AS VARCHAR) COLLATE "C"' if value_type.family == "label" else column
 
+    def matchable(self, value_type: ValueType, column: str) -> str:
+        """Like `comparable`, for a test of equality."""
+        return self.comparable(value_type, column)
+
+    def is_marker(self, column: Column, name: str) -> str | None:
+        """The test for the values that count as missing, if there are any."""
+        markers = column.markers
+        return f"({self._listing(column, name, markers, wanted=True)})" if markers else None
+
     def predicate(self, condition: Condition, column: str | None = None) -> str:
         value_type = condition.column.type
         column = column or self.quote(condition.column.name)
-        nan = self.is_nan(value_type, column)
-        missing = f"{column} IS NULL" + (f" OR {nan}" if nan else "")
+        nan, marker = self.is_nan(value_type, column), self.is_marker(condition.column, column)
+        missing = " OR ".join(filter(None, (f"{column} IS NULL", nan, marker)))
         if not condition.takes_present:
             return missing if condition.missing else "1 = 0"
-        tests = self._value_tests(condition, self.comparable(value_type, column))
+        tests = self._value_tests(condition, column)
         if condition.missing:
             present = " AND ".join(tests)
             if len(tests) > 1:
@@ -110,31 +127,37 @@ class Dialect:
         # NaN sorts above every number, so only a test with no upper end lets it in.
         if nan and condition.at_most is None and not condition.among:
             tests.append(f"NOT {nan}")
+        if marker:
+            tests.append(f"NOT {marker}")
         return " AND ".join(tests)
 
-    def all_of(self, conditions: Sequence[Condition]) -> str:
-        if len(conditions) == 1:
-            return self.predicate(conditions[0])
-        tests = [(self.predicate(condition), condition.missing) for condition in conditions]
-        return " AND ".join(f"({sql})" if has_or else sql for sql, has_or in tests) or "1 = 1"
+    def all_of(self, conditions: Sequence[Condition], one_line: bool = False) -> str:
+        tests = []
+        for condition in conditions:
+            name = condition.column.name
+            is_broken = one_line and name.splitlines() not in ([], [name])
+            sql = self.predicate(condition, self.on_one_line(name) if is_broken else None)
+            tests.append(f"({sql})" if condition.missing and conditions[1:] else sql)
+        return " AND ".join(tests) or "1 = 1"
 
-    def _value_tests(self, condition: Condition, subject: str) -> list[str]:
+    def _value_tests(self, condition: Condition, name: str) -> list[str]:
         value_type = condition.column.type
         tests = [
-            f"{subject} {operator} {self.literal(value_type, value)}"
+            f"{self.comparable(value_type, name)} {operator} {self.literal(value_type, value)}"
             for operator, value in ((">", condition.above), ("<=", condition.at_most))
             if value is not None
         ]
-        for one, many, values in (
-            ("=", "IN", condition.among),
-            ("<>", "NOT IN", condition.not_among),
-        ):
+        for values, wanted in ((condition.among, True), (condition.not_among, False)):
             if values:
-                listed = ", ".join(self.literal(value_type, value) for value in values)
-                tests.append(
-                    f"{subject} {many} ({listed})" if values[1:] else f"{subject} {one} {listed}"
-                )
+                tests.append(self._listing(condition.column, name, values, wanted))
         return tests
+
+    def _listing(self, column: Column, name: str, values: Sequence[Plain], wanted: bool) -> str:
+        subject = self.matchable(column.type, name)
+        listed = ", ".join(self.literal(column.type, value) for value in values)
+        if values[1:]:
+            return f"{subject} {'IN' if wanted else 'NOT IN'} ({listed})"
+        return f"{subject} {'=' if wanted else '<>'} {listed}"
 
     def case(
         self,
@@ -159,8 +182,23 @@ class Dialect:
         return f"CASE{inner}{inner.join(lines)}{indent}END"
 
 
+class PlainNames(Dialect):
+    """A dialect that has no way to spell out a character in a name."""
+
+    def on_one_line(self, name: str) -> str:
+        raise UsageError(
+            f"the name {name!r} has a line break, which SQL for {self.name} cannot put on one "
+            "line; "
+            "rename the column with --query, or take the predicates from the JSON"
+        )
+
+
 class Postgres(Dialect):
     name = "postgres"
+
+    def on_one_line(self, name: str) -> str:
+        quoted = self.quote(name).replace("\\", "\\\\")
+        return "U&" + re.sub(r"[^\S ]|[\x00-\x1f]", lambda c: f"\\{ord(c[0]):04X}", quoted)
 
     def quoted_text(self, text: str) -> str:
         # An E string reads the same whatever standard_conforming_strings says.
@@ -177,18 +215,23 @@ class Postgres(Dialect):
         return format(value, "f")
 
     def moment(self, value_type: ValueType, text: str) -> str:
-        return (
-            f"{value_type.family.upper()}{'TZ' if value_type.zoned else ''} '{_microseconds(text)}'"
-        )
+        zone = "TZ" if value_type.zoned else ""
+        return f"{value_type.family.upper()}{zone} '{to_microseconds(text)}'"
 
     def duration(self, value_type: ValueType, nanoseconds: int) -> str:
         return f"INTERVAL '{Decimal(nanoseconds // 1000).scaleb(-6):f} seconds'"
 
     def is_nan(self, value_type: ValueType, column: str) -> str | None:
-        return f"{column} = 'NaN'" if value_type.family in ("float", "decimal") else None
+        can_be_nan = value_type.family in ("float", "decimal") and not value_type.is_money
+        return f"{column} = 'NaN'" if can_be_nan else None
+
+    def comparable(self, value_type: ValueType, column: str) -> str:
+        if value_type.is_money:
+            return f"CAST({column} AS NUMERIC)"
+        return super().comparable(value_type, column)
 
 
-class SQLite(Dialect):
+class SQLite(PlainNames):
     name = "sqlite"
     character = "char"
 
@@ -229,8 +272,26 @@ class SQLite(Dialect):
             return f"replace({column}, 'T', ' ')"
         return f"{column} COLLATE BINARY" if value_type.textual else column
 
+    def matchable(self, value_type: ValueType, column: str) -> str:
+        if value_type.family not in ("time", "timestamp"):
+            return self.comparable(value_type, column)
+        # One moment has many spellings, so each is padded to the six decimals of a literal.
+        point = f"CASE WHEN instr({column}, '.') THEN '' ELSE '.' END"
+        length = 15 if value_type.family == "time" else 26
+        return f"substr({self.comparable(value_type, column)} || {point} || '000000', 1, {length})"
 
-class Spark(Dialect):
+    def is_marker(self, column: Column, name: str) -> str | None:
+        words = [value for value in column.na if value not in column.markers]
+        if not words:
+            return super().is_marker(column, name)
+        # Words among numbers or dates are matched as they are stored.
+        tests = [f"{name} COLLATE BINARY IN ({', '.join(map(self.text, map(str, words)))})"]
+        if column.markers:
+            tests.append(self._listing(column, name, column.markers, wanted=True))
+        return f"({' OR '.join(tests)})"
+
+
+class Spark(PlainNames):
     name = "spark"
 
     def quote(self, name: str) -> str:
@@ -238,7 +299,7 @@ class Spark(Dialect):
 
     def text(self, text: str) -> str:
         # Spark expands ${...} even inside quotes, and its escapes depend on a setting.
-        if _CONTROL.search(text) or re.search(r"['\\{}]", text):
+        if CONTROL.search(text) or re.search(r"['\\{}]", text):
             return f"CAST(X'{text.encode().hex()}' AS STRING)"
         return f"'{text}'"
 
@@ -247,15 +308,13 @@ class Spark(Dialect):
 
     def moment(self, value_type: ValueType, text: str) -> str:
         naive = value_type.family == "timestamp" and not value_type.zoned
-        return f"{value_type.family.upper()}{'_NTZ' if naive else ''} '{_microseconds(text)}'"
+        return f"{value_type.family.upper()}{'_NTZ' if naive else ''} '{to_microseconds(text)}'"
 
     def decimal(self, value_type: ValueType, value: Decimal) -> str:
         # Spark would round the column to make room for a DECIMAL(38) literal's scale.
         return re.sub(r"CAST\('(.*)' AS .*", r"\1BD", super().decimal(value_type, value))
 
     def duration(self, value_type: ValueType, nanoseconds: int) -> str:
-        if value_type.stored_as_integer:
-            return str(value_type.carried(nanoseconds))
         return f"INTERVAL '{Decimal(nanoseconds // 1000).scaleb(-6):f}' SECOND"
 
     def comparable(self, value_type: ValueType, column: str) -> str:
@@ -266,58 +325,9 @@ class Spark(Dialect):
         )
 
 
-def _microseconds(text: str) -> str:
+def to_microseconds(text: str) -> str:
     """Cuts nanoseconds off, where the database would round them up."""
     return re.sub(r"(\.\d{6})\d+", r"\1", text)
 
 
-class Translated(Dialect):
-    """Any other dialect that sqlglot writes, one name or literal at a time."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def _translate(self, sql: str) -> str:
-        import sqlglot
-
-        return sqlglot.parse_one(sql, read="duckdb").sql(dialect=self.name)
-
-    def quote(self, name: str) -> str:
-        return self._translate(super().quote(name))
-
-    def moment(self, value_type: ValueType, text: str) -> str:
-        return super().moment(value_type, text).replace("_NS ", " ")
-
-    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
-        return POSTGRES.duration(value_type, nanoseconds)
-
-    def literal(self, value_type: ValueType, value: Plain) -> str:
-        return self._translate(super().literal(value_type, value))
-
-    def comparable(self, value_type: ValueType, column: str) -> str:
-        return column
-
-    def is_nan(self, value_type: ValueType, column: str) -> str | None:
-        if value_type.family != "float":
-            return None
-        if self.name in ("bigquery", "trino", "presto", "athena"):
-            return f"is_nan({column})"
-        if self.name in ("snowflake", "redshift"):
-            return f"{column} = 'NaN'"
-        return f"isNaN({column})" if self.name == "clickhouse" else None
-
-
 DUCKDB, POSTGRES, SQLITE, SPARK = Dialect(), Postgres(), SQLite(), Spark()
-_NATIVE = {dialect.name: dialect for dialect in (DUCKDB, POSTGRES, SQLITE, SPARK)}
-_NATIVE |= {"postgresql": POSTGRES, "databricks": SPARK}
-
-
-def dialect_named(name: str) -> Dialect:
-    if name in _NATIVE:
-        return _NATIVE[name]
-    from sqlglot.dialects.dialect import Dialects
-
-    known = sorted(dialect.value for dialect in Dialects if dialect.value)
-    if name not in known:
-        raise UsageError(f"unknown dialect {name!r}; choose from {', '.join(known)}")
-    return Translated(name)

@@ -34,7 +34,9 @@ _SIMPLE: dict[Any, ValueType] = {
 }
 
 
-def type_of(dtype: pl.DataType) -> ValueType:
+def type_of(dtype: Any) -> ValueType:
+    if isinstance(dtype, pl.BaseExtension):
+        return type_of(dtype.ext_storage())
     if dtype.is_integer():
         return ValueType.parse(str(dtype).lower())
     if dtype.is_float():
@@ -82,9 +84,14 @@ def carrier(value_type: ValueType, column: pl.Expr) -> pl.Expr:
         case "binary":
             return column.bin.encode("hex").str.to_uppercase()
         case "timestamp":
-            return column.dt.epoch(unit)
+            return (
+                column.dt.epoch(unit) // 1000 if value_type.tick == "s" else column.dt.epoch(unit)
+            )
         case "duration":
-            return column.dt.cast_time_unit(unit).cast(pl.Int64)
+            ticks = column.dt.cast_time_unit(unit).cast(pl.Int64)
+            return ticks // 1000 if value_type.tick == "s" else ticks
+        case "time":
+            return column.cast(pl.Int64) // NANOSECONDS[value_type.tick]
     return column if value_type.wide else column.cast(pl.Int64)
 
 
@@ -103,8 +110,7 @@ def from_carrier(value_type: ValueType, carried: pl.Series) -> pl.Series:
             NANOSECONDS[value_type.tick] if value_type.family == "time" else 1000
         )
     if value_type.family == "date":
-        # DuckDB and Parquet readers keep an infinite date at the end of 32 bits.
-        carried = carried.cast(pl.Int64).clip(-(2**31 - 1), 2**31 - 1).cast(pl.Int32)
+        carried = carried.cast(pl.Int32)
     return carried.cast(dtype_of(value_type))
 
 
@@ -118,8 +124,6 @@ def _literal(value_type: ValueType, value: Any, exact: bool = False) -> Any:
     """The greatest carrier value at most `value`; with `exact`, None unless they are equal."""
     if value_type.family == "float":
         return float(value)
-    if value_type.family == "date" and isinstance(value, float):
-        return (2**31 - 1) * (1 if value > 0 else -1)
     if value_type.family in ("integer", "decimal"):
         number = Decimal(repr(value)) if isinstance(value, float) and abs(value) < 1e15 else value
         scale = value_type.scale if value_type.scale is not None else 0
@@ -172,6 +176,8 @@ def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
     if value_type.family in ("float", "integer"):
         # An expression made for integers may later meet floats.
         missing |= column.is_nan()
+    if condition.column.markers:
+        missing |= _is_among(value_type, column, condition.column.markers)
     if not condition.takes_present or value_type.family == "null":
         return missing & condition.missing
     tests = [] if condition.missing else [~missing]
@@ -209,9 +215,13 @@ def by_name(condition: Condition) -> pl.Expr:
     return passes(condition, named(condition.column.name))
 
 
+def known(column: Column) -> pl.Expr:
+    """The column, by its alias, with null for the values that count as missing."""
+    stored = pl.col(column.alias)
+    if not column.markers:
+        return stored
+    return pl.when(~_is_among(column.type, stored, column.markers)).then(stored)
+
+
 def by_alias(condition: Condition) -> pl.Expr:
     return passes(condition, pl.col(condition.column.alias))
-
-
-def columns_of(schema: pl.Schema) -> list[Column]:
-    return [Column(name, i, type_of(dtype)) for i, (name, dtype) in enumerate(schema.items())]

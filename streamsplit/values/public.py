@@ -3,12 +3,16 @@
 import datetime as dt
 import math
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from streamsplit.values.types import CLOCKS, NANOSECONDS, Plain, ValueType
+from streamsplit.values.text import is_unicode
+from streamsplit.values.types import CLOCKS, NANOSECONDS, NUMBERS, Column, Plain, ValueType
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _SECOND = NANOSECONDS["s"]
@@ -84,6 +88,16 @@ def to_text(value_type: ValueType, plain: Plain | None) -> str:
     return str(plain).lower() if isinstance(plain, bool) else str(to_json(value_type, plain))
 
 
+def short_threshold(threshold: Any, lower: Any, upper: Any) -> Any:
+    """The threshold in the fewest digits, at least six, that still part the same two values."""
+    if isinstance(threshold, float) and math.isfinite(threshold) and lower is not None:
+        for digits in range(6, 17):
+            rounded = float(f"{threshold:.{digits - 1}e}")
+            if lower < rounded < upper or rounded == threshold:
+                return rounded
+    return threshold
+
+
 def from_json(value_type: ValueType, value: Any) -> Plain:
     """Raises ValueError, TypeError or ArithmeticError on anything `to_json` cannot write."""
     if value_type.ordered and isinstance(value, str) and value in _INFINITIES:
@@ -91,6 +105,10 @@ def from_json(value_type: ValueType, value: Any) -> Plain:
     expected = {"integer": (int, float), "float": (int, float), "boolean": (bool,)}
     if type(value) not in expected.get(value_type.family, (str,)) or value != value:
         raise ValueError(f"{value!r} is not a value of type {value_type}")
+    if isinstance(value, str) and not is_unicode(value):
+        raise ValueError(f"{value!a} is not Unicode text")
+    if value_type.family == "integer" and not abs(value) <= 2**128:
+        raise ValueError(f"a value is too large for type {value_type}")
     if value_type.family == "float":
         return float(value)
     if value_type.family == "decimal" and re.fullmatch(r"-?\d+(\.\d+)?", value):
@@ -100,11 +118,51 @@ def from_json(value_type: ValueType, value: Any) -> Plain:
     if value_type.family == "date" and re.fullmatch(r"-?\d+-\d\d-\d\d", value):
         return int(np.datetime64(value, "D").astype(np.int64))
     if value_type.family in CLOCKS:
-        return _nanoseconds(value_type, value)
+        nanoseconds = _nanoseconds(value_type, value)
+        if abs(value_type.carried(nanoseconds)) > value_type.infinity:
+            raise ValueError(f"a value is too large for type {value_type}")
+        return nanoseconds
     if value_type.family in ("decimal", "date"):
         raise ValueError(f"{value!r} is not a value of type {value_type}")
     plain: Plain = value
     return plain
+
+
+def from_text(value_type: ValueType, text: str) -> Plain | None:
+    """A value as a user would type it; None if a column of this type cannot hold it."""
+    try:
+        if value_type.textual:
+            return text
+        if value_type.family in NUMBERS:
+            return _number(value_type, Decimal(text))
+        text = text.strip()
+        if value_type.family == "boolean":
+            return {"true": True, "false": False}.get(text.lower())
+        if value_type.family == "timestamp" and text not in _INFINITIES:
+            text = text.replace(" ", "T") if ":" in text else f"{text}T00:00:00"
+        plain = from_json(value_type, text)
+        return plain if value_type.plain(value_type.carried(plain)) == plain else None
+    except (ValueError, TypeError, ArithmeticError):
+        return None
+
+
+def _number(value_type: ValueType, number: Decimal) -> Plain | None:
+    if number.is_nan():
+        return None
+    if value_type.family == "float":
+        with np.errstate(over="ignore"):
+            held = float(np.float32(number) if value_type.bits == 32 else number) + 0.0
+        return held if math.isfinite(held) == number.is_finite() else None
+    if not number.is_finite() or abs(number.adjusted()) > 40:
+        return None
+    if value_type.family == "integer":
+        least = -(2 ** (value_type.bits - 1)) if value_type.signed else 0
+        fits = number == int(number) and least <= number < least + 2**value_type.bits
+        return int(number) if fits else None
+    if value_type.precision is None or value_type.scale is None:
+        return number
+    units = Fraction(number) * 10**value_type.scale
+    return number if units.denominator == 1 and abs(units) < 10**value_type.precision else None
 
 
 def _nanoseconds(value_type: ValueType, text: str) -> int:
@@ -124,3 +182,19 @@ def _nanoseconds(value_type: ValueType, text: str) -> int:
         hours, minutes, seconds = map(int, found["whole"].split(":"))
         return (hours * 3600 + minutes * 60 + seconds) * _SECOND + rest
     return int(np.datetime64(found["whole"], "s").astype(np.int64)) * _SECOND + rest
+
+
+def with_na(column: Column, texts: Sequence[str]) -> Column:
+    """The column, with these as missing: as values of its type and, for SQLite, as they stand."""
+    values = [from_text(column.type, text) for text in texts]
+    return replace(column, na=tuple(dict.fromkeys(v for v in (*values, *texts) if v is not None)))
+
+
+def nearest_plain(value_type: ValueType, carried: float) -> Plain:
+    """For an estimate that was worked out in doubles, which may be infinite."""
+    if value_type.family == "float":
+        return carried + 0.0
+    if value_type.family == "decimal":
+        return Decimal(repr(carried))
+    most = 2**127 if value_type.family == "integer" else value_type.infinity - 1
+    return value_type.plain(round(max(-most, min(carried, most))))

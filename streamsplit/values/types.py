@@ -4,16 +4,21 @@ import math
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import Enum, auto
+from fractions import Fraction
 from typing import Any
 
 from numpy.typing import NDArray
+
+from streamsplit.errors import DataError
 
 Array = NDArray[Any]
 Plain = int | float | Decimal | str | bytes
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-# How an engine carries the date or timestamp 'infinity'.
+# How an engine carries the timestamp and the date 'infinity'.
 INFINITE_TICKS = 2**63 - 1
+INFINITE_DAYS = 2**31 - 1
 # Every whole number up to this is a double.
 EXACT_IN_DOUBLE = 2**53
 
@@ -23,7 +28,7 @@ _NAME = re.compile(
     r"(?P<unsigned>u)?int(?P<int>8|16|32|64|128)|float(?P<float>32|64)"
     r"|decimal(?:\((?P<precision>\d+),(?P<scale>\d+)\))?"
     r"|(?P<clock>time|timestamp|duration)\[(?P<unit>s|ms|us|ns)(?P<flag>,UTC|,integer)?\]"
-    r"|(?P<simple>date|text|label|boolean|binary)"
+    r"|(?P<simple>date|text|label|boolean|binary|null)"
 )
 
 
@@ -44,6 +49,13 @@ class ValueType:
     zoned: bool = False
     # DuckDB reads a Parquet duration as a plain integer.
     stored_as_integer: bool = False
+    # PostgreSQL's money is a decimal only after a cast.
+    is_money: bool = False
+
+    @property
+    def infinity(self) -> int:
+        """As the carrier of a date or a timestamp."""
+        return INFINITE_DAYS if self.family == "date" else INFINITE_TICKS
 
     @property
     def ordered(self) -> bool:
@@ -82,7 +94,7 @@ class ValueType:
             case "boolean":
                 return bool(carried)
         whole = int(carried)
-        if self.family in ("date", "timestamp") and abs(whole) == INFINITE_TICKS:
+        if self.family in ("date", "timestamp") and abs(whole) == self.infinity:
             return math.copysign(math.inf, whole)
         return whole * NANOSECONDS[self.tick] if self.family in CLOCKS else whole
 
@@ -91,7 +103,7 @@ class ValueType:
         if self.family == "binary":
             return plain.hex().upper()
         if self.family in ("date", "timestamp") and isinstance(plain, float):
-            return INFINITE_TICKS if plain > 0 else -INFINITE_TICKS
+            return self.infinity if plain > 0 else -self.infinity
         if self.family in CLOCKS:
             return plain // NANOSECONDS[self.tick]
         return int(plain) if self.family == "boolean" else plain
@@ -101,6 +113,8 @@ class ValueType:
             return f"{'' if self.signed else 'u'}int{self.bits}"
         if self.family == "float":
             return f"float{self.bits}"
+        if self.is_money:
+            return "money"
         if self.family == "decimal" and self.precision:
             return f"decimal({self.precision},{self.scale})"
         if self.family in CLOCKS:
@@ -111,6 +125,8 @@ class ValueType:
     @staticmethod
     def parse(name: str) -> "ValueType":
         """The inverse of `str`."""
+        if name == "money":
+            return MONEY
         found = _NAME.fullmatch(name)
         if not found:
             raise ValueError(f"unknown type {name!r}")
@@ -132,13 +148,50 @@ class ValueType:
         return ValueType(found["simple"] or "decimal")
 
 
+def tick_ratio(stored: ValueType, wanted: ValueType) -> tuple[int, int]:
+    """What to multiply a number of ticks by, and then to divide it by."""
+    return Fraction(NANOSECONDS[stored.tick], NANOSECONDS[wanted.tick]).as_integer_ratio()
+
+
 INT64 = ValueType("integer")
 FLOAT64 = ValueType("float")
 TEXT = ValueType("text")
 BOOLEAN = ValueType("boolean")
 DATE = ValueType("date")
+MONEY = ValueType("decimal", is_money=True)
 NULL = ValueType("null")
 NESTED = ValueType("nested")
+
+
+class Cause(Enum):
+    NESTED = auto()
+    TYPES_CLASH = auto()
+    UNREADABLE = auto()
+    TOO_MANY_CATEGORIES = auto()
+    LIKE_AN_ID = auto()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why a column cannot be used."""
+
+    cause: Cause
+    detail: str
+
+    @property
+    def _is_a_state(self) -> bool:
+        return self.cause in (Cause.NESTED, Cause.TYPES_CLASH, Cause.LIKE_AN_ID)
+
+    @property
+    def reason(self) -> str:
+        """For a table, in which the column's name stands beside it."""
+        return self.detail if self._is_a_state else f"has {self.detail}"
+
+    def said_of(self, subject: str) -> str:
+        return f"{subject} {'is' if self._is_a_state else 'has'} {self.detail}"
+
+    def error(self, column: "Column") -> DataError:
+        return DataError(self.said_of(f"column {column.name!r}"))
 
 
 @dataclass(frozen=True)
@@ -148,8 +201,32 @@ class Column:
     name: str
     index: int
     type: ValueType
-    problem: str | None = None
+    problem: Problem | None = None
     """Why its values cannot be trusted. Only a call that uses the column is refused."""
+    na: tuple[Plain, ...] = ()
+    """Values that count as missing."""
+    categorical: bool = False
+    """Whether it is split by categories even if its type has an order."""
+
+    @property
+    def markers(self) -> tuple[Plain, ...]:
+        """Those of `na` that are of the column's type. Only SQLite has text among numbers."""
+        return tuple(v for v in self.na if self.type.textual or not isinstance(v, str))
+
+    @property
+    def has_order(self) -> bool:
+        return self.type.ordered and not self.categorical
+
+    @property
+    def flaw(self) -> Problem | None:
+        """Why it can be no feature, target or group."""
+        if self.type.family == "nested":
+            return Problem(Cause.NESTED, "nested, or of a type that cannot be compared")
+        return self.problem
+
+    def check_usable(self) -> None:
+        if self.flaw:
+            raise self.flaw.error(self)
 
     @property
     def alias(self) -> str:

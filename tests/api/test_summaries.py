@@ -48,6 +48,6 @@ def test_nightly_counts_equal_the_raw_rows(people, engine, tmp_path, suffix, fea
 
 def test_a_feature_named_weight():
     data = {"weight": [70, 80], "y": [0, 1]}
-    with pytest.raises(UsageError, match="--weight-name"):
+    with pytest.raises(UsageError, match="weight_name="):
         class_counts(data, "weight", "y")
     assert class_counts(data, "weight", "y", weight_name="n").columns == ["weight", "y", "n"]

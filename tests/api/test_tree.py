@@ -145,7 +145,7 @@ def test_predict_on_other_types(people, tree):
             tree.predict(people.cast({"age": dtype, "region": pl.Categorical}))["leaf"].to_list()
             == expected
         )
-    with pytest.raises(DataError, match="'age' is text here, but the tree was grown on int64"):
+    with pytest.raises(DataError, match="'age' is text here, but the model was made on int64"):
         tree.predict(people.cast({"age": pl.String}))
     with pytest.raises(UsageError, match="no column named 'age'"):
         tree.predict(people.drop("age"))

@@ -1,5 +1,6 @@
 import datetime as dt
 import html
+from contextlib import nullcontext
 from decimal import Decimal
 
 import polars as pl
@@ -81,12 +82,20 @@ def test_a_frame_of_mixed_thresholds_rounds_none():
     assert ss.best_split(data, "money", "y").to_dict()["threshold"] == "0.015"
 
 
+RUN = {"duckdb", "postgres", "sqlite", "spark", "databricks", "mysql", "clickhouse"}
+
+
 def test_every_dialect_parses_as_itself(people):
     tree = ss.grow_tree(
         people.with_columns(pl.col("age").cast(pl.Date), pl.col("region") + "'s"), "y"
     )
     for name in {dialect.value for dialect in Dialects} - {"", "prql", "dax", "tableau"}:
-        case = sqlglot.parse_one(tree.to_sql(name), read=name)
+        with (
+            nullcontext()
+            if name in RUN
+            else pytest.warns(ss.StreamsplitWarning, match="never been run")
+        ):
+            case = sqlglot.parse_one(tree.to_sql(name), read=name)
         assert {column.name for column in case.find_all(sqlglot.exp.Column)} == set(
             tree.features
         ), name

@@ -61,8 +61,8 @@ def test_sql_in_the_file_is_never_used(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    with pytest.raises(DataError, match="format 2, and this release reads up to format 1"):
-        Tree.load(edited(tmp_path, "format", 2))
+    with pytest.raises(DataError, match="format 3, and this release reads up to format 2"):
+        Tree.load(edited(tmp_path, "format", 3))
 
 
 @pytest.mark.parametrize(

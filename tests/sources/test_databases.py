@@ -40,7 +40,7 @@ def test_tables_and_queries_leave_the_file_alone(database):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "give --table or --query; there are 'loans'"),
+        ({}, "give table= or query=; there are 'loans'"),
         ({"table": "loan"}, "did you mean 'loans'"),
         ({"table": "loans", "where": '"typo" > 0'}, "typo"),
         ({"query": "DELETE FROM loans"}, "."),

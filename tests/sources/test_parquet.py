@@ -146,22 +146,22 @@ def test_names_that_engines_would_confuse(tmp_path, engine):
             best_split(path, name, "y", engine=engine)
 
 
-def test_a_delta_table_is_refused(tmp_path):
+def test_the_files_of_a_delta_table_are_refused(tmp_path):
     write(tmp_path / "a.parquet", x=[1], y=[0])
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(DataError, match="deleted rows"):
-        best_split(tmp_path, "x", "y")
+        best_split(tmp_path / "*.parquet", "x", "y")
 
 
 def test_a_file_that_changes_between_rounds(tmp_path, people, small_budget, monkeypatch, engine):
-    path, finish = tmp_path / "a.parquet", rounds.stream_edges
+    path, finish = tmp_path / "a.parquet", rounds._stream_edges
     people.write_parquet(path)
 
     def change_then_finish(*arguments):
         people.with_columns(pl.col("score") + 1e-9).write_parquet(path)
         finish(*arguments)
 
-    monkeypatch.setattr(rounds, "stream_edges", change_then_finish)
+    monkeypatch.setattr(rounds, "_stream_edges", change_then_finish)
     with pytest.raises(SourceChangedError, match=r"a\.parquet changed"):
         best_split(path, "score", "y", engine=engine)
 

@@ -57,13 +57,13 @@ def test_variables_and_pgpass(reader, postgres, tmp_path, monkeypatch):
 
 def test_rows_inserted_during_a_run_do_not_count(postgres, reader, admin, monkeypatch):
     admin.execute("CREATE TABLE growing AS TABLE risk.loans")
-    before, finish = best_split(postgres.url(), "x", "y", table="growing"), rounds.stream_edges
+    before, finish = best_split(postgres.url(), "x", "y", table="growing"), rounds._stream_edges
 
     def insert_then_finish(*arguments):
         admin.execute("INSERT INTO growing SELECT x, NOT y FROM risk.loans")
         finish(*arguments)
 
-    monkeypatch.setattr(rounds, "stream_edges", insert_then_finish)
+    monkeypatch.setattr(rounds, "_stream_edges", insert_then_finish)
     assert best_split(postgres.url(), "x", "y", table="growing") == before
     assert admin.execute("SELECT count(*) FROM growing").fetchone() == (600_000,)
 

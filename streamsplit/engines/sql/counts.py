@@ -1,184 +1,242 @@
 """The SQL for one round of counting."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from streamsplit.engines.protocol import carrier_dtype
-from streamsplit.search.request import MISSING_CELL, Groups, Probe, Request, Scope
-from streamsplit.values.types import Plain, ValueType
-
-if TYPE_CHECKING:
-    from streamsplit.engines.sql.engine import SqlEngine
+from streamsplit.engines.sql.spelling import Spelling, choose, null_flag, where_all
+from streamsplit.search.request import MISSING_BUCKET, Batch, Consume, Groups, Probe, Request
+from streamsplit.search.targets import ClassTarget, EventTarget, NumberTarget
+from streamsplit.values.types import Array, ValueType
 
 
 class CountQuery:
-    """Its aggregate has probe p, slot s, cell k, target y, count n, and value v or its extents."""
+    """From the inside out: the rows in scope, each probe's part in them, and their aggregate.
 
-    def __init__(self, engine: "SqlEngine", request: Request, table: str) -> None:
-        self._engine, self._request, self._table = engine, request, table
+    Values of different types cannot share a column, so there is one for each carrier.
+    """
+
+    def __init__(self, spelling: Spelling, request: Request, table: str) -> None:
+        self._sql, self._request, self._table = spelling, request, table
+        self._scope, self._target, self._probes = (
+            request.scope,
+            request.scope.target,
+            request.probes,
+        )
+        self._carriers: dict[str, ValueType] = {
+            probe.column.type.carrier: probe.column.type for probe in self._probes if probe.by_value
+        }
+        self._values = [f"value{i}" for i in range(len(self._carriers))]
+        self._extents = ["low", "high"] if any(probe.extents for probe in self._probes) else []
 
     def finished(self, counted: str) -> tuple[str, list[Any]]:
-        """The query round an aggregate that gives the arrays of a `Batch`, and their types."""
-        request = self._request
-        value_type = request.probes[0].column.type
-        weight = request.scope.weight
-        outputs = ["p", "s", f"coalesce(CAST(k AS BIGINT), {MISSING_CELL}) AS cell"]
-        outputs += [
-            f"{self._label(request.scope)} AS label",
-            f"CAST(n AS {self._engine.double_type}) AS total",
+        """The query round an aggregate that gives what `deliver` takes, and its columns' types."""
+        double = self._sql.double_type
+        outputs = [
+            "probe",
+            "slot",
+            f"coalesce(CAST(bucket AS BIGINT), {MISSING_BUCKET})",
+            self._label_number(),
         ]
-        dtypes = [np.int64] * 4 + [np.float64]
-        if weight and weight.scale:
-            outputs[-1] = f"CAST(n AS {self._engine.double_type}) + fraction AS total"
-        if request.by_value:
-            outputs.append(f"{self._engine.on_wire(value_type, 'v')} AS x")
-            dtypes.append(carrier_dtype(value_type))
-        elif request.extents:
-            outputs += ["low", "high"]
-            dtypes += [np.float64] * 2
-        order = " ORDER BY p, s, v" if request.by_value else ""
-        sql = f"SELECT {', '.join(outputs)} FROM ({counted}) AS counted{order}"
-
+        for i, amount in enumerate(self._target.amounts):
+            fraction = "" if amount.whole else f" + fraction{i}"
+            outputs.append(f"CAST(total{i} AS {double}){fraction}")
+        outputs += self._extents
+        dtypes = [np.int64] * 4 + [np.float64] * (len(outputs) - 4)
+        outputs += map(self._sql.on_wire, self._carriers.values(), self._values)
+        dtypes += map(carrier_dtype, self._carriers.values())
+        named = ", ".join(f"{output} AS output{i}" for i, output in enumerate(outputs))
+        sql = f"SELECT {named} FROM ({counted}) AS counted"
+        if self._values:
+            # A user's connection may sort downwards by default.
+            sql += (
+                f" ORDER BY {', '.join(f'{name} ASC' for name in ('probe', 'slot', *self._values))}"
+            )
         return sql, dtypes
 
-    def together(self) -> str:
-        """All probes in one scan: each row is repeated once for each, numbered p."""
-        request = self._request
-        if len(request.probes) == 1:
-            return self.alone(0)
-        parts = zip(*(self._probe_sql(probe) for probe in request.probes), strict=True)
-        cell, value, keep = (
-            f"CASE p {' '.join(f'WHEN {i} THEN {sql}' for i, sql in enumerate(part))} END"
-            for part in parts
+    def deliver(self, arrays: list[Array], consume: Consume) -> None:
+        probe_number, slot, bucket, label, *rest = arrays
+        amounts, rest = (
+            np.array(rest[: len(self._target.amounts)]),
+            rest[len(self._target.amounts) :],
         )
-        numbers = self._engine.lookup(["p"], [str(i) for i in range(len(request.probes))])
-        source = f"{self._rows()} CROSS JOIN {numbers}"
-        return self._aggregate(source, "p", cell, value, keep)
+        values = dict(zip(self._carriers, rest[len(self._extents) :], strict=True))
+        for position in np.flatnonzero(np.bincount(probe_number)).tolist():
+            probe = self._probes[position]
+            low = high = values[probe.column.type.carrier] if probe.by_value else bucket
+            if probe.extents:
+                low, high = rest[:2]
+            batch = Batch(
+                slot=slot, bucket=bucket, label=label, amounts=amounts, low=low, high=high
+            )
+            consume(position, batch[probe_number == position] if self._probes[1:] else batch)
+
+    def together(self) -> str:
+        """All probes in one scan: each row is repeated once for each."""
+        if len(self._probes) == 1:
+            return self.alone(0)
+        numbers = self._sql.lookup(["probe"], [str(i) for i in range(len(self._probes))], "probes")
+        return self._aggregate(f"{self._rows()} CROSS JOIN {numbers}", range(len(self._probes)))
 
     def alone(self, position: int) -> str:
-        parts = self._probe_sql(self._request.probes[position])
-        return self._aggregate(self._rows(), str(position), *parts)
+        return self._aggregate(self._rows(), [position])
 
-    def _aggregate(self, source: str, probe: str, cell: str, value: str, keep: str) -> str:
-        request, scope = self._request, self._request.scope
-        keys = ["y"] + ["p"] * (probe == "p") + ["s"] * (scope.grouping != 0)
-        outputs = [f"{probe} AS p", "s" if "s" in keys else "0 AS s", "y"]
-        fields = [*keys]
-        if request.by_value and not any(probe.key for probe in request.probes):
-            outputs.append("CASE WHEN v IS NOT NULL THEN 0 END AS k")
+    def _aggregate(self, source: str, positions: Sequence[int]) -> str:
+        probes = {position: self._probes[position] for position in positions}
+
+        def per_probe(parts: dict[int, str]) -> str:
+            return parts[positions[0]] if len(probes) == 1 else choose("probe", parts)
+
+        # Constants stay out of GROUP BY, where each would widen the hash table's key.
+        keys, outputs = {"label": "label"}, ["label"]
+        outputs.append("probe" if len(probes) > 1 else f"{positions[0]} AS probe")
+        if len(probes) > 1:
+            keys["probe"] = "probe"
+        if self._scope.grouping != 0:
+            keys["slot"] = "slot"
+        outputs.append("slot" if "slot" in keys else "0 AS slot")
+        for carrier, name in zip(self._carriers, self._values, strict=True):
+            parts = {
+                position: self._sql.carried(probe.column)
+                for position, probe in probes.items()
+                if probe.by_value and probe.column.type.carrier == carrier
+            }
+            if parts:
+                keys[name] = per_probe(parts)
+            outputs.append(name if parts else f"NULL AS {name}")
+        if all(probe.by_value and not probe.key for probe in probes.values()):
+            present = " OR ".join(f"{name} IS NOT NULL" for name in self._values if name in keys)
+            outputs.append(f"CASE WHEN {present} THEN 0 END AS bucket")
         else:
-            fields.append(f"{cell} AS k")
-            keys.append("k")
-            outputs.append("k")
-        if request.by_value or request.extents:
-            fields.append(f"{value} AS v")
-            keys += ["v"] * request.by_value
-            outputs.append("v" if request.by_value else "min(v) AS low, max(v) AS high")
-        if not scope.weight or scope.weight.uniform:
-            outputs.append("count(*) AS n")
+            keys["bucket"] = per_probe({i: self._bucket(probe) for i, probe in probes.items()})
+            outputs.append("bucket")
+        fields = [f"{sql} AS {name}" for name, sql in keys.items()]
+        numbers = {i: self._sql.double(p.column) for i, p in probes.items() if p.extents}
+        if numbers:
+            fields.append(f"{per_probe(numbers)} AS x")
+            outputs.append("min(x) AS low, max(x) AS high")
         else:
-            fields.append("w")
-            whole = self._engine.floor("w")
-            parts = f"sum({whole}) AS n, sum(w - {whole}) AS fraction"
-            outputs.append(parts if scope.weight.scale else "sum(w) AS n")
-        wanted = [keep] + ["s IS NOT NULL"] * ("s" in keys)
-        rows = f"SELECT {', '.join(fields)} FROM {source}{where_all(wanted)}"
+            outputs += [f"NULL AS {name}" for name in self._extents]
+        for i, amount in enumerate(self._target.amounts):
+            if not amount.factor:
+                outputs.append(f"count(*) AS total{i}")
+                continue
+            fields.append(f"amount{i}")
+            whole = f"amount{i}" if amount.whole else self._sql.whole_part(f"amount{i}")
+            outputs.append(f"sum({whole}) AS total{i}")
+            if not amount.whole:
+                outputs.append(f"sum(amount{i} - {whole}) AS fraction{i}")
+        tests = ["slot IS NOT NULL"] if "slot" in keys else []
+        if any(probe.survivors for probe in probes.values()):
+            tests.append(per_probe({i: self._survives(probe) for i, probe in probes.items()}))
+        rows = f"SELECT {', '.join(fields)} FROM {source}{where_all(tests)}"
         return f"SELECT {', '.join(outputs)} FROM ({rows}) AS keyed GROUP BY {', '.join(keys)}"
 
-    def _probe_sql(self, probe: Probe) -> tuple[str, str, str]:
-        """Its cell, its value, and the test that keeps a row."""
-        request, column, key, among = self._request, probe.column, probe.key, probe.among
-        value = self._engine.carrier(column.type, column.alias)
-        if key is None:
-            cell = f"CASE WHEN {value} IS NOT NULL THEN 0 END"
+    def _bucket(self, probe: Probe) -> str:
+        if probe.key is None:
+            return f"CASE WHEN {self._sql.carried(probe.column)} IS NOT NULL THEN 0 END"
+        is_narrow = not (probe.survivors or probe.extents)
+        return self._sql.bucket(probe.column, probe.key, probe.level, is_narrow)
+
+    def _survives(self, probe: Probe) -> str:
+        survivors, column = probe.survivors, probe.column
+        if not survivors or not probe.key:
+            return "1 = 1"
+        tests = [
+            f"{self._sql.compared_double(column)} {operator} {self._sql.dialect.double(end)}"
+            for operator, end in ((">=", survivors.low), ("<=", survivors.high))
+            if np.isfinite(end)
+        ]
+        code, codes = self._sql.bucket(column, probe.key, survivors.level), survivors.codes
+        if self._scope.slots > 1:
+            code = f"CAST(slot AS BIGINT) * {1 << survivors.level} + {code}"
+        if codes[-1] - codes[0] < len(codes):
+            tests.append(f"{code} BETWEEN {codes[0]} AND {codes[-1]}")
         else:
-            cell = self._engine.cell(column, key, probe.level, few=not (among or request.extents))
-        tests = []
-        if key and among:
-            for operator, end in ((">=", among.low), ("<=", among.high)):
-                if np.isfinite(end):
-                    x = self._engine.compared_double(column)
-                    tests.append(f"{x} {operator} {self._engine.dialect.double(end)}")
-            code = self._engine.cell(column, key, among.level)
-            if request.scope.slots > 1:
-                code = f"CAST(s AS BIGINT) * {1 << among.level} + {code}"
-            if among.codes[-1] - among.codes[0] < len(among.codes):
-                tests.append(f"{code} BETWEEN {among.codes[0]} AND {among.codes[-1]}")
-            else:
-                tests.append(self._engine.is_member(code, ",".join(map(str, among.codes.tolist()))))
-        value = value if request.by_value else self._engine.double(column)
-        return cell, value, " AND ".join(tests) or "1 = 1"
+            tests.append(self._sql.is_member(code, ",".join(map(str, codes.tolist()))))
+        return " AND ".join(tests)
 
     def _rows(self) -> str:
-        """The rows in scope, with slot s, target y, weight w and the probed columns."""
-        scope, source = self._request.scope, self._table
-        target = self._engine.carrier(scope.target.type, scope.target.alias)
+        """The rows in scope, with their slot, label, amounts and probed columns."""
+        scope, target, sql = self._scope, self._target, self._sql
+        probed = list(dict.fromkeys(probe.column.alias for probe in self._probes))
+        factors = [amount.factor.alias for amount in target.amounts if amount.factor]
+        source = self._table
         if isinstance(scope.grouping, Groups):
             source += self._group_join(scope.grouping)
-            slot = f"coalesce(g.slot, {scope.slots})"
+            slot = f"coalesce(listed.number, {scope.slots})"
         else:
-            slot = self._engine.dialect.case(scope.grouping, str, lambda column: column.alias)
-        fields = [f"{slot} AS s", f"{target} AS y"]
-        fields += dict.fromkeys(probe.column.alias for probe in self._request.probes)
-        tests = self._engine.having(scope.required)
+            slot = sql.dialect.case(scope.grouping, str, lambda column: column.alias)
+        tests = sql.having(scope.required)
         if scope.weight:
-            weight = self._engine.double(scope.weight.column)
-            tests.append(f"{weight} > 0")
-            scale = scope.weight.scale
-            fields.append(
-                f"{weight} * {self._engine.dialect.double(scale)} AS w"
-                if scale
-                else f"{weight} AS w"
-            )
-        return f"(SELECT {', '.join(fields)} FROM {source}{where_all(tests)}) AS r"
+            tests.append(f"{sql.double(scope.weight)} > 0")
+        read = ", ".join(dict.fromkeys([target.column.alias, *factors, *probed]))
+        source = f"(SELECT {slot} AS slot, {read} FROM {source}{where_all(tests)}) AS slotted"
+        per_slot: dict[str, Array] = {}
 
-    def _carried_literal(self, value_type: ValueType, plain: Plain) -> str:
-        carried = value_type.carried(plain)
-        if isinstance(carried, str):
-            return self._engine.dialect.text(carried)
-        if value_type.family == "float":
-            return self._engine.dialect.double(carried)
-        return (
-            self._engine.dialect.literal(value_type, carried) if value_type.wide else str(carried)
-        )
+        def constant(values: Array) -> str:
+            if (values == values[0]).all():
+                return f"({sql.dialect.double(float(values[0]))})"
+            per_slot[f"constant{len(per_slot)}"] = values
+            return f"constant{len(per_slot) - 1}"
 
-    def _label(self, scope: Scope) -> str:
-        value_type = scope.target.type
+        label, distance = sql.carried(target.column), ""
+        if isinstance(target, NumberTarget):
+            y = sql.double(target.column)
+            if target.multiplier != 1:
+                y = f"round({y} * {sql.dialect.double(target.multiplier)})"
+            offset = f"{y} - {constant(target.centre)}"
+            label = f"CASE WHEN {offset} < 0 THEN 1 WHEN {offset} >= 0 THEN 0 ELSE 2 END"
+            distance = f"abs({offset})"
+        amounts: dict[int, str] = {}
+        for i, amount in enumerate(target.amounts):
+            if amount.factor:
+                factor = distance if distance and i else sql.double(amount.factor)
+                amounts[i] = f"({factor} * {constant(amount.scale)})"
+                if amount.times in amounts:
+                    amounts[i] = f"({amounts[i]} * {amounts[amount.times]})"
+        if per_slot:
+            columns = [map(sql.dialect.double, values.tolist()) for values in per_slot.values()]
+            lines = [
+                ", ".join(line) for line in zip(map(str, range(scope.slots)), *columns, strict=True)
+            ]
+            constants = sql.lookup(["number", *per_slot], lines, "constants")
+            source += f" LEFT JOIN {constants} ON constants.number = slot"
+        fields = ["slot", f"{label} AS label", *probed]
+        fields += [f"{amount} AS amount{i}" for i, amount in amounts.items()]
+        return f"(SELECT {', '.join(fields)} FROM {source}) AS scoped"
+
+    def _label_number(self) -> str:
+        """Classes are numbered after grouping, when there are few rows left to do it for."""
+        target = self._target
+        if not isinstance(target, ClassTarget | EventTarget):
+            return "label"
         known = " ".join(
-            f"WHEN y = {self._carried_literal(value_type, label)} THEN {position}"
-            for position, label in enumerate(scope.classes)
+            f"WHEN label = {self._sql.carried_literal(target.column.type, plain)} THEN {position}"
+            for position, plain in enumerate(target.classes)
         )
-        return f"CASE {known} ELSE {len(scope.classes)} END"
+        return f"CASE {known} ELSE {target.labels} END"
 
     def _group_join(self, groups: Groups) -> str:
         """Joins by plain equality, which every planner can hash; a flag stands for NULL."""
-        names, tests = ["slot"], []
+        names, tests = ["number"], []
         cells = [[str(slot) for slot in range(len(groups.keys))]]
         for i, (column, keys) in enumerate(
             zip(groups.columns, zip(*groups.keys, strict=True), strict=True)
         ):
-            value = self._engine.carrier(column.type, f"t.{column.alias}")
-            spelled = {k: self._carried_literal(column.type, k) for k in set(keys) - {None}}
+            value = self._sql.carried(column)
+            spelled = {k: self._sql.carried_literal(column.type, k) for k in set(keys) - {None}}
             if spelled:
                 stand_in = min(spelled.values())
-                names.append(f"g{i}")
+                names.append(f"key{i}")
                 cells.append([spelled.get(key, stand_in) for key in keys])
-                tests.append(
-                    f"g.g{i} = " + (f"coalesce({value}, {stand_in})" if None in keys else value)
-                )
+                filled = f"coalesce({value}, {stand_in})" if None in keys else value
+                tests.append(f"listed.key{i} = {filled}")
             if None in keys:
-                names.append(f"n{i}")
+                names.append(f"is_null{i}")
                 cells.append([str(int(key is None)) for key in keys])
-                tests.append(f"g.n{i} = {null_flag(value)}")
-        rows = [", ".join(row) for row in zip(*cells, strict=True)]
-        return f" LEFT JOIN {self._engine.lookup(names, rows)} ON {' AND '.join(tests)}"
-
-
-def null_flag(value: str) -> str:
-    return f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END"
-
-
-def where_all(tests: Sequence[str]) -> str:
-    return f" WHERE {' AND '.join(tests)}" if tests else ""
+                tests.append(f"listed.is_null{i} = {null_flag(value)}")
+        lines = [", ".join(line) for line in zip(*cells, strict=True)]
+        return f" LEFT JOIN {self._sql.lookup(names, lines, 'listed')} ON {' AND '.join(tests)}"

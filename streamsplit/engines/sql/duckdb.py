@@ -2,26 +2,26 @@
 
 import re
 from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamsplit.engines.duckdb_connection import Connection, translate
+from streamsplit.engines.duckdb_connection import Connection
 from streamsplit.engines.protocol import Carried
 from streamsplit.engines.sql.counts import CountQuery
-from streamsplit.engines.sql.engine import Rows, SqlEngine, aliased
+from streamsplit.engines.sql.engine import Rows, SqlEngine
+from streamsplit.engines.sql.spelling import aliased
 from streamsplit.search import budget
 from streamsplit.search.request import Request
-from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.types import INFINITE_TICKS, Array, Column, ValueType
+from streamsplit.values.dialects import Dialect
+from streamsplit.values.types import Array, Column, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 class DuckDBEngine(SqlEngine):
-    dialect = DUCKDB
-
     def __init__(
         self,
         connection: Connection,
@@ -29,20 +29,27 @@ class DuckDBEngine(SqlEngine):
         columns: Sequence[Column],
         known_rows: int | None = None,
         blocks: Callable[[int], str] | None = None,
+        reads_files: bool = False,
+        any_case: frozenset[int] = frozenset(),
     ) -> None:
         """`blocks` gives a FROM item with about that many rows, read without a full scan."""
         super().__init__(table, columns)
         self.budget = budget.LOCAL
         self.known_rows = known_rows
-        self._connection = connection
-        self._blocks = blocks
+        self.connection = connection
+        self._blocks, self._reads_files = blocks, reads_files
+        self.any_case = any_case
+        """The columns that the user's SQL should match in any case."""
+        self.dialect = Dialect(durations_are_ticks=reads_files)
 
     def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
-        yield self._connection.rows(sql)
+        yield self.connection.rows(sql)
 
-    def fetch(self, sql: str, dtypes: Sequence[Any]) -> list[Array]:
-        numbered = ", ".join(f"a{i}" for i in range(len(dtypes)))
-        with self._connection.query(f"SELECT * FROM ({sql}) AS result({numbered})") as relation:
+    def spilling_early(self) -> AbstractContextManager[None]:
+        return self.connection.spilling_early()
+
+    def fetch(self, sql: str, dtypes: Sequence[Any], bounded: bool = True) -> list[Array]:
+        with self.connection.query(sql) as relation:
             columns = relation.fetchnumpy().values()
         return [_filled(column, dtype) for column, dtype in zip(columns, dtypes, strict=True)]
 
@@ -54,12 +61,7 @@ class DuckDBEngine(SqlEngine):
         self.frames(sql, lambda frame: consume(list(map(to_array, frame, dtypes))))
 
     def frames(self, sql: str, consume: Callable[["pl.DataFrame"], None]) -> None:
-        import polars as pl
-
-        from streamsplit.runtime.polars_queries import stream
-
-        with self._connection.query(sql) as relation:
-            stream(pl.scan_arrow_c_stream(relation), consume, translate)
+        self.connection.frames(sql, consume)
 
     def carrier(self, value_type: ValueType, x: str) -> str:
         match value_type.family:
@@ -73,7 +75,7 @@ class DuckDBEngine(SqlEngine):
                 return f"hex({x})"
             case "boolean":
                 return f"CAST({x} AS TINYINT)"
-            case "time" | "duration" if not value_type.stored_as_integer:
+            case "time" | "duration" if value_type.family == "time" or not self._reads_files:
                 return f"epoch_{value_type.tick}({x})"
             case "date" | "timestamp":
                 # epoch_ms fails on TIMESTAMP_S and TIMESTAMP_MS.
@@ -82,8 +84,8 @@ class DuckDBEngine(SqlEngine):
                 if value_type.family == "date":
                     ticks = f"{x} - DATE '1970-01-01'"
                 return (
-                    f"CASE WHEN {x} = 'infinity' THEN {INFINITE_TICKS} "
-                    f"WHEN {x} = '-infinity' THEN -{INFINITE_TICKS} ELSE {ticks} END"
+                    f"CASE WHEN {x} = 'infinity' THEN {value_type.infinity} "
+                    f"WHEN {x} = '-infinity' THEN -{value_type.infinity} ELSE {ticks} END"
                 )
         return x
 
@@ -91,18 +93,18 @@ class DuckDBEngine(SqlEngine):
         value_type = column.type
         if value_type.bits > 64 or (value_type.precision or 0) > 18:
             # The direct cast from 128 bits rounds twice, so it might swap two neighbours.
-            return f"CAST(CAST({column.alias} AS VARCHAR) AS DOUBLE)"
+            return f"CAST(CAST({self.known(column)} AS VARCHAR) AS DOUBLE)"
         return super().double(column)
 
-    def keyed_double(self, column: Column) -> str:
+    def offset(self, column: Column, centre: float, width: float) -> str:
+        if column.type.family != "float":
+            return super().offset(column, centre, width)
         # NaN is left for TRY_CAST to turn into NULL, which costs nothing; a CASE would.
-        if column.type.family == "float":
-            return f"CAST({column.alias} AS DOUBLE)"
-        return self.double(column)
+        return f"(CAST({self.known(column)} AS DOUBLE) - ({self.dialect.double(centre)}))"
 
-    def whole_cell(self, cell: str, small: bool) -> str:
+    def as_integer(self, number: str, fits_16_bits: bool) -> str:
         # A key of few bits lets DuckDB count in an array instead of a hash table.
-        return f"TRY_CAST({cell} AS {'USMALLINT' if small else 'BIGINT'})"
+        return f"TRY_CAST({number} AS {'USMALLINT' if fits_16_bits else 'BIGINT'})"
 
     def is_member(self, code: str, codes: str) -> str:
         return f"{code} IN (SELECT unnest(CAST('[{codes}]' AS BIGINT[])))"
@@ -111,7 +113,10 @@ class DuckDBEngine(SqlEngine):
         return column.alias if column.type.family == "nested" else super().exported(column)
 
     def counted(self, request: Request) -> str:
-        # Each branch reads only its own column; this measured four times faster than unpivoting.
+        if not self._reads_files:
+            return super().counted(request)
+        # In Parquet each branch reads only its own feature, so together they make one scan. This
+        # measured four times faster than repeating each row for each probe.
         query = CountQuery(self, request, "streamsplit AS t")
         branches = " UNION ALL ".join(map(query.alone, range(len(request.probes))))
         # Binding every column of a wide table once for each branch would take longer than the scan.
@@ -119,7 +124,7 @@ class DuckDBEngine(SqlEngine):
         used = aliased([column for column in self.columns if column.alias in words])
         return f"WITH streamsplit AS NOT MATERIALIZED (SELECT {used} FROM {self.table}) {branches}"
 
-    def sampled(self, share: float, rows: int) -> str:
+    def sampled(self, share: float) -> str:
         return f"{self.table} USING SAMPLE {100 * share:.12f} PERCENT (bernoulli, 1)"
 
     def sample(

@@ -1,45 +1,41 @@
 """What all SQL engines share. A subclass spells a few expressions and runs them."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from itertools import chain
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamsplit.engines.protocol import WEIGHT, Carried, Census, WeightSummary, carrier_dtype
-from streamsplit.engines.sql.counts import CountQuery, null_flag, where_all
+from streamsplit.engines.protocol import (
+    WEIGHT,
+    Carried,
+    Census,
+    CensusRequest,
+    carrier_dtype,
+    purpose_of,
+)
+from streamsplit.engines.sql.census import census_query, read_census
+from streamsplit.engines.sql.counts import CountQuery
+from streamsplit.engines.sql.spelling import Spelling, aliased, null_flag
 from streamsplit.runtime import monitor
 from streamsplit.search import budget
-from streamsplit.search.key import Key
-from streamsplit.search.request import Batch, Request
-from streamsplit.values.conditions import Condition
-from streamsplit.values.dialects import Dialect
-from streamsplit.values.types import Array, Column, ValueType
+from streamsplit.search.request import Consume, Request
+from streamsplit.values.types import Array, Column
 
 if TYPE_CHECKING:
     import polars as pl
 
 Rows = Sequence[Sequence[Any]]
-_LARGEST = 1.7976931348623157e308
+ROWS_IN_A_PIECE = 1 << 15
 
 
-def aliased(columns: Sequence[Column]) -> str:
-    return ", ".join(column.alias for column in columns)
+def _select(outputs: Sequence[str]) -> str:
+    return "SELECT " + ", ".join(f"{output} AS output{i}" for i, output in enumerate(outputs))
 
 
-def filtered(relation: str, where: str | None) -> str:
-    """The line breaks keep a trailing comment in the user's SQL from swallowing ours."""
-    return f"SELECT * FROM (\n{relation}\n) AS source" + (f" WHERE (\n{where}\n)" if where else "")
-
-
-class SqlEngine(ABC):
+class SqlEngine(Spelling):
     """`table` is a FROM item named t, whose columns have their aliases as names."""
-
-    dialect: Dialect
-    double_type = "DOUBLE"
-    text_type = "VARCHAR"
 
     def __init__(self, table: str, columns: Sequence[Column]) -> None:
         self.table = table
@@ -51,57 +47,21 @@ class SqlEngine(ABC):
     def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
         """Yields the result in pieces, and raises only this library's errors."""
 
-    @abstractmethod
-    def carrier(self, value_type: ValueType, x: str) -> str:
-        """The carrier form, with NaN as NULL. A wide type stays as it is."""
+    def sampled(self, share: float) -> str:
+        """What follows FROM to keep about this share of the rows, the same ones each time."""
+        numbered = f"SELECT t.*, row_number() OVER () AS position FROM {self.table}"
+        # An odd step, so that rows which alternate are not all taken from one side.
+        return f"({numbered}) AS t WHERE (position - 1) % {round(1 / share) | 1} = 0"
 
-    @abstractmethod
-    def sampled(self, share: float, rows: int) -> str:
-        """What follows FROM to keep about this share of the rows."""
+    def spilling_early(self) -> AbstractContextManager[None]:
+        """Surrounds a query whose groups may be as many as the rows."""
+        return nullcontext()
 
-    def is_member(self, code: str, codes: str) -> str:
-        return f"{code} IN ({codes})"
-
-    def floor(self, number: str) -> str:
-        """For numbers from 0 to 2**53."""
-        return f"floor({number})"
-
-    def lookup(self, names: Sequence[str], rows: Sequence[str]) -> str:
-        return f"(VALUES {', '.join(f'({row})' for row in rows)}) AS g({', '.join(names)})"
-
-    def double(self, column: Column) -> str:
-        value = self.carrier(column.type, column.alias)
-        return value if column.type.family == "float" else f"CAST({value} AS {self.double_type})"
-
-    def keyed_double(self, column: Column) -> str:
-        """What the bucket key is computed from."""
-        return self.double(column)
-
-    def compared_double(self, column: Column) -> str:
-        """In a form that the engine can push down to its reader or an index."""
-        return column.alias if column.type.family == "float" else self.double(column)
-
-    def cell(self, column: Column, key: Key, level: int, few: bool = False) -> str:
-        """`Key.position`, rounded down; NULL for a missing value."""
-        x, number = self.keyed_double(column), self.dialect.double
-        reach = key.reach(level)
-        terms = [number(reach * len(key.terms))]
-        for centre, width in key.terms:
-            offset = f"({x} - ({number(centre)}))"
-            swing = f"{number(reach)} - {number(reach * width)} / (abs({offset}) + {number(width)})"
-            terms.append(f"{self.sign(offset)} * ({swing})")
-        return self.whole_cell(self.floor(" + ".join(terms)), few and level <= 16)
-
-    def sign(self, number: str) -> str:
-        return f"sign({number})"
-
-    def whole_cell(self, cell: str, small: bool) -> str:
-        return f"CAST({cell} AS BIGINT)"
-
-    def fetch(self, sql: str, dtypes: Sequence[Any]) -> list[Array]:
+    def fetch(self, sql: str, dtypes: Sequence[Any], bounded: bool = True) -> list[Array]:
         """A small result, by column. NULL comes as NaN in doubles, and as 0 in integers."""
         with monitor.running(sql):
-            return _by_column(list(chain.from_iterable(self.run(sql, bounded=True))), dtypes)
+            pieces = [_by_column(rows, dtypes) for rows in self.run(sql, bounded)]
+        return list(map(np.concatenate, zip(*pieces or [_by_column([], dtypes)], strict=True)))
 
     def stream(
         self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]
@@ -119,64 +79,47 @@ class SqlEngine(ABC):
                 columns = enumerate(zip(*rows, strict=True))
                 consume(pl.DataFrame([pl.Series(f"{i}", c, strict=False) for i, c in columns]))
 
-    def on_wire(self, value_type: ValueType, carried: str) -> str:
-        return f"CAST({carried} AS {self.text_type})" if value_type.wide else carried
+    def census(self, request: CensusRequest) -> Census:
+        spilling = self.spilling_early() if request.keys[1:] else nullcontext()
+        with monitor.doing(request.purpose), spilling:
+            return read_census(request, self.fetch(*census_query(self, request, self.table)))
 
-    def census(
-        self, keys: Sequence[Column], weight: Column | None, required: Sequence[Column], most: int
-    ) -> Census:
-        names = [f"k{i}" for i in range(len(keys))]
-        fields = [
-            f"{self.carrier(c.type, c.alias)} AS {n}" for c, n in zip(keys, names, strict=True)
-        ]
-        outputs, dtypes = [], []
-        for column, name in zip(keys, names, strict=True):
-            outputs += [self.on_wire(column.type, name), null_flag(name)]
-            dtypes += [carrier_dtype(column.type), np.int64]
-        outputs.append("count(*)")
-        if weight:
-            fields.append(f"{self.double(weight)} AS w")
-            outputs += [
-                "sum(w)",
-                f"count(*) - count(CASE WHEN abs(w) <= {self.dialect.double(_LARGEST)} THEN 1 END)",
-                "min(w)",
-                "min(CASE WHEN w > 0 THEN w END)",
-                "max(w)",
-                f"max(CASE WHEN w > 0 AND w < 9e15 THEN w - {self.floor('w')} ELSE 0 END)",
-            ]
-        dtypes += [np.int64] + [np.float64] * (6 if weight else 0)
-        rows = f"SELECT {', '.join(fields)} FROM {self.table}{where_all(self.having(required))}"
-        arrays = self.fetch(
-            f"SELECT {', '.join(outputs)} FROM ({rows}) AS r "
-            f"GROUP BY {', '.join(names)} LIMIT {most}",
-            dtypes,
-        )
-        carried = [Carried(arrays[2 * i], arrays[2 * i + 1] == 1) for i in range(len(keys))]
-        counts, *weights = arrays[2 * len(keys) :]
-        return Census(carried, counts, WeightSummary(*weights) if weight else None)
+    def count(self, request: Request, consume: Consume) -> None:
+        query = CountQuery(self, request, self.table)
+        sql, dtypes = query.finished(self.counted(request))
+        with monitor.doing(purpose_of(request)):
+            if request.bounded:
+                query.deliver(self.fetch(sql, dtypes), consume)
+                return
+            is_capped = all(probe.most or not probe.by_value for probe in request.probes)
+            with nullcontext() if is_capped else self.spilling_early():
+                self.stream(sql, dtypes, lambda arrays: query.deliver(arrays, consume))
+
+    def counted(self, request: Request) -> str:
+        return CountQuery(self, request, self.table).together()
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
-        return self.sample_from(
-            self.sampled(wanted / max(rows, wanted), rows), target, features, wanted
-        )
+        return self.sample_from(self.sampled(wanted / max(rows, wanted)), target, features, wanted)
 
     def sample_from(
         self, source: str, target: Column, features: Sequence[Column], wanted: int
     ) -> tuple[Carried, list[Array]]:
-        label = self.carrier(target.type, target.alias)
+        label = self.carried(target)
         fields = [self.on_wire(target.type, label), null_flag(label), *map(self.double, features)]
-        labels, flags, *values = self.fetch(
-            f"SELECT {', '.join(fields)} FROM {source} LIMIT {2 * wanted}",
-            [carrier_dtype(target.type), np.int64] + [np.float64] * len(features),
-        )
+        dtypes = [carrier_dtype(target.type), np.int64] + [np.float64] * len(features)
+        with monitor.doing("sampling"):
+            # As if unbounded, which rules out a parallel plan and so a changing order of rows.
+            labels, flags, *values = self.fetch(
+                f"{_select(fields)} FROM {source} LIMIT {2 * wanted}", dtypes, bounded=False
+            )
         return Carried(labels, flags == 1), values
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
-        counts = ", ".join(f"count(DISTINCT {self.carrier(c.type, c.alias)})" for c in columns)
-        head = f"SELECT {aliased(columns)} FROM {self.table} LIMIT {rows}"
-        found = self.fetch(f"SELECT {counts} FROM ({head}) AS r", [np.int64] * len(columns))
+        counts = _select([f"count(DISTINCT {self.carried(column)})" for column in columns])
+        head = f"SELECT {aliased(list(dict.fromkeys(columns)))} FROM {self.table} LIMIT {rows}"
+        found = self.fetch(f"{counts} FROM ({head}) AS head", [np.int64] * len(columns))
         return [int(count[0]) for count in found]
 
     def exported(self, column: Column) -> str:
@@ -187,65 +130,51 @@ class SqlEngine(ABC):
             return f"CAST({column.alias} AS {self.double_type})"
         return self.carrier(column.type, column.alias)
 
-    def export(
+    def export(self, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]) -> None:
+        outputs = [self.on_wire(column.type, self.exported(column)) for column in columns]
+        with monitor.doing("copying rows"):
+            self.frames(
+                f"{_select(outputs)} FROM {self.table}",
+                lambda frame: consume(_restored(frame, columns)),
+            )
+
+    def export_counts(
         self,
         columns: Sequence[Column],
+        weight: Column | None,
         consume: Callable[["pl.DataFrame"], None],
-        tally: Column | bool = False,
     ) -> None:
-        import polars as pl
-
-        from streamsplit.values.polars import from_carrier
-
-        names = [f"k{i}" for i in range(len(columns))]
-        fields = [
-            f"{self.carrier(c.type, c.alias) if tally else self.exported(c)} AS {name}"
-            for c, name in zip(columns, names, strict=True)
-        ]
-        outputs = [self.on_wire(c.type, name) for c, name in zip(columns, names, strict=True)]
-        tail = ""
-        if tally:
-            if isinstance(tally, Column):
-                fields.append(f"{self.double(tally)} AS w")
-            outputs.append("sum(w)" if isinstance(tally, Column) else "count(*)")
-            order = ", ".join(f"r.{name} NULLS LAST" for name in names)
-            tail = f" GROUP BY {', '.join(names)} ORDER BY {order}"
-
-        def typed(frame: pl.DataFrame) -> None:
-            series = frame.get_columns()
-            restored = [
-                (
-                    s
-                    if c.type.family == "nested" and s.dtype != pl.Null
-                    else from_carrier(c.type, s)
-                ).alias(c.alias)
-                for c, s in zip(columns, series, strict=False)
-            ]
-            consume(pl.DataFrame(restored + ([series[-1].alias(WEIGHT)] if tally else [])))
-
-        named = ", ".join(f"{output} AS o{i}" for i, output in enumerate(outputs))
-        self.frames(
-            f"SELECT {named} FROM (SELECT {', '.join(fields)} FROM {self.table}) AS r{tail}", typed
+        keys = {f"key{i}": column for i, column in enumerate(columns)}
+        fields = [f"{self.carried(column)} AS {name}" for name, column in keys.items()]
+        outputs = [self.on_wire(column.type, name) for name, column in keys.items()]
+        if weight:
+            fields.append(f"{self.double(weight)} AS weight")
+        outputs.append("sum(weight)" if weight else "count(*)")
+        sql = (
+            f"{_select(outputs)} FROM (SELECT {', '.join(fields)} FROM {self.table}) AS keyed "
+            f"GROUP BY {', '.join(keys)} ORDER BY {', '.join(f'{k} ASC NULLS LAST' for k in keys)}"
         )
 
-    def count(self, request: Request, consume: Callable[[Batch], None]) -> None:
-        sql, dtypes = CountQuery(self, request, self.table).finished(self.counted(request))
+        def with_total(frame: "pl.DataFrame") -> None:
+            consume(_restored(frame, columns).hstack([frame.to_series(-1).alias(WEIGHT)]))
 
-        def send(arrays: list[Array]) -> None:
-            probe, slot, cell, label, total, *ends = arrays
-            ends = ends or [cell]
-            consume(Batch(probe, slot, cell, label, total, ends[0], ends[-1]))
+        with monitor.doing("counting values"), self.spilling_early():
+            self.frames(sql, with_total)
 
-        if request.bounded:
-            send(self.fetch(sql, dtypes))
-        else:
-            self.stream(sql, dtypes, send)
 
-    def counted(self, request: Request) -> str:
-        return CountQuery(self, request, self.table).together()
+def _restored(frame: "pl.DataFrame", columns: Sequence[Column]) -> "pl.DataFrame":
+    """The first columns of a frame of carriers, in their own types and named by alias."""
+    import polars as pl
 
-    def having(self, columns: Sequence[Column]) -> list[str]:
-        return [f"({self.dialect.predicate(Condition(c), c.alias)})" for c in columns]
+    from streamsplit.values.polars import from_carrier
+
+    restored = []
+    for column, series in zip(columns, frame, strict=False):
+        is_native = column.type.family == "nested" and series.dtype != pl.Null
+        restored.append(
+            (series if is_native else from_carrier(column.type, series)).alias(column.alias)
+        )
+    return pl.DataFrame(restored)
 
 
 def _by_column(rows: Rows, dtypes: Sequence[Any]) -> list[Array]:

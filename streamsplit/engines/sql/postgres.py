@@ -9,11 +9,11 @@ import numpy as np
 import psycopg
 from psycopg.rows import tuple_row
 
-from streamsplit.engines.sql.engine import Rows, SqlEngine
+from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
 from streamsplit.errors import DataError, EngineError, UsageError, first_line
-from streamsplit.search.key import FARTHEST, Key
+from streamsplit.search.key import Key
 from streamsplit.values.dialects import POSTGRES
-from streamsplit.values.types import INFINITE_TICKS, NESTED, Column, ValueType
+from streamsplit.values.types import MONEY, NESTED, Column, ValueType
 
 _TYPES = {
     "int2": "int16",
@@ -35,6 +35,8 @@ _TYPES = {
 
 def type_of(name: str, category: str, precision: int | None, scale: int | None) -> ValueType:
     """From a row of pg_type and the column's own precision."""
+    if name == "money":
+        return MONEY
     if name == "numeric":
         if precision is None or scale is None or not 0 <= scale <= precision:
             return ValueType("decimal")
@@ -81,7 +83,7 @@ class PostgresEngine(SqlEngine):
         with translated_errors(self._connection), cursor:
             unprepared: dict[str, Any] = {"prepare": False} if bounded else {}
             cursor.execute(sql, binary=True, **unprepared)
-            while rows := cursor.fetchmany(1 << 15):
+            while rows := cursor.fetchmany(ROWS_IN_A_PIECE):
                 yield rows
 
     def carrier(self, value_type: ValueType, x: str) -> str:
@@ -90,6 +92,7 @@ class PostgresEngine(SqlEngine):
             case "float":
                 return f"NULLIF(CAST({x} AS DOUBLE PRECISION), 'NaN')"
             case "decimal":
+                x = self.dialect.comparable(value_type, x)
                 # Without a fixed scale, 1.0 and 1.00 are one value with two spellings.
                 return f"NULLIF({x if value_type.precision else f'trim_scale({x})'}, 'NaN')"
             case "text" | "label":
@@ -106,37 +109,36 @@ class PostgresEngine(SqlEngine):
             case "date" | "timestamp":
                 ticks = f"{x} - DATE '1970-01-01'" if value_type.family == "date" else microseconds
                 return (
-                    f"CASE WHEN {x} = 'infinity' THEN {INFINITE_TICKS} WHEN {x} = '-infinity' "
-                    f"THEN -{INFINITE_TICKS} ELSE CAST({ticks} AS BIGINT) END"
+                    f"CASE WHEN {x} = 'infinity' THEN {value_type.infinity} WHEN {x} = '-infinity' "
+                    f"THEN -{value_type.infinity} ELSE CAST({ticks} AS BIGINT) END"
                 )
         return x
 
-    def keyed_double(self, column: Column) -> str:
-        # PostgreSQL raises an error where IEEE arithmetic would overflow or underflow.
+    def offset(self, column: Column, centre: float, width: float) -> str:
         if column.type.family != "float":
-            return self.double(column)
-        far = self.dialect.double(2 * FARTHEST)
-        return f"least(greatest({column.alias}, -{far}), {far})"
+            return super().offset(column, centre, width)
+        # PostgreSQL raises an error where IEEE arithmetic would overflow or underflow. This far
+        # out, a term has long stopped changing.
+        far = width * 2.0**70
+        low, middle, high = map(self.dialect.double, (centre - far, centre, centre + far))
+        return f"(least(greatest({column.alias}, {low}), {high}) - {middle})"
 
-    def cell(self, column: Column, key: Key, level: int, few: bool = False) -> str:
-        cell = super().cell(column, key, level, few)
-        return (
-            f"CASE WHEN {column.alias} <> 'NaN' THEN {cell} END"
-            if column.type.family == "float"
-            else cell
-        )
+    def bucket(self, column: Column, key: Key, level: int, is_narrow: bool = False) -> str:
+        bucket = super().bucket(column, key, level, is_narrow)
+        if column.type.family != "float":
+            return bucket
+        return f"CASE WHEN {self.known(column)} <> 'NaN' THEN {bucket} END"
 
     def is_member(self, code: str, codes: str) -> str:
         return f"{code} = ANY(CAST('{{{codes}}}' AS BIGINT[]))"
-
-    def sampled(self, share: float, rows: int) -> str:
-        return f"{self.table} WHERE random() < {share:.12f}"
 
     def with_scale(self, column: Column) -> Column:
         """A file needs one scale for a `numeric` column, where the server keeps one per value."""
         if column.type.family != "decimal" or column.type.precision:
             return column
-        [scale] = self.fetch(f"SELECT max(min_scale({column.alias})) FROM {self.table}", [np.int64])
+        [scale] = self.fetch(
+            f"SELECT max(min_scale({self.carried(column)})) FROM {self.table}", [np.int64]
+        )
         if scale[0] > 38:
             raise DataError(f"column {column.name!r} has more than 38 decimal places; round it")
-        return replace(column, type=ValueType("decimal", precision=38, scale=int(scale[0])))
+        return replace(column, type=replace(column.type, precision=38, scale=int(scale[0])))

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from streamsplit.engines.sql.engine import Rows, SqlEngine
+from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
 from streamsplit.errors import EngineError, StreamsplitError, UsageError, first_line
-from streamsplit.values.dialects import SPARK
-from streamsplit.values.types import NESTED, Column, ValueType
+from streamsplit.values.dialects import Spark
+from streamsplit.values.types import NANOSECONDS, NESTED, Column, ValueType
 
 _TYPES = {
     "tinyint": "int8",
@@ -46,7 +46,7 @@ def name_of(value_type: ValueType) -> str | None:
         return str(value_type)
     if value_type.family == "integer" and not value_type.signed:
         return "decimal(20,0)" if value_type.wide else "bigint"
-    return _NAMES.get(str(value_type).replace("[ms", "[us"))
+    return _NAMES.get(re.sub(r"\[m?s", "[us", str(value_type)))
 
 
 @contextmanager
@@ -66,19 +66,19 @@ def translated_errors() -> Iterator[None]:
 
 
 class SparkEngine(SqlEngine):
-    dialect = SPARK
     text_type = "STRING"
 
-    def __init__(self, frame: Any, columns: Sequence[Column]) -> None:
+    def __init__(self, frame: Any, columns: Sequence[Column], reads_files: bool = False) -> None:
         """The frame's columns have their aliases as names."""
         super().__init__("{source} AS t", columns)
         self._frame = frame
+        self.dialect = Spark(durations_are_ticks=reads_files)
 
     def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
         with translated_errors():
             result = self._frame.sparkSession.sql(sql, source=self._frame)
             rows = iter(result.collect()) if bounded else result.toLocalIterator()
-            while piece := list(map(tuple, islice(rows, 1 << 15))):
+            while piece := list(map(tuple, islice(rows, ROWS_IN_A_PIECE))):
                 yield piece
 
     def carrier(self, value_type: ValueType, x: str) -> str:
@@ -93,7 +93,9 @@ class SparkEngine(SqlEngine):
                 return f"CAST({x} AS BIGINT)"
             case "date":
                 return f"unix_date({x})"
-            case "timestamp" | "duration" if not value_type.stored_as_integer:
+            case "duration" if self.dialect.durations_are_ticks:
+                return x
+            case "timestamp" | "duration":
                 if value_type.zoned:
                     ticks = f"unix_micros({x})"
                 else:
@@ -104,8 +106,9 @@ class SparkEngine(SqlEngine):
                     )
                     seconds = f"CAST(CAST({span} AS INTERVAL SECOND) AS DECIMAL(24,6))"
                     ticks = f"CAST({seconds} * 1000000 AS BIGINT)"
-                return f"({ticks} DIV 1000)" if value_type.tick == "ms" else ticks
+                divisor = NANOSECONDS[value_type.tick] // 1000
+                return f"({ticks} DIV {divisor})" if divisor > 1 else ticks
         return x
 
-    def sampled(self, share: float, rows: int) -> str:
+    def sampled(self, share: float) -> str:
         return f"{self.table} WHERE rand(1) < {share:.12f}"

@@ -3,8 +3,9 @@
 import sqlite3
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
-from streamsplit.engines.sql.engine import Rows, SqlEngine
+from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
 from streamsplit.errors import EngineError, UsageError
 from streamsplit.runtime import monitor
 from streamsplit.values.dialects import SQLITE
@@ -15,7 +16,9 @@ from streamsplit.values.types import (
     INT64,
     NULL,
     TEXT,
+    Cause,
     Column,
+    Problem,
     ValueType,
 )
 
@@ -28,7 +31,7 @@ def run(connection: sqlite3.Connection, sql: str) -> Generator[Rows, None, None]
         with closing(connection.cursor()) as cursor:
             cursor.row_factory = None
             cursor.execute(sql)
-            while rows := cursor.fetchmany(1 << 15):
+            while rows := cursor.fetchmany(ROWS_IN_A_PIECE):
                 yield rows
     except sqlite3.Error as error:
         raise translate(error) from error
@@ -81,16 +84,14 @@ class SQLiteEngine(SqlEngine):
     def sign(self, number: str) -> str:
         return f"(CASE WHEN {number} < 0 THEN -1 ELSE 1 END)"
 
-    def lookup(self, names: Sequence[str], rows: Sequence[str]) -> str:
+    def lookup(self, names: Sequence[str], lines: Sequence[str], alias: str) -> str:
         renamed = ", ".join(f"column{i} AS {name}" for i, name in enumerate(names, 1))
-        return f"(SELECT {renamed} FROM (VALUES {', '.join(f'({row})' for row in rows)})) AS g"
-
-    def sampled(self, share: float, rows: int) -> str:
-        return f"{self.table} WHERE random() % {max(1, round(1 / share))} = 0"
+        listed = ", ".join(f"({line})" for line in lines)
+        return f"(SELECT {renamed} FROM (VALUES {listed})) AS {alias}"
 
     def _with_types(self, columns: Sequence[Column]) -> list[Column]:
         tests = []
-        for x in (column.alias for column in columns):
+        for x in map(self.known, columns):
             moment = (
                 f"{x} GLOB '{_DAY}[ T]??:??:??*' AND length({x}) <= 26 "
                 f"AND datetime(substr({x}, 1, 19), '+0 days') "
@@ -108,7 +109,7 @@ class SQLiteEngine(SqlEngine):
         sql = f"SELECT count(*), {', '.join(tests)} FROM {self.table}"
         with monitor.running(sql):
             [[(self.known_rows, *found)]] = list(self.run(sql, bounded=True))
-        stored = [set((value_types or "").split(",")) & set(_STORED) for value_types in found]
+        stored = [set((listed or "").split(",")) & set(_STORED) for listed in found]
         return list(map(self._typed, columns, stored))
 
     def _typed(self, column: Column, stored: set[str]) -> Column:
@@ -123,17 +124,17 @@ class SQLiteEngine(SqlEngine):
         )
         for allowed, value_type in choices:
             if stored <= allowed:
-                return Column(column.name, column.index, value_type)
-        problem = "mixes fractions with integers too big for a double; cast it in --query"
+                return replace(column, type=value_type)
+        problem = "fractions among integers too big for a double; cast it in --query"
         if not stored <= {"integer", "big", "real"}:
-            x = column.alias
+            x = self.known(column)
             [example] = self.fetch(
                 f"SELECT quote({x}) FROM {self.table} "
                 f"WHERE typeof({x}) IN ('text', 'blob') LIMIT 1",
                 [object],
             )
             problem = (
-                f"holds text among its numbers, such as {example[0][:60]}; leave those rows out "
-                f"with --where, or turn them into NULL with --query and NULLIF"
+                f"text among its numbers, such as {example[0][:60]}; give it to --na if it "
+                "means missing, or leave those rows out with --where"
             )
-        return Column(column.name, column.index, TEXT, problem)
+        return replace(column, type=TEXT, problem=Problem(Cause.UNREADABLE, problem))

@@ -7,7 +7,7 @@ from typing import Any
 from streamsplit.engines.duckdb_connection import Connection, name_of, path_literal
 from streamsplit.errors import StreamsplitError
 from streamsplit.options import Settings
-from streamsplit.sources.text.types import AS_TEXT, EMPTY, MARKER, Doubt, Reading
+from streamsplit.sources.text.readings import AS_TEXT, EMPTY, MARKER, Doubt, Reading
 from streamsplit.values.dialects import DUCKDB
 
 HEAD_ROWS = 10_000
@@ -31,7 +31,7 @@ class Typist:
 
     def load(self, cells: str, head: bool) -> bool:
         """Keeps the rows, or only the first ones, for `measure`. True if it has them all."""
-        limit = f" LIMIT {HEAD_ROWS}" * head
+        limit = f" LIMIT {HEAD_ROWS}" if head else ""
         self._run(f"CREATE OR REPLACE TEMP TABLE {LOADED} AS FROM ({cells}){limit}")
         return not head or self._run(f"SELECT count(*) FROM {LOADED}")[0][0] < HEAD_ROWS
 

@@ -1,6 +1,7 @@
 """One text file as rows of strings in DuckDB."""
 
 import json
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,14 +10,13 @@ from streamsplit.engines.duckdb_connection import Connection, path_literal
 from streamsplit.errors import DataError, warn
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.paths import Part
+from streamsplit.sources.stores import Part
+from streamsplit.sources.text.copies import compression_of, decoded_copy, open_text, tidy_copy
 from streamsplit.sources.text.layout import (
     Layout,
-    compression_of,
     ends_with_totals,
     find_line,
-    open_text,
-    plain_copy,
+    notes_length,
     read_layout,
 )
 from streamsplit.values.dialects import DUCKDB
@@ -33,14 +33,24 @@ class TextFile(ABC):
         self.path = part.path
         self._encoding = settings.encoding
         self._workspace = workspace
+        self._is_tidy = False
 
-    def use_plain_copy(self) -> bool:
-        """False if it is one already."""
-        if self.path != self.part.path:
+    def use_decoded_copy(self) -> None:
+        """Without the header."""
+        if self.path == self.part.path:
+            copy = self._workspace.path(".txt")
+            decoded_copy(self.part, self._encoding, self.layout.skip if self.layout else 0, copy)
+            self.path = str(copy)
+
+    def use_tidy_copy(self) -> bool:
+        """False if it has one already."""
+        if self._is_tidy:
             return False
+        self.use_decoded_copy()
         copy = self._workspace.path(".txt")
-        plain_copy(self.part, self.layout, self._encoding, copy)
-        self.path = str(copy)
+        tidy_copy(self.path, self.layout.delimiter if self.layout else None, copy)
+        os.remove(self.path)
+        self.path, self._is_tidy = str(copy), True
         return True
 
     @abstractmethod
@@ -68,8 +78,13 @@ class CsvFile(TextFile):
         super().__init__(part, settings, workspace)
         self.layout = layout = read_layout(part, settings, expected)
         self.names, self.has_decimal_commas = layout.names, layout.has_decimal_commas
-        if settings.encoding or compression_of(part) or layout.skip > 1 or layout.delimiter == " ":
-            self.use_plain_copy()
+        if settings.encoding or compression_of(part) or layout.skip > 1:
+            self.use_decoded_copy()
+        if notes := notes_length(self.path, layout):
+            self.use_decoded_copy()
+            os.truncate(self.path, max(0, os.path.getsize(self.path) - notes))
+        if layout.delimiter == " ":
+            self.use_tidy_copy()
         if ends_with_totals(self.path, layout):
             warn(
                 f"the last row of {part} looks like totals; it counts as data unless you remove it"
@@ -117,7 +132,7 @@ class JsonFile(TextFile):
         self, part: Part, settings: Settings, workspace: Workspace, connection: Connection
     ) -> None:
         super().__init__(part, settings, workspace)
-        self.use_plain_copy()
+        self.use_tidy_copy()
         try:
             keys = connection.rows(
                 "SELECT key, bool_or(kind IN ('OBJECT', 'ARRAY')) FROM ("

@@ -4,67 +4,28 @@ DuckDB parses the data. Its sniffer drops rows in silence, so the layout is sett
 """
 
 import csv
-import gzip
-import io
 import re
-import sys
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from streamsplit.errors import DataError, UsageError
 from streamsplit.options import Settings
-from streamsplit.sources.paths import Part
+from streamsplit.sources.stores import Part
+from streamsplit.sources.text.copies import PIECE, open_text, wrong_encoding
 
 _HEAD_LINES = 200
-_PIECE = 1 << 22
+_TAIL_BYTES = 1 << 14
+# What R calls the column that its header has no cell for.
+ROW_NAMES = "row.names"
+_NOTE = re.compile(
+    r"(?i)(\*|#|\(c\)|©|(sources?|notes?|n\.?b\.?)\b.?[: ]"
+    r"|(generated|exported|printed|downloaded) )"
+)
 # In order of trust: commas and spaces also turn up inside numbers and labels.
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
-
-
-def compression_of(part: Part) -> str | None:
-    with open(part.path, "rb") as file:
-        magic = file.read(4)
-    return "gzip" if magic[:2] == b"\x1f\x8b" else "zstd" if magic == b"\x28\xb5\x2f\xfd" else None
-
-
-@contextmanager
-def open_text(part: Part, encoding: str | None) -> Iterator[TextIO]:
-    """Decompressed and decoded, with every line end as a line feed."""
-    opener: Any = open
-    damaged: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.error)
-    compression = compression_of(part)
-    if compression == "gzip":
-        opener = gzip.open
-    elif compression == "zstd":
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-        opener, damaged = zstd.open, (EOFError, zstd.ZstdError)
-    try:
-        with opener(part.path, "rt", encoding=encoding or "utf-8-sig") as file:
-            yield file
-    except UnicodeError as error:
-        raise DataError(_wrong_encoding(part, encoding)) from error
-    except damaged as error:
-        raise DataError(f"{part} is cut off or damaged: {error}") from error
-
-
-def check_encoding(encoding: str | None) -> None:
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
-    except LookupError as error:
-        raise UsageError(f"unknown --encoding {encoding!r}") from error
-
-
-def _wrong_encoding(part: Part, encoding: str | None) -> str:
-    return f"{part} is not {encoding or 'UTF-8'} text; give --encoding, such as cp1252 or utf-16"
 
 
 @dataclass(frozen=True)
@@ -74,6 +35,8 @@ class Layout:
     skip: int
     """Lines before the first row of data."""
     has_decimal_commas: bool
+    starts_with_numbers: bool = False
+    """Whether the first column holds no letters."""
 
 
 def _records(
@@ -81,7 +44,7 @@ def _records(
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Each record that has any text, with its first and last line."""
     spaced = delimiter == " "
-    source = (line.strip(" \n") + "\n" for line in lines) if spaced else lines
+    source = (line.strip(" \r\n") + "\n" for line in lines) if spaced else lines
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict)
     first = 1
     try:
@@ -115,7 +78,7 @@ def _choose_delimiter(lines: list[str], settings: Settings, expected: str | None
             return False, False, 0.0
         if delimiter == " " and any(re.search(r"[,;|\t]$", cell) for cell in rows[-1][:-1]):
             return False, False, 0.0
-        return named, delimiter != " " or len(rows[0]) == width, count / len(rows)
+        return named, delimiter != " " or width - len(rows[0]) in (0, 1), count / len(rows)
 
     best = max(_DELIMITERS, key=fit)
     one_column = expected and any(
@@ -132,9 +95,9 @@ def read_layout(part: Part, settings: Settings, expected: str | None) -> Layout:
     """`expected` is a column that the call needs: the header is the first row that names it."""
     expected = None if settings.no_header or expected is None else expected.strip().casefold()
     with open_text(part, settings.encoding) as file:
-        lines = [line for _ in range(_HEAD_LINES) if (line := file.readline(_PIECE))]
+        lines = [line for _ in range(_HEAD_LINES) if (line := file.readline(PIECE))]
     if any("\0" in line for line in lines):
-        raise DataError(_wrong_encoding(part, settings.encoding))
+        raise DataError(wrong_encoding(part, settings.encoding))
     delimiter = _choose_delimiter(lines, settings, expected)
     records = list(_records(lines, delimiter))
     if not records:
@@ -145,35 +108,86 @@ def read_layout(part: Part, settings: Settings, expected: str | None) -> Layout:
     if settings.no_header:
         return Layout(delimiter, tuple(f"c{i + 1}" for i in range(width)), 0, commas)
     full = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width]
-    named = [i for i in full[:20] if _has_name(rows[i], expected)]
-    position = (named or full or [0])[0]
-    header = rows[position]
-    while not header[-1] and not any(any(row[len(header) - 1 :]) for row in rows[position + 1 :]):
+    position = _header_position(records, full or [0], expected)
+    header, below = rows[position], rows[position + 1 :]
+    while not header[-1] and not any(any(row[len(header) - 1 :]) for row in below):
         header = header[:-1]
+    if _has_row_names(header, below):
+        header = [ROW_NAMES, *header]
     names = tuple(name or f"c{i + 1}" for i, name in enumerate(header))
-    return Layout(delimiter, names, records[position][1], commas)
+    numbers = not any(re.search(r"[^\W\deE]", row[0]) for row in below if any(row[1:]))
+    return Layout(delimiter, names, records[position][1], commas, numbers)
+
+
+def _header_position(
+    records: list[tuple[int, int, list[str]]], full: list[int], expected: str | None
+) -> int:
+    """The first full row, unless that is a title and a later one names the expected column."""
+    rows = [cells for _, _, cells in records]
+    named = next((i for i in full[:20] if _has_name(rows[i], expected)), full[0])
+    if named == full[0]:
+        return named
+    column = [cell.casefold() for cell in rows[named]].index(expected or "")
+    is_a_value = any(_has_name(row[column : column + 1], expected) for row in rows[named + 1 :])
+    first, has_gap = rows[full[0]], records[named][0] - records[full[0]][1] > named - full[0]
+
+    def has_numbers(row: list[str]) -> bool:
+        return any(re.match(r"[-+]?\.?\d", cell) for cell in row)
+
+    is_like_a_header = len(first) == len(rows[named]) and all(first[1:]) and not has_gap
+    is_like_a_title = has_numbers(first) and not has_numbers(rows[named])
+    repeats_header = rows[named] in rows[named + 1 :] and not has_numbers(rows[named])
+    if is_like_a_header and not is_like_a_title:
+        return full[0]
+    return full[0] if is_a_value and not repeats_header else named
+
+
+def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """R's write.table starts each row with its own name, for which the header has no cell."""
+    return (
+        len(rows) > 1
+        and all(len(row) == len(header) + 1 for row in rows)
+        and any(row[-1] for row in rows)
+        and len({row[0] for row in rows}) == len(rows)
+    )
+
+
+def _tail(path: str) -> list[bytes]:
+    with open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
+        return file.read().splitlines(keepends=True)[1:]
+
+
+def notes_length(path: str, layout: Layout) -> int:
+    """How many bytes at the end are notes of one cell under the table, and not rows of it."""
+    lines, length, notes = _tail(path), 0, 0
+    if len(layout.names) < 2:
+        return 0
+    for line, above in zip(reversed(lines), reversed([b"x", *lines[:-1]]), strict=False):
+        text = line.decode(errors="replace")
+        length += len(line)
+        cells = next(_records([text], layout.delimiter), (0, 0, []))[2]
+        if not cells:
+            continue
+        is_marked = bool(_NOTE.match(cells[0]))
+        # A note that is not in quotes may hold the delimiter, but seldom as often as a row does.
+        is_one_cell = not any(cells[1:]) or (is_marked and len(cells) != len(layout.names))
+        if not is_one_cell or text.count('"') % 2 or not re.search(r"[^\W\d]{3}", cells[0]):
+            break
+        # A file that was cut off ends in a short line too, but with no line end.
+        is_short = len(cells) == 1 and text.endswith(("\r", "\n"))
+        is_prose = is_short and (layout.starts_with_numbers or len(cells[0].split()) > 2)
+        if is_marked or is_prose or not above.strip(b" \t,;|\r\n"):
+            notes = length
+    return notes
 
 
 def ends_with_totals(path: str, layout: Layout) -> bool:
     """Whether the last row starts with the word Total, and is not one of several that do."""
-    with open(path, "rb") as file:
-        file.seek(max(0, file.seek(0, 2) - (1 << 14)))
-        lines = file.read().decode(errors="replace").splitlines()[1:]
+    lines = [line.decode(errors="replace") for line in _tail(path)]
     starts = [next(filter(None, cells)) for _, _, cells in _records(lines, layout.delimiter)]
     totals = [bool(re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", cell)) for cell in starts]
     return sum(totals) == 1 and totals[-1]
-
-
-def plain_copy(part: Part, layout: Layout | None, encoding: str | None, target: Path) -> None:
-    """The data as UTF-8 with line feeds, without the header or lines that are only blank."""
-    with open_text(part, encoding) as file, open(target, "w", encoding="utf-8", newline="") as copy:
-        for _ in range(layout.skip if layout else 0):
-            file.readline()
-        while piece := file.read(_PIECE) + file.readline():
-            if layout and layout.delimiter == " " and re.search(r"  |^ | $", piece, re.MULTILINE):
-                piece = re.sub(r'((?:"[^"\n]*"|[^ \n])++) +', r"\1 ", piece)
-                piece = re.sub(r"(?m)^ +| +$", "", piece)
-            copy.write(re.sub(r"\n[ \t,;\x1a]+(?=\n|\Z)", "\n", "\n" + piece)[1:])
 
 
 def find_line(

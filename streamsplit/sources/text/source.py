@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamsplit.engines.duckdb_connection import connect
+from streamsplit.engines.duckdb_connection import connect, name_of, path_literal
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, warn
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
-from streamsplit.sources.base import Needs, mentioned, to_read
-from streamsplit.sources.parquet.scans import open_scan, staged
-from streamsplit.sources.paths import Part
+from streamsplit.sources.base import Needs, Source, mentioned, to_read
+from streamsplit.sources.parquet.dataset import staged
+from streamsplit.sources.parquet.opening import open_dataset
+from streamsplit.sources.stores import Part
 from streamsplit.sources.text.cells import LOADED, Typist, is_uncheckable
+from streamsplit.sources.text.copies import check_encoding
 from streamsplit.sources.text.files import CsvFile, JsonFile, TextFile
-from streamsplit.sources.text.layout import check_encoding
-from streamsplit.sources.text.types import AS_TEXT, EMPTY, Doubt, Reading, decide
-from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.types import NESTED, TEXT, Column
+from streamsplit.sources.text.readings import AS_CODES, AS_TEXT, EMPTY, Doubt, Reading
+from streamsplit.sources.text.types import decide
+from streamsplit.values.types import NESTED, TEXT, Cause, Column, Problem
 
 
-class TextSource:
+class TextSource(Source):
     def __init__(
         self,
         parts: list[Part],
@@ -32,13 +33,21 @@ class TextSource:
         check_encoding(settings.encoding)
         self._settings, self._workspace = settings, workspace
         self._connection = connect(workspace)
-        self._files: list[TextFile] = [
-            JsonFile(part, settings, workspace, self._connection)
-            if json
-            else CsvFile(part, settings, workspace, expected)
-            for part in partitions.prune(parts, settings.where, workspace)
-        ]
-        self.names = list(self._files[0].names)
+        self._parts = parts
+        self._files: list[TextFile] = []
+        opened: dict[Part, TextFile] = {}
+
+        def choose(chosen: list[Part]) -> list[str]:
+            for part in chosen:
+                if part not in opened and json:
+                    opened[part] = JsonFile(part, settings, workspace, self._connection)
+                elif part not in opened:
+                    opened[part] = CsvFile(part, settings, workspace, expected)
+            self._files = [opened[part] for part in chosen]
+            return [name for file in self._files for name in file.names]
+
+        partitions.prune(parts, settings.where, workspace, choose)
+        self.names: list[str] = list(self._files[0].names)
         for file in self._files:
             for name in (*file.names, *file.part.partition):
                 if name.casefold() not in map(str.casefold, self.names):
@@ -47,6 +56,7 @@ class TextSource:
     def open(self, needs: Needs) -> Engine:
         where = self._settings.where
         indices = to_read(self.names, needs, where)
+        self._partitions = partitions.typed_for(self._parts, self.names, needs, where)
         for index in indices:
             absent = [f.part for f in self._files if self._cell(f, index) == "NULL"]
             if absent:
@@ -67,16 +77,40 @@ class TextSource:
         columns = [self._column(index, readings[index]) for index in indices]
         for column in columns:
             if column.problem and mentioned([column.name], where):
-                raise DataError(f"column {column.name!r} {column.problem}")
+                column.check_usable()
+        for column in columns:
+            self._warn_of_doubts(column, readings[column.index], needs, path)
         any_case = frozenset(
             i for i, r in readings.items() if isinstance(r, Reading) and r.any_case
         )
         data = staged(path, columns, any_case)
-        return open_scan(data, self._settings.engine, where, self._workspace, self._connection)
+        return open_dataset(data, self._settings.engine, where, self._workspace, self._connection)
+
+    def _warn_of_doubts(
+        self, column: Column, reading: Reading | Doubt, needs: Needs, path: str
+    ) -> None:
+        if isinstance(reading, Reading) and reading.padded and column.index in needs.features:
+            warn(
+                f"column {column.name!r} has leading zeros, as in {reading.padded}, and is read as "
+                "numbers; if it holds codes, give it to --categorical"
+            )
+        if "%y" in (self._settings.date_format or "") and column.type.family in (
+            "date",
+            "timestamp",
+        ):
+            scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
+            [(latest,)] = self._connection.rows(
+                f"SELECT year(max({column.alias})) FROM {scan} WHERE {column.alias} > today() + 1"
+            )
+            if latest:
+                warn(
+                    f"column {column.name!r} has dates in the future, up to {latest}: a two-digit "
+                    "year below 69 is read as 20xx; if that is wrong, write the years in full"
+                )
 
     def _recover(self, error: DataError) -> None:
-        """DuckDB rejects mixed line ends and blank lines, which a plain copy does not have."""
-        copied = [file.use_plain_copy() for file in self._files]
+        """DuckDB rejects mixed line ends and blank lines, which a tidy copy does not have."""
+        copied = [file.use_tidy_copy() for file in self._files]
         if not any(copied):
             raise next(filter(None, (file.fault() for file in self._files)), None) or DataError(
                 f"cannot parse {self._files[0].part}: {_cause(error)}"
@@ -97,7 +131,8 @@ class TextSource:
             return f"f{position}"
         if self.names[index] not in file.part.partition:
             return "NULL"
-        return DUCKDB.quoted_text(file.part.partition[self.names[index]] or "")
+        partition = self._partitions[self.names[index]]
+        return "''" if partition.of(file.part) is None else partition.sql(file.part)
 
     def _cells(self, indices: Sequence[int], spacing: bool = False) -> str:
         """The columns as r0, r1, ... A row with no text at all is spacing, not missing values."""
@@ -145,14 +180,16 @@ class TextSource:
         self, typist: Typist, indices: list[int], needs: Needs
     ) -> dict[int, Reading | Doubt]:
         commas = any(file.has_decimal_commas for file in self._files)
-        typed = [index for index in indices if index not in needs.text]
-        verdicts = (
-            decide(typist.measure, typed, self._settings, commas, needs.copied) if typed else {}
-        )
-        readings = {index: verdicts.get(index, EMPTY) for index in indices}
+        fixed = dict.fromkeys(needs.codes, AS_CODES) | dict.fromkeys(needs.text, AS_TEXT)
         for index in indices:
-            if index in needs.text:
-                readings[index] = AS_TEXT
+            partition = self._partitions.get(self.names[index])
+            if partition and all(self._position(file, index) is None for file in self._files):
+                cast = Reading(partition.type, value=f"CAST(v AS {name_of(partition.type)})")
+                fixed[index] = AS_TEXT if partition.type == TEXT else cast
+        typed = [index for index in indices if index not in fixed]
+        verdicts = decide(typist.measure, typed, self._settings, commas, needs) if typed else {}
+        readings = {index: fixed.get(index) or verdicts.get(index, EMPTY) for index in indices}
+        for index in indices:
             if any(self._position(file, index) in file.nested for file in self._files):
                 readings[index] = replace(AS_TEXT, type=NESTED)
         return readings
@@ -167,8 +204,8 @@ class TextSource:
             if line:
                 place = f" on line {line} of {file.part}"
                 break
-        problem = f"has {verdict.example[:60]!r}{place}, {verdict.what}; {verdict.advice}"
-        return Column(self.names[index], index, TEXT, problem)
+        detail = f"{verdict.example[:60]!r}{place}, {verdict.what}; {verdict.advice}"
+        return Column(self.names[index], index, TEXT, Problem(Cause.UNREADABLE, detail))
 
 
 def _cause(error: DataError) -> str:

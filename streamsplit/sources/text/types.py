@@ -1,4 +1,4 @@
-"""Decides a text column's type from its cells, and writes the SQL that converts them."""
+"""Decides a text column's type from its cells."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,138 +6,35 @@ from typing import Any
 
 from streamsplit.engines.duckdb_connection import name_of
 from streamsplit.options import Settings
-from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, INT64, NULL, TEXT, ValueType
+from streamsplit.sources.base import Needs
+from streamsplit.sources.text.readings import (
+    AS_CODES,
+    AS_TEXT,
+    COMMA,
+    DATE_LIKE,
+    DAY_FIRST,
+    DECORATED,
+    GROUPED,
+    ISO,
+    MONTH_FIRST,
+    OTHER_DATES,
+    PADDED,
+    POINT,
+    RIVALS,
+    WITH_SYMBOLS,
+    WORDS,
+    Doubt,
+    Reading,
+    matches,
+    spelled,
+)
+from streamsplit.values.types import FLOAT64, INT64, NUMBERS, ValueType
 
-# In these expressions v is a trimmed cell, and NULL if it is empty.
-MARKER = "lower(v) IN ('na', 'n/a', '#n/a', 'null', 'nan', '-nan', '?')"
 Measure = Callable[[Sequence[str], Sequence[int], bool], dict[int, tuple[Any, ...]]]
 """Aggregates over some columns' cells, or just their first, that are neither empty nor a marker."""
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One way to read a column."""
-
-    type: ValueType
-    fits: str = "true"
-    value: str = "v"
-    short: str | None = None
-    """For a number that a direct cast may read: a test on the `raw` cell that proves it right."""
-    any_case: bool = False
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """Why a column cannot be read. The message is completed with the line that `example` is on."""
-
-    example: str
-    what: str
-    advice: str
-
-
-AS_TEXT = Reading(TEXT)
-_PADDED = "regexp_matches(v, '^(0[0-9]|[+])')"
-_EXPONENT = r"([eE][-+]?\d+)?"
-_GAP = " '\u00a0\u202f"
-_POINT = rf"(\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity)"
-_GROUPED = rf"[1-9]\d{{0,2}}([,{_GAP}]\d{{3}})+(\.\d*)?|{_POINT}"
-_COMMA = rf"((\d+|[1-9]\d{{0,2}}([.{_GAP}]\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}|(?i:inf|infinity)"
-
-
-def _matches(pattern: str) -> str:
-    return f"regexp_full_match(v, {DUCKDB.quoted_text(pattern)})"
-
-
-def _number(pattern: str, old: str = "", new: str = "") -> Reading:
-    text = f"translate(v, {DUCKDB.quoted_text('−' + old)}, '-{new}')"
-    return Reading(FLOAT64, _matches(f"[-+−]?({pattern})"), text)
-
-
-POINT = _number(_POINT)
-GROUPED = _number(_GROUPED, "," + _GAP)
-COMMA = _number(_COMMA, ",." + _GAP, ".")
-_WORDS = [
-    Reading(BOOLEAN, "lower(v) IN ('true', 'false')", "lower(v) = 'true'"),
-    Reading(TEXT, "lower(v) IN ('yes', 'no')", "lower(v)", any_case=True),
-]
-
-
-def _iso(kind: ValueType, pattern: str) -> Reading:
-    value = f"TRY_CAST(v AS {name_of(kind)})"
-    if kind.zoned:
-        # DuckDB wants seconds before an offset, and no space.
-        value = value.replace(
-            "(v", r"(regexp_replace(replace(v, ' UTC', 'Z'), '([ T]\d+:\d\d)([-+Z])', '\1:00\2')"
-        )
-    return Reading(
-        kind, f"CASE WHEN {_matches(pattern)} THEN {value} IS NOT NULL ELSE false END", value
-    )
-
-
-def _spelled(formats: Sequence[str], timed: bool, guard: str = "true") -> Reading:
-    parsed = f"try_strptime(v, [{', '.join(map(DUCKDB.quoted_text, formats))}])"
-    zoned = any("%z" in form.lower() for form in formats)
-    kind = ValueType("timestamp", zoned=zoned) if timed else DATE
-    return Reading(
-        kind,
-        f"CASE WHEN {guard} THEN {parsed} IS NOT NULL ELSE false END",
-        f"CAST({parsed} AS {name_of(kind)})",
-    )
-
-
-_DAY = r"\d{4}-\d\d?-\d\d?"
-_CLOCKS = {"us": r"\d\d?:\d\d(:\d\d(\.\d{1,6})?)?", "ns": r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"}
-_ISO = [_iso(DATE, _DAY)] + [
-    _iso(ValueType(kind, tick=unit, zoned=zoned), pattern)
-    for unit, clock in _CLOCKS.items()
-    for kind, zoned, pattern in (
-        ("timestamp", False, f"{_DAY}([ T]{clock})?"),
-        ("timestamp", True, rf"{_DAY}[ T]{clock}(Z| UTC|[-+]\d\d(:?\d\d)?)"),
-        ("time", False, clock),
-    )
-]
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_NAMED_MONTHS = [
-    f.replace("%b", m)
-    for m in ("%b", "%B")
-    for f in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
-]
-
-
-def _both_ways(days: Sequence[str], guard: str) -> list[Reading]:
-    """As dates and as timestamps. The guard keeps %Y from taking a two-digit year."""
-    timed = [day + time for day in days for time in _TIMES]
-    return [_spelled(days, False, _matches(guard)), _spelled(timed, True, _matches(guard))]
-
-
-_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}.*"
-_DAY_FIRST = _both_ways(["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"], _YEAR_LAST)
-_MONTH_FIRST = _both_ways(["%m/%d/%Y", "%m-%d-%Y"], _YEAR_LAST)
-_OTHER_DATES = _both_ways(["%Y/%m/%d", "%Y.%m.%d"], r"\d{4}.*") + _both_ways(
-    _NAMED_MONTHS, r".*\d{4}.*"
-)
-_DATE_LIKE = Reading(
-    TEXT, _matches(r"\d{1,4}[-/](\d\d?|[A-Z][a-z]{2})[-/]\d{2,4}([ T].*)?|\d\d\.\d\d\.\d\d(\d\d)?")
-)
-_DECORATED = Reading(TEXT, _matches(r"\(?-?[$€£¥]? ?-?\d[\d,.]* ?[%$€£¥]?\)?"))
-_RIVALS = (
-    (
-        GROUPED,
-        COMMA,
-        "whose comma may mark decimals or thousands",
-        "give --decimal-comma or --no-decimal-comma",
-    ),
-    *(
-        (
-            day,
-            month,
-            "which may be day first or month first",
-            "give --date-format, such as %d/%m/%Y",
-        )
-        for day, month in zip(_DAY_FIRST, _MONTH_FIRST, strict=True)
-    ),
-)
+_ZERO_FIRST = "regexp_matches(v, '^-?0[0-9]')"
 
 
 def _first(test: str) -> str:
@@ -183,22 +80,19 @@ def decide(
     columns: Sequence[int],
     settings: Settings,
     decimal_commas_seen: bool,
-    exact_text: frozenset[int],
+    needs: Needs,
 ) -> dict[int, Reading | Doubt]:
     """A verdict for each column that has a value. The rarer spellings are tried only if needed."""
-    numbers = {None: [POINT, GROUPED, COMMA], True: [COMMA], False: [POINT, GROUPED]}
-    usual, *rarer = numbers[settings.decimal_comma]
+    allowed = {None: slice(3), True: slice(2, 3), False: slice(2)}[settings.decimal_comma]
+    with_symbols = [reading for styles in WITH_SYMBOLS.values() for reading in styles[allowed]]
+    numbers = [POINT, GROUPED, COMMA][allowed] + with_symbols
+    usual, *rarer = numbers
     given = []
     if settings.date_format:
         timed = any(f"%{letter}" in settings.date_format.replace("%-", "%") for letter in "HIMST")
-        given = [_spelled([settings.date_format], timed)]
-    rarer += (
-        _ISO
-        + _OTHER_DATES
-        + ([] if given else _DAY_FIRST + _MONTH_FIRST)
-        + [_DATE_LIKE, _DECORATED]
-    )
-    surveys = _survey(measure, columns, [*given, usual, *_WORDS])
+        given = [spelled([settings.date_format], timed)]
+    rarer += ISO + OTHER_DATES + ([] if given else DAY_FIRST + MONTH_FIRST) + [DATE_LIKE, DECORATED]
+    surveys = _survey(measure, columns, [*given, usual, *WORDS])
     unclear = [
         c
         for c, found in surveys.items()
@@ -213,29 +107,52 @@ def decide(
             trial = _survey(measure, [column], hopeful)[column]
         surveys[column].fits |= trial.fits
     verdicts = {column: _verdict(found) for column, found in surveys.items()}
-    for style in numbers[settings.decimal_comma]:
+    for style in numbers:
         styled = [column for column, verdict in verdicts.items() if verdict is style]
         if styled:
             doubt_points = style is POINT and decimal_commas_seen and settings.decimal_comma is None
             for column, facts in measure(_size_facts(style), styled, False).items():
-                verdicts[column] = _sized(style, facts, column in exact_text, doubt_points)
+                verdicts[column] = _sized(style, facts, column in needs.copied, doubt_points)
+                if style in with_symbols and column in needs.copied | needs.categorical:
+                    verdicts[column] = AS_TEXT
+    for column in (needs.labels | needs.categorical) & set(verdicts):
+        verdict = verdicts[column]
+        if isinstance(verdict, Reading) and verdict.type.family in NUMBERS:
+            verdicts[column] = _as_labels(measure, column, verdict)
     return verdicts
+
+
+def _as_labels(measure: Measure, column: int, reading: Reading) -> Reading:
+    """Numbers, unless that would merge two spellings or lose a leading zero."""
+    is_usual = f"CAST({reading.value} AS VARCHAR) = v"
+    facts = [
+        f"count(DISTINCT v) > count(DISTINCT {reading.value}) OR bool_or({_ZERO_FIRST})",
+        f"bool_and({is_usual})",
+    ]
+    would_lose, all_usual = measure(facts, [column], False)[column]
+    if would_lose:
+        return AS_CODES
+    # Each number has one usual spelling, so later cells in that spelling cannot merge.
+    fits = f"CASE WHEN {reading.fits} THEN {is_usual} ELSE false END"
+    is_checkable = all_usual and reading.fits != "false"
+    short = reading.short if reading.type == INT64 else None
+    return replace(reading, fits=fits if is_checkable else "false", short=short)
 
 
 def _verdict(found: _Survey) -> Reading | Doubt:
     fits, cells, example, complete = found.fits, found.cells, found.example, found.complete
-    for one, other, what, advice in _RIVALS:
+    for one, other, what, advice in RIVALS:
         if complete[:1] == [one] and other in complete and example:
             return Doubt(example, what, advice)
-    if complete and complete[0] not in (_DATE_LIKE, _DECORATED):
+    if complete and complete[0] not in (DATE_LIKE, DECORATED):
         return complete[0]
     ordered = [reading for reading in fits if reading.type.ordered]
     best = max(ordered, key=lambda reading: fits[reading][0])
     count, stray = fits[best]
-    vague = [r for r in (_DATE_LIKE, _DECORATED) if 2 * fits.get(r, (0, ""))[0] > cells]
+    vague = [r for r in (DATE_LIKE, DECORATED) if 2 * fits.get(r, (0, ""))[0] > cells]
     if 2 * count <= cells and not vague:
         return AS_TEXT
-    if vague == [_DATE_LIKE] and 2 * count <= cells:
+    if vague == [DATE_LIKE] and 2 * count <= cells:
         return Doubt(
             example, "in a date spelling that is not clear", "give --date-format, such as %d/%m/%y"
         )
@@ -243,7 +160,7 @@ def _verdict(found: _Survey) -> Reading | Doubt:
         stray,
         f"which is not {'a number' if best.type is FLOAT64 else 'a date or time'} like the rest"
         if 2 * count > cells
-        else "which is a number with a unit or a sign round it",
+        else "which is a number with a unit, in a column that is not written one way throughout",
         "give it to --na if it means missing, remove the line if it is a row of units or totals, "
         "or give the column to --categorical",
     )
@@ -262,7 +179,7 @@ def _loses_digits(text: str) -> str:
 
 def _size_facts(style: Reading) -> list[str]:
     text = style.value
-    thousands = _matches(r"-?[1-9]\d{0,2}\.\d{3}")
+    thousands = matches(r"-?[1-9]\d{0,2}\.\d{3}")
     return [
         f"bool_and(regexp_full_match({text}, '[-+]?[0-9]+'))",
         f"bool_and(TRY_CAST({text} AS BIGINT) IS NOT NULL)",
@@ -270,7 +187,8 @@ def _size_facts(style: Reading) -> list[str]:
         f"max(length(split_part({text}, '.', 2)))",
         "bool_or(regexp_matches(v, '[eEfF]'))",
         _first(_loses_digits(text)),
-        f"bool_or({_PADDED})",
+        f"bool_or({PADDED})",
+        _first(_ZERO_FIRST),
         f"CASE WHEN bool_and({thousands} OR NOT contains(v, '.')) THEN {_first(thousands)} END",
     ]
 
@@ -279,7 +197,7 @@ def _sized(
     style: Reading, facts: tuple[Any, ...], exact_text: bool, doubt_points: bool
 ) -> Reading | Doubt:
     """The narrowest type that holds every number exactly."""
-    whole, small, digits, scale, exponents, inexact, padded, thousands = facts
+    whole, small, digits, scale, exponents, inexact, padded, zeros, thousands = facts
     text, direct = style.value, style is POINT
     if padded and exact_text:
         return AS_TEXT
@@ -291,14 +209,14 @@ def _sized(
             f"{style.fits} AND NOT regexp_matches({text}, '[.eE]') "
             f"AND TRY_CAST({text} AS BIGINT) IS NOT NULL"
         )
-        fits += f" AND NOT {_PADDED}" * exact_text
-        return Reading(
-            INT64, fits, f"CAST({text} AS BIGINT)", "strlen(raw) = 1" if direct else None
-        )
+        if exact_text or not zeros:
+            fits += f" AND NOT {PADDED if exact_text else _ZERO_FIRST}"
+        short = "strlen(raw) = 1" if direct else None
+        return Reading(INT64, fits, f"CAST({text} AS BIGINT)", short, padded=zeros)
     if (whole or inexact) and not exponents and digits + scale <= 38:
-        kind = ValueType("decimal", precision=min(38, digits + scale + 1), scale=scale)
+        value_type = ValueType("decimal", precision=min(38, digits + scale + 1), scale=scale)
         # A longer value further on would be rounded, so this is never guessed from the head.
-        return Reading(kind, "false", f"CAST({text} AS {name_of(kind)})")
+        return Reading(value_type, "false", f"CAST({text} AS {name_of(value_type)})")
     # Up to 17 digits beside exponents is how programs print doubles; more is more than we can hold.
     if (inexact and sum(map(str.isdigit, inexact.lstrip("-+0.,"))) > 17 + 3 * exponents) or whole:
         return Doubt(
@@ -311,6 +229,3 @@ def _sized(
     return replace(
         style, fits=fits, value=f"CAST({text} AS DOUBLE)", short=short if direct else None
     )
-
-
-EMPTY = Reading(NULL, "false", "NULL")

@@ -1,0 +1,39 @@
+"""The compiled loops of kernel.pyx. A `column` is anything with `__arrow_c_stream__`.
+
+A table is indexed by code (a bucket or a value), place (a slot and label) and field. A row whose
+code or place lies outside the table is skipped.
+"""
+
+from streamsplit.values.types import Array
+
+def find_buckets(column: object, terms: Array, reach: float, missing: int, out: Array) -> None:
+    """Writes each row's bucket under a key, or `missing`, which must exceed every bucket."""
+
+class Codebook:
+    """Numbers values from 0 in the order that they come. Null and NaN are one value."""
+
+    size: int
+    def encode(self, column: object, most: int, out: Array) -> int:
+        """Writes each row's code. Once it has `most` values, new ones get -1: returns how many.
+
+        With `most` 0 it only reads, so threads may share it.
+        """
+
+def add(
+    table: Array,
+    code: Array,
+    place: Array,
+    field: int,
+    amount: Array | None = None,
+    split: bool = False,
+) -> int:
+    """Adds each row's amount, or 1. `split` puts its fraction in the next field.
+
+    Returns how many rows were skipped.
+    """
+
+def widen_extents(extents: Array, code: Array, place: Array, column: object) -> None:
+    """Lowers field 0 to the least value and raises field 1 to the greatest."""
+
+def select(wanted: Array, code: Array, place: Array, out: Array) -> int:
+    """Writes the positions of the rows whose entry in `wanted` is set, and returns how many."""

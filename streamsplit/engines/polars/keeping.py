@@ -1,0 +1,126 @@
+"""Keeps the rows that the next round is likely to ask for, so that it needs no scan."""
+
+import threading
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamsplit.engines.polars.counters import BucketTable, Sieve, dense_buckets
+from streamsplit.engines.polars.rows import Rows
+from streamsplit.search.request import Forecast, Probe, Scope
+from streamsplit.values.types import Array
+
+KEPT_BYTES = 48 << 20
+# As shares of KEPT_BYTES, what each narrowing expects to hold by the end of the scan. The first
+# knows least, so it aims wide and leaves the rest to the second. After that it gives up.
+_AIMS = (1.6, 0.7)
+
+
+@dataclass
+class Kept:
+    """Every row of a scope that lies in some buckets of a probe, and perhaps some more."""
+
+    scope: Scope
+    probe: Probe
+    level: int
+    codes: Array | None
+    """None stands for all of them."""
+    pieces: list[Rows] = field(default_factory=list)
+
+    def serves(self, scope: Scope, probe: Probe) -> bool:
+        if scope is not self.scope or not probe.survivors or probe.survivors.level < self.level:
+            return False
+        if (probe.column, probe.key) != (self.probe.column, self.probe.key):
+            return False
+        needed = probe.survivors.codes >> (probe.survivors.level - self.level)
+        return self.codes is None or bool(np.isin(needed, self.codes).all())
+
+
+class Keeper:
+    """Round one. It holds all rows until its memory is full, and then only those near the lead."""
+
+    def __init__(
+        self, scope: Scope, tables: dict[int, BucketTable], forecast: Forecast, rows: int
+    ) -> None:
+        self._scope, self._tables, self._forecast, self._all_rows = scope, tables, forecast, rows
+        self._kept = {i: Kept(scope, t.probe, t.probe.level, None) for i, t in tables.items()}
+        self._sieves: dict[int, Sieve] = {}
+        self._bytes = self._seen = self._narrowings = 0
+        self._lock = threading.Lock()
+
+    @property
+    def kept(self) -> list[Kept]:
+        return list(self._kept.values())
+
+    def offer(self, rows: Rows, buckets: dict[int, Array]) -> None:
+        """After the tables have counted these rows, whose buckets are given for each probe."""
+        sieves = self._sieves
+        pieces = {i: self._sift(sieves, i, rows, buckets[i]) for i in self._kept}
+        with self._lock:
+            self._seen += len(rows)
+            for position, kept in self._kept.items():
+                kept.pieces.append(pieces[position])
+                # Until the first narrowing the probes share their places and amounts.
+                self._bytes += pieces[position].bytes if sieves else 8 * len(rows)
+            if not sieves:
+                self._bytes += rows.only([]).bytes
+            if self._kept and self._bytes > KEPT_BYTES:
+                self._narrow(rows.only([self.kept[0].probe.column]).bytes / len(rows))
+
+    def _sift(
+        self, sieves: dict[int, Sieve], position: int, rows: Rows, buckets: Array | None
+    ) -> Rows:
+        probe, sieve = self._tables[position].probe, sieves.get(position)
+        rows = rows.only([probe.column])
+        if not sieve:
+            return rows
+        if buckets is None or sieve.level != probe.level:
+            buckets = dense_buckets(rows, probe.column, probe.key, sieve.level)
+        return sieve.sift(rows, buckets)
+
+    def _narrow(self, row_bytes: float) -> None:
+        zones: dict[int, Array] = {}
+        if self._narrowings < len(_AIMS):
+            share = _AIMS[self._narrowings] * KEPT_BYTES / row_bytes / self._all_rows
+            counts = {position: self._tables[position].so_far() for position in self._kept}
+            zones = self._forecast(counts, min(1, self._seen / self._all_rows), share)
+        self._narrowings += 1
+        # New dictionaries, as other threads are reading the old ones.
+        still: dict[int, Kept] = {}
+        sieves: dict[int, Sieve] = {}
+        for position, codes in zones.items():
+            kept = self._kept[position]
+            kept.codes = codes if kept.codes is None else np.intersect1d(codes, kept.codes)
+            if len(kept.codes):
+                still[position] = kept
+                sieves[position] = Sieve(self._scope, kept.level, kept.codes)
+                for number, piece in enumerate(kept.pieces):
+                    kept.pieces[number] = self._sift(sieves, position, piece, None)
+        self._kept, self._sieves = still, sieves
+        self._bytes = sum(piece.bytes for kept in still.values() for piece in kept.pieces)
+
+
+class SurvivorKeeper:
+    """Later rounds. It holds the survivors themselves, for as many probes as fit."""
+
+    def __init__(self, scope: Scope, probes: dict[int, Probe]) -> None:
+        self._kept = {
+            position: Kept(scope, probe, probe.survivors.level, probe.survivors.codes)
+            for position, probe in probes.items()
+            if probe.survivors and not probe.by_value
+        }
+        self._bytes = dict.fromkeys(self._kept, 0)
+        self._lock = threading.Lock()
+
+    @property
+    def kept(self) -> list[Kept]:
+        return list(self._kept.values())
+
+    def offer(self, position: int, rows: Rows) -> None:
+        with self._lock:
+            if position in self._kept:
+                self._kept[position].pieces.append(rows)
+                self._bytes[position] += rows.bytes
+            if sum(self._bytes.values()) > KEPT_BYTES:
+                largest = max(self._bytes, key=self._bytes.__getitem__)
+                del self._kept[largest], self._bytes[largest]

@@ -1,0 +1,104 @@
+"""The expressions that counting needs, which each SQL engine may spell its own way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+from streamsplit.search.key import Key
+from streamsplit.values.conditions import Condition
+from streamsplit.values.dialects import Dialect
+from streamsplit.values.types import Column, Plain, ValueType
+
+
+def aliased(columns: Sequence[Column]) -> str:
+    return ", ".join(column.alias for column in columns)
+
+
+def filtered(relation: str, where: str | None) -> str:
+    """The line breaks keep a trailing comment in the user's SQL from swallowing ours."""
+    return f"SELECT * FROM (\n{relation}\n) AS source" + (f" WHERE (\n{where}\n)" if where else "")
+
+
+def null_flag(value: str) -> str:
+    return f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END"
+
+
+def where_all(tests: Sequence[str]) -> str:
+    return f" WHERE {' AND '.join(tests)}" if tests else ""
+
+
+def choose(number: str, outcomes: Mapping[int, str]) -> str:
+    return f"CASE {number} {' '.join(f'WHEN {i} THEN {sql}' for i, sql in outcomes.items())} END"
+
+
+class Spelling(ABC):
+    dialect: Dialect
+    double_type = "DOUBLE"
+    text_type = "VARCHAR"
+
+    @abstractmethod
+    def carrier(self, value_type: ValueType, x: str) -> str:
+        """The carrier form, with NaN as NULL. A wide type stays as it is."""
+
+    def known(self, column: Column) -> str:
+        """The column, with NULL for the values that count as missing."""
+        is_marker = self.dialect.is_marker(column, column.alias)
+        return f"(CASE WHEN NOT {is_marker} THEN {column.alias} END)" if is_marker else column.alias
+
+    def carried(self, column: Column) -> str:
+        return self.carrier(column.type, self.known(column))
+
+    def carried_literal(self, value_type: ValueType, plain: Plain) -> str:
+        carried = value_type.carried(plain)
+        if isinstance(carried, str):
+            return self.dialect.text(carried)
+        if value_type.family == "float":
+            return self.dialect.double(carried)
+        return self.dialect.literal(value_type, carried) if value_type.wide else str(carried)
+
+    def on_wire(self, value_type: ValueType, carried: str) -> str:
+        return f"CAST({carried} AS {self.text_type})" if value_type.wide else carried
+
+    def double(self, column: Column) -> str:
+        value = self.carried(column)
+        return value if column.type.family == "float" else f"CAST({value} AS {self.double_type})"
+
+    def compared_double(self, column: Column) -> str:
+        """In a form that the engine can push down to its reader or an index."""
+        return column.alias if column.type.family == "float" else self.double(column)
+
+    def offset(self, column: Column, centre: float, width: float) -> str:
+        """How far x lies from the centre of a key's term."""
+        return f"({self.double(column)} - ({self.dialect.double(centre)}))"
+
+    def bucket(self, column: Column, key: Key, level: int, is_narrow: bool = False) -> str:
+        """`Key.position`, rounded down; NULL for a missing value."""
+        number, reach = self.dialect.double, key.reach(level)
+        terms = [number(reach * len(key.terms))]
+        for centre, width in key.terms:
+            offset = self.offset(column, centre, width)
+            swing = f"{number(reach)} - {number(reach * width)} / (abs({offset}) + {number(width)})"
+            terms.append(f"{self.sign(offset)} * ({swing})")
+        return self.as_integer(self.floor(" + ".join(terms)), is_narrow and level <= 16)
+
+    def as_integer(self, number: str, fits_16_bits: bool) -> str:
+        return f"CAST({number} AS BIGINT)"
+
+    def sign(self, number: str) -> str:
+        return f"sign({number})"
+
+    def floor(self, number: str) -> str:
+        """For numbers from 0 to 2**53."""
+        return f"floor({number})"
+
+    def whole_part(self, number: str) -> str:
+        """Like `floor`, but as a double, whose sum cannot overflow."""
+        return f"CAST({self.floor(number)} AS {self.double_type})"
+
+    def is_member(self, code: str, codes: str) -> str:
+        return f"{code} IN ({codes})"
+
+    def lookup(self, names: Sequence[str], lines: Sequence[str], alias: str) -> str:
+        return f"(VALUES {', '.join(f'({line})' for line in lines)}) AS {alias}({', '.join(names)})"
+
+    def having(self, columns: Sequence[Column]) -> list[str]:
+        return [f"({self.dialect.predicate(Condition(c), c.alias)})" for c in columns]

@@ -1,0 +1,1 @@
+"""Draws plain numbers and labels with matplotlib, without the global state of pyplot."""

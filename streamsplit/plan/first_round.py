@@ -1,0 +1,155 @@
+"""Chooses how each feature is first counted, and counts many of them in one scan."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsplit import limits
+from streamsplit.plan import vetting
+from streamsplit.plan.population import Population
+from streamsplit.plan.table import SAMPLED_FEATURES, Table
+from streamsplit.search.focus import likely_cut
+from streamsplit.search.job import Counted, Job
+from streamsplit.search.key import Key, fit_key
+from streamsplit.search.request import Forecast, Probe
+from streamsplit.values.types import Column, Problem
+
+# If fewer of a sample's rows than this have a value seen only once, few values were missed
+# (Good and Turing).
+_UNSEEN_SHARE = 0.05
+# Finer buckets than this cost more to score than the rows that they would prune.
+_ROWS_IN_A_BUCKET = 16
+Forecaster = Callable[[Sequence[Probe]], Forecast]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the sample says of a feature. It steers the work and never the answer."""
+
+    key: Key
+    values: float
+    """About how many distinct values it has; infinite if the sample cannot tell."""
+
+
+class FirstRound:
+    def __init__(
+        self, table: Table, population: Population, refuse_ids: bool = False, focus: bool = False
+    ) -> None:
+        """With `focus`, the buckets of a lone feature are finest where its best cut seems to be."""
+        self._table, self._population = table, population
+        self._refuse_ids, self._focus = refuse_ids, focus
+        self._outlines: dict[Column, Outline] = {}
+        self._vetted: set[Column] = set()
+
+    def scans(
+        self,
+        job: Job,
+        columns: Sequence[Column],
+        forecaster: Forecaster | None = None,
+        extents: bool = False,
+    ) -> Iterator[dict[Column, Counted | Problem]]:
+        """As many columns at a time as memory allows. Categories are always counted by value."""
+        yield {column: column.flaw for column in columns if column.flaw}
+        usable = [column for column in columns if not column.flaw]
+        least_sums = job.scope.slots * job.scope.target.cost << job.budget.least_bits
+        most = max(1, min(job.budget.features, job.budget.most_sums // least_sums))
+        scans = -(-len(usable) // most)
+        for number in range(scans):
+            chunk = usable[number * len(usable) // scans : (number + 1) * len(usable) // scans]
+            yield self._scan(job, chunk, forecaster, extents)
+
+    def one(
+        self, job: Job, column: Column, forecaster: Forecaster | None = None, extents: bool = False
+    ) -> Counted:
+        column.check_usable()
+        found = self._scan(job, [column], forecaster, extents)[column]
+        if isinstance(found, Problem):
+            raise found.error(column)
+        return found
+
+    def _scan(
+        self, job: Job, columns: list[Column], forecaster: Forecaster | None, extents: bool
+    ) -> dict[Column, Counted | Problem]:
+        fresh = [
+            column for column in columns if not column.has_order and column not in self._vetted
+        ]
+        found: dict[Column, Counted | Problem] = dict.fromkeys(
+            vetting.with_too_many_categories(self._table, job, fresh), vetting.TOO_MANY
+        )
+        waiting, may_fetch_whole = [column for column in columns if column not in found], True
+        # A second turn is for the features that have more values than the sample showed.
+        while waiting:
+            probes = self._probes(job, waiting, may_fetch_whole, extents)
+            replies = job.count(probes, forecaster(probes) if forecaster else None)
+            for column, counted in zip(waiting, replies, strict=True):
+                if not column.has_order:
+                    found[column] = (
+                        self._vet(job, column, counted) if counted else vetting.TOO_MANY_COUNTS
+                    )
+                elif counted:
+                    found[column] = counted
+            waiting, may_fetch_whole = [column for column in waiting if column not in found], False
+        return {column: found[column] for column in columns}
+
+    def _probes(
+        self, job: Job, columns: list[Column], may_fetch_whole: bool, extents: bool
+    ) -> list[Probe]:
+        strategy, scope = self._table.settings.strategy, job.scope
+        per_value = scope.slots * scope.target.labels
+        most_categories = min(limits.COUNTS, (limits.CATEGORIES + 1) * per_value)
+        most = {column: most_categories for column in columns if not column.has_order}
+        if may_fetch_whole and strategy == "auto":
+            for column in columns:
+                if column in most:
+                    continue
+                if job.is_small:
+                    most[column] = job.rows
+                elif self._outline(job, column).values * per_value <= job.budget.held / 2:
+                    most[column] = job.budget.held
+        bucketed = max(1, len(columns) - len(most))
+        useful = min(job.budget.first_buckets, job.rows / scope.slots / _ROWS_IN_A_BUCKET)
+        level = 0 if strategy == "full" else job.bits(bucketed * scope.slots, useful)
+        return [
+            Probe(column, by_value=True, most=most[column])
+            if column in most
+            else Probe(
+                column, self._outline(job, column).key if level else None, level, extents=extents
+            )
+            for column in columns
+        ]
+
+    def _outline(self, job: Job, column: Column) -> Outline:
+        if column not in self._outlines:
+            self._take_sample(job, column)
+        return self._outlines[column]
+
+    def _take_sample(self, job: Job, wanted: Column) -> None:
+        """Once for many features, as it costs a scan on some engines."""
+        ordered = [c for c in self._table.features if c.has_order and not c.problem]
+        start = [column.index for column in ordered].index(wanted.index)
+        columns = ordered[start - start % SAMPLED_FEATURES :][:SAMPLED_FEATURES]
+        labels, samples = self._table.sample(columns, job.rows)
+        for column, x in zip(columns, samples, strict=True):
+            focus = None
+            # The best cut of the whole table says little about a group's.
+            if self._focus and len(ordered) == 1 and not self._table.by and not self._table.numeric:
+                label = np.unique(labels.values[~labels.missing], return_inverse=True)[1]
+                focus = likely_cut(x[~labels.missing], label)
+            distinct, repeats = np.unique(x[~np.isnan(x)], return_counts=True)
+            is_settled = np.count_nonzero(repeats == 1) < _UNSEEN_SHARE * repeats.sum()
+            self._outlines[column] = Outline(
+                fit_key(distinct, focus), len(distinct) if is_settled else np.inf
+            )
+
+    def _vet(self, job: Job, column: Column, counted: Counted) -> Counted | Problem:
+        if column in self._vetted:
+            return counted
+        self._vetted.add(column)
+        counts, weighing = job.scope.target.rows(counted.present), self._population.weighing
+        rows = float(counts.sum())
+        if not weighing.count.whole:
+            # A weight may stand for repeated rows or for a part of one, so the larger is taken.
+            physical = (counts * self._population.rows_per_count[: len(counts)]).sum()
+            rows = max(float((counts * weighing.count_weight).sum()), float(physical))
+        return vetting.vet_categories(column, counted, job, rows, self._refuse_ids) or counted

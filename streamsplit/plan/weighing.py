@@ -1,0 +1,96 @@
+"""How weights and costs become amounts that add up the same in any order."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamsplit.engines.protocol import Summary
+from streamsplit.errors import DataError
+from streamsplit.search.targets import Amount, of_slots, scale_for
+from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
+
+
+def _one() -> Array:
+    return np.ones(1)
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """The search works in *counts*: rows, or weights scaled so that they add exactly."""
+
+    count: Amount = field(default_factory=Amount)
+    count_weight: Array = field(default_factory=_one)
+    """For each slot, the weight that a count of 1 stands for. One entry serves every slot."""
+    least: Array = field(default_factory=_one)
+    """Likewise: no count lies between 0 and this."""
+    gives_integers: bool = True
+
+    def in_slots(self, parents: Array) -> "Weighing":
+        return replace(
+            self,
+            count=self.count.in_slots(parents),
+            count_weight=of_slots(self.count_weight, parents),
+            least=of_slots(self.least, parents),
+        )
+
+    def weight_of_a_count(self, slot: int = 0) -> float:
+        return float(of_slots(self.count_weight, np.array([slot]))[0])
+
+    def least_count(self, slot: int = 0) -> float:
+        return float(of_slots(self.least, np.array([slot]))[0])
+
+    def weights(self, counts: Array | float, slot: int = 0) -> Array:
+        """Counts as users see them: integers, unless the weights have fractions."""
+        counts = np.asarray(counts)
+        if not self.count.whole:
+            # Subtracting fractional sums can leave a trace of a class that is not there.
+            counts = np.where(counts < self.least_count(slot) / 2, 0.0, counts)
+        weights = counts * self.weight_of_a_count(slot)
+        return np.asarray(weights, np.int64 if self.gives_integers else np.float64)
+
+
+def check_amounts(column: Column, found: Summary, what: str) -> None:
+    if (found.least < 0).any():
+        raise DataError(f"column {column.name!r} has a negative {what}: {np.nanmin(found.least):g}")
+    if found.invalid.any():
+        raise DataError(
+            f"column {column.name!r} has a missing or infinite {what} in "
+            f"{found.invalid.sum():,.0f} rows; mend them, or leave them out with --where"
+        )
+    with np.errstate(over="ignore"):
+        if math.isinf(found.total.sum()):
+            raise DataError(f"the {what}s in {column.name!r} add up to more than a double can hold")
+
+
+def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weighing, Array]:
+    """From the lines of a census that have some weight. Also gives each line's count."""
+    least, total = float(found.least_positive.min()), float(found.total.sum())
+    if least == found.greatest.max():
+        # Every weight is the same, so rows are counted.
+        gives_integers = least.is_integer() and total < 2**63
+        weighing = Weighing(count_weight=np.array([least]), gives_integers=gives_integers)
+        return weighing, np.round(found.total / least)
+    if not found.fraction.any() and total < EXACT_IN_DOUBLE:
+        return Weighing(Amount(column)), found.total
+    # Each group has a scale of its own, so that a heavy one's rounding cannot reach a light one.
+    scale = scale_for(np.bincount(slot, found.total, slots))
+    lightest = np.full(slots, np.inf)
+    np.minimum.at(lightest, slot, found.least_positive)
+    weighing = Weighing(Amount(column, scale, whole=False), 1 / scale, lightest * scale, False)
+    return weighing, found.total * scale[slot]
+
+
+def cost_amount(
+    column: Column, found: Summary, slot: Array, weighing: Weighing, slots: int
+) -> Amount:
+    """From the census lines of the class that this cost applies to."""
+    check_amounts(column, found, "cost")
+    total = np.bincount(slot, found.total, slots) / weighing.count_weight
+    if (
+        weighing.count.whole
+        and not np.nan_to_num(found.fraction).any()
+        and total.max() < EXACT_IN_DOUBLE
+    ):
+        return Amount(column, times=0)
+    return Amount(column, scale_for(total), times=0, whole=False)

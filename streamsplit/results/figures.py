@@ -1,0 +1,46 @@
+"""Counts, shares and scores as text for people."""
+
+import math
+
+from streamsplit.search.criteria import Criterion
+
+
+def count_text(count: float) -> str:
+    return f"{count:,}" if isinstance(count, int) else f"{count:,.10g}"
+
+
+def score_text(score: float | None) -> str:
+    if score is None:
+        return ""
+    if abs(score) >= 1_000:
+        return number_text(score)
+    return f"{score:.3e}" if 0 < abs(score) < 1e-4 else f"{score:.6f}"
+
+
+def share_text(share: float | None) -> str:
+    """A rare class keeps two digits, so that it never reads as none."""
+    if share is None:
+        return ""
+    nearest_end = min(abs(share), abs(1 - share))
+    decimals = 1 if not 0 < nearest_end < 0.01 else min(8, -1 - math.floor(math.log10(nearest_end)))
+    return f"{share:.{decimals}%}"
+
+
+def number_text(number: float | None, spread: float | None = None) -> str:
+    """Five digits, or as many as it takes to see three of the spread."""
+    if not number:
+        return "" if number is None else "0"
+    size = math.floor(math.log10(abs(number)))
+    decimals = 4 - size
+    if spread:
+        decimals = min(max(decimals, 2 - math.floor(math.log10(spread))), 15 - size)
+    return f"{number:,.{max(decimals, 0)}f}" if -5 < size < 15 else f"{number:.{decimals + size}e}"
+
+
+def gain_text(criterion: Criterion, gain: float) -> str:
+    unit = f" {criterion.unit}" if criterion.has_unit else ""
+    return f"{criterion.measure} gain {score_text(gain)}{unit}"
+
+
+def gain_header(criterion: Criterion) -> str:
+    return f"gain ({criterion.unit})" if criterion.has_unit else f"{criterion.name} gain"

@@ -1,0 +1,164 @@
+"""The objective of an alert: the best metric or the least cost, within limits."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamsplit.options import Direction
+from streamsplit.search.objective import EPSILON, LIMIT_SLACK, Objective
+from streamsplit.search.sweep import Edges, Sweep
+from streamsplit.search.targets import EventTarget, Target, of_slots
+from streamsplit.search.windows import Windows
+from streamsplit.values.types import Array
+
+EVENTS, OTHERS = EventTarget.EVENTS, EventTarget.OTHERS
+# A metric is a few operations on exact counts. Summed weights carry rounding of their own.
+_ROUNDINGS_IF_WHOLE, _ROUNDINGS = 4, 64
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    """0 where there is no whole."""
+    part, whole = np.broadcast_arrays(part, whole)
+    return np.asarray(np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CutoffGoal:
+    direction: Direction = "above"
+    metric: str = "youden"
+    """One that users may maximise, `cost`, or that of a limit: `specificity` or `flagged`."""
+    beta: float = 1.0
+    cost_fp: float = 1.0
+    cost_fn: float = 1.0
+    """For each count; 1 where a column gives the cost."""
+    least: dict[str, float] = field(default_factory=dict)
+    """Limits on `precision`, `recall` and `specificity`."""
+    max_flagged: Array | None = None
+    """For each slot, in counts."""
+    drop_missing: bool = False
+
+    def objective(self, target: Target, present: Array, missing: Array) -> "CutoffObjective":
+        return CutoffObjective(self, target, present, missing)
+
+    def measure(self, metric: str, flagged: Array, total: Array) -> Array:
+        """From the sums of the flagged rows and of all rows. More is better, so costs are negative.
+
+        Each rises with the flagged events and falls with the flagged others, but for `flagged`.
+        """
+        tp, fp, events, others = flagged[EVENTS], flagged[OTHERS], total[EVENTS], total[OTHERS]
+        match metric:
+            case "youden":
+                return np.asarray(_ratio(tp, events) - _ratio(fp, others))
+            case "f1":
+                return _ratio((1 + self.beta**2) * tp, self.beta**2 * events + tp + fp)
+            case "accuracy":
+                return _ratio(tp + (others - fp), events + others)
+            case "precision":
+                return _ratio(tp, tp + fp)
+            case "recall":
+                return _ratio(tp, events)
+            case "specificity":
+                return np.asarray(1 - _ratio(fp, others))
+            case "flagged":
+                return np.asarray(-(tp + fp))
+        # Without cost columns, the last two sums are the counts themselves.
+        return np.asarray(-(self.cost_fn * (total[-2] - flagged[-2]) + self.cost_fp * flagged[-1]))
+
+    def within_limits(self, flagged: Array, total: Array, rows: Array, slot: Array) -> Array:
+        """`rows` is how many are flagged. A recall or specificity of no rows meets any limit."""
+        meets = np.ones(len(rows), bool)
+        for metric, least in self.least.items():
+            meets &= (self.measure(metric, flagged, total) >= least * (1 - LIMIT_SLACK)) | (
+                (metric == "recall") & (total[EVENTS] == 0)
+            )
+        if self.max_flagged is not None:
+            meets &= rows <= of_slots(self.max_flagged, slot) * (1 + LIMIT_SLACK)
+        return meets
+
+    @property
+    def needs_a_flag(self) -> bool:
+        """An empty set has no precision."""
+        return self.metric == "precision" or "precision" in self.least
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The best cut-off of one slot, before it is dressed for users."""
+
+    kind: str
+    flagged: Array
+    score: float = -np.inf
+    edge: Edges | None = None
+
+
+class CutoffObjective(Objective):
+    """Rows without x are never flagged."""
+
+    def __init__(self, goal: CutoffGoal, target: Target, present: Array, missing: Array) -> None:
+        super().__init__(target, present, missing)
+        self.goal = goal
+        self.total = present if goal.drop_missing else present + missing
+        # Among equals, the cut that flags fewest rows wins.
+        self.last_wins = goal.direction == "above"
+        self._rounding = EPSILON * (_ROUNDINGS_IF_WHOLE if target.whole else _ROUNDINGS)
+        size = np.ones(self.slots)
+        if goal.metric == "cost":
+            size = goal.cost_fn * self.total[-2] + goal.cost_fp * self.total[-1]
+        elif goal.metric == "flagged":
+            size = target.rows(self.total)
+        self.tolerance = self._rounding * size
+
+    def flagged(self, slot: Array, left: Array) -> Array:
+        if self.goal.direction == "below":
+            return left
+        present = of_slots(self.present, slot)
+        right = present - left
+        # Subtracting fractional sums can leave a trace of rows that are not there.
+        return np.where(right > (0 if self.target.whole else self._rounding * present), right, 0.0)
+
+    def score(self, slot: Array, flagged: Array) -> Array:
+        goal, total, rows = self.goal, of_slots(self.total, slot), self.target.rows(flagged)
+        admissible = goal.within_limits(flagged, total, rows, slot)
+        if goal.needs_a_flag:
+            admissible &= rows > 0
+        return np.where(admissible, goal.measure(goal.metric, flagged, total), -np.inf)
+
+    def scores(self, slot: Array, left: Array) -> Array:
+        return self.score(slot, self.flagged(slot, left))[:, None]
+
+    def bound(self, windows: Windows) -> Array:
+        goal, slot = self.goal, windows.slot
+        outside = windows.before + windows.sums if self.last_wins else windows.before
+        fewest = self.flagged(slot, outside)
+        # The best corner flags all of the window's events and none of its others.
+        corner = fewest.copy()
+        corner[EVENTS::2] += windows.sums[EVENTS::2]
+        total = of_slots(self.total, slot)
+        bound = goal.measure(goal.metric, fewest if goal.metric == "flagged" else corner, total)
+        return np.where(
+            goal.within_limits(corner, total, self.target.rows(fewest), slot), bound, -np.inf
+        )
+
+    def _nothing_and_everything(self) -> tuple[Array, Array]:
+        slot = np.arange(self.slots)
+        return self.score(slot, np.zeros_like(self.present)), self.score(slot, self.present)
+
+    def edgeless(self) -> Array:
+        return np.asarray(np.maximum(*self._nothing_and_everything()))
+
+    def choices(self, sweep: Sweep) -> list[Choice]:
+        choices = []
+        for slot, (winner, nothing, everything) in enumerate(
+            zip(sweep.winners(), *self._nothing_and_everything(), strict=True)
+        ):
+            no_rows = np.zeros(len(self.present))
+            # In order of the rows that they flag.
+            candidates = [Choice("nothing", no_rows, nothing)]
+            if winner:
+                flagged = self.flagged(winner.edge.slot, winner.edge.left)[:, 0]
+                candidates.append(Choice("threshold", flagged, winner.score, winner.edge))
+            candidates.append(Choice("everything", self.present[:, slot], everything))
+            best = max(candidate.score for candidate in candidates)
+            near = (c for c in candidates if c.score >= best - self.tolerance[slot])
+            choices.append(next(near) if best > -np.inf else Choice("none", no_rows))
+        return choices

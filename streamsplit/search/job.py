@@ -1,0 +1,146 @@
+"""Sends requests to an engine, and turns its replies into ranges."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsplit.errors import SourceChangedError
+from streamsplit.search.budget import Budget
+from streamsplit.search.key import MAX_LEVEL
+from streamsplit.search.ranges import (
+    Ranges,
+    ValueStream,
+    bucket_ranges,
+    check_fits,
+    run_starts,
+    split_missing,
+    sum_by,
+    value_ranges,
+)
+from streamsplit.search.request import Batch, Counter, Forecast, Probe, Request, Scope
+from streamsplit.values.types import Array
+
+# Dense sums of one feature's values that may be held: 128 MB.
+_MOST_HELD_SUMS = 1 << 24
+# The totals of fractional weights come from a plain sum, whose rounding grows with the rows.
+_TOTALS_SLACK = 1e-6
+
+
+@dataclass(frozen=True)
+class Counted:
+    """One probe's whole reply."""
+
+    probe: Probe
+    ranges: Ranges
+    present: Array
+    missing: Array
+    """For each slot, the sums of the rows that have an x and of those that lack one."""
+
+    @staticmethod
+    def of(probe: Probe, reply: Batch, scope: Scope) -> "Counted":
+        rows, missing = split_missing(reply, scope)
+        if probe.by_value:
+            ranges = value_ranges(rows, scope.target)
+        else:
+            ranges = bucket_ranges(rows, scope.target, probe.extents)
+        return Counted(probe, ranges, sum_by(ranges.slot, ranges.sums, scope.slots), missing)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that the searches of one call, or of one tree level, have in common."""
+
+    counter: Counter
+    scope: Scope
+    budget: Budget
+    rows: int
+    """About how many rows the source has."""
+    totals: Array | None
+    """The counts that each slot must have, if they are known."""
+
+    @property
+    def is_small(self) -> bool:
+        return self.rows <= self.budget.small
+
+    @property
+    def deepest_level(self) -> int:
+        """Slot and bucket share one signed 64-bit code."""
+        return min(MAX_LEVEL, 62 - self.scope.slots.bit_length())
+
+    def bits(self, windows: int, useful: float) -> int:
+        """A round may cut each of so many windows into 2**bits buckets; 0 if it cannot afford two.
+
+        Every request for buckets gets its size here, so none passes `budget.most_sums`.
+        """
+        budget, sums = self.budget, windows * self.scope.target.cost
+        aim = max(budget.least_bits, int(min(budget.sums / sums, useful)).bit_length() - 1)
+        return max(0, min(aim, (budget.most_sums // sums).bit_length() - 1))
+
+    def count(
+        self, probes: Sequence[Probe], forecast: Forecast | None = None
+    ) -> list[Counted | None]:
+        """Each probe's reply, from one scan. None where it is longer than the probe's `most`."""
+        held: list[list[Batch]] = [[] for _ in probes]
+        sizes = [0] * len(probes)
+
+        def too_long(position: int) -> bool:
+            most = probes[position].most
+            return most is not None and sizes[position] > most
+
+        def hold(position: int, batch: Batch) -> None:
+            check_fits(batch, self.scope)
+            sizes[position] += len(batch)
+            held[position].append(batch)
+            if too_long(position):
+                held[position].clear()
+
+        bounded = self.is_small or not any(probe.by_value for probe in probes)
+        self.counter.count(Request(self.scope, tuple(probes), bounded, forecast), hold)
+        return [
+            None if too_long(position) else self._counted(probe, held[position])
+            for position, probe in enumerate(probes)
+        ]
+
+    def count_buckets(self, probes: Sequence[Probe]) -> list[Counted]:
+        return [counted for counted in self.count(probes) if counted]
+
+    def _counted(self, probe: Probe, batches: list[Batch]) -> Counted | None:
+        target = self.scope.target
+        reply = Batch.joined(batches or [Batch.empty(len(target.amounts))])
+        batches.clear()
+        may_be_wide = probe.by_value and len(reply) * target.cost > _MOST_HELD_SUMS
+        if may_be_wide and run_starts(reply.slot, reply.low).sum() * target.cost > _MOST_HELD_SUMS:
+            return None
+        counted = Counted.of(probe, reply, self.scope)
+        if not probe.survivors:
+            self._check(counted.present + counted.missing)
+        return counted
+
+    def _check(self, totals: Array) -> None:
+        target = self.scope.target
+        if self.totals is None:
+            agrees = target.holds(totals)
+        else:
+            slack = 0 if target.count.whole else _TOTALS_SLACK
+            trace = slack * _TOTALS_SLACK * self.totals.sum()
+            agrees = np.allclose(target.counts(totals), self.totals, rtol=slack, atol=trace)
+        if not agrees:
+            raise SourceChangedError
+
+    def stream(
+        self,
+        probes: Sequence[Probe],
+        consumers: Sequence[Callable[[Ranges], None]],
+        bounded: bool,
+    ) -> None:
+        """Hands each probe's distinct values to its consumer, in order and a few at a time."""
+        streams = [ValueStream(self.scope.target, self.budget.batch, c) for c in consumers]
+
+        def add(position: int, batch: Batch) -> None:
+            check_fits(batch, self.scope)
+            streams[position].add(split_missing(batch, self.scope)[0])
+
+        self.counter.count(Request(self.scope, tuple(probes), bounded), add)
+        for stream in streams:
+            stream.finish()

@@ -1,0 +1,55 @@
+"""The Objective seam: all that a search needs to know about what is wanted."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from streamsplit.search.targets import Target
+from streamsplit.search.windows import Windows
+from streamsplit.values.types import Array
+
+EPSILON = float(np.finfo(np.float64).eps)
+# A limit that is met exactly must not fail because a share or a weight was rounded.
+LIMIT_SLACK = 1e-12
+
+
+class Objective(ABC):
+    """Scores the cuts of one feature, in every slot at once. More is better."""
+
+    tolerance: Array
+    """For each slot: scores this close are equal."""
+    last_wins = False
+    """Whether a tie goes to the highest threshold, and not to the lowest."""
+
+    def __init__(self, target: Target, present: Array, missing: Array) -> None:
+        """For each slot, the sums of the rows that have an x and of those that lack one."""
+        self.target, self.present, self.missing = target, present, missing
+
+    @property
+    def slots(self) -> int:
+        return int(self.present.shape[1])
+
+    @abstractmethod
+    def scores(self, slot: Array, left: Array) -> Array:
+        """One row for each edge, and a column for each way to place the missing rows.
+
+        An edge that is not admissible gets -inf.
+        """
+
+    @abstractmethod
+    def bound(self, windows: Windows) -> Array:
+        """No admissible edge in a window, its two ends included, scores more than this."""
+
+    @abstractmethod
+    def edgeless(self) -> Array:
+        """For each slot, the best score of the candidates that need no threshold."""
+
+
+ObjectiveT = TypeVar("ObjectiveT", bound=Objective, covariant=True)
+
+
+class Goal(Protocol[ObjectiveT]):
+    """What the user wants, before a feature's totals are known."""
+
+    def objective(self, target: Target, present: Array, missing: Array) -> ObjectiveT: ...

@@ -1,0 +1,146 @@
+"""The bins with the largest information value, by dynamic programming over candidate edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsplit.options import Trend
+from streamsplit.search.objective import LIMIT_SLACK
+from streamsplit.values.types import Array
+
+UP, DOWN, FREE = 1, -1, 0
+# Each trend is one or more shapes, and a shape is the directions that the event rate takes in turn.
+_SHAPES: dict[str, list[tuple[int, ...]]] = {
+    "up": [(UP,)],
+    "down": [(DOWN,)],
+    "monotone": [(UP,), (DOWN,)],
+    "one-turn": [(UP, DOWN), (DOWN, UP)],
+    "any": [(FREE,)],
+}
+# Each bin's IV is rounded to this, so that sums are exact and ties do not hang on rounding.
+_GRAIN = 2.0**-40
+# A bin must add more than its rounding could, or equal rates would be left in separate bins.
+_COST_OF_A_BIN = 4 * _GRAIN
+# Entries in one table of the search: 100 MB.
+_MOST_ENTRIES = 13_000_000
+# Each zoom tries this many places to either side of a cut.
+_PLACES = 8
+
+
+def evidence(events: Array, others: Array) -> tuple[Array, Array]:
+    """WoE and IV, from a bin's shares of all the events and of all the others."""
+    woe = np.log(others / events)
+    return woe, (others - events) * woe
+
+
+@dataclass(frozen=True)
+class BinRules:
+    trend: Trend
+    max_bins: int
+    min_leaf: float
+    totals: Array
+    """The events and the others in all rows, those in special and missing bins included."""
+    least_count: float
+    """A class with less than half of this in a bin is not there."""
+
+    def most_bins(self) -> int:
+        fitting = self.totals.sum() / self.min_leaf * (1 + LIMIT_SLACK) if self.min_leaf else np.inf
+        return max(1, int(min(self.max_bins, fitting)))
+
+    def most_edges(self) -> int:
+        return int((_MOST_ENTRIES / self.most_bins()) ** 0.5) - 2
+
+
+@dataclass(frozen=True)
+class Solution:
+    cuts: list[int]
+    """Positions among the candidate edges."""
+    iv: float
+    trend: Trend
+
+
+def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
+    """`left` has the events and the others left of each edge, and `present` all that have an x."""
+    points = np.column_stack([np.zeros(2), left, present])
+    # Entry [i, j] is about the bin from point i to point j.
+    events, others = (row[None, :] - row[:, None] for row in points)
+    allowed = (np.minimum(events, others) > rules.least_count / 2) & (
+        events + others >= rules.min_leaf * (1 - LIMIT_SLACK) - 4e-16 * rules.totals.sum()
+    )
+    with np.errstate(all="ignore"):
+        iv = evidence(events / rules.totals[0], others / rules.totals[1])[1]
+        rate = np.where(allowed, events / (events + others), 0)
+    worth = np.where(allowed, np.rint(iv / _GRAIN) * _GRAIN - _COST_OF_A_BIN, -np.inf)
+    best = Solution([], -np.inf, rules.trend)
+    for shape in _SHAPES[rules.trend]:
+        cuts, total = _solve(worth, rate, shape, min(rules.most_bins(), len(worth) - 1))
+        if total > best.iv:
+            trend = rules.trend if rules.trend != "monotone" else "up" if shape == (UP,) else "down"
+            best = Solution(cuts, total, trend)
+    return best
+
+
+def _solve(worth: Array, rate: Array, shape: Sequence[int], bins: int) -> tuple[list[int], float]:
+    """best[leg][i, j, k] is the most that k + 1 bins are worth, if the last runs from i to j."""
+    size = len(worth)
+    best = [np.full((size, size, bins), -np.inf) for _ in shape]
+    best[0][0, :, 0] = worth[0]
+    for point in range(1, size - 1 if bins > 1 else 0):
+        starts = np.flatnonzero(worth[:point, point] > -np.inf)
+        ends = np.flatnonzero(worth[point] > -np.inf)
+        if not len(starts) or not len(ends):
+            continue
+        for leg, direction in enumerate(shape):
+            # Sorted by rate, the bins that may come before a new one are a prefix.
+            key = direction * rate[starts, point]
+            order = np.argsort(key)
+            earlier = _reached(best, leg, starts[order], point)[:, :-1]
+            running = np.maximum.accumulate(earlier, axis=0)
+            prefix = np.searchsorted(key[order], direction * rate[point, ends], side="right")
+            fitting = ends[prefix > 0]
+            best[leg][point, fitting, 1:] = (
+                running[prefix[prefix > 0] - 1] + worth[point, fitting, None]
+            )
+    return _trace_back(best, worth, rate, shape)
+
+
+def _reached(best: list[Array], leg: int, starts: Array, end: int) -> Array:
+    """A leg may go on from itself, or from the one before it."""
+    own = best[leg][starts, end]
+    return np.asarray(np.maximum(own, best[leg - 1][starts, end]) if leg else own)
+
+
+def _trace_back(
+    best: list[Array], worth: Array, rate: Array, shape: Sequence[int]
+) -> tuple[list[int], float]:
+    end = len(worth) - 1
+    finals = np.array([table[:, end] for table in best])
+    leg, start, count = map(int, np.unravel_index(finals.argmax(), finals.shape))
+    total, cuts = float(finals.max()), []
+    while count:
+        cuts.append(start - 1)
+        needed = best[leg][start, end, count] - worth[start, end]
+        fits = shape[leg] * rate[:, start] <= shape[leg] * rate[start, end]
+        legs = range(max(leg - 1, 0), leg + 1)
+        step, previous = np.argwhere(
+            [fits & (best[i][:, start, count - 1] == needed) for i in legs]
+        )[0]
+        leg, start, end, count = legs[step], int(previous), start, count - 1
+    return cuts[::-1], total
+
+
+def refined(left: Array, present: Array, rules: BinRules, cuts: list[int], reach: int) -> Solution:
+    """Moves cuts to their best places within about `reach` edges, in ever finer steps.
+
+    The cuts themselves are always candidates, so the IV never falls.
+    """
+    places = max(1, min(_PLACES, (rules.most_edges() // len(cuts) - 1) // 2))
+    while True:
+        step = -(-reach // max(places, 2))
+        around = np.array(cuts)[:, None] + step * np.arange(-places, places + 1)
+        tried = np.unique(around.clip(0, left.shape[1] - 1))
+        found = best_bins(left[:, tried], present, rules)
+        cuts, reach = tried[found.cuts].tolist(), step
+        if step == 1 or not cuts:
+            return Solution(cuts, found.iv, found.trend)

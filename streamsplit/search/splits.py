@@ -1,0 +1,196 @@
+"""The objective of a decision tree: the split that removes the most impurity."""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+import numpy as np
+
+from streamsplit.search.criteria import Criterion
+from streamsplit.search.objective import EPSILON, LIMIT_SLACK, Objective
+from streamsplit.search.sweep import Sweep
+from streamsplit.search.targets import Target, of_slots
+from streamsplit.search.windows import Windows
+from streamsplit.values.types import Array, Plain, Problem, ValueType
+
+# A saving is a few masses, each a sum of terms that round a few times.
+_ROUNDINGS = 32
+
+
+class NoCut(Enum):
+    ALL_MISSING = "every value is missing"
+    CONSTANT = "constant: all values are equal"
+    TOO_FEW_ROWS = "no split leaves min_leaf rows in each branch"
+
+
+@dataclass(frozen=True, eq=False)
+class SplitGoal:
+    """What makes a split admissible, and good."""
+
+    criterion: Criterion
+    min_leaf: Array = field(default_factory=lambda: np.zeros(1))
+    """For each slot, in counts. One entry serves every slot."""
+    drop_missing: bool = False
+    multiway: bool = False
+
+    def objective(self, target: Target, present: Array, missing: Array) -> "SplitObjective":
+        return SplitObjective(self, target, present, missing)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The best split of one slot by one feature, before it is dressed for users."""
+
+    kind: str
+    branches: Array
+    """The sums of each branch. With no split, the one branch holds every row."""
+    gain: float = 0.0
+    score: float = 0.0
+    rounding: float = 0.0
+    """Gains this close are equal."""
+    lower: Plain | None = None
+    upper: Plain | None = None
+    categories: tuple[tuple[Plain, ...], ...] = ()
+    missing_branch: int | None = None
+    """Where the missing rows went, if there were any."""
+    dropped: float = 0.0
+    exact: bool = True
+    chance_gain: float = 0.0
+    """For many categories: about what they would gain if they told nothing of the target."""
+    reason: NoCut | Problem | None = None
+
+
+class SplitObjective(Objective):
+    """A split's score is its *saving*: the parent's mass less its branches'."""
+
+    def __init__(self, goal: SplitGoal, target: Target, present: Array, missing: Array) -> None:
+        self.dropped = np.zeros(present.shape[1])
+        if goal.drop_missing:
+            self.dropped, missing = target.rows(missing), np.zeros_like(missing)
+        super().__init__(target, present, missing)
+        self.goal, self.criterion = goal, goal.criterion
+        self.has_missing = np.asarray(missing.any(axis=0))
+        self.total = present + missing
+        self.rows = target.rows(self.total)
+        self.parent = self.criterion.mass(self.total)
+        self.tolerance = _ROUNDINGS * EPSILON * self.criterion.magnitude(self.total, target.whole)
+        self.min_leaf = np.broadcast_to(goal.min_leaf * (1 - LIMIT_SLACK), self.slots)
+        self.limited = bool(self.min_leaf.any())
+
+    def sides(self, slot: Array, left: Array) -> tuple[Array, Array]:
+        return left, np.maximum(of_slots(self.total, slot) - left, 0)
+
+    def saving(self, slot: Array, *branches: Array) -> Array:
+        """The mass that these branches remove, or -inf where one of them is too small."""
+        saving = of_slots(self.parent, slot) - sum(map(self.criterion.mass, branches))
+        if self.limited:
+            for branch in branches:
+                saving[self.target.rows(branch) < of_slots(self.min_leaf, slot)] = -np.inf
+        return np.asarray(saving)
+
+    def scores(self, slot: Array, left: Array) -> Array:
+        """Missing rows sent right, then (if there are any) left."""
+        right = self.saving(slot, *self.sides(slot, left))
+        if not self.has_missing.any():
+            return right[:, None]
+        shifted = self.saving(slot, *self.sides(slot, left + of_slots(self.missing, slot)))
+        return np.stack([right, np.where(self.has_missing[slot], shifted, -np.inf)], axis=1)
+
+    def bound(self, windows: Windows) -> Array:
+        slot, left, inside, rows = windows.slot, windows.before, windows.sums, self.target.rows
+        right = np.maximum(of_slots(self.present, slot) - left - inside, 0)
+        missing = of_slots(self.missing, slot)
+        placements = [(left, right + missing)]
+        if self.has_missing.any():
+            placements.append((left + missing, right))
+        bound = np.full(len(windows), -np.inf)
+        for one, other in placements:
+            saving = self.parent[slot] - self.criterion.least_mass(one, inside, other)
+            if self.limited:
+                largest_small_side = np.minimum(rows(one), rows(other)) + rows(inside)
+                saving[largest_small_side < self.min_leaf[slot]] = -np.inf
+            np.maximum(bound, saving, out=bound)
+        return bound
+
+    def edgeless(self) -> Array:
+        """Present against missing."""
+        saving = self.saving(np.arange(self.slots), self.present, self.missing)
+        return np.where(self.has_missing & self.present.any(axis=0), saving, -np.inf)
+
+    def gain(self, slot: Array | int, saving: Array | float) -> Array:
+        gain = saving / self.rows[slot] * self.criterion.scale
+        return np.where(saving > self.tolerance[slot], gain, 0.0)
+
+    def cut(self, slot: int, kind: str, branches: Array, saving: float) -> Cut:
+        gain = float(self.gain(slot, saving))
+        return Cut(
+            kind,
+            branches,
+            gain=gain,
+            score=gain / self.criterion.divisor(self.target.rows(branches)) if gain else 0.0,
+            rounding=float(self.tolerance[slot] / self.rows[slot] * self.criterion.scale),
+            dropped=float(self.dropped[slot]),
+        )
+
+    def two_way(self, slot: int, kind: str, left: Array, saving: float, placement: int) -> Cut:
+        """`placement` is a column of `scores`."""
+        branches = np.stack([left, np.maximum(self.present[:, slot] - left, 0)], axis=1)
+        side = 0 if placement else 1
+        branches[:, side] += self.missing[:, slot]
+        cut = self.cut(slot, kind, branches, saving)
+        return replace(cut, missing_branch=side) if self.has_missing[slot] else cut
+
+    def last_resort(self, slot: int, alone: float, varies: bool) -> Cut:
+        """Present against missing if that is admissible, and otherwise no split."""
+        if alone > -np.inf:
+            return self.two_way(slot, "missing", self.present[:, slot], alone, placement=0)
+        if not self.present[:, slot].any():
+            reason = NoCut.ALL_MISSING
+        elif varies or self.has_missing[slot] or self.rows[slot] < 2 * self.min_leaf[slot]:
+            reason = NoCut.TOO_FEW_ROWS
+        else:
+            reason = NoCut.CONSTANT
+        return Cut("none", self.total[:, [slot]], dropped=float(self.dropped[slot]), reason=reason)
+
+    def cuts(self, sweep: Sweep, value_type: ValueType) -> list[Cut]:
+        """The best cut of each slot, once the sweep has seen every edge that might be it."""
+        cuts = []
+        for slot, (winner, alone) in enumerate(zip(sweep.winners(), self.edgeless(), strict=True)):
+            # A split of present from missing must beat every threshold; a tie is not enough.
+            if winner and winner.score >= alone - self.tolerance[slot]:
+                edge = winner.edge
+                cut = self.two_way(
+                    slot, "threshold", edge.left[:, 0], winner.score, winner.placement
+                )
+                lower, upper = value_type.plain(edge.lower[0]), value_type.plain(edge.upper[0])
+                cuts.append(replace(cut, lower=lower, upper=upper))
+            else:
+                cuts.append(self.last_resort(slot, alone, bool(sweep.varies[slot])))
+        return cuts
+
+
+def best_first(cuts: list[Cut]) -> list[int]:
+    """Positions by falling score. Among scores equal but for rounding, the earlier comes first."""
+    usable = sorted(
+        (i for i, cut in enumerate(cuts) if cut.kind != "none"), key=lambda i: -cuts[i].score
+    )
+    tier, leader = {}, None
+    for position in usable:
+        cut = cuts[position]
+        slack = cut.rounding * (cut.score / cut.gain if cut.gain else 1)
+        if leader is None or cut.score < leader - slack:
+            leader = cut.score
+        tier[position] = -leader
+    return sorted(range(len(cuts)), key=lambda i: (tier.get(i, np.inf), i))
+
+
+def choose_feature(cuts: list[Cut], criterion: Criterion, min_gain: float) -> int | None:
+    """The position of the cut that a tree node takes, if any is worth taking."""
+    gains = [cut.gain for cut in cuts if cut.kind != "none"]
+    least = min_gain
+    if gains and criterion.is_ratio:
+        # C4.5 passes over features below the average gain, which a tiny branch would flatter.
+        least = max(min_gain, float(np.mean(gains)))
+    for position in best_first(cuts):
+        if cuts[position].gain > 0 and cuts[position].gain >= least - cuts[position].rounding:
+            return position
+    return None

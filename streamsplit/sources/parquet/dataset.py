@@ -1,0 +1,59 @@
+"""A typed set of Parquet files, ready for any engine to scan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from streamsplit.sources.parquet.footers import Field, Schema, Size
+from streamsplit.sources.partitions import Partition
+from streamsplit.sources.stores import Part
+from streamsplit.values.types import Column
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The files that share a schema."""
+
+    schema: Schema
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    columns: Sequence[Column]
+    shapes: list[Shape]
+    partitions: dict[str, Partition] = field(default_factory=dict)
+    sizes: dict[Part, Size] = field(default_factory=dict)
+    """For the files whose footer told it."""
+    by_alias: bool = False
+    """Whether the files name columns by alias, as our own temporary ones do."""
+    any_case: frozenset[int] = frozenset()
+    """Columns that a filter should match in any case."""
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for shape in self.shapes for part in shape.parts]
+
+    def stored(self, shape: Shape, column: Column) -> tuple[int, Field] | None:
+        """Where a column is in these files, and what it is there."""
+        position = shape.schema.position(column.alias if self.by_alias else column.name)
+        return None if position is None else (position, shape.schema.fields[position])
+
+    def from_folders(self, shape: Shape) -> list[Column]:
+        """The columns whose values are in these files' paths. A stored column comes first."""
+        return [c for c in self.columns if c.name in self.partitions and not self.stored(shape, c)]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every engine's reader delivers the columns as they were typed."""
+        found = (self.stored(shape, column) for shape in self.shapes for column in self.columns)
+        return all(stored[1].is_plain for stored in found if stored)
+
+    @property
+    def suits_polars(self) -> bool:
+        return self.is_plain and all(shape.schema.suits_polars for shape in self.shapes)
+
+
+def staged(path: str, columns: Sequence[Column], any_case: frozenset[int] = frozenset()) -> DataSet:
+    """A temporary file that holds the columns under their aliases."""
+    schema = Schema(tuple(Field(column.alias, column.type) for column in columns))
+    return DataSet(columns, [Shape(schema, [Part(path)])], by_alias=True, any_case=any_case)

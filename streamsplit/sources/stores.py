@@ -1,0 +1,242 @@
+"""Where files live: on disk or in S3."""
+
+import glob
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import IO, Any
+
+from streamsplit.errors import DataError, EngineError, first_line
+
+
+def pattern_root(pattern: str) -> str:
+    """The folder in which a pattern starts to match."""
+    magic = next(i for i, letter in enumerate(pattern) if letter in "*?[")
+    return pattern[: pattern.rfind("/", 0, magic) + 1] or "."
+
+
+class Store(ABC):
+    separator = "/"
+
+    @abstractmethod
+    def absolute(self, location: str) -> str: ...
+
+    @abstractmethod
+    def parent(self, path: str) -> str:
+        """Empty at the top."""
+
+    @abstractmethod
+    def is_file(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def walk(self, folder: str, is_hidden: Callable[[str], bool]) -> list[str]:
+        """The files at any depth. It need not enter hidden folders."""
+
+    @abstractmethod
+    def matches(self, pattern: str) -> tuple[list[str], list[str]]:
+        """The files that match, and the files in the folders that match."""
+
+    @abstractmethod
+    def size(self, path: str) -> int: ...
+
+    @abstractmethod
+    def read(self, path: str, length: int) -> bytes:
+        """Up to this many bytes from the start or, if it is negative, from the end."""
+
+    def identity(self, path: str) -> object:
+        return path
+
+
+class Disk(Store):
+    separator = os.sep
+
+    def absolute(self, location: str) -> str:
+        return os.path.abspath(os.path.expanduser(location))
+
+    def parent(self, path: str) -> str:
+        folder = os.path.dirname(path)
+        return "" if folder == path else folder
+
+    def is_file(self, path: str) -> bool:
+        return os.path.exists(path) and not os.path.isdir(path)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def walk(self, folder: str, is_hidden: Callable[[str], bool]) -> list[str]:
+        def refuse(error: OSError) -> None:
+            raise DataError(f"cannot read {error.filename}: {error.strerror}")
+
+        found: list[str] = []
+        if not os.path.isdir(folder):
+            return found
+        for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+            folders[:] = [name for name in folders if not is_hidden(name)]
+            found += [os.path.join(parent, name) for name in files]
+        return found
+
+    def matches(self, pattern: str) -> tuple[list[str], list[str]]:
+        found = set(map(os.path.abspath, glob.glob(os.path.expanduser(pattern), recursive=True)))
+        files = {path for path in found if not os.path.isdir(path)}
+        inner = {file for path in found - files for file in self.walk(path, lambda _: False)}
+        return list(files), list(inner - files)
+
+    def size(self, path: str) -> int:
+        return os.path.getsize(path)
+
+    def read(self, path: str, length: int) -> bytes:
+        with open(path, "rb", buffering=0) as file:
+            if length < 0:
+                file.seek(max(0, os.fstat(file.fileno()).st_size + length))
+            return file.read(abs(length))
+
+    def identity(self, path: str) -> object:
+        folder, name = os.path.split(path)
+        return os.path.realpath(path) if os.path.islink(path) else (os.path.realpath(folder), name)
+
+
+class S3(Store):
+    """Takes the same AWS_* variables and profiles as polars, which reads the rows."""
+
+    def __init__(self) -> None:
+        self._bucket = cache(_open_bucket)
+        self._sizes: dict[str, int] = {}
+
+    @contextmanager
+    def _object(self, url: str) -> Iterator[tuple[Any, str]]:
+        from obstore.exceptions import BaseError
+
+        bucket, _, key = url.removeprefix("s3://").partition("/")
+        try:
+            yield self._bucket(bucket), key
+        except (BaseError, OSError, ValueError) as error:
+            raise EngineError(f"cannot read {url}: {first_line(error)}") from error
+
+    def absolute(self, location: str) -> str:
+        return location
+
+    def parent(self, path: str) -> str:
+        folder = path.rstrip("/").rpartition("/")[0]
+        return "" if folder.endswith(":/") else folder
+
+    def is_file(self, path: str) -> bool:
+        # Asked first, as reading one object needs no right to list.
+        if path.endswith("/") or path.count("/") < 3 or glob.has_magic(path):
+            return False
+        try:
+            self.size(path)
+        except EngineError:
+            return False
+        return True
+
+    def is_folder(self, path: str) -> bool:
+        try:
+            with self._object(path) as (bucket, key):
+                return any(bucket.list(key.rstrip("/") or None, chunk_size=1))
+        except EngineError:
+            # Whoever may not list cannot have been led astray by a listing.
+            return False
+
+    def walk(self, folder: str, is_hidden: Callable[[str], bool]) -> list[str]:
+        top = "/".join(folder.split("/")[:3])
+        with self._object(folder) as (bucket, key):
+            pages = bucket.list(key.rstrip("/") or None, chunk_size=1_000)
+            sizes = {f"{top}/{item['path']}": item["size"] for page in pages for item in page}
+        self._sizes |= sizes
+        # Some tools mark a folder with an empty object of its name.
+        folders = {path.rpartition("/")[0] for path in sizes}
+        return [path for path in sizes if path not in folders and path != folder.rstrip("/")]
+
+    def matches(self, pattern: str) -> tuple[list[str], list[str]]:
+        steps = pattern.rstrip("/").split("/")
+        files, inner = [], []
+        for path in self.walk(pattern_root(pattern), lambda _: False):
+            names = path.split("/")
+            if path == pattern or _fits(names, steps):
+                files.append(path)
+            elif any(_fits(names[:depth], steps) for depth in range(len(names))):
+                inner.append(path)
+        return files, inner
+
+    def size(self, path: str) -> int:
+        if path not in self._sizes:
+            with self._object(path) as (bucket, key):
+                self._sizes[path] = bucket.head(key)["size"]
+        return self._sizes[path]
+
+    def read(self, path: str, length: int) -> bytes:
+        size = self.size(path)
+        start, end = (max(0, size + length), size) if length < 0 else (0, min(size, length))
+        with self._object(path) as (bucket, key):
+            return bytes(bucket.get_range(key, start=start, end=end)) if size else b""
+
+    def download(self, path: str, file: IO[bytes]) -> None:
+        with self._object(path) as (bucket, key):
+            file.writelines(bucket.get(key).stream())
+
+
+def _fits(names: Sequence[str], steps: Sequence[str]) -> bool:
+    """Like a shell's pattern, in which only ** crosses a slash."""
+    if not steps:
+        return not names
+    if steps[0] == "**":
+        return any(_fits(names[skipped:], steps[1:]) for skipped in range(len(names) + 1))
+    return bool(names) and fnmatchcase(names[0], steps[0]) and _fits(names[1:], steps[1:])
+
+
+def has_keys_in_environment() -> bool:
+    """Then no boto3 is needed, which is slow to import."""
+    return "AWS_ACCESS_KEY_ID" in os.environ
+
+
+def _open_bucket(name: str) -> Any:
+    from datetime import timedelta
+    from importlib.util import find_spec
+
+    from obstore.store import S3Store
+
+    options: dict[str, Any] = {
+        "retry_config": {"max_retries": 3, "retry_timeout": timedelta(0, 20)}
+    }
+    if not has_keys_in_environment() and find_spec("boto3"):
+        from obstore.auth.boto3 import Boto3CredentialProvider
+
+        options["credential_provider"] = Boto3CredentialProvider()
+    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
+        options["client_options"] = {"allow_http": True}
+    return S3Store(name, **options)
+
+
+DISK = Disk()
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a source."""
+
+    path: str
+    partition: dict[str, str | None] = field(default_factory=dict, compare=False)
+    label: str = ""
+    """What messages call it, if not its path."""
+    store: Store = field(default=DISK, compare=False)
+
+    @property
+    def is_remote(self) -> bool:
+        return self.store is not DISK
+
+    def head(self, length: int = 16) -> bytes:
+        """Or its tail, if `length` is negative."""
+        try:
+            return self.store.read(self.path, length)
+        except OSError as error:
+            raise DataError(f"cannot read {self}: {error.strerror}") from error
+
+    def __str__(self) -> str:
+        return self.label or self.path

@@ -1,0 +1,168 @@
+"""The ways in which a text cell may spell a value, each as SQL that tests and converts it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from streamsplit.engines.duckdb_connection import name_of
+from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, NULL, TEXT, ValueType
+
+# In these expressions v is a trimmed cell, and NULL if it is empty.
+MARKER = "lower(v) IN ('na', 'n/a', '#n/a', 'null', 'nan', '-nan', '?')"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to read a column."""
+
+    type: ValueType
+    fits: str = "true"
+    value: str = "v"
+    short: str | None = None
+    """For a number that a direct cast may read: a test on the `raw` cell that proves it right."""
+    any_case: bool = False
+    padded: str | None = None
+    """A whole number that loses its leading zeros, if there is one."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a column cannot be read. The message is completed with the line that `example` is on."""
+
+    example: str
+    what: str
+    advice: str
+
+
+AS_TEXT = Reading(TEXT)
+# Unlike in other text, a marker is missing here, as it would be among the numbers.
+AS_CODES = Reading(TEXT, value="(v)")
+EMPTY = Reading(NULL, "false", "NULL")
+PADDED = "regexp_matches(v, '^(0[0-9]|[+])')"
+_EXPONENT = r"([eE][-+]?\d+)?"
+_GAP = " '\u00a0\u202f"
+_POINT = rf"(\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity)"
+_GROUPED = rf"[1-9]\d{{0,2}}([,{_GAP}]\d{{3}})+(\.\d*)?|{_POINT}"
+_COMMA = rf"((\d+|[1-9]\d{{0,2}}([.{_GAP}]\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}|(?i:inf|infinity)"
+
+
+def matches(pattern: str) -> str:
+    return f"regexp_full_match(v, {DUCKDB.quoted_text(pattern)})"
+
+
+def _number(pattern: str, old: str = "", new: str = "") -> Reading:
+    text = f"translate(v, {DUCKDB.quoted_text('−' + old)}, '-{new}')"
+    return Reading(FLOAT64, matches(f"[-+−]?({pattern})"), text)
+
+
+POINT = _number(_POINT)
+GROUPED = _number(_GROUPED, "," + _GAP)
+COMMA = _number(_COMMA, ",." + _GAP, ".")
+
+
+def _with_symbol(pattern: str, plain: Reading, symbol: str) -> Reading:
+    """Money or a percentage, as a spreadsheet formats it. Brackets mean a loss."""
+    sign, gap, number = re.escape(symbol), f"[{_GAP}]*", f"({pattern})"
+    shapes = [f"[-+−]?{number}{gap}{sign}", rf"\({number}{gap}{sign}\)"]
+    if symbol != "%":
+        shapes += [f"[-+−]?{sign}{gap}{number}", f"{sign}{gap}[-−]{number}"]
+        shapes += [rf"\({sign}{gap}{number}\)", rf"{sign}{gap}\({number}\)"]
+    bare = f"translate(v, {DUCKDB.quoted_text(f'({symbol}){_GAP}')}, '-')"
+    value = plain.value.replace("(v,", f"({bare},")
+    return replace(plain, fits=matches("|".join(shapes)), value=value)
+
+
+# For each symbol, the readings with a decimal point, with grouped digits and with a decimal comma.
+WITH_SYMBOLS = {
+    symbol: [
+        _with_symbol(pattern, plain, symbol)
+        for pattern, plain in ((_POINT, POINT), (_GROUPED, GROUPED), (_COMMA, COMMA))
+    ]
+    for symbol in "$£¥€%"
+}
+WORDS = [
+    Reading(BOOLEAN, "lower(v) IN ('true', 'false')", "lower(v) = 'true'"),
+    Reading(TEXT, "lower(v) IN ('yes', 'no')", "lower(v)", any_case=True),
+]
+
+
+def _iso(value_type: ValueType, pattern: str) -> Reading:
+    value = f"TRY_CAST(v AS {name_of(value_type)})"
+    if value_type.zoned:
+        # DuckDB wants seconds before an offset, and no space.
+        value = value.replace(
+            "(v", r"(regexp_replace(replace(v, ' UTC', 'Z'), '([ T]\d+:\d\d)([-+Z])', '\1:00\2')"
+        )
+    return Reading(
+        value_type, f"CASE WHEN {matches(pattern)} THEN {value} IS NOT NULL ELSE false END", value
+    )
+
+
+def spelled(formats: Sequence[str], timed: bool, guard: str = "true") -> Reading:
+    parsed = f"try_strptime(v, [{', '.join(map(DUCKDB.quoted_text, formats))}])"
+    zoned = any("%z" in form.lower() for form in formats)
+    value_type = ValueType("timestamp", zoned=zoned) if timed else DATE
+    return Reading(
+        value_type,
+        f"CASE WHEN {guard} THEN {parsed} IS NOT NULL ELSE false END",
+        f"CAST({parsed} AS {name_of(value_type)})",
+    )
+
+
+_DAY = r"\d{4}-\d\d?-\d\d?"
+_CLOCKS = {"us": r"\d\d?:\d\d(:\d\d(\.\d{1,6})?)?", "ns": r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"}
+ISO = [_iso(DATE, _DAY)] + [
+    _iso(ValueType(value_type, tick=unit, zoned=zoned), pattern)
+    for unit, clock in _CLOCKS.items()
+    for value_type, zoned, pattern in (
+        ("timestamp", False, f"{_DAY}([ T]{clock})?"),
+        ("timestamp", True, rf"{_DAY}[ T]{clock}(Z| UTC|[-+]\d\d(:?\d\d)?)"),
+        ("time", False, clock),
+    )
+]
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_MONTHS = [
+    f.replace("%b", m)
+    for m in ("%b", "%B")
+    for f in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
+]
+
+
+def _both_ways(days: Sequence[str], guard: str) -> list[Reading]:
+    """As dates and as timestamps. The guard keeps %Y from taking a two-digit year."""
+    timed = [day + time for day in days for time in _TIMES]
+    return [spelled(days, False, matches(guard)), spelled(timed, True, matches(guard))]
+
+
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}.*"
+DAY_FIRST = _both_ways(["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"], _YEAR_LAST)
+MONTH_FIRST = _both_ways(["%m/%d/%Y", "%m-%d-%Y"], _YEAR_LAST)
+OTHER_DATES = _both_ways(["%Y/%m/%d", "%Y.%m.%d"], r"\d{4}.*") + _both_ways(
+    _NAMED_MONTHS, r".*\d{4}.*"
+)
+DATE_LIKE = Reading(
+    TEXT, matches(r"\d{1,4}[-/](\d\d?|[A-Z][a-z]{2})[-/]\d{2,4}([ T].*)?|\d\d\.\d\d\.\d\d(\d\d)?")
+)
+DECORATED = Reading(TEXT, matches(r"\(?-?[$€£¥]? ?-?\d[\d,.]* ?[%$€£¥]?\)?"))
+RIVALS = (
+    *(
+        (
+            grouped,
+            comma,
+            "whose comma may mark decimals or thousands",
+            "give --decimal-comma or --no-decimal-comma",
+        )
+        # Where prices are in dollars, pounds or yen, a comma before three digits marks thousands.
+        for _, grouped, comma in ([POINT, GROUPED, COMMA], WITH_SYMBOLS["€"], WITH_SYMBOLS["%"])
+    ),
+    *(
+        (
+            day,
+            month,
+            "which may be day first or month first",
+            "give --date-format, such as %d/%m/%Y",
+        )
+        for day, month in zip(DAY_FIRST, MONTH_FIRST, strict=True)
+    ),
+)

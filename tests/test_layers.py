@@ -1,0 +1,95 @@
+"""Imports go one way, whether they stand at the top of a file or inside a function."""
+
+import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import streamsplit
+
+ROOT = Path(streamsplit.__file__).parent
+LAYERS = [
+    *("__main__", "cli", "sklearn", "__init__", "api", "models", "plan", "results", "pictures"),
+    *("sources", "engines", "search", "runtime", "values", "options", "limits", "errors"),
+]
+TREES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imported(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def own_modules(tree):
+    for name in imported(tree):
+        package, *steps = name.split(".")
+        if package == "streamsplit":
+            known = (".".join(steps[:size]) for size in range(len(steps), 0, -1))
+            yield next((m for m in known if m in TREES or m == "engines.kernel"), "__init__")
+
+
+GRAPH = {module: set(own_modules(tree)) for module, tree in TREES.items()}
+
+
+def test_imports_go_down_the_layers():
+    def layer(module):
+        return LAYERS.index(module.split(".")[0])
+
+    assert "search.rounds" in GRAPH["search.pruning"]
+    assert [(m, other) for m in GRAPH for other in GRAPH[m] if layer(other) < layer(m)] == []
+
+
+def test_no_files_import_each_other():
+    assert len(list(TopologicalSorter(GRAPH).static_order())) > 100
+
+
+def test_no_module_takes_anothers_private_names():
+    taken = [(m, name) for m, tree in TREES.items() for name in imported(tree) if "._" in name]
+    reached = [
+        (module, node.attr)
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_"
+        if ast.unparse(node.value) not in ("self", "super()", "os", "sys")
+        if not any(isinstance(f, ast.FunctionDef) and f.name == node.attr for f in ast.walk(tree))
+    ]
+    assert taken + reached == []
+
+
+def test_the_search_needs_only_numpy():
+    names = {
+        n.split(".")[0]
+        for m, tree in TREES.items()
+        if m.startswith("search.")
+        for n in imported(tree)
+    }
+    assert names - (sys.stdlib_module_names - {"sqlite3"}) == {"numpy", "streamsplit"}
+
+
+def test_a_small_job_imports_nothing_that_it_does_not_need(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n1,0\n2,1\n")
+    program = "import sys, streamsplit as s; s.best_split('a.csv', 'x', 'y'); print(*sys.modules)"
+    run = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
+    )
+    loaded = set(run.stdout.split())
+    unwanted = {
+        "polars",
+        "sklearn",
+        "pandas",
+        "pyarrow",
+        "sqlglot",
+        "obstore",
+        "deltalake",
+        "fastexcel",
+    }
+    assert "duckdb" in loaded
+    assert loaded & unwanted == set()

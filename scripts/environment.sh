@@ -6,7 +6,9 @@ use_environment() {
     folder=$PWD/$1 project=.$2
     shift 2
     groups=$(for group in "$@"; do printf ' --group %s' "$group"; done)
-    stamp=$folder/installed-$( (cat pyproject.toml; echo "$PWD$project$groups") | cksum | tr ' ' -)
+    # The kernel is built by the install, so a change to it needs another.
+    inputs=$(cat pyproject.toml setup.py streamsplit/engines/kernel.pyx; echo "$PWD$project$groups")
+    stamp=$folder/installed-$(printf %s "$inputs" | cksum | tr ' ' -)
     if [ ! -e "$stamp" ]; then
         echo "Installing into $folder" >&2
         [ -x "$folder/bin/pip" ] || "${PYTHON:-python3}" -m venv "$folder"

@@ -22,6 +22,9 @@ class Loaded:
     def call(self, function, *arguments, **options):
         return function(self.source, *arguments, **self.options, **options)
 
+    def rows(self, predicate, weight="1"):
+        return self.sql(f"SELECT sum({weight}) FROM t WHERE {predicate}")[0][0] or 0
+
     def counts(self, predicate, classes, weight="1"):
         """The class counts of the rows that a predicate selects."""
         found = dict(self.sql(f"SELECT y, sum({weight}) FROM t WHERE {predicate} GROUP BY y"))
@@ -139,3 +142,10 @@ class Spark(Files):
             return [tuple(row) for row in self.session.sql(query).collect()]
 
         return Loaded(frame, {}, sql)
+
+
+def plain(frame):
+    """A polars frame as Arrow, with the one type of text that every backend takes."""
+    table = frame.to_arrow()
+    fields = ((f.name, pa.string() if "string" in str(f.type) else f.type) for f in table.schema)
+    return table.cast(pa.schema(fields))

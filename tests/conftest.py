@@ -20,7 +20,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-LOCAL_ENGINES = ["duckdb", "polars", "sqlite"]
+LOCAL_ENGINES = ["duckdb", "polars", "polars without the kernel", "sqlite"]
 SERVER_ENGINES = [pytest.param(name, marks=pytest.mark.servers) for name in ("postgres", "spark")]
 
 
@@ -75,6 +75,9 @@ def spark(tmp_path_factory, spark_port):
 
 def make_backend(request):
     folder = request.getfixturevalue("tmp_path")
+    if request.param == "polars without the kernel":
+        request.getfixturevalue("monkeypatch").setenv("STREAMSPLIT_NO_KERNEL", "1")
+        return backends.Files("polars", folder)
     if request.param == "postgres":
         url = request.getfixturevalue("postgres").url()
         return backends.Postgres(url, request.getfixturevalue("admin"))

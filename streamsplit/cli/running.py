@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import click
@@ -25,6 +25,7 @@ def running(source: tuple[str, ...], options: dict[str, Any]) -> Iterator[None]:
         raise click.UsageError("Missing argument 'SOURCE...'.", click.get_current_context())
     with ExitStack() as stack:
         _limit_polars(stack, options)
+        _keep_freed_memory()
         if options.pop("verbose"):
             _log_to_stderr()
         elif sys.stderr.isatty():
@@ -46,6 +47,17 @@ def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
         os.environ["POLARS_MAX_THREADS"] = str(limits.threads)
     if limits.memory_limit:
         os.environ["POLARS_OOC_MEMORY_BUDGET_MB"] = str(max(1, limits.memory_limit // 10**6))
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each batch's arrays back to the system, and fault them in for the next."""
+    import ctypes
+
+    mmap_threshold, trim_threshold = -3, -1
+    with suppress(OSError, AttributeError, TypeError):
+        library = ctypes.CDLL(None)
+        library.mallopt(mmap_threshold, 4 << 20)
+        library.mallopt(trim_threshold, 8 << 20)
 
 
 class _Harmless(logging.Formatter):

@@ -4,6 +4,8 @@ A table is indexed by code (a bucket or a value), place (a slot and label) and f
 code or place lies outside the table is skipped.
 """
 
+from collections.abc import Sequence
+
 from streamsplit.values.types import Array
 
 def find_buckets(column: object, terms: Array, reach: float, missing: int, out: Array) -> None:
@@ -20,16 +22,12 @@ class Codebook:
         """
 
 def add(
-    table: Array,
-    code: Array,
-    place: Array,
-    field: int,
-    amount: Array | None = None,
-    split: bool = False,
+    table: Array, code: Array, place: Array, amounts: Sequence[Array | None], splits: Sequence[bool]
 ) -> int:
-    """Adds each row's amount, or 1. `split` puts its fraction in the next field.
+    """Adds each of up to three amounts to a field of its own; None adds 1.
 
-    Returns how many rows were skipped.
+    One that is split takes two fields: its whole part and its fraction. Returns how many rows
+    were skipped.
     """
 
 def widen_extents(extents: Array, code: Array, place: Array, column: object) -> None:

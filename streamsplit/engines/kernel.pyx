@@ -6,7 +6,7 @@ Arrow C stream interface, so nothing is copied. kernel.pyi describes the functio
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport NAN, copysign, fabs
+from libc.math cimport NAN
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcmp, memcpy, memset
@@ -16,6 +16,9 @@ cdef enum:
     BLOCK = 1024
     # Arrow keeps text of up to this many bytes inside its 16-byte view.
     INLINE_TEXT = 12
+    MOST_AMOUNTS = 3
+    # Whole numbers that lie this close together are looked up without hashing.
+    SPAN = 4096
 
 # Adding this to a smaller double and taking it away again leaves a whole number.
 cdef double ROUNDER = 4503599627370496.0
@@ -55,6 +58,35 @@ cdef struct ArrowStream:
     const char* (*get_last_error)(ArrowStream*) noexcept nogil
     void (*release)(ArrowStream*) noexcept nogil
     void* private_data
+
+
+cdef extern from *:
+    """
+    #include <math.h>
+    /* Division is the slow step, so where it can the compiler also makes a copy for AVX2. */
+    #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+    __attribute__((target_clones("avx2", "default")))
+    #endif
+    static void key_block(const double* x, const double* terms, Py_ssize_t count, double reach,
+                          double last, double* total, int32_t* out, Py_ssize_t size) {
+        Py_ssize_t i, term;
+        for (i = 0; i < size; i++) total[i] = reach * count;
+        /* The steps of Key.position, in its order. */
+        for (term = 0; term < count; term++) {
+            double centre = terms[2 * term], width = terms[2 * term + 1];
+            for (i = 0; i < size; i++) {
+                double offset = x[i] - centre;
+                total[i] += copysign(reach - reach * width / (fabs(offset) + width), offset);
+            }
+        }
+        /* NaN fails the comparison, and so becomes the last bucket. */
+        for (i = 0; i < size; i++) out[i] = (int32_t)(total[i] < last ? total[i] : last);
+    }
+    """
+    void key_block(
+        const double* x, const double* terms, Py_ssize_t count, double reach, double last,
+        double* total, int32_t* out, Py_ssize_t size,
+    ) noexcept nogil
 
 
 ctypedef fused stored:
@@ -134,9 +166,6 @@ cdef class Blocks:
     cdef inline bint has_nulls(self) noexcept nogil:
         return self.chunk.null_count != 0 and self.chunk.buffers[0] != NULL
 
-    cdef inline bint is_null(self, Py_ssize_t i) noexcept nogil:
-        return not bit(self.chunk.buffers[0], self.start + i)
-
 
 cdef void read_numbers(Blocks blocks, widened* out) noexcept nogil:
     cdef const void* data = blocks.chunk.buffers[1]
@@ -166,38 +195,30 @@ cdef void read_numbers(Blocks blocks, widened* out) noexcept nogil:
 
 cdef const double* read_doubles(Blocks blocks, double* space) noexcept nogil:
     """The block as doubles, with NaN for null."""
-    cdef Py_ssize_t i
+    cdef const void* validity = blocks.chunk.buffers[0]
+    cdef Py_ssize_t i, start = blocks.start
+    cdef double[2] added = [NAN, 0.0]
     if blocks.format == c"g" and not blocks.has_nulls():
-        return <const double*>blocks.chunk.buffers[1] + blocks.start
+        return <const double*>blocks.chunk.buffers[1] + start
     read_numbers(blocks, space)
     if blocks.has_nulls():
+        # Without a branch, as nulls fall unpredictably.
         for i in range(blocks.size):
-            space[i] = NAN if blocks.is_null(i) else space[i]
+            space[i] += added[bit(validity, start + i)]
     return space
 
 
 def find_buckets(column, const double[:, ::1] terms, double reach, int32_t missing, int32_t[::1] out):
     cdef Blocks blocks = Blocks(column, out.shape[0])
     cdef double[BLOCK] space, total
-    cdef const double* x
-    cdef int32_t* found
-    cdef double centre, width, offset, last = missing
-    cdef Py_ssize_t i, term, size
     if blocks.format == c"v" or terms.shape[1] != 2 or terms.shape[0] < 1:
         raise TypeError("buckets need numbers, and a centre and a width for each term")
     with nogil:
         while blocks.advance():
-            x, size, found = read_doubles(blocks, space), blocks.size, &out[blocks.row]
-            for i in range(size):
-                total[i] = reach * terms.shape[0]
-            # The steps of Key.position, in its order.
-            for term in range(terms.shape[0]):
-                centre, width = terms[term, 0], terms[term, 1]
-                for i in range(size):
-                    offset = x[i] - centre
-                    total[i] += copysign(reach - reach * width / (fabs(offset) + width), offset)
-            for i in range(size):
-                found[i] = <int32_t>(total[i] if total[i] < last else last)
+            key_block(
+                read_doubles(blocks, space), &terms[0, 0], terms.shape[0], reach, missing, total,
+                &out[blocks.row], blocks.size,
+            )
     blocks.finish()
 
 
@@ -219,39 +240,116 @@ cdef inline uint64_t hash_bytes(const uint8_t* text, Py_ssize_t size) noexcept n
     return state
 
 
-cdef void read_words(Blocks blocks, Word* out, const uint8_t** texts) noexcept nogil:
+cdef bint read_words(Blocks blocks, Word* out, const uint8_t** texts) noexcept nogil:
+    """Returns whether any is a long text. Only then does it fill `texts`."""
     cdef double[BLOCK] space
     cdef int64_t[BLOCK] integers
+    cdef const void* validity = blocks.chunk.buffers[0] if blocks.has_nulls() else NULL
+    cdef const uint32_t* views = NULL
     cdef const double* x
-    cdef const uint32_t* view
     cdef double number
-    cdef Py_ssize_t i
-    if blocks.format == c"v":
-        memcpy(out, <const Word*>blocks.chunk.buffers[1] + blocks.start, blocks.size * sizeof(Word))
-        for i in range(blocks.size):
-            view = <const uint32_t*>blocks.chunk.buffers[1] + 4 * (blocks.start + i)
-            texts[i] = NULL
-            if view[0] > INLINE_TEXT and not (blocks.has_nulls() and blocks.is_null(i)):
-                texts[i] = <const uint8_t*>blocks.chunk.buffers[2 + view[2]] + view[3]
-                out[i].second = hash_bytes(texts[i], view[0])
-    elif blocks.format == c"g" or blocks.format == c"f":
+    cdef uint64_t bits, lacking
+    cdef bint has_long = False
+    cdef Py_ssize_t i, start = blocks.start, size = blocks.size
+    if blocks.format == c"g" or blocks.format == c"f":
         x = read_doubles(blocks, space)
-        for i in range(blocks.size):
+        for i in range(size):
             # Adding 0 takes the sign off -0.
             number = x[i] + 0.0
-            memcpy(&out[i].first, &number, 8)
-            out[i].second = 0
-            if number != number:
-                out[i].first = out[i].second = MISSING
-        return
+            memcpy(&bits, &number, 8)
+            lacking = MISSING if number != number else 0
+            out[i].first, out[i].second = bits | lacking, lacking
+        return False
+    if blocks.format == c"v":
+        views = <const uint32_t*>blocks.chunk.buffers[1] + 4 * start
+        memcpy(out, views, size * sizeof(Word))
+        for i in range(size):
+            has_long |= views[4 * i] > INLINE_TEXT
     else:
         read_numbers(blocks, integers)
-        for i in range(blocks.size):
+        for i in range(size):
             out[i].first, out[i].second = <uint64_t>integers[i], 0
-    if blocks.has_nulls():
-        for i in range(blocks.size):
-            if blocks.is_null(i):
-                out[i].first = out[i].second = MISSING
+    if has_long:
+        for i in range(size):
+            texts[i] = NULL
+            if views[4 * i] > INLINE_TEXT and (validity == NULL or bit(validity, start + i)):
+                texts[i] = <const uint8_t*>blocks.chunk.buffers[2 + views[4 * i + 2]] + views[4 * i + 3]
+                out[i].second = hash_bytes(texts[i], views[4 * i])
+    if validity != NULL:
+        for i in range(size):
+            lacking = <uint64_t>bit(validity, start + i) - 1
+            out[i].first |= lacking
+            out[i].second |= lacking
+    return has_long
+
+
+cdef inline uint64_t home(Word word, int shift) noexcept nogil:
+    cdef uint64_t mixed = (word.first ^ (word.first >> 32)) + word.second * GOLDEN
+    mixed *= GOLDEN
+    return ((mixed ^ (mixed >> 32)) * GOLDEN) >> shift
+
+
+cdef Py_ssize_t find_known(
+    const Word* wanted, Py_ssize_t start, Py_ssize_t size, const int32_t* places, const Word* words,
+    int shift, int32_t* out,
+) noexcept nogil:
+    """Goes on while each word is at its home place, and returns where it stopped."""
+    cdef Py_ssize_t i
+    cdef int32_t code
+    for i in range(start, size):
+        code = places[home(wanted[i], shift)]
+        if code < 0 or (words[code].first ^ wanted[i].first) | (words[code].second ^ wanted[i].second):
+            return i
+        out[i] = code
+    return size
+
+
+cdef bint find_near(
+    const stored* values, Py_ssize_t size, int64_t low, const int32_t* codes, int32_t* out
+) noexcept nogil:
+    """`codes` has those of low, low + 1, ... and then -1. Returns whether every value had one."""
+    cdef Py_ssize_t i
+    cdef int32_t signs = 0, step
+    cdef uint64_t distance
+    cdef double offset
+    for i in range(size):
+        if stored is double or stored is float:
+            offset = <double>values[i] - low
+            step = <int32_t>(offset if 0 <= offset < SPAN else SPAN)
+            out[i] = step if <double>step + low == values[i] else SPAN
+        else:
+            distance = <uint64_t><int64_t>values[i] - <uint64_t>low
+            out[i] = <int32_t>(distance if distance < SPAN else SPAN)
+    for i in range(size):
+        out[i] = codes[out[i]]
+        signs |= out[i]
+    return signs >= 0
+
+
+cdef bint find_block_near(Blocks blocks, int64_t low, const int32_t* codes, int32_t* out) noexcept nogil:
+    cdef const void* data = blocks.chunk.buffers[1]
+    cdef int64_t[BLOCK] integers
+    if blocks.format == c"g":
+        return find_near(<const double*>data + blocks.start, blocks.size, low, codes, out)
+    if blocks.format == c"f":
+        return find_near(<const float*>data + blocks.start, blocks.size, low, codes, out)
+    if blocks.format == c"c" and -128 <= low < 128:
+        return find_bytes(<const int8_t*>data + blocks.start, blocks.size, low, codes, out)
+    read_numbers(blocks, integers)
+    return find_near(<const int64_t*>integers, blocks.size, low, codes, out)
+
+
+cdef bint find_bytes(
+    const int8_t* values, Py_ssize_t size, int64_t low, const int32_t* codes, int32_t* out
+) noexcept nogil:
+    """`find_near` for the usual label of one byte. One below `low` wraps round to no code."""
+    cdef Py_ssize_t i
+    cdef int32_t signs = 0, code
+    for i in range(size):
+        code = codes[(values[i] - low) & (SPAN - 1)]
+        out[i] = code
+        signs |= code
+    return signs >= 0
 
 
 cdef class Codebook:
@@ -277,15 +375,16 @@ cdef class Codebook:
         free(self.text)
 
     cdef bint grow(self) noexcept nogil:
-        # Eight places for each code, as a collision costs a mispredicted branch.
-        cdef int shift = self.shift - 1 if self.room else 54
+        cdef int shift = self.shift - 1 if self.room else 52
         cdef Py_ssize_t count = <Py_ssize_t>1 << (64 - shift), code
+        # A collision costs a mispredicted branch, so the table is sparse while it is small.
+        cdef Py_ssize_t room = count // 32 if count <= 1 << 17 else count // 4
         cdef uint64_t place
-        cdef void* more = realloc(self.words, count // 8 * sizeof(Word))
+        cdef void* more = realloc(self.words, room * sizeof(Word))
         if more == NULL:
             return False
         self.words = <Word*>more
-        more = realloc(self.starts, count // 8 * sizeof(Py_ssize_t))
+        more = realloc(self.starts, room * sizeof(Py_ssize_t))
         if more == NULL:
             return False
         self.starts = <Py_ssize_t*>more
@@ -293,7 +392,7 @@ cdef class Codebook:
         if more == NULL:
             return False
         free(self.places)
-        self.places, self.shift, self.room = <int32_t*>more, shift, <int32_t>(count // 8)
+        self.places, self.shift, self.room = <int32_t*>more, shift, <int32_t>room
         memset(self.places, 0xFF, count * sizeof(int32_t))
         for code in range(self.size):
             place = home(self.words[code], shift)
@@ -331,78 +430,145 @@ cdef class Codebook:
         self.size += 1
         return self.size - 1
 
+    cdef bint list_near(self, bint floats, int64_t* low, int32_t* codes) noexcept nogil:
+        """Fills what `find_near` needs, if all values so far are whole and close together."""
+        cdef int64_t[SPAN] values
+        cdef int64_t high = -(1LL << 40)
+        cdef double number
+        cdef int32_t code
+        if not 0 < self.size <= SPAN:
+            return False
+        low[0] = 1LL << 40
+        for code in range(self.size):
+            if self.words[code].second == MISSING:
+                continue
+            if self.words[code].second:
+                return False
+            number = <double><int64_t>self.words[code].first
+            if floats:
+                memcpy(&number, &self.words[code].first, 8)
+            if not -1e12 < number < 1e12 or number != <int64_t>number:
+                return False
+            values[code] = <int64_t>number
+            low[0], high = min(low[0], values[code]), max(high, values[code])
+        if not 0 <= high - low[0] < SPAN:
+            return False
+        memset(codes, 0xFF, (SPAN + 1) * sizeof(int32_t))
+        for code in range(self.size):
+            if self.words[code].second != MISSING:
+                codes[values[code] - low[0]] = code
+        return True
+
     def encode(self, column, int32_t most, int32_t[::1] out):
         cdef Blocks blocks = Blocks(column, out.shape[0])
         cdef Word[BLOCK] words
         cdef const uint8_t* texts[BLOCK]
+        cdef int32_t[SPAN + 1] near_codes
+        cdef int64_t low = 0
         cdef int32_t* found
         cdef int32_t code = 0
-        cdef Py_ssize_t i, unknown = 0
-        memset(texts, 0, sizeof(texts))
+        cdef int32_t listed = 0
+        cdef bint has_long, are_near = False, floats = blocks.format == c"g" or blocks.format == c"f"
+        cdef Py_ssize_t i, size, unknown = 0
         with nogil:
             while code != -2 and blocks.advance():
-                read_words(blocks, words, texts)
-                found = &out[blocks.row]
-                for i in range(blocks.size):
-                    code = self.places[home(words[i], self.shift)]
-                    if (
-                        code < 0
-                        or self.words[code].first != words[i].first
-                        or self.words[code].second != words[i].second
-                        or texts[i] != NULL
-                    ):
-                        code = self.look_up(words[i], texts[i], self.size < most)
-                        if code == -2:
-                            break
-                        unknown += code < 0
+                found, size, i = &out[blocks.row], blocks.size, 0
+                if listed != self.size and blocks.format != c"v":
+                    listed, are_near = self.size, self.list_near(floats, &low, near_codes)
+                if are_near and not blocks.has_nulls() and find_block_near(blocks, low, near_codes, found):
+                    continue
+                has_long = read_words(blocks, words, texts)
+                while code != -2:
+                    if not has_long:
+                        i = find_known(words, i, size, self.places, self.words, self.shift, found)
+                    if i == size:
+                        break
+                    code = self.look_up(words[i], texts[i] if has_long else NULL, self.size < most)
                     found[i] = code
+                    unknown += code < 0
+                    i += 1
         if code == -2:
             raise MemoryError
         blocks.finish()
         return unknown
 
 
-cdef inline uint64_t home(Word word, int shift) noexcept nogil:
-    cdef uint64_t mixed = (word.first ^ (word.first >> 32)) + word.second * GOLDEN
-    return (mixed * GOLDEN) >> shift
+cdef void add_counts(double* table, const int64_t* entry, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        table[entry[i]] += 1
 
 
-def add(
-    double[:, :, ::1] table,
-    const int32_t[::1] code,
-    const int32_t[::1] place,
-    Py_ssize_t field,
-    const double[::1] amount=None,
-    bint split=False,
-):
-    cdef uint64_t codes = table.shape[0], places = table.shape[1], fields = table.shape[2]
-    cdef Py_ssize_t i, rows = code.shape[0], skipped = 0
-    cdef bint counting = amount is None
+cdef void add_amounts(
+    double* table, const int64_t* entry, const double* amount, bint split, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t i
     cdef double whole
-    cdef double* first
-    cdef double* entry
-    if place.shape[0] != rows or (not counting and amount.shape[0] != rows):
-        raise ValueError("the arrays differ in length")
-    if field < 0 or field + split >= table.shape[2]:
-        raise IndexError("the table has no such field")
-    if not codes or not places:
-        return rows
-    first = &table[0, 0, field]
+    if not split:
+        for i in range(size):
+            table[entry[i]] += amount[i]
+        return
+    for i in range(size):
+        whole = (amount[i] + ROUNDER) - ROUNDER
+        table[entry[i]] += whole
+        table[entry[i] + 1] += amount[i] - whole
+
+
+cdef bint find_entries(
+    const int32_t* code, const int32_t* place, Py_ssize_t size, uint32_t codes, uint32_t places,
+    uint32_t fields, int64_t* entry,
+) noexcept nogil:
+    """Returns whether all lie in the table, which has fewer than 2**32 numbers."""
+    cdef Py_ssize_t i
+    cdef int outside = 0
+    for i in range(size):
+        # As unsigned numbers, negative ones are too large as well.
+        outside |= (<uint32_t>code[i] >= codes) | (<uint32_t>place[i] >= places)
+        entry[i] = (<uint32_t>code[i] * places + <uint32_t>place[i]) * fields
+    return not outside
+
+
+def add(double[:, :, ::1] table, const int32_t[::1] code, const int32_t[::1] place, amounts, splits):
+    cdef const double* values[MOST_AMOUNTS]
+    cdef bint[MOST_AMOUNTS] split
+    cdef int64_t[BLOCK] entry
+    cdef const double[::1] amount
+    cdef Py_ssize_t rows = code.shape[0], count = len(amounts), skipped = 0, start = 0
+    cdef Py_ssize_t number, size, field = 0, one_by_one_until = 0
+    cdef uint32_t codes = table.shape[0], places = table.shape[1], fields = table.shape[2]
+    # These keep the arrays' memory in place.
+    views = []
+    if place.shape[0] != rows or count > MOST_AMOUNTS or table.size >= 2**32:
+        raise ValueError("the arrays differ in length, or the table is too large")
+    for number in range(count):
+        amount = amounts[number]
+        if amount is not None and amount.shape[0] != rows:
+            raise ValueError("the arrays differ in length")
+        views.append(amount)
+        values[number] = NULL
+        if amount is not None and rows:
+            values[number] = &amount[0]
+        split[number] = bool(splits[number]) and amount is not None
+        field += 1 + split[number]
+    if field != fields:
+        raise IndexError("the amounts do not match the table's fields")
     with nogil:
-        for i in range(rows):
-            # As unsigned numbers, negative ones are too large as well.
-            if <uint64_t>code[i] >= codes or <uint64_t>place[i] >= places:
-                skipped += 1
+        while start < rows:
+            size = 1 if start < one_by_one_until else min(<Py_ssize_t>BLOCK, rows - start)
+            if find_entries(&code[start], &place[start], size, codes, places, fields, entry):
+                field = 0
+                for number in range(count):
+                    if values[number] == NULL:
+                        add_counts(&table[0, 0, field], entry, size)
+                    else:
+                        add_amounts(&table[0, 0, field], entry, values[number] + start, split[number], size)
+                    field += 1 + split[number]
+            elif size > 1:
+                one_by_one_until = start + size
                 continue
-            entry = first + (code[i] * places + place[i]) * fields
-            if counting:
-                entry[0] += 1
-            elif split:
-                whole = (amount[i] + ROUNDER) - ROUNDER
-                entry[0] += whole
-                entry[1] += amount[i] - whole
             else:
-                entry[0] += amount[i]
+                skipped += 1
+            start += size
     return skipped
 
 
@@ -427,17 +593,31 @@ def widen_extents(double[:, :, ::1] extents, const int32_t[::1] code, const int3
     blocks.finish()
 
 
+cdef Py_ssize_t select_block(
+    const uint8_t* wanted, const int64_t* entry, Py_ssize_t start, Py_ssize_t size, uint32_t* out
+) noexcept nogil:
+    cdef Py_ssize_t i, found = 0
+    for i in range(size):
+        # Written whether or not it is wanted, as a branch here would be unpredictable.
+        out[found] = <uint32_t>(start + i)
+        found += wanted[entry[i]] != 0
+    return found
+
+
 def select(
     const uint8_t[:, ::1] wanted, const int32_t[::1] code, const int32_t[::1] place, uint32_t[::1] out
 ):
-    cdef uint64_t codes = wanted.shape[0], places = wanted.shape[1]
-    cdef Py_ssize_t i, rows = code.shape[0], found = 0
-    if place.shape[0] != rows or out.shape[0] < rows:
-        raise ValueError("the arrays differ in length")
+    cdef int64_t[BLOCK] entry
+    cdef Py_ssize_t size, rows = code.shape[0], found = 0, start = 0, one_by_one_until = 0
+    if place.shape[0] != rows or out.shape[0] < rows or wanted.size >= 2**32:
+        raise ValueError("the arrays differ in length, or the table is too large")
     with nogil:
-        for i in range(rows):
-            if <uint64_t>code[i] < codes and <uint64_t>place[i] < places:
-                # Written whether or not it is wanted, as a branch here would be unpredictable.
-                out[found] = <uint32_t>i
-                found += wanted[code[i], place[i]] != 0
+        while start < rows:
+            size = 1 if start < one_by_one_until else min(<Py_ssize_t>BLOCK, rows - start)
+            if find_entries(&code[start], &place[start], size, wanted.shape[0], wanted.shape[1], 1, entry):
+                found += select_block(&wanted[0, 0], entry, start, size, &out[found])
+            elif size > 1:
+                one_by_one_until = start + size
+                continue
+            start += size
     return found

@@ -20,6 +20,10 @@ from streamsplit.values.types import Column, Problem
 _UNSEEN_SHARE = 0.05
 # Finer buckets than this cost more to score than the rows that they would prune.
 _ROWS_IN_A_BUCKET = 16
+_COMMON_SHARE = 0.05
+# Where the best cut stands out, coarse buckets prune well and count faster. Where it is lost in
+# noise, only fine ones prune at all.
+_FINENESS = {True: 1 / 2, None: 1, False: 8}
 Forecaster = Callable[[Sequence[Probe]], Forecast]
 
 
@@ -30,6 +34,10 @@ class Outline:
     key: Key
     values: float
     """About how many distinct values it has; infinite if the sample cannot tell."""
+    has_a_common_value: bool
+    """If so, its bucket's extents may save reading all its rows again."""
+    is_linked: bool | None
+    """Whether the sample shows where its best cut is; None if that was not looked for."""
 
 
 class FirstRound:
@@ -81,7 +89,10 @@ class FirstRound:
         # A second turn is for the features that have more values than the sample showed.
         while waiting:
             probes = self._probes(job, waiting, may_fetch_whole, extents)
-            replies = job.count(probes, forecaster(probes) if forecaster else None)
+            is_hopeless = any(outline.is_linked is False for outline in self._outlines.values())
+            replies = job.count(
+                probes, forecaster(probes) if forecaster and not is_hopeless else None
+            )
             for column, counted in zip(waiting, replies, strict=True):
                 if not column.has_order:
                     found[column] = (
@@ -108,16 +119,20 @@ class FirstRound:
                 elif self._outline(job, column).values * per_value <= job.budget.held / 2:
                     most[column] = job.budget.held
         bucketed = max(1, len(columns) - len(most))
-        useful = min(job.budget.first_buckets, job.rows / scope.slots / _ROWS_IN_A_BUCKET)
+        outlines = {
+            c: self._outline(job, c) for c in columns if c not in most and strategy != "full"
+        }
+        fineness = max((_FINENESS[outline.is_linked] for outline in outlines.values()), default=1)
+        useful = min(
+            job.budget.first_buckets * fineness, job.rows / scope.slots / _ROWS_IN_A_BUCKET
+        )
         level = 0 if strategy == "full" else job.bits(bucketed * scope.slots, useful)
-        return [
-            Probe(column, by_value=True, most=most[column])
-            if column in most
-            else Probe(
-                column, self._outline(job, column).key if level else None, level, extents=extents
+        probes = {column: Probe(column, by_value=True, most=size) for column, size in most.items()}
+        for column, outline in outlines.items() if level else ():
+            probes[column] = Probe(
+                column, outline.key, level, extents=extents or outline.has_a_common_value
             )
-            for column in columns
-        ]
+        return [probes.get(column) or Probe(column, extents=extents) for column in columns]
 
     def _outline(self, job: Job, column: Column) -> Outline:
         if column not in self._outlines:
@@ -131,15 +146,29 @@ class FirstRound:
         columns = ordered[start - start % SAMPLED_FEATURES :][:SAMPLED_FEATURES]
         labels, samples = self._table.sample(columns, job.rows)
         for column, x in zip(columns, samples, strict=True):
-            focus = None
+            focus = is_linked = None
             # The best cut of the whole table says little about a group's.
-            if self._focus and len(ordered) == 1 and not self._table.by and not self._table.numeric:
-                label = np.unique(labels.values[~labels.missing], return_inverse=True)[1]
-                focus = likely_cut(x[~labels.missing], label)
+            if (
+                self._focus
+                and len(ordered) == 1
+                and not self._table.by
+                and not labels.missing.all()
+            ):
+                y = labels.values[~labels.missing]
+                y = (
+                    y.astype(np.float64) > np.median(y.astype(np.float64))
+                    if self._table.numeric
+                    else y
+                )
+                focus = likely_cut(x[~labels.missing], np.unique(y, return_inverse=True)[1])
+                is_linked = focus is not None
             distinct, repeats = np.unique(x[~np.isnan(x)], return_counts=True)
             is_settled = np.count_nonzero(repeats == 1) < _UNSEEN_SHARE * repeats.sum()
             self._outlines[column] = Outline(
-                fit_key(distinct, focus), len(distinct) if is_settled else np.inf
+                key=fit_key(distinct, focus),
+                values=len(distinct) if is_settled else np.inf,
+                has_a_common_value=bool(repeats.max(initial=0) > _COMMON_SHARE * len(x)),
+                is_linked=is_linked,
             )
 
     def _vet(self, job: Job, column: Column, counted: Counted) -> Counted | Problem:

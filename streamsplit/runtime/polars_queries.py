@@ -15,9 +15,9 @@ T = TypeVar("T")
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
-# Each call into Python costs about as much as 10,000 rows, and more than this many would push its
-# arrays out of the CPU cache.
-_LEAST_BATCH, _MOST_BATCH = 1 << 15, 1 << 17
+# Each call into Python costs about as much as 10,000 rows. Larger batches than these only take
+# more memory.
+_LEAST_BATCH, _MOST_BATCH = 1 << 15, 1 << 18
 _threads_started_in: int | None = None
 
 

@@ -8,7 +8,7 @@ class Budget:
     sample: int
     """Rows sampled to shape the bucket key."""
     first_buckets: int
-    """The most buckets for one search in round one; more would fall out of the CPU cache."""
+    """The usual buckets for one search in round one; more would fall out of the CPU cache."""
     sums: int
     """What a round aims for: buckets times sums in each, over all its slots and features."""
     values: int
@@ -27,7 +27,7 @@ class Budget:
     """A round aims to divide each window into at least 2**least_bits buckets."""
 
 
-LOCAL = Budget(sample=1 << 15, first_buckets=1 << 15, sums=1 << 19, values=1 << 19, small=100_000)
+LOCAL = Budget(sample=1 << 15, first_buckets=1 << 14, sums=1 << 19, values=1 << 19, small=100_000)
 # Rows that cross a wire and a Python driver cost far more.
 REMOTE = Budget(
     sample=8_000, first_buckets=1 << 13, sums=1 << 15, values=50_000, small=20_000, held=12_500

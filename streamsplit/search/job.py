@@ -58,6 +58,8 @@ class Job:
     """About how many rows the source has."""
     totals: Array | None
     """The counts that each slot must have, if they are known."""
+    revisits: bool = False
+    """Whether several searches will start from the same first round, one after another."""
 
     @property
     def is_small(self) -> bool:
@@ -96,7 +98,9 @@ class Job:
                 held[position].clear()
 
         bounded = self.is_small or not any(probe.by_value for probe in probes)
-        self.counter.count(Request(self.scope, tuple(probes), bounded, forecast), hold)
+        self.counter.count(
+            Request(self.scope, tuple(probes), bounded, forecast, self.revisits), hold
+        )
         return [
             None if too_long(position) else self._counted(probe, held[position])
             for position, probe in enumerate(probes)

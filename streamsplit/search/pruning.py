@@ -17,6 +17,8 @@ from streamsplit.values.types import Array
 
 # Early in a scan, a feature this far behind a slot's leader is not expected to catch up.
 _STILL_IN_THE_RACE = 0.8
+# One that is this far behind has its best cut wherever noise puts it.
+_MORE_THAN_NOISE = 0.01
 # Copying more than this share of the rows costs as much as scanning them again.
 _WIDEST_ZONE = 0.2
 
@@ -103,9 +105,11 @@ def forecaster(
                 objective = goal.objective(target, counted.present, counted.missing)
                 leads.append((position, buckets, *best_edges(objective, buckets)))
         racing = np.array([where >= 0 for *_, where in leads])
-        if rivals:
+        if len(replies) > 1:
             scores = np.array([best for *_, best, _ in leads])
-            racing &= scores >= _STILL_IN_THE_RACE * scores.max(axis=0)
+            racing &= scores >= (_STILL_IN_THE_RACE if rivals else _MORE_THAN_NOISE) * scores.max(
+                axis=0
+            )
         zones: dict[int, Array] = {}
         for (position, buckets, _, where), races in zip(leads, racing, strict=True):
             shares = np.where(races, share / np.maximum(racing.sum(axis=0), 1), 0).clip(

@@ -31,6 +31,19 @@ class Ranges:
         return Ranges(**{name: array[..., which] for name, array in vars(self).items()})
 
 
+def in_order(one: Ranges, other: Ranges) -> Ranges:
+    """Both together, by slot and bucket. They share no bucket."""
+    if not len(one) or not len(other):
+        return one if len(one) else other
+    both = Ranges(
+        **{
+            name: np.concatenate([a, getattr(other, name)], axis=-1)
+            for name, a in vars(one).items()
+        }
+    )
+    return both[np.lexsort((both.bucket, both.slot))]
+
+
 def run_starts(*keys: Array) -> Array:
     """True where any of the keys differs from the element before."""
     starts = np.zeros(len(keys[0]), dtype=bool)

@@ -119,6 +119,8 @@ class Request:
     """Whether the reply is known to be small enough to fetch in one piece."""
     forecast: Forecast | None = None
     """An engine that sees the rows may keep the likely survivors, and so save the next scan."""
+    revisited: bool = False
+    """Whether later searches will start from this round again, so that all its rows are useful."""
 
 
 class Counter(Protocol):

@@ -3,20 +3,23 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from streamsplit.search.job import Counted, Job
-from streamsplit.search.ranges import Ranges, step_size
+from streamsplit.search.ranges import Ranges, in_order, step_size
 from streamsplit.search.request import Probe, Survivors
 from streamsplit.search.sweep import Edges, EdgeWalk
 from streamsplit.search.targets import of_slots
 from streamsplit.search.windows import Placer, Windows
-from streamsplit.values.types import Array
+from streamsplit.values.types import EXACT_IN_DOUBLE, Array
 
 log = logging.getLogger("streamsplit")
 # Two buckets for each window would take a scan to prune next to nothing.
 _LEAST_USEFUL_BITS = 2
+# Past this many buckets, it pays to prune runs of 2**_COARSE_BITS of them first.
+_MANY_BUCKETS, _COARSE_BITS = 2_048, 4
 
 
 class Search(ABC):
@@ -27,6 +30,15 @@ class Search(ABC):
         self.column, self.key = first.probe.column, first.probe.key
         self.windows = Windows.whole(first.present)
         self.values_left = np.inf
+        self.settled = first.ranges[:0]
+        """The windows that hold one known value. However many rows have it, none is read again."""
+
+    @property
+    def open_codes(self) -> Array:
+        windows, settled = self.windows, self.settled
+        return np.setdiff1d(
+            windows.codes, settled.slot << windows.level | settled.bucket, assume_unique=True
+        )
 
     def look(self, buckets: Windows) -> None:  # noqa: B027
         """Called for every search of a round, before any is asked what it keeps."""
@@ -42,9 +54,10 @@ class Search(ABC):
     def probe(self, level: int, by_value: bool) -> Probe:
         if self.key is None:
             return Probe(self.column, by_value=True)
-        windows = self.windows
-        low, high = self.key.span(windows.level, windows.bucket.min(), windows.bucket.max())
-        survivors = Survivors(windows.level, windows.codes, low, high)
+        windows, codes = self.windows, self.open_codes
+        bucket = codes & ((1 << windows.level) - 1)
+        low, high = self.key.span(windows.level, bucket.min(), bucket.max())
+        survivors = Survivors(windows.level, codes, low, high)
         return Probe(self.column, self.key, level, survivors, by_value, extents=not by_value)
 
 
@@ -82,41 +95,82 @@ def run(job: Job, searches: Sequence[Search]) -> None:
     _stream_edges(job, [search for search in searches if len(search.windows)])
 
 
+class _Finisher:
+    """Puts a search's settled values in their places among those that the engine sends."""
+
+    def __init__(self, search: Search, job: Job) -> None:
+        self._walk = EdgeWalk(search.windows, job.scope.target, search.add)
+        self._level, settled = search.windows.level, search.settled
+        dtype = np.float64 if search.column.type.family == "float" else np.int64
+        values = settled.low.astype(dtype)
+        self._settled = replace(settled, low=values, high=values)
+
+    def add(self, ranges: Ranges) -> None:
+        settled = self._settled
+        last = ranges.slot[-1] << self._level | ranges.bucket[-1]
+        earlier = int(np.searchsorted(settled.slot << self._level | settled.bucket, last))
+        self._walk.add(in_order(settled[:earlier], ranges))
+        self._settled = settled[earlier:]
+
+    def finish(self) -> None:
+        self._walk.add(self._settled)
+        self._walk.placer.check()
+
+
 def _stream_edges(job: Job, searches: list[Search]) -> None:
     """The last round: every edge between the distinct values in the searches' windows."""
-    if not searches:
-        return
-    walks = [EdgeWalk(search.windows, job.scope.target, search.add) for search in searches]
-    job.stream(
-        [search.probe(search.windows.level, by_value=True) for search in searches],
-        [walk.add for walk in walks],
-        bounded=sum(search.values_left for search in searches) <= job.budget.values,
-    )
-    for walk in walks:
-        walk.placer.check()
+    finishers = {search: _Finisher(search, job) for search in searches}
+    reading = [search for search in searches if len(search.settled) < len(search.windows)]
+    if reading:
+        job.stream(
+            [search.probe(search.windows.level, by_value=True) for search in reading],
+            [finishers[search].add for search in reading],
+            bounded=sum(search.values_left for search in reading) <= job.budget.values,
+        )
+    for finisher in finishers.values():
+        finisher.finish()
 
 
 def _narrow(job: Job, replies: list[tuple[Search, Counted]], number: int) -> None:
     """Leaves each search with the buckets that it still needs."""
-    placed = []
+    placed: dict[Search, tuple[Windows, Ranges]] = {}
     for search, counted in replies:
-        placer = Placer(search.windows, counted.probe.level, job.scope.target)
-        placed.append(placer.place(counted.ranges))
+        settled, level = search.settled, counted.probe.level
+        finer = replace(settled, bucket=settled.bucket << (level - search.windows.level))
+        ranges = in_order(finer, counted.ranges)
+        placer = Placer(search.windows, level, job.scope.target)
+        placed[search] = (placer.place(ranges), ranges)
         placer.check()
-        search.look(placed[-1])
-    for (search, counted), buckets in zip(replies, placed, strict=True):
-        alive = search.keeps(buckets)
-        search.windows = buckets.keep(alive)
-        share = _shares(job, search.first, counted.ranges)[alive]
-        values = np.maximum(share * job.rows, 1)
-        if counted.probe.extents:
-            values[(counted.ranges.low == counted.ranges.high)[alive]] = 1
-        search.values_left = float(values.sum())
+    sizes = {search: len(ranges) for search, (_, ranges) in placed.items()}
+    coarse = {
+        s: buckets.coarser(_COARSE_BITS)
+        for s, (buckets, _) in placed.items()
+        if len(buckets) > _MANY_BUCKETS
+    }
+    for search, alive in _survivors({s: runs for s, (runs, _) in coarse.items()}).items():
+        alive = np.repeat(alive, coarse[search][1])
+        placed[search] = (placed[search][0].keep(alive), placed[search][1][alive])
+    verdicts = _survivors({search: buckets for search, (buckets, _) in placed.items()})
+    for search, counted in replies:
+        (buckets, ranges), alive = placed[search], verdicts[search]
+        search.windows, ranges = buckets.keep(alive), ranges[alive]
+        share = _shares(job, search.first, ranges)
+        is_single = (ranges.low == ranges.high) & counted.probe.extents
+        search.values_left = float(np.where(is_single, 1, np.maximum(share * job.rows, 1)).sum())
+        # Extents are doubles, which do not tell large integers or decimals apart.
+        is_exact = search.column.type.family == "float" or (np.abs(ranges.low) < EXACT_IN_DOUBLE)
+        search.settled = ranges[is_single & is_exact & (not search.column.type.wide)]
         log.info(
             "round %d, %s: %d of %d buckets survive, with about %d rows (%.4g%%)",
-            *(number, search.column.name, alive.sum(), len(buckets)),
+            *(number, search.column.name, len(ranges), sizes[search]),
             *(round(share.sum() * job.rows), 100 * share.sum()),
         )
+
+
+def _survivors(buckets: dict[Search, Windows]) -> dict[Search, Array]:
+    for search, own in buckets.items():
+        search.look(own)
+    return {search: search.keeps(own) for search, own in buckets.items()}
 
 
 def _shares(job: Job, first: Counted, ranges: Ranges) -> Array:
@@ -129,7 +183,9 @@ def _shares(job: Job, first: Counted, ranges: Ranges) -> Array:
 
 def _finer_probes(job: Job, searches: Sequence[Search]) -> dict[Search, Probe]:
     """For those whose distinct values are still too many to fetch."""
-    pruned = [search for search in searches if search.key and len(search.windows)]
+    pruned = [
+        search for search in searches if search.key and len(search.settled) < len(search.windows)
+    ]
     if sum(search.values_left for search in pruned) <= job.budget.values:
         return {}
     unsettled = [
@@ -148,8 +204,8 @@ def _finer_probes(job: Job, searches: Sequence[Search]) -> dict[Search, Probe]:
         unsettled.pop()
     windows, probes = sum(len(search.windows) for search in unsettled), {}
     for search in unsettled:
-        # Buckets of fewer than four values cost more to score than the values themselves.
-        bits = job.bits(windows, useful=search.values_left / len(search.windows) / 4)
+        # Buckets of fewer values cost more to count and score than they save.
+        bits = job.bits(windows, useful=search.values_left / len(search.windows) / 32)
         level = min(search.windows.level + bits, job.deepest_level)
         probes[search] = search.probe(level, by_value=False)
     return probes

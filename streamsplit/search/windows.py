@@ -42,6 +42,19 @@ class Windows:
     def __len__(self) -> int:
         return len(self.slot)
 
+    def coarser(self, bits: int) -> tuple["Windows", Array]:
+        """Each run of neighbours within 2**bits buckets as one window, and each run's length."""
+        first = np.flatnonzero(run_starts(self.slot, self.bucket >> bits) | ~self.joined)
+        merged = Windows(
+            level=self.level - bits,
+            slot=self.slot[first],
+            bucket=self.bucket[first] >> bits,
+            before=self.before[:, first],
+            sums=np.add.reduceat(self.sums, first, axis=1),
+            joined=self.joined[first],
+        )
+        return merged, np.diff(first, append=len(self))
+
     def keep(self, alive: Array) -> "Windows":
         return Windows(
             level=self.level,

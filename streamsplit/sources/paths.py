@@ -104,10 +104,10 @@ def expand(location: str, store: Store) -> list[Part]:
 
 def expand_all(locations: Iterable[str], store: Store) -> list[Part]:
     """A file that is named twice is read once."""
-    unique: dict[object, Part] = {}
-    for location in locations:
-        for part in expand(location, store):
-            unique.setdefault(store.identity(part.path), part)
+    parts = [part for location in locations for part in expand(location, store)]
+    unique: dict[str, Part] = {}
+    for identity, part in zip(store.identities([part.path for part in parts]), parts, strict=True):
+        unique.setdefault(identity, part)
     return list(unique.values())
 
 

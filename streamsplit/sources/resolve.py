@@ -12,7 +12,7 @@ from streamsplit.errors import DataError, UsageError, import_extra
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Source, is_a, is_spark
-from streamsplit.sources.formats import format_of
+from streamsplit.sources.formats import format_of, suffix_format
 from streamsplit.sources.paths import (
     expand_all,
     is_iceberg,
@@ -24,6 +24,7 @@ from streamsplit.sources.stores import DISK, S3, Part, Store
 from streamsplit.values.text import is_unicode
 
 _DATABASES = ("duckdb", "sqlite", "postgres", "spark")
+_MANY_FILES = 100
 _CELLS = ("decimal_comma", "date_format")
 # The options that only some kinds of source can honour, and those kinds.
 _ONLY_FOR = {
@@ -167,7 +168,11 @@ def _recognise_files(locations: list[str], store: Store, workspace: Workspace) -
     parts = [part if part.is_remote else _readable(part, workspace) for part in named]
     if "-" in locations:
         parts.append(Part(_spool(sys.stdin.buffer, workspace), label="standard input"))
-    formats = {format_of(part): part for part in parts}
+    # Their footers are read anyway, so thousands of Parquet files need not be opened twice.
+    are_parquet = len(parts) > _MANY_FILES and all(
+        suffix_format(p.path) == "parquet" for p in parts
+    )
+    formats = {"parquet": parts[0]} if are_parquet else {format_of(part): part for part in parts}
     if "parquet" in formats and named:
         refuse_table_files(named)
     if len(formats) > 1:
@@ -184,7 +189,7 @@ def _recognise_files(locations: list[str], store: Store, workspace: Workspace) -
 
 def _readable(part: Part, workspace: Workspace) -> Part:
     """As a file that an engine can open, and read more than once."""
-    if os.path.exists(part.path) and not os.path.isfile(part.path):
+    if not os.path.isfile(part.path) and os.path.exists(part.path):
         with open(part.path, "rb") as pipe:
             return Part(_spool(pipe, workspace), label=str(part))
     if is_unicode(part.path):

@@ -50,8 +50,9 @@ class Store(ABC):
     def read(self, path: str, length: int) -> bytes:
         """Up to this many bytes from the start or, if it is negative, from the end."""
 
-    def identity(self, path: str) -> object:
-        return path
+    def identities(self, paths: Sequence[str]) -> list[str]:
+        """The same for paths that lead to the same file."""
+        return list(paths)
 
 
 class Disk(Store):
@@ -97,9 +98,18 @@ class Disk(Store):
                 file.seek(max(0, os.fstat(file.fileno()).st_size + length))
             return file.read(abs(length))
 
-    def identity(self, path: str) -> object:
-        folder, name = os.path.split(path)
-        return os.path.realpath(path) if os.path.islink(path) else (os.path.realpath(folder), name)
+    def identities(self, paths: Sequence[str]) -> list[str]:
+        @cache
+        def real(path: str) -> str:
+            # realpath would look at every folder above each of thousands of files.
+            folder, name = os.path.split(path)
+            return (
+                os.path.join(real(folder), name)
+                if name and not os.path.islink(path)
+                else os.path.realpath(path)
+            )
+
+        return list(map(real, paths))
 
 
 class S3(Store):

@@ -14,7 +14,7 @@ def harmless(text: str) -> str:
 
 def is_unicode(text: str) -> bool:
     """False for a file name or an argument whose bytes were not UTF-8, which no engine takes."""
-    return not re.search("[\ud800-\udfff]", text)
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
 def unused_name(name: str, taken: Sequence[str]) -> str:

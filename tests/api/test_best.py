@@ -3,6 +3,7 @@ import math
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -53,7 +54,8 @@ def test_cases_that_other_finders_get_wrong(case, engine, strategy):
     )
     assert split.gain == pytest.approx(gain, abs=1e-15)
     if threshold:
-        assert f"x <= {threshold!r}" in str(split)
+        shown = Decimal(str(split).splitlines()[0].removeprefix("x <= "))
+        assert split.lower <= type(threshold)(shown) < split.upper
         at_threshold = (
             f"SELECT {split.branches[0].sql} FROM (SELECT CAST('{threshold!r}' AS DOUBLE) AS x)"
         )
@@ -99,7 +101,7 @@ def test_nats():
 def test_a_uniform_weight_and_row_order_change_nothing(people, engine, weight):
     plain = best_split(people, "score", "y")
     shuffled = people.sample(fraction=1, shuffle=True, seed=1).with_columns(w=pl.lit(weight))
-    split = best_split(shuffled, "score", "y", weight="w", engine=engine, threads=None)
+    split = best_split(shuffled, "score", "y", weight="w", engine=engine)
     assert (split.threshold, split.gain) == (plain.threshold, plain.gain)
     assert split.rows == pytest.approx(plain.rows * weight)
 

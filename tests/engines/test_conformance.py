@@ -1,6 +1,7 @@
 """The same questions on all five engines."""
 
 import datetime as dt
+import json
 import math
 from decimal import Decimal
 from functools import cache
@@ -12,6 +13,7 @@ import pytest
 
 import streamsplit as ss
 from tests import oracle
+from tests.backends import plain
 from tests.shapes import hard_shapes
 
 SHAPES = hard_shapes()
@@ -221,21 +223,17 @@ def without_sql(value):
         (ss.gain_curve, ["score", "y"], {}),
         (ss.find_bins, ["score", "y"], {}),
         (ss.grow_tree, ["y"], {}),
+        (ss.find_cutoff, ["score", "y"], {"min_precision": 0.8}),
+        (ss.find_cutoffs, ["score", "y"], {"by": "region", "cost_fn": "age", "cost_fp": 30}),
+        (ss.bin_features, ["y"], {"special": {"age": 18}, "trend": "one-turn"}),
+        (ss.bin_features, ["y"], {"method": "mdl", "cuts": {"age": [30.5, 55]}, "na": 19}),
     ],
 )
 def test_every_function_agrees(backend, people, request, function, arguments, options):
-    expected = function(people, *arguments, **options)._json()
+    expected = json.loads(function(people, *arguments, **options).to_json())
     request.getfixturevalue("small_budget")
-    found = backend.load(people.to_arrow().cast(plain_schema(people))).call(
-        function, *arguments, **options
-    )
-    assert without_sql(found._json()) == without_sql(expected)
-
-
-def plain_schema(frame):
-    return pa.schema(
-        (f.name, pa.string() if f.name == "region" else f.type) for f in frame.to_arrow().schema
-    )
+    found = backend.load(plain(people)).call(function, *arguments, **options)
+    assert without_sql(json.loads(found.to_json())) == without_sql(expected)
 
 
 @pytest.mark.parametrize("multiway", [False, True])
@@ -251,7 +249,7 @@ def test_sql_predict_and_a_saved_tree_agree_on_every_leaf(backend, people, tmp_p
     expected = rows.select(tree.to_expr("leaf"))["leaf"].to_list()
     assert np.bincount(expected[: len(people)]).tolist() == [leaf.rows for leaf in tree.leaves]
 
-    loaded = backend.load(rows.to_arrow().cast(plain_schema(rows)))
+    loaded = backend.load(plain(rows))
     dialect = "duckdb" if backend.name == "polars" else backend.name
     by_sql = loaded.sql(
         f"SELECT {tree.to_sql(dialect, 'leaf')}, {tree.to_sql(dialect)} FROM t ORDER BY id"

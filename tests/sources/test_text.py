@@ -183,7 +183,7 @@ def test_long_json_numbers_stay_exact(saved):
         ("x,y\n1,0\n2,0\n\nabout 3,1\n", "'about 3' on line 5.*na="),
         ("x,y\n" + "1,0\n" * 20_000 + "oops,1\n", "'oops' on line 20002"),
         ("x,y\nkg,class\n1,0\n2,1\n", "on line 2.*row of units"),
-        ("x,y\n$1,0\n20%,1\n", r"'\$1' on line 2"),
+        ("x,y\n$1,0\n20%,1\n", "'20%' on line 3"),
         ("x,y\n1,0\n2\n3,1\n", "line 3 .* has 1 cells where 2"),
         ("x,y\n1,0\n2,0,7\n3,1\n", "line 3 .* has 3 cells where 2"),
         ("x,y\n" + "1,0\n" * 20_000 + "2,0,7\n", "line 20002 .* has 3 cells"),

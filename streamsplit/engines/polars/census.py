@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from streamsplit.engines.polars.rows import carrier_of, double, having
+from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.rows import as_carrier, compact, double, examples, hashable, having
 from streamsplit.engines.polars.sorter import Aggregation, Sorter
 from streamsplit.engines.protocol import (
     NO_PART,
@@ -16,8 +17,8 @@ from streamsplit.engines.protocol import (
 )
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.values.polars import by_alias, pick, slot_of
-from streamsplit.values.types import Column
+from streamsplit.values.polars import by_alias, carrier_series, slot_of
+from streamsplit.values.types import Array, Column
 
 _MERGING: dict[str, Aggregation] = {
     "least": "min",
@@ -25,88 +26,148 @@ _MERGING: dict[str, Aggregation] = {
     "greatest": "max",
     "fraction": "max",
 }
+# Up to this many combinations of keys get a line each, whether or not they occur.
+_MOST_DENSE_LINES = 1 << 16
 
 
 def carried(column: Column, series: pl.Series) -> Carried:
     return Carried(to_array(series, carrier_dtype(column.type)), series.is_null().to_numpy())
 
 
+def _numbered(series: pl.Series) -> tuple[Array, int]:
+    """A number from 0 for each row's value, and how many there are."""
+    if not has_kernel():
+        series = series.fill_nan(None) if series.dtype.is_float() else series
+        codes = series.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
+        return codes, int(codes.max()) + 1
+    from streamsplit.engines.kernel import Codebook
+
+    codebook, codes = Codebook(), np.empty(len(series), np.int32)
+    codebook.encode(hashable(series), len(series), codes)
+    return codes, codebook.size
+
+
+def _lines(keys: list[tuple[Array, int]], rows: int) -> tuple[Array, int]:
+    """A number for each row's combination of keys, and a number above them all."""
+    line, size = keys[0] if keys else (np.zeros(rows, np.int32), 1)
+    for codes, values in keys[1:]:
+        if size * values <= _MOST_DENSE_LINES:
+            line, size = line * np.int32(values) + codes, size * values
+        else:
+            line, size = _numbered(pl.Series(line.astype(np.int64) * values + codes))
+    return line, size
+
+
+def _summary(
+    line: Array, size: int, values: Array, weight: Array | None, with_squares: bool
+) -> Summary:
+    """Each step is left out where one quick look shows that it would change nothing."""
+    if weight is not None and not (weight > 0).all():
+        line, values, weight = line[weight > 0], values[weight > 0], weight[weight > 0]
+    invalid = np.zeros(size)
+    if not np.isfinite(values).all():
+        invalid += np.bincount(line[~np.isfinite(values)], minlength=size)
+        known = ~np.isnan(values)
+        line, values, weight = line[known], values[known], None if weight is None else weight[known]
+
+    def extreme(pick: np.ufunc, of: Array, nothing: float) -> Array:
+        found = np.full(size, nothing)
+        pick.at(found, line, of)
+        return found
+
+    weighted, fraction = values if weight is None else values * weight, values - np.floor(values)
+    least = least_positive = extreme(np.minimum, values, np.inf)
+    if (least <= 0).any():
+        least_positive = extreme(np.minimum, np.where(values > 0, values, np.inf), np.inf)
+    return Summary(
+        total=np.bincount(line, weighted, size),
+        squares=np.bincount(line, weighted * values, size) if with_squares else np.zeros(size),
+        invalid=invalid,
+        least=least,
+        least_positive=least_positive,
+        greatest=extreme(np.maximum, values, -np.inf),
+        fraction=extreme(np.maximum, fraction, 0.0) if fraction.any() else np.zeros(size),
+    )
+
+
 class CensusTaker:
     def __init__(self, request: CensusRequest, workspace: Workspace) -> None:
         self._request = request
-        self._keys = [f"key{i}" for i in range(len(request.keys))]
-        self._summaries = [f"measured{i}" for i in range(len(request.measured))]
-        self._totals = {"rows": pl.len().cast(pl.Float64)}
-        weight = pl.col("weight") if request.weight else pl.lit(1.0)
-        for name in self._summaries:
-            self._summarise(name, weight, counted=weight > 0 if request.weight else None)
-        if request.weight:
-            self._summarise("weight", pl.lit(1.0), counted=None)
-        merging = {name: _MERGING.get(name.partition("_")[2], "sum") for name in self._totals}
-        self._sorter = Sorter(["route", "part", *self._keys], merging, workspace, most=request.most)
-
-    def _summarise(self, name: str, weight: pl.Expr, counted: pl.Expr | None) -> None:
-        value, invalid = pl.col(name), ~pl.col(name).is_finite().fill_null(False)
-        if counted is not None:
-            value, invalid = pl.when(counted).then(value), invalid & counted
-        squares = weight * value * value if self._request.centres and name != "weight" else None
-        fields = {
-            "total": (weight * value).sum(),
-            "squares": pl.lit(0.0) if squares is None else squares.sum(),
-            "invalid": invalid.sum().cast(pl.Float64),
-            "least": value.min(),
-            "least_positive": pl.when(value > 0).then(value).min(),
-            "greatest": value.max(),
-            "fraction": (value - value.floor()).max(),
+        self._keys = {
+            f"key{i}": carrier_series(c.type, []).dtype for i, c in enumerate(request.keys)
         }
-        self._totals |= {f"{name}_{field}": fields[field] for field in SUMMARY_FIELDS}
+        self._measured = [f"measured{i}" for i in range(len(request.measured))]
+        self._merging: dict[str, Aggregation] = {"rows": "sum"}
+        for name in [*self._measured, "weight"] if request.weight else self._measured:
+            self._merging |= {
+                f"{name}_{field}": _MERGING.get(field, "sum") for field in SUMMARY_FIELDS
+            }
+        self._sorter = Sorter(
+            ["route", "part", *self._keys], self._merging, workspace, most=request.most
+        )
 
     def columns(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """What `add` takes batches of."""
         request = self._request
-        fields = dict(zip(self._keys, map(carrier_of, request.keys), strict=True))
+        fields = dict(zip(self._keys, map(compact, request.keys), strict=True))
         if request.last_key_is_flag:
-            last, value = fields.popitem()
-            fields[last] = pl.when(value.is_not_null()).then(pl.lit(0, pl.Int8))
+            last, is_present = fields.popitem()[0], double(request.keys[-1]).is_not_nan()
+            fields[last] = pl.when(is_present).then(pl.lit(0, pl.Int8))
         for number, route in enumerate(request.routes):
             if route != 0:
                 fields[f"part{number}"] = slot_of(route, by_alias).fill_null(NO_PART)
-        for name, column in zip(self._summaries, request.measured, strict=True):
-            fields[name] = double(column).fill_nan(None)
-            if request.centres:
-                fields[name] -= pick(
-                    pl.Series(request.centres, dtype=pl.Float64),
-                    slot_of(request.routes[0], by_alias),
-                )
+        fields |= dict(zip(self._measured, map(double, request.measured), strict=True))
         if request.weight:
-            fields["weight"] = double(request.weight).fill_nan(None)
-        frame = having(frame, request.required)
-        # The first column gives constant routes a length.
-        return (
-            frame.select(pl.first().is_null().alias("row"), **fields)
-            if not request.keys
-            else frame.select(**fields)
-        )
+            fields["weight"] = double(request.weight)
+        if not request.keys:
+            # This gives a constant route its length.
+            fields["row"] = pl.first().is_null()
+        return having(frame, request.required).select(**fields)
 
     def add(self, batch: pl.DataFrame) -> None:
-        for number in range(0 if self._sorter.gave_up else len(self._request.routes)):
-            part = f"part{number}"
-            keys = [part, *self._keys] if part in batch else self._keys
-            rows = batch.lazy()
-            rows = rows.group_by(keys).agg(**self._totals) if keys else rows.select(**self._totals)
-            named = rows.select(
-                pl.lit(number, pl.Int32).alias("route"),
-                (pl.col(part) if part in batch else pl.lit(0, pl.Int32)).alias("part"),
-                *self._keys,
-                *self._totals,
+        if self._sorter.gave_up or not len(batch):
+            return
+        keys = [_numbered(batch.get_column(name)) for name in self._keys]
+        for route in range(len(self._request.routes)):
+            part = batch.get_column(f"part{route}", default=None)
+            line, size = _lines(keys if part is None else [*keys, _numbered(part)], len(batch))
+            # Weights and values that are not finite are counted as invalid, and refused later.
+            with np.errstate(all="ignore"):
+                totals = self._totals(batch, part, line, size)
+            filled = np.flatnonzero(totals["rows"])
+            example = batch[pl.Series(examples(line, size)[filled])]
+            columns = {
+                "route": np.full(len(filled), route, np.int32),
+                "part": np.zeros(len(filled), np.int32) if part is None else example[part.name],
+                **{name: as_carrier(example[name], dtype) for name, dtype in self._keys.items()},
+                **{name: totals[name][filled].astype(np.float64) for name in self._merging},
+            }
+            self._sorter.add(pl.DataFrame(columns))
+
+    def _totals(
+        self, batch: pl.DataFrame, part: pl.Series | None, line: Array, size: int
+    ) -> dict[str, Array]:
+        request, summaries = self._request, {}
+        weight = batch["weight"].to_numpy() if request.weight else None
+        for name in self._measured:
+            values = batch[name].to_numpy()
+            if request.centres:
+                values = values - np.array(request.centres)[0 if part is None else part.to_numpy()]
+            summaries[name] = _summary(
+                line, size, values, weight, with_squares=bool(request.centres)
             )
-            self._sorter.add(named.collect(engine="in-memory"))
+        if weight is not None:
+            summaries["weight"] = _summary(line, size, weight, None, with_squares=False)
+        fields = {
+            f"{name}_{f}": array for name, s in summaries.items() for f, array in vars(s).items()
+        }
+        return {"rows": np.bincount(line, minlength=size), **fields}
 
     def finish(self) -> Census:
         request = self._request
         pieces: list[pl.DataFrame] = []
         self._sorter.finish(pieces.append)
-        names = ["route", "part", *self._keys, *self._totals]
+        names = ["route", "part", *self._keys, *self._merging]
         lines = pl.concat(pieces) if pieces else pl.DataFrame(schema=dict.fromkeys(names, pl.Int64))
         lines = lines.head(request.most)
 
@@ -123,5 +184,5 @@ class CensusTaker:
             ],
             rows=to_array(lines["rows"], np.int64),
             weights=summary("weight") if request.weight else None,
-            measured=list(map(summary, self._summaries)),
+            measured=list(map(summary, self._measured)),
         )

@@ -9,7 +9,14 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.rows import Lookup, Rows, as_carrier, hashable, number_name
+from streamsplit.engines.polars.rows import (
+    Lookup,
+    Rows,
+    as_carrier,
+    examples,
+    hashable,
+    number_name,
+)
 from streamsplit.engines.polars.sorter import ROWS_IN_MEMORY, Aggregation, Sorter
 from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.runtime.polars_queries import to_array
@@ -48,7 +55,8 @@ def _buckets(rows: Rows, probe: Probe) -> Array:
     """At any level, with MISSING_BUCKET for a missing value."""
     x = _doubles(rows, probe.column)
     position = probe.key.position(x, probe.level) if probe.key else np.clip(x, 0, 0)
-    return np.nan_to_num(position, copy=False, nan=MISSING_BUCKET).astype(np.int64)
+    # fmax passes over NaN.
+    return np.asarray(np.fmax(position, MISSING_BUCKET, out=position).astype(np.int64))
 
 
 class Sieve:
@@ -59,7 +67,8 @@ class Sieve:
         # Where the table would be too large its buckets are coarser, and more rows get through.
         self.level = max(0, min(level, (_MOST_WANTED // places).bit_length() - 1))
         slot, bucket = np.divmod(codes >> (level - self.level), 1 << self.level)
-        wanted = np.zeros((1 << self.level, scope.slots, scope.target.labels), np.uint8)
+        # With a last bucket, never wanted, for missing values.
+        wanted = np.zeros(((1 << self.level) + 1, scope.slots, scope.target.labels), np.uint8)
         wanted[bucket, slot] = 1
         self._wanted = wanted.reshape(-1, places)
 
@@ -123,10 +132,9 @@ class ProbeCounter(ABC):
     def finish(self, consume: Callable[[Batch], None]) -> None: ...
 
     def _add_to(self, table: Array, code: Array, place: Array, rows: Rows) -> None:
-        for amount, first, added in zip(
-            self._amounts, self._first_fields, rows.amounts, strict=True
-        ):
-            _kernel().add(table, code, place, first, added, not amount.whole)
+        _kernel().add(
+            table, code, place, rows.amounts, [not amount.whole for amount in self._amounts]
+        )
 
     def _joined_fields(self, fields: Array) -> Array:
         """From one row for each field to one for each amount."""
@@ -141,6 +149,8 @@ class BucketTable(ProbeCounter):
         if probe.survivors:
             self._bits = probe.level - probe.survivors.level
             self._shape = (probe.buckets(scope.slots), self._labels)
+            slots = probe.survivors.codes >> probe.survivors.level
+            self._first_places = (slots * self._labels).astype(np.int32)
         else:
             self._shape = ((1 << probe.level) + 1, scope.slots * self._labels)
         self._tables: dict[int, Array] = {}
@@ -151,7 +161,7 @@ class BucketTable(ProbeCounter):
         assert code is not None
         if found.window is not None:
             code = found.window << self._bits | (code & ((1 << self._bits) - 1)).astype(np.int32)
-            place = place % np.int32(self._labels)
+            place = place - self._first_places.take(found.window)
         if worker not in self._tables:
             self._tables[worker] = np.zeros((*self._shape, self._fields))
             if self.probe.extents:
@@ -281,8 +291,7 @@ class ValueTable(GroupBy):
         left_over = own.codebook.encode(hashable(series), self._most_codes, code)
         if own.codebook.size > known:
             fresh = np.flatnonzero(code >= known)
-            example = np.empty(own.codebook.size - known, np.uint32)
-            example[code[fresh] - known] = fresh
+            example = fresh[examples(code[fresh] - known, own.codebook.size - known)]
             own.values.append(series.to_frame()[pl.Series(example)].to_series())
         if own.codebook.size > len(own.table):
             room = min(2 * own.codebook.size, self._most_codes) - len(own.table)

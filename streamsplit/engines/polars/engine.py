@@ -1,6 +1,7 @@
 """polars reads and decodes; the kernel, or else a GROUP BY, counts."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +24,7 @@ from streamsplit.values.polars import from_carrier
 from streamsplit.values.types import Array, Column
 
 # Reading any rows of a row group costs nearly as much as reading it all. So a sample takes from
-# one in this many of them, and from at least two and at most sixteen.
+# one in this many of them, and from at most sixteen.
 _GROUPS_FOR_EACH_SAMPLED = 10
 # Each thread holds about two row groups, decoded, of every column in a scan.
 _BYTES_IN_A_ROW_GROUP = 48 << 20
@@ -40,6 +41,8 @@ class Piece:
     rows: int | None = None
     group_rows: int | None = None
     """How many rows its reader decodes at a time, if it reads files."""
+    few_files: "Piece | None" = None
+    """Some of its many files. A slice of them all would open each one before it."""
 
 
 class PolarsEngine:
@@ -98,15 +101,20 @@ class PolarsEngine:
                 continue
             monitor.log.info("the survivors of %s were kept, and need no scan", probe.column.name)
             scan = Scan(request, {position: probe}, self._workspace, None)
-            for rows in _in_batches(kept.pieces):
-                scan.add(rows)
+            with ThreadPoolExecutor(self._workspace.thread_count) as pool:
+                list(pool.map(scan.add, _in_batches(kept.pieces)))
             scan.finish(consume)
             still_useful += scan.kept
         # A search that sits this round out may need its rows in the next.
         asked = {probe.column for probe in request.probes}
         goes_on = any(probe.survivors for probe in request.probes)
-        waiting = [kept for kept in self._kept if goes_on and kept.probe.column not in asked]
-        self._kept, kept = waiting + still_useful, None
+        waiting = [
+            kept
+            for kept in self._kept
+            if goes_on
+            if kept.codes is None or kept.probe.column not in asked
+        ]
+        self._kept, kept = still_useful + waiting, None
         if unserved:
             probes, labeller = list(unserved.values()), Labeller(scope)
             scan = Scan(request, unserved, self._workspace, self.known_rows)
@@ -160,11 +168,13 @@ class PolarsEngine:
 
 
 def _samples(piece: Piece, wanted: int, rows: int) -> list[pl.LazyFrame]:
+    if piece.few_files:
+        return _samples(piece.few_files, wanted, rows)
     rows = piece.rows or rows
     if not piece.group_rows or rows < max(8 * wanted, 3 * piece.group_rows):
         return [piece.frame.gather_every(max(1, rows // wanted))]
     groups = rows // piece.group_rows
-    blocks = min(max(groups // _GROUPS_FOR_EACH_SAMPLED, 2), 16)
+    blocks = min(max(groups // _GROUPS_FOR_EACH_SAMPLED, 1), 16)
     starts = ((np.arange(blocks) + 0.5) * groups / blocks).astype(int) * piece.group_rows
     return [piece.frame.slice(start, max(1, wanted // blocks)) for start in starts.tolist()]
 

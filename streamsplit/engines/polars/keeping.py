@@ -10,10 +10,15 @@ from streamsplit.engines.polars.rows import Rows
 from streamsplit.search.request import Forecast, Probe, Scope
 from streamsplit.values.types import Array
 
-KEPT_BYTES = 48 << 20
+# With the reader's own memory, this holds a search of one feature under 300 MB.
+KEPT_BYTES = 24 << 20
+# A table whose features fit in this is kept whole, for searches that would scan it many times.
+_WHOLE_BYTES = 160 << 20
 # As shares of KEPT_BYTES, what each narrowing expects to hold by the end of the scan. The first
 # knows least, so it aims wide and leaves the rest to the second. After that it gives up.
-_AIMS = (1.6, 0.7)
+_AIMS = (1.6, 0.9)
+# About 1% of the rows survive round one, so a narrower zone would be kept in vain.
+_LEAST_SHARE = 0.012
 
 
 @dataclass
@@ -40,8 +45,9 @@ class Keeper:
     """Round one. It holds all rows until its memory is full, and then only those near the lead."""
 
     def __init__(
-        self, scope: Scope, tables: dict[int, BucketTable], forecast: Forecast, rows: int
+        self, scope: Scope, tables: dict[int, BucketTable], forecast: Forecast | None, rows: int
     ) -> None:
+        """With no forecast it keeps all rows or none."""
         self._scope, self._tables, self._forecast, self._all_rows = scope, tables, forecast, rows
         self._kept = {i: Kept(scope, t.probe, t.probe.level, None) for i, t in tables.items()}
         self._sieves: dict[int, Sieve] = {}
@@ -64,7 +70,9 @@ class Keeper:
                 self._bytes += pieces[position].bytes if sieves else 8 * len(rows)
             if not sieves:
                 self._bytes += rows.only([]).bytes
-            if self._kept and self._bytes > KEPT_BYTES:
+            if not self._forecast and self._bytes / self._seen * self._all_rows > _WHOLE_BYTES:
+                self._kept = {}
+            if self._forecast and self._kept and self._bytes > KEPT_BYTES:
                 self._narrow(rows.only([self.kept[0].probe.column]).bytes / len(rows))
 
     def _sift(
@@ -80,8 +88,9 @@ class Keeper:
 
     def _narrow(self, row_bytes: float) -> None:
         zones: dict[int, Array] = {}
-        if self._narrowings < len(_AIMS):
-            share = _AIMS[self._narrowings] * KEPT_BYTES / row_bytes / self._all_rows
+        affordable = KEPT_BYTES / row_bytes / self._all_rows
+        if self._forecast and self._narrowings < len(_AIMS) and affordable > _LEAST_SHARE:
+            share = _AIMS[self._narrowings] * affordable
             counts = {position: self._tables[position].so_far() for position in self._kept}
             zones = self._forecast(counts, min(1, self._seen / self._all_rows), share)
         self._narrowings += 1

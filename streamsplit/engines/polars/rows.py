@@ -28,6 +28,8 @@ def compact(column: Column) -> pl.Expr:
     )
     if is_stored_so and not value_type.wide:
         return known(column).to_physical()
+    if value_type.family == "null":
+        return known(column).cast(pl.Int8)
     if value_type.family == "float":
         return known(column).cast(pl.Float64 if value_type.bits == 64 else pl.Float32)
     return carrier_of(column)
@@ -45,6 +47,13 @@ def hashable(series: pl.Series) -> pl.Series:
     """The kernel takes numbers too wide for it as their text."""
     is_wide = series.dtype.is_decimal() or series.dtype in (pl.UInt64, pl.Int128, pl.UInt128)
     return series.cast(pl.String) if is_wide else series
+
+
+def examples(codes: Array, size: int) -> Array:
+    """For each code below `size` that occurs, the position of a row that has it."""
+    positions = np.zeros(size, np.uint32)
+    positions[codes] = np.arange(len(codes), dtype=np.uint32)
+    return positions
 
 
 def having(frame: pl.LazyFrame, required: Sequence[Column]) -> pl.LazyFrame:

@@ -40,7 +40,7 @@ class Scan:
             and not counter.probe.survivors
         }
         self._keeper = None
-        if keyed and request.forecast and rows:
+        if keyed and rows and (request.forecast or request.revisited):
             self._keeper = Keeper(scope, keyed, request.forecast, rows)
         self._idle: LifoQueue[int] = LifoQueue()
         for worker in range(min(workspace.thread_count, _MOST_WORKERS)):

@@ -6,7 +6,9 @@ cannot say: that an integer is a duration, or a category.
 
 import io
 import json
+import os
 import re
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,6 +27,7 @@ _ARROW_NOTE = b"ARROW:schema"
 # In Thrift: the end of the schema, the number of rows, and the start of the list of row groups.
 _VARINT = rb"[\x80-\xff]*[\x00-\x7f]"
 _SIZES = re.compile(rb"\x00\x16(%b)\x19(?:\xfc(%b)|([\x1c-\xec]))\x19" % (_VARINT, _VARINT))
+_STDERR = threading.Lock()
 _BINARY = ValueType("binary")
 
 
@@ -86,19 +89,31 @@ def _varint(encoded: bytes) -> int:
     return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(encoded))
 
 
+def _arrow_schema(footer: bytes, part: Part) -> Any:
+    """arro3 meets a damaged footer with a Rust panic, whose report must not reach stderr."""
+    with _STDERR, open(os.devnull, "wb") as nowhere:
+        stderr = os.dup(2)
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            return read_parquet(io.BytesIO(footer)).schema
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:
+            raise DataError(
+                f"cannot read {part}: its footer is damaged ({first_line(error)})"
+            ) from None
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+
+
 def schema_of(footer: bytes, part: Part) -> Schema:
-    try:
-        # Under another name, the note is not applied.
-        bare: Any = read_parquet(
-            io.BytesIO(footer.replace(_ARROW_NOTE, _ARROW_NOTE.lower()))
-        ).schema
-        fields = [_field(field.name, field.type) for field in bare]
-        if b"Polars" in footer[-4096:] and any("Binary(16)" in str(field.type) for field in bare):
-            return _by_polars(footer)
-        noted: Any = read_parquet(io.BytesIO(footer)).schema if _ARROW_NOTE in footer else bare
-    except Exception as error:
-        # arro3 raises plain exceptions.
-        raise DataError(f"cannot read {part}: {first_line(error)}") from error
+    # Under another name, the note is not applied.
+    bare = _arrow_schema(footer.replace(_ARROW_NOTE, _ARROW_NOTE.lower()), part)
+    fields = [_field(field.name, field.type) for field in bare]
+    if b"Polars" in footer[-4096:] and any("Binary(16)" in str(field.type) for field in bare):
+        return _by_polars(footer)
+    noted = _arrow_schema(footer, part) if _ARROW_NOTE in footer else bare
     categorical = _pandas_categories(bare.metadata_str.get("pandas"))
     fields = [
         replace(_with_note(field, note), is_categorical=field.name in categorical)

@@ -17,6 +17,7 @@ from streamsplit.values.polars import dtype_of, series
 
 # polars counts rows in 32 bits.
 MOST_ROWS = 2**32 - 2
+_SAMPLED_FILES = 32
 _PATH = "streamsplit file"
 
 
@@ -76,7 +77,10 @@ def _piece(data: DataSet, shape: Shape, parts: Sequence[Part]) -> Piece:
     if len(sizes) < len(parts):
         return Piece(frame, collect(scan.select(pl.len())).item())
     group_rows = max(-(-size.rows // size.row_groups) for size in sizes)
-    return Piece(frame, sum(size.rows for size in sizes), group_rows)
+    few_files = None
+    if len(parts) > 2 * _SAMPLED_FILES:
+        few_files = _piece(data, shape, parts[:: len(parts) // _SAMPLED_FILES])
+    return Piece(frame, sum(size.rows for size in sizes), group_rows, few_files)
 
 
 def _partition_values(partition: Partition, parts: Sequence[Part]) -> pl.Expr:

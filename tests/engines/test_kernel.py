@@ -1,0 +1,236 @@
+"""The compiled loops against plain numpy: as installed, and built anew with bounds checks on."""
+
+import importlib.util
+import logging
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import streamsplit as ss
+from streamsplit.engines.polars import counters, engine, keeping, sorter
+from streamsplit.search.key import Key
+
+installed = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
+pytestmark = pytest.mark.xdist_group("kernel")
+NUMBERS = [
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "float32",
+    "float64",
+    "bool",
+]
+BUILD = """
+import sys
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+extension = Extension("kernel", ["kernel.pyx"], extra_compile_args=["-O0", "-ffp-contract=off"])
+setup(ext_modules=cythonize([extension], compiler_directives={"boundscheck": True}))
+"""
+
+
+@pytest.fixture(scope="module", params=["installed", "with bounds checks"])
+def kernel(request, tmp_path_factory):
+    if request.param == "installed":
+        return installed
+    folder = tmp_path_factory.mktemp("kernel")
+    (folder / "kernel.pyx").write_bytes(
+        Path(engine.__file__).parents[1].joinpath("kernel.pyx").read_bytes()
+    )
+    subprocess.run(
+        [sys.executable, "-c", BUILD, "build_ext", "--inplace"],
+        cwd=folder,
+        check=True,
+        capture_output=True,
+    )
+    spec = importlib.util.spec_from_file_location("kernel", next(folder.glob("kernel.*.so")))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def awkward(values, nulls, kind=None):
+    """Sliced off a byte's edge, in chunks of which one is empty."""
+    mask = np.random.default_rng(1).random(len(values)) < nulls
+    array = pa.array(values, kind, mask=mask if nulls else None)
+    return pa.chunked_array([array[3:1500], array[:0], array[1501:]])
+
+
+def numbers(dtype, nulls, spread=90):
+    values = np.random.default_rng(0).integers(-spread, spread, 5_000).astype(dtype)
+    if values.dtype.kind == "f":
+        values[4_000:4_006] = [np.nan, np.inf, -np.inf, -0.0, 0.5, np.finfo(dtype).max]
+    elif values.dtype.kind != "b":
+        values[4_000:4_002] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return awkward(values, nulls)
+
+
+@pytest.mark.parametrize("nulls", [0, 0.2])
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_buckets_and_extents(kernel, dtype, nulls):
+    column, key = numbers(dtype, nulls), Key(((0.25, 4.0), (-60.0, 0.5)))
+    x = column.cast(pa.float64(), safe=False).to_numpy()
+    found = np.empty(len(x), np.int32)
+    kernel.find_buckets(column, np.array(key.terms), key.reach(9), 512, found)
+    assert found.tolist() == np.nan_to_num(key.position(x, 9), nan=512).astype(int).tolist()
+    extents = np.tile([np.inf, -np.inf], (513, 1, 1))
+    expected = extents[:, 0].copy()
+    kernel.widen_extents(extents, found, np.zeros_like(found), column)
+    np.fmin.at(expected[:, 0], found, x)
+    np.fmax.at(expected[:, 1], found, x)
+    assert extents[:, 0].tolist() == expected.tolist()
+
+
+def texts(nulls):
+    words = [
+        "",
+        "a",
+        "A",
+        "twelve bytes",
+        "thirteen byte",
+        *(f"a long label that ends in {n}" for n in range(300)),
+    ]
+    return awkward(np.random.default_rng(0).choice(words, 5_000).tolist(), nulls, pa.string_view())
+
+
+@pytest.mark.parametrize("most", [5, 10**6])
+@pytest.mark.parametrize("nulls", [0, 0.2])
+@pytest.mark.parametrize("dtype", [*NUMBERS, "text", "spread"])
+def test_codes_come_in_order_of_first_sight(kernel, dtype, nulls, most):
+    column = (
+        texts(nulls)
+        if dtype == "text"
+        else numbers("int64", nulls, 10**9)
+        if dtype == "spread"
+        else numbers(dtype, nulls)
+    )
+    known, expected = {}, []
+    for value in (None if v != v else v for v in column.to_pylist()):
+        if len(known) < most:
+            known.setdefault(value, len(known))
+        expected.append(known.get(value, -1))
+    codebook, found = kernel.Codebook(), np.empty(len(column), np.int32)
+    for limit in (most, 0):
+        assert codebook.encode(column, limit, found) == expected.count(-1)
+        assert (found.tolist(), codebook.size) == (expected, len(known))
+
+
+def test_rows_outside_a_table_are_skipped_and_write_nothing(kernel):
+    random = np.random.default_rng(0)
+    code, place = random.integers(0, 7, (2, 5_000), np.int32)
+    code[1_100::97], place[2_000::89] = random.choice([-1, 7, 2**31 - 1, -(2**31)], 41), -1
+    inside, amount = (code >= 0) & (code < 7) & (place >= 0), random.random(5_000) * 9
+    guarded, expected = np.zeros((9, 7, 3)), np.zeros((9, 7, 2))
+    assert kernel.add(guarded[1:-1], code, place, [None, amount], [False, True]) == (~inside).sum()
+    np.add.at(
+        expected, (code[inside] + 1, place[inside]), np.column_stack([amount**0, amount])[inside]
+    )
+    assert guarded[:, :, 0].tolist() == expected[:, :, 0].tolist()
+    assert guarded[:, :, 1:].sum(axis=2) == pytest.approx(expected[:, :, 1], rel=1e-14)
+    wanted, out = random.integers(0, 2, (7, 7), np.uint8), np.empty(5_000, np.uint32)
+    chosen = np.flatnonzero(inside & (wanted[code.clip(0, 6), place] > 0))
+    assert out[: kernel.select(wanted, code, place, out)].tolist() == chosen.tolist()
+
+
+def test_arrays_that_do_not_match_are_refused(kernel):
+    three, four, terms = np.zeros(3, np.int32), np.zeros(4, np.int32), np.array([[0.0, 1.0]])
+    column = pa.chunked_array([[1.0] * 4])
+    for call in (
+        lambda: kernel.find_buckets(column, terms, 1, 2, three),
+        lambda: kernel.find_buckets(column[:2], terms, 1, 2, three),
+        lambda: kernel.find_buckets(pa.chunked_array([["a"] * 3]), terms, 1, 2, three),
+        lambda: kernel.Codebook().encode(column, 9, three),
+        lambda: kernel.Codebook().encode(column.dictionary_encode(), 9, four),
+        lambda: kernel.add(np.zeros((1, 1, 1)), three, four, [None], [False]),
+        lambda: kernel.add(np.zeros((1, 1, 1)), three, three, [np.zeros(2)], [False]),
+        lambda: kernel.add(np.zeros((1, 1, 1)), three, three, [np.zeros(3)], [True]),
+        lambda: kernel.select(np.ones((1, 1), np.uint8), four, four, np.zeros(3, np.uint32)),
+        lambda: kernel.widen_extents(np.zeros((1, 1, 1)), four, four, column),
+    ):
+        with pytest.raises((ValueError, TypeError, IndexError)):
+            call()
+
+
+@pytest.fixture(scope="module")
+def large():
+    random, rows = np.random.default_rng(0), 1_500_000
+    x, other = random.normal(size=(2, rows))
+    columns = {
+        "x": x,
+        "mostly zero": np.where(other > 1, other, 0),
+        "small": random.integers(0, 9, rows),
+    }
+    words = pl.Series(["a", "b", "a label of some length"]).gather(random.integers(0, 3, rows))
+    return pl.DataFrame(
+        {**columns, "word": words, "y": 2 * x + other + random.normal(size=rows) > 0.5}
+    )
+
+
+def scans(caplog):
+    return caplog.text.count("query: polars: count ") - caplog.text.count("in the first rows")
+
+
+def test_one_scan_serves_every_column_and_keeps_the_likely_winners(large, caplog, monkeypatch):
+    monkeypatch.setattr(keeping, "KEPT_BYTES", 4 << 20)
+    expected = ss.rank_features(large, "y", engine="duckdb", strategy="full")
+    caplog.set_level(logging.INFO, "streamsplit")
+    assert ss.best_split(large, "x", "y") == expected["x"]
+    assert scans(caplog) == 1
+    caplog.clear()
+    assert ss.rank_features(large, "y") == expected
+    assert "count x, mostly zero, small, word" in caplog.text
+    assert scans(caplog) <= 2
+
+
+def test_a_forecast_that_misses_costs_only_a_scan(large, monkeypatch):
+    monkeypatch.setattr(keeping, "KEPT_BYTES", 4 << 20)
+    misleading = large.with_columns(
+        y=pl.when(pl.int_range(pl.len()) < 500_000)
+        .then(pl.col("x") > -1.5)
+        .otherwise(pl.col("x") > 1)
+    )
+    for rows in (misleading, large.sort("x")):
+        assert (
+            ss.grow_tree(rows, "y", max_depth=2).to_json()
+            == ss.grow_tree(rows, "y", max_depth=2, engine="duckdb").to_json()
+        )
+
+
+def test_what_does_not_fit_in_memory_spills_and_gives_the_same(people, monkeypatch, tmp_path):
+    calls = [
+        lambda: ss.best_splits(
+            people, "score", "y", by="region", strategy="full", weight="age", engine="polars"
+        ),
+        lambda: ss.rank_features(people, "y", engine="polars"),
+        lambda: ss.class_counts(people, "score", "y", by="region", engine="polars").rows(),
+        lambda: ss.impurity_table(people, "y", by=["age", "region"], weight="age", engine="polars"),
+    ]
+    expected, spilled, spill = [call() for call in calls], [], sorter.Sorter._spill
+    monkeypatch.setattr(
+        sorter.Sorter, "_spill", lambda self, rows: spilled.append(spill(self, rows))
+    )
+    monkeypatch.setattr(sorter.Sorter.__init__, "__defaults__", (50, None))
+    monkeypatch.setattr(counters, "ROWS_IN_MEMORY", 50)
+    monkeypatch.setattr(counters, "_MOST_VALUE_SUMS", 60)
+    for call, answer in zip(calls, expected, strict=True):
+        spilled.clear()
+        assert call() == answer
+        assert spilled
+
+
+def test_the_version_says_what_counts(cli):
+    assert "counting with the compiled kernel" in cli("--version").stdout
+    assert "no compiled kernel" in cli("--version", env={"STREAMSPLIT_NO_KERNEL": "1"}).stdout
+    assert math.isfinite(
+        float(cli("judge", stdin="2 1 0 2 1", env={"STREAMSPLIT_NO_KERNEL": "1"}).stdout.split()[0])
+    )

@@ -125,11 +125,19 @@ def _weights(sample_weight: Any, y: Array) -> Array | None:
 
 
 class _TreeEstimator(_Estimator):
+    min_leaf: float | str | None
+    min_weight_fraction_leaf: float
+    """scikit-learn's name for a `min_leaf` that is a share."""
+
     def _grow(
         self, frame: pl.DataFrame, y: Array, weights: Array | None, criterion: CriterionName
     ) -> None:
         names = ("max_depth", "max_leaves", "min_leaf", "min_gain", "multiway")
         options = {name: getattr(self, name) for name in names}
+        if self.min_weight_fraction_leaf:
+            if self.min_leaf is not None:
+                raise UsageError("give min_leaf or min_weight_fraction_leaf, but not both")
+            options["min_leaf"] = f"{100 * self.min_weight_fraction_leaf:.12g}%"
         self.tree_ = grow_tree(**self._rows(frame, y, weights), criterion=criterion, **options)
         savings = dict.fromkeys(frame.columns, 0.0)
         for node, _ in self.tree_.root.walk():
@@ -157,6 +165,7 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
         max_depth: int = 3,
         max_leaves: int | None = None,
         min_leaf: float | str | None = None,
+        min_weight_fraction_leaf: float = 0.0,
         min_gain: float = 0.0,
         multiway: bool = False,
         categorical: Any = None,
@@ -164,6 +173,7 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
     ) -> None:
         self.criterion, self.max_depth, self.max_leaves = criterion, max_depth, max_leaves
         self.min_leaf, self.min_gain, self.multiway = min_leaf, min_gain, multiway
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.categorical, self.class_weight = categorical, class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -198,11 +208,13 @@ class ExactTreeRegressor(base.RegressorMixin, _TreeEstimator):  # type: ignore[m
         max_depth: int = 3,
         max_leaves: int | None = None,
         min_leaf: float | str | None = None,
+        min_weight_fraction_leaf: float = 0.0,
         min_gain: float = 0.0,
         multiway: bool = False,
         categorical: Any = None,
     ) -> None:
         self.max_depth, self.max_leaves, self.min_leaf = max_depth, max_leaves, min_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_gain, self.multiway, self.categorical = min_gain, multiway, categorical
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

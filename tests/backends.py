@@ -1,5 +1,6 @@
 """Puts an Arrow table into each real engine, and runs SQL on it there."""
 
+import os
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -149,3 +150,15 @@ def plain(frame):
     table = frame.to_arrow()
     fields = ((f.name, pa.string() if "string" in str(f.type) else f.type) for f in table.schema)
     return table.cast(pa.schema(fields))
+
+
+def iceberg_table(folder, warehouse, frame):
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    store = {"s3.endpoint": os.environ.get("AWS_ENDPOINT_URL"), "s3.region": "us-east-1"}
+    settings = store if warehouse.startswith("s3:") else {}
+    catalog = SqlCatalog("test", uri=f"sqlite:///{folder}/c.db", warehouse=warehouse, **settings)
+    catalog.create_namespace("lake")
+    table = catalog.create_table("lake.rows", plain(frame).schema)
+    table.append(plain(frame))
+    return table

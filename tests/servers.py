@@ -1,5 +1,6 @@
 """Real servers for the tests, on a socket or on loopback."""
 
+import getpass
 import glob
 import os
 import shutil
@@ -62,6 +63,32 @@ def postgres_server(*settings):
                 yield server
             finally:
                 process.send_signal(signal.SIGQUIT)
+
+
+@contextmanager
+def mariadb_connection():
+    """To a new server on a private socket."""
+    import pymysql
+
+    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert server, "MariaDB is not installed; on Debian: apt-get install mariadb-server"
+    with tempfile.TemporaryDirectory(prefix="maria") as folder:
+        flags = ["--no-defaults", f"--datadir={folder}", f"--user={getpass.getuser()}"]
+        flags += [f"--socket={folder}/socket", "--skip-networking", "--skip-grant-tables"]
+        with subprocess.Popen([server, *flags], stderr=subprocess.DEVNULL) as process:
+            try:
+                wait_until(lambda: _listens(f"{folder}/socket"))
+                with pymysql.connect(unix_socket=f"{folder}/socket", charset="utf8mb4") as link:
+                    link.query("CREATE DATABASE test CHARACTER SET utf8mb4")
+                    link.select_db("test")
+                    yield link
+            finally:
+                process.kill()
+
+
+def _listens(path):
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0
 
 
 def spark_builder(folder):

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 # A tool that takes longer than this runs once.
-_SECONDS_TO_REPEAT = 12
+_SECONDS_TO_REPEAT = 9
 
 
 @dataclass
 class Run:
     command: list
     stdin: str = os.devnull
+    variables: dict = field(default_factory=dict)
     times: list = field(default_factory=list)
     megabytes: float = 0
     stdout: str = ""
@@ -30,7 +31,12 @@ class Run:
         with open(self.stdin) as stdin, tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()
             process = subprocess.Popen(
-                self.command, stdin=stdin, stdout=subprocess.PIPE, stderr=errors, text=True
+                self.command,
+                env=os.environ | self.variables,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
             )
             self.stdout = process.stdout.read().strip()
             _, status, usage = os.wait4(process.pid, 0)

@@ -47,10 +47,66 @@ def _fit(x, y, depth=1):
     return DecisionTreeClassifier(criterion="entropy", max_depth=depth).fit(x, y).tree_.threshold[0]
 
 
-def floor(path):
+def _frame(path):
+    """A table of mixed types as the learners take it: text as categories, times as numbers."""
+    import pandas as pd
+    import pyarrow.parquet as pq
+
+    text = [field.name for field in pq.read_schema(path) if field.type == "string"]
+    rows = pq.read_table(path, read_dictionary=text).to_pandas(date_as_object=False)
+    for name in rows.select_dtypes(["datetime", "bool"]):
+        rows[name] = pd.to_numeric(rows[name]).astype("int64")
+    return rows, (rows.pop("y") == "late").to_numpy()
+
+
+def floor(path, *names):
+    """DuckDB reads the columns named, or all. A sum cannot be answered from the footers."""
     import duckdb
 
-    return duckdb.sql(f"SELECT sum(x), sum(y) FROM '{path}'").fetchall()
+    rows = duckdb.sql(f"FROM '{path}'")
+    cheapest = {"VARCHAR": "strlen({})", "DATE": "hash({})", "TIMESTAMP": "hash({})"}
+    sums = [
+        f"sum({cheapest.get(str(kind), '{}').format(name)})"
+        for name, kind in zip(rows.columns, rows.types, strict=True)
+        if name in names or not names
+    ]
+    return rows.aggregate(", ".join(sums)).fetchall()
+
+
+def duckdb_copy(path, leaf, prediction, output):
+    import duckdb
+
+    rows = f"SELECT *, {leaf} AS leaf, {prediction} AS prediction FROM '{path}'"
+    return duckdb.execute(f"COPY ({rows}) TO '{output}'").fetchone()[0]
+
+
+def regression_stump(path):
+    from sklearn.tree import DecisionTreeRegressor
+
+    return DecisionTreeRegressor(max_depth=1).fit(*_load(path)).tree_.threshold[0]
+
+
+def precision_curve(path, least):
+    """The most recall at that precision."""
+    import pyarrow.parquet as pq
+    from sklearn.metrics import precision_recall_curve
+
+    rows = pq.read_table(path)
+    precision, recall, _ = precision_recall_curve(rows["y"].to_numpy(), rows["x"].to_numpy())
+    return recall[precision >= float(least)].max()
+
+
+def binning_process(path):
+    from optbinning import BinningProcess
+
+    x, y = _frame(path)
+    text = list(x.select_dtypes("category"))
+    limits = {"min_bin_size": 0.05, "max_n_bins": 10}
+    monotone = {name: {"monotonic_trend": "auto_asc_desc"} for name in x if name not in text}
+    process = BinningProcess(
+        list(x), categorical_variables=text, binning_fit_params=monotone, n_jobs=2, **limits
+    )
+    return process.fit(x, y).summary()["iv"].sum()
 
 
 def scikit_learn(path, depth="1"):
@@ -60,9 +116,10 @@ def scikit_learn(path, depth="1"):
 def lightgbm(path, depth="1"):
     import lightgbm
 
+    rows = _frame(path) if "realistic" in path else _load(path)
     shape = {"max_depth": int(depth), "num_leaves": 2 ** int(depth)}
     settings = {"objective": "binary", "force_col_wise": True, "verbose": -1, **shape}
-    model = lightgbm.train(settings, lightgbm.Dataset(*_load(path)), 1)
+    model = lightgbm.train(settings, lightgbm.Dataset(*rows), 1)
     return model.dump_model()["tree_info"][0]["tree_structure"]["threshold"]
 
 

@@ -7,6 +7,11 @@ import sys
 class Report:
     def __init__(self):
         self.runs, self.targets, self.wrong, self.headline = [], [], [], {}
+        self.scorecards = []
+
+    def add_scorecard(self, name, found):
+        for tool, iv in found.items():
+            self.scorecards.append([name, tool, f"{sum(iv['each']):.4f}", f"{iv['held out']:.4f}"])
 
     def add(self, work, runs, gains=None):
         for position, (tool, run) in enumerate(runs.items()):
@@ -19,11 +24,11 @@ class Report:
             self.runs.append([work * (not position), tool, *figures])
 
     def at_least(self, work, what, value, bound):
-        self._target(work, f"at least {bound}{what}", f"{value:.1f}×", value >= bound)
+        self._target(work, f"at least {bound}{what}", f"{value:.2f}×", value >= bound)
 
     def at_most(self, work, what, value, bound):
         unit = what.split(" ")[0]
-        shown = f"{value:.2f}{unit}" if unit else f"{value:,.0f}{what}"
+        shown = f"{value:.2f}{unit}" if unit else f"{value:,.0f}" + (what if what == " MB" else "")
         self._target(work, f"at most {bound}{what}", shown, value <= bound)
 
     def _target(self, work, target, measured, met):
@@ -35,6 +40,8 @@ class Report:
 
     def finish(self, with_targets):
         _table(["Work", "Tool", "Seconds", "Peak MB", "Gain (bits)"], "llrrr", self.runs)
+        if self.scorecards:
+            _table(["Data", "Tool", "Total IV", "Held out"], "llrr", self.scorecards)
         if with_targets:
             _table(["Work", "Target", "Measured", "Met"], "llrl", self.targets)
         if self.wrong:

@@ -4,12 +4,14 @@ import json
 import os
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 from scripts.bench.measure import Run, peer, python, side_by_side
 from tests.servers import postgres_server
 
 OURS, FLOOR, LEARNER = "streamsplit", "floor", "scikit-learn"
+NO_KERNEL = {"STREAMSPLIT_NO_KERNEL": "1"}
 XY = ("-x", "x", "-y", "y")
 EXACT = {"DuckDB window query", "polars group and sort", "PostgreSQL window query"}
 HARD = ("sorted", "clusters", "30% missing", "10 classes", "rare class")
@@ -21,8 +23,8 @@ def ours(*arguments, **options):
     )
 
 
-def best(source, *flags):
-    return ours("best", source, *XY, "--format", "json", *flags)
+def best(source, *flags, **options):
+    return ours("best", source, *XY, "--format", "json", *flags, **options)
 
 
 def answer(run):
@@ -32,11 +34,12 @@ def answer(run):
 class Works:
     """Each public method is one part of the benchmark."""
 
-    PARTS = ("peers", "shapes", "wide", "csv", "small", "postgres", "spark", "billion")
+    PARTS = ("peers", "shapes", "objectives", "tables", "realistic", "layouts", "memory")
+    PARTS += ("scorecards", "csv", "small", "postgres", "spark", "billion")
 
     def __init__(self, report, folder, quick):
         self._report, self._folder = report, folder
-        self._shrink, self._repeats = (500, 1) if quick else (1, 5)
+        self._shrink, self._repeats = (500, 1) if quick else (1, 3)
 
     def _file(self, shape, rows=10**8):
         size = rows // self._shrink if rows > 200_000 else rows
@@ -44,9 +47,10 @@ class Works:
         path = maker.again().stdout
         # Every tool starts with the file in the page cache, and with nothing left to write.
         os.sync()
-        with open(path, "rb") as file:
-            while file.read(1 << 20):
-                pass
+        for name in Path(path).rglob("*.parquet") if os.path.isdir(path) else [path]:
+            with open(name, "rb") as file:
+                while file.read(1 << 20):
+                    pass
         return path
 
     def _compare(self, work, runs, path=None):
@@ -83,37 +87,42 @@ class Works:
         self._report.check(answer(run) == answer(other), work)
 
     def peers(self):
-        for shape in ("normal", "log-normal", "unrelated", "1,000 values"):
+        rivals = {
+            LEARNER: "scikit_learn",
+            "LightGBM": "lightgbm",
+            "DuckDB window query": "duckdb_window",
+            "polars group and sort": "polars_sort",
+            "XGBoost": "xgboost",
+            "optbinning": "optbinning",
+        }
+        for shape, tools in {
+            "normal": rivals,
+            "log-normal": (),
+            "unrelated": (),
+            "uniform": (),
+            "1,000 values": ("DuckDB window query", "polars group and sort"),
+        }.items():
             path, work = self._file(shape), f"100M rows, {shape}"
-            runs = {
-                OURS: best(path),
-                FLOOR: peer("floor", path),
-                LEARNER: peer("scikit_learn", path),
-            }
-            if shape in ("normal", "log-normal"):
-                runs["LightGBM"] = peer("lightgbm", path)
-            if shape in ("normal", "1,000 values"):
-                runs["DuckDB window query"] = peer("duckdb_window", path)
-                runs["polars group and sort"] = peer("polars_sort", path)
+            runs = {OURS: best(path), FLOOR: peer("floor", path)}
+            runs |= {tool: peer(rivals[tool], path) for tool in tools}
             if shape == "normal":
-                runs |= {"XGBoost": peer("xgboost", path), "optbinning": peer("optbinning", path)}
                 self._report.headline = {tool: run for tool, run in runs.items() if tool != FLOOR}
                 for flags in ("--engine duckdb", "--strategy full --memory-limit 512MB"):
                     runs[f"{OURS} `{flags}`"] = best(path, *flags.split())
+            runs[f"{OURS} without the kernel"] = best(path, variables=NO_KERNEL)
             self._compare(work, runs, path)
             for tool in runs:
                 if tool.startswith(f"{OURS} "):
                     self._same(f"{work}: {tool}", runs[tool], runs[OURS])
             if shape == "1,000 values":
-                self._within(work, runs, FLOOR, 2)
-            elif shape == "unrelated":
-                self._faster(work, runs, LEARNER, 8)
-                self._memory(work, runs[OURS], 400)
+                self._within(work, runs, "DuckDB window query", 1)
             else:
-                self._within(work, runs, FLOOR, 3)
+                related = shape.endswith("normal")
+                self._within(work, runs, FLOOR, 2 if related else 4)
+                self._memory(work, runs[OURS], 300 if related else 400)
+            if shape == "normal":
                 self._faster(work, runs, LEARNER, 20)
                 self._faster(work, runs, "LightGBM", 10)
-                self._memory(work, runs[OURS], 300)
 
     def shapes(self):
         flags = {"rare class": ("--criterion", "misclassification"), "grouped": ("--by", "g")}
@@ -131,26 +140,129 @@ class Works:
             self._memory(f"100M rows, {shape}", runs[shape], 400)
         self._within("100M rows, 1,000 groups", runs, "normal", 5, subject="grouped")
 
-    def wide(self):
-        path = self._file("wide", 5_000_000)
-        for command, flags, depth in (("rank", (), 1), ("tree", ("--max-depth", 4), 4)):
-            work = f"5M × 20, `{' '.join(map(str, (command, *flags)))}`"
-            runs = {
-                OURS: ours(command, path, "-y", "y", "--format", "json", *flags),
-                LEARNER: peer("scikit_learn", path, depth),
-                "LightGBM": peer("lightgbm", path, depth),
-            }
-            found = answer(self._compare(work, runs)[OURS])
-            first = found[0] if command == "rank" else found["root"]["split"]
-            self._report.check(abs(first["threshold"] - float(runs[LEARNER].stdout)) < 1e-3, work)
-            self._faster(work, runs, LEARNER, 12)
-            self._memory(work, runs[OURS], 600)
+    def objectives(self):
+        work, path, normal = (
+            "100M rows, numeric target",
+            self._file("numeric"),
+            self._file("normal"),
+        )
+        runs = {
+            OURS: best(path, "--criterion", "variance"),
+            "two classes": best(normal),
+            LEARNER: peer("regression_stump", path),
+        }
+        found = answer(self._compare(work, runs)[OURS])
+        self._report.check(abs(found["threshold"] - float(runs[LEARNER].stdout)) < 1e-3, work)
+        self._within(work, runs, "two classes", 1.5)
+        self._memory(work, runs[OURS], 400)
+        work, curve = "100M rows, `cutoff` at 90% precision", "`precision_recall_curve`"
+        runs = {
+            OURS: ours("cutoff", normal, *XY, "--min-precision", 0.9, "--format", "json"),
+            curve: peer("precision_curve", normal, 0.9),
+        }
+        found = answer(self._compare(work, runs)[OURS])
+        self._report.check(abs(found["recall"] - float(runs[curve].stdout)) < 1e-12, work)
+        self._faster(work, runs, curve, 15)
+        self._memory(work, runs[OURS], 300)
+
+    def tables(self):
+        paths = {
+            "5M × 20": self._file("wide", 5_000_000),
+            "realistic": self._file("realistic", 10_000_000),
+        }
+        for name, path in paths.items():
+            for command, rival, times in (("rank", FLOOR, 2.5), ("tree", "LightGBM", 0.6)):
+                flags = ("--max-depth", "4") if command == "tree" else ()
+                work = f"{name}, `{' '.join((command, *flags))}`"
+                call = (command, path, "-y", "y", "--format", "json", *flags)
+                runs = {
+                    OURS: ours(*call),
+                    rival: peer("lightgbm", path, 4) if flags else peer("floor", path),
+                    f"{OURS} without the kernel": ours(*call, variables=NO_KERNEL),
+                }
+                main, _, without = self._compare(work, runs).values()
+                self._same(work, main, without)
+                self._within(work, runs, rival, times)
+                self._memory(work, main, 600)
         work, path = "500K × 500, `rank`", self._file("500 columns", 500_000)
         self._memory(work, self._compare(work, {OURS: ours("rank", path, "-y", "y")})[OURS], 600)
 
+    def realistic(self):
+        path, score = self._file("realistic", 10_000_000), ("-x", "score", "-y", "y")
+        for command, flags, columns, times in (
+            ("best", "--by shop", ["shop"], 3),
+            ("bins", "", [], 4),
+            ("cutoff", "--cost-fn arrears --cost-fp 2", ["arrears"], 3),
+        ):
+            work = f"realistic, `{' '.join([command, *flags.split()[:2]])}`"
+            runs = {
+                OURS: ours(command, path, *score, *flags.split()),
+                FLOOR: peer("floor", path, "score", "y", *columns),
+            }
+            self._within(work, self._compare(work, runs), FLOOR, times)
+        work, process = "realistic, `woe`", "`BinningProcess`"
+        runs = {
+            OURS: ours("woe", path, "-y", "y"),
+            FLOOR: peer("floor", path),
+            process: peer("binning_process", path),
+        }
+        self._within(work, self._compare(work, runs), FLOOR, 4)
+        self._faster(work, runs, process, 10)
+        self._memory(work, runs[OURS], 600)
+        self._predict(path)
+
+    def _predict(self, path):
+        work, copy = "realistic, `predict`", "DuckDB `COPY`"
+        with tempfile.TemporaryDirectory() as scratch:
+            tree = f"{scratch}/tree.json"
+            ours("tree", path, "-y", "y", "--max-depth", 4, "-o", tree).again()
+            cases = [
+                ours("show", tree, "--format", "sql", "--value", value).again().stdout
+                for value in ("leaf", "prediction")
+            ]
+            runs = {
+                OURS: ours("predict", tree, path, "-o", f"{scratch}/ours.parquet"),
+                copy: peer("duckdb_copy", path, *cases, f"{scratch}/theirs.parquet"),
+            }
+            self._within(work, self._compare(work, runs), copy, 1.5)
+
+    def layouts(self):
+        work, path = "5,000 Hive files", self._file("hive", 5_000_000)
+        runs = {OURS: best(path), FLOOR: peer("floor", f"{path}/*/*.parquet", "x", "y")}
+        self._within(work, self._compare(work, runs), FLOOR, 3)
+        work, path = "one row group of 30M rows", self._file("one group", 30_000_000)
+        self._memory(work, self._compare(work, {OURS: best(path)}, path)[OURS], 400)
+        work, plain = "100M rows of Delta", "the same rows as Parquet"
+        runs = {OURS: best(self._file("delta")), plain: best(self._file("normal"))}
+        self._same(work, *self._compare(work, runs).values())
+        self._within(work, runs, plain, 1.3)
+
+    def memory(self):
+        runs = {
+            "2M rows, 100 classes": best(self._file("100 classes", 2_000_000)),
+            "20M rows, 100 classes": best(self._file("100 classes", 20_000_000)),
+            "20M rows, x near 1e200": best(self._file("huge", 20_000_000)),
+            "20M rows, 50,000 groups": best(self._file("50,000 groups", 20_000_000), "--by", "g"),
+        }
+        for work, run in self._compare("hard to prune, streamsplit alone", runs).items():
+            self._memory(work, run, 600)
+
+    def scorecards(self):
+        folder = os.environ.get("STREAMSPLIT_TEST_DATA")
+        if not folder:
+            print("No scorecards: STREAMSPLIT_TEST_DATA is not set", file=sys.stderr)
+            return
+        for name in ("bank.csv", "telco.csv", "german.data"):
+            found = answer(python(Path(__file__).with_name("scorecards.py"), folder, name).again())
+            self._report.add_scorecard(name, found)
+            each, theirs = found[OURS]["each"], found["optbinning"]["each"]
+            short = [b - a > max(0.005 * b, 0.0005) for a, b in zip(each, theirs, strict=True)]
+            self._report.at_most(name, " features with less IV than optbinning", sum(short), 0)
+            self._report.at_least(name, "× optbinning's total IV", sum(each) / sum(theirs), 1)
+
     def csv(self):
         work, path = "1 GB of CSV", self._file("csv", 23_500_000)
-        runs = self._compare(work, {OURS: best(path), FLOOR: peer("floor", path)}, path)
+        runs = self._compare(work, {OURS: best(path), FLOOR: peer("floor", path, "x", "y")}, path)
         self._within(work, runs, FLOOR, 2)
         self._memory(work, runs[OURS], 600)
 

@@ -72,7 +72,9 @@ class Query:
             try:
                 results.append(work())
             except POLARS_ERRORS as error:
-                self._failure = self._failure or translate(error)
+                translated = translate(error)
+                translated.__cause__ = error
+                self._failure = self._failure or translated
             except BaseException as error:
                 self._failure = self._failure or error
             finally:

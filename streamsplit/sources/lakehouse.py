@@ -1,5 +1,6 @@
 """Delta and Iceberg tables. Their libraries say which rows are live, and polars reads those."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,11 @@ from streamsplit.values.types import Column
 
 # What deltalake, pyiceberg and Spark write by default, or less. It only steers the work.
 _GROUP_ROWS = 1 << 20
+_ICEBERG_NAMES = {
+    "AWS_ENDPOINT_URL": "s3.endpoint",
+    "AWS_DEFAULT_REGION": "s3.region",
+    "AWS_REGION": "s3.region",
+}
 
 
 @contextmanager
@@ -45,7 +51,9 @@ def _delta(location: str) -> pl.LazyFrame:
 def _iceberg(location: str) -> pl.LazyFrame:
     # A metadata file never changes: each commit writes a new one.
     tables = import_extra("pyiceberg.table", "iceberg")
-    return pl.scan_iceberg(tables.StaticTable.from_metadata(location))
+    # pyiceberg has names of its own for what the other readers take from the environment.
+    store = {key: os.environ[name] for name, key in _ICEBERG_NAMES.items() if name in os.environ}
+    return pl.scan_iceberg(tables.StaticTable.from_metadata(location, store))
 
 
 class LakehouseSource(Source):

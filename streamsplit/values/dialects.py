@@ -29,7 +29,8 @@ class Dialect:
 
     def on_one_line(self, name: str) -> str:
         """A reference to a column whose name has a line break."""
-        return f"struct_extract(struct_pack(*COLUMNS(*)), {self.text(name)})"
+        pattern = "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in name)
+        return f"COLUMNS('^{pattern}$')"
 
     def quoted_text(self, text: str) -> str:
         return "'" + text.replace("'", "''") + "'"

@@ -66,7 +66,7 @@ def test_each_node_takes_the_best_split_of_its_rows(people, small_budget, option
 def test_a_level_shares_its_scans(people, caplog):
     caplog.set_level(logging.INFO, "streamsplit")
     assert len(grow_tree(people, "y", ["score"], max_depth=6).leaves) > 30
-    assert caplog.text.count("query:") <= 8
+    assert 0 < caplog.text.count("query:") <= 8
 
 
 def test_what_stops_growth(people):

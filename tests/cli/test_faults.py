@@ -193,7 +193,7 @@ def test_a_closed_or_full_output(cli, large):
         assert "No space left" in cli("judge", stdin="2 1 0 2 1", stdout=full, status=1).stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("engine", ["duckdb", "polars"])
 def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):
     process = cli.start("curve", large, *XY, "--all", "-o", "out.csv", "--engine", engine)
@@ -218,3 +218,33 @@ def test_a_signal_during_an_endless_query(cli, tmp_path, kind):
     assert any("count(" in line for line in process.stderr)
     process.send_signal(signal.SIGINT)
     assert cli.finish(process).returncode == 130
+
+
+def test_a_repeated_flag_is_not_dropped(cli):
+    assert "once" in cli("best", "-", "-x", "a", *XY, stdin="x,y\n1,0\n", status=2).stderr
+
+
+def test_standard_output_by_name_is_appended_to(cli, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    with open(tmp_path / "log", "a") as log:
+        flags = ("-o", "/dev/stdout", "--format", "sql")
+        cli("best", "-", *XY, *flags, stdin="x,y\n1,0\n3,1\n", stdout=log)
+    assert (tmp_path / "log").read_text() == 'earlier\n"x" <= 2\n"x" > 2\n'
+
+
+@pytest.mark.parametrize(("closed", "status"), [(1, 1), (2, 0)])
+def test_a_closed_stream(cli, closed, status):
+    cli(
+        "best",
+        "-",
+        *XY,
+        stdin="x,y\n1,0\n3,1\n",
+        preexec_fn=lambda: os.close(closed),
+        status=status,
+    )
+
+
+def test_a_file_name_that_is_not_utf8(cli, tmp_path):
+    name = os.fsdecode(b"caf\xe9.csv")
+    (tmp_path / name).write_text("x,y\n1,0\n3,1\n")
+    assert "x <= 2" in cli("best", name, *XY).stdout

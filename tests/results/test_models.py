@@ -19,7 +19,13 @@ MAKERS = {
         rows, "y", max_depth=2, criterion="variance", **more
     ),
     "cutoff": lambda rows, **more: ss.find_cutoff(
-        rows, "score", "y", cost_fn="w" if more else "age", cost_fp=0.5 if more else 40, max_flagged="30%", **more
+        rows,
+        "score",
+        "y",
+        cost_fn="w" if more else "age",
+        cost_fp=0.5 if more else 40,
+        max_flagged="30%",
+        **more,
     ),
     "cutoffs": lambda rows, **more: ss.find_cutoffs(
         rows, "score", "y", by="region", min_precision=0.8, **more

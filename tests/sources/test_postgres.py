@@ -146,3 +146,24 @@ def test_a_killed_server(cli):
     assert result.stderr.count("\n") == 1
     with pytest.raises(EngineError, match="cannot connect"):
         best_split(server.url(), "x", "y", table="t")
+
+
+@pytest.mark.filterwarnings("ignore:.*differ only in case")
+def test_a_collation_that_ignores_case(postgres, admin):
+    admin.execute(
+        "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', "
+        "deterministic = false);"
+        "CREATE TABLE cased (x text COLLATE any_case, price money, y int);"
+        "INSERT INTO cased VALUES ('a', 1, 0), ('a', 2, 0), ('A', 3, 1), ('b', 4, 1)"
+    )
+    for feature in ("x", "price"):
+        for branch in best_split(postgres.url(), feature, "y", table="cased").branches:
+            query = f"SELECT count(*), sum(y) FROM cased WHERE {branch.sql}"
+            assert admin.execute(query).fetchone() == (2, branch.counts[1])
+
+
+def test_a_database_without_an_encoding(postgres, admin):
+    admin.execute("CREATE DATABASE old ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    url = postgres.url().replace("/postgres?", "/old?")
+    query = "SELECT * FROM (VALUES (1, 'a'), (3, 'b')) AS t (x, y)"
+    assert best_split(url, "x", "y", query=query).classes == ["a", "b"]

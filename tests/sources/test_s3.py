@@ -4,6 +4,7 @@ import os
 import pytest
 
 from streamsplit import StreamsplitError, best_split, best_splits
+from tests.backends import iceberg_table
 
 pytestmark = pytest.mark.servers
 
@@ -42,7 +43,17 @@ def bucket(people):
     server.stop()
 
 
-@pytest.mark.parametrize("key", ["one.parquet", "people", "people/", "people/*/*.parquet"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "one.parquet",
+        "people",
+        "people/",
+        "people/*/*.parquet",
+        "people/band=*",
+        "people/band=?/*.parquet",
+    ],
+)
 def test_objects_prefixes_and_patterns(bucket, people, small_budget, key):
     assert best_split(f"{bucket}/{key}", "score", "y") == best_split(people, "score", "y")
 
@@ -58,3 +69,23 @@ def test_partitions(bucket, people):
 def test_what_is_not_there(bucket, url):
     with pytest.raises(StreamsplitError, match=url):
         best_split(url, "score", "y")
+
+
+def test_a_delta_table(bucket, people):
+    from deltalake import DeltaTable, write_deltalake
+
+    write_deltalake(f"{bucket}/delta", people.to_arrow(), partition_by="age")
+    DeltaTable(f"{bucket}/delta").delete("score > 2")
+    kept = people.filter((people["score"] <= 2).fill_null(True))
+    assert best_split(f"{bucket}/delta", "score", "y") == best_split(kept, "score", "y")
+    with pytest.raises(StreamsplitError, match="Delta"):
+        best_split(f"{bucket}/delta/*/*.parquet", "score", "y")
+
+
+def test_an_iceberg_table(bucket, people, tmp_path):
+    table = iceberg_table(tmp_path, f"{bucket}/iceberg", people)
+    table.delete("age > 70")
+    expected = best_split(people, "score", "y", where="age <= 70")
+    assert best_split(table.metadata_location, "score", "y") == expected
+    with pytest.raises(StreamsplitError, match="Iceberg"):
+        best_split(table.location(), "score", "y")

@@ -4,6 +4,7 @@ Parquet's own types come first. The Arrow and pandas notes beside them add only 
 cannot say: that an integer is a duration, or a category.
 """
 
+import base64
 import io
 import json
 import os
@@ -27,6 +28,9 @@ _ARROW_NOTE = b"ARROW:schema"
 # In Thrift: the end of the schema, the number of rows, and the start of the list of row groups.
 _VARINT = rb"[\x80-\xff]*[\x00-\x7f]"
 _SIZES = re.compile(rb"\x00\x16(%b)\x19(?:\xfc(%b)|([\x1c-\xec]))\x19" % (_VARINT, _VARINT))
+_NOTE_TEXT = re.compile(_ARROW_NOTE + rb"\x18%b([A-Za-z0-9+/]*)" % _VARINT)
+# In the decoded note: a string of six letters, such as +05:30.
+_OFFSET = re.compile(rb"\x06\0\0\0[+-](?!00:00)\d\d:\d\d")
 _STDERR = threading.Lock()
 _BINARY = ValueType("binary")
 
@@ -120,7 +124,15 @@ def schema_of(footer: bytes, part: Part) -> Schema:
         for field, note in zip(fields, noted, strict=True)
     ]
     zones = re.findall(r'Timestamp\([^,()]*, "(.*?)"\)', "".join(str(f.type) for f in noted))
-    return Schema(tuple(fields), suits_polars=all(map(_is_named_zone, zones)))
+    suits_polars = all(map(_is_named_zone, zones)) and not _notes_an_offset(footer)
+    return Schema(tuple(fields), suits_polars=suits_polars)
+
+
+def _notes_an_offset(footer: bytes) -> bool:
+    """arro3 drops the zone of a timestamp in seconds, since Parquet stores it in another unit."""
+    note = _NOTE_TEXT.search(footer)
+    whole_groups = note[1][: len(note[1]) // 4 * 4] if note else b""
+    return _OFFSET.search(base64.b64decode(whole_groups)) is not None
 
 
 def _field(name: str, arrow: Any) -> Field:

@@ -1,0 +1,81 @@
+"""No label overlaps another or leaves the picture, and the panels tell the truth."""
+
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+import streamsplit as ss
+
+pytestmark = pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
+RESULTS = {
+    "tree": lambda rows, x, y: ss.grow_tree(rows, y),
+    "numeric tree": lambda rows, x, y: ss.grow_tree(rows, x, criterion="variance"),
+    "rank": lambda rows, x, y: ss.rank_features(rows, y),
+    "curve": lambda rows, x, y: ss.gain_curve(rows, x, y),
+    "cutoff": lambda rows, x, y: ss.find_cutoff(rows, x, y),
+    "bins": lambda rows, x, y: ss.find_bins(rows, x, y),
+    "check": lambda rows, x, y: ss.grow_tree(rows, y).check(rows.head(900)),
+}
+
+
+def labels(figure):
+    texts = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
+    for axes in figure.axes:
+        texts += [*axes.texts, axes.title, axes._left_title]
+        for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
+            low, high = sorted(axis.get_view_interval())
+            ticks = [tick for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+            texts += [axis.label, *(tick.label1 for tick in ticks)] if axis.get_visible() else []
+    return [text for text in texts if text.get_visible() and text.get_text().strip()]
+
+
+def assert_readable(figure):
+    FigureCanvasAgg(figure).draw()
+    boxes = [(text.get_text(), text.get_window_extent()) for text in labels(figure)]
+    frame = figure.bbox.padded(1)
+    assert len(boxes) > 3
+    assert [text for text, box in boxes if frame.count_contains(box.corners()) < 4] == []
+    assert [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)] == []
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+@pytest.mark.parametrize("name", ["adult.data", "bank.csv", "winequality-red.csv"])
+def test_labels_on_real_data(shared, name, kind):
+    options, x, y = {
+        "adult.data": ({"has_header": False}, "column_1", "column_15"),
+        "bank.csv": ({"separator": ";"}, "duration", "y"),
+        "winequality-red.csv": ({"infer_schema_length": None}, "alcohol", "quality"),
+    }[name]
+    if ";" in (shared / name).read_text()[:200]:
+        options["separator"] = ";"
+    rows = pl.read_csv(shared / name, **options)
+    if name == "adult.data":
+        x, y = rows.columns[0], rows.columns[-1]
+    assert_readable(RESULTS[kind](rows, x, y).plot())
+
+
+def test_labels_of_a_scorecard(shared):
+    binning = ss.bin_features(shared / "bank.csv", "y")
+    assert_readable(binning.plot())
+    assert_readable(binning.check(shared / "bank.csv", where="age > 45").plot())
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_drawing_on_given_axes(people, kind):
+    figure = Figure()
+    mine, untouched = figure.subplots(2)
+    assert RESULTS[kind](people, "age", "y").plot(ax=mine) is figure
+    assert (mine.has_data() or mine.texts) and not untouched.has_data()
+
+
+def test_a_rare_class_is_drawn_at_its_true_rate():
+    random = np.random.default_rng(0)
+    x = random.normal(size=300_000)
+    rows = pl.DataFrame({"x": x, "y": (x > 2.87) & (random.random(len(x)) < 0.97)})
+    shares = ss.gain_curve(rows, "x", "y").plot().axes[1]
+    x, height = shares.collections[0].get_paths()[0].vertices.T
+    assert height.max() > 0.9 and height[x < 2.5].max() < 0.01

@@ -151,7 +151,7 @@ def best_by_variance(x, y, weights=None, min_leaf=0, missing="best", subsets=Fal
 
 
 def best_cutoff(rows, direction, objective, limits, beta=1):
-    """Rows are (x, is event, weight, cost). Gives the kind, its neighbours, tp, fp and the value."""
+    """Rows are (x, is event, weight, cost). Gives the kind, neighbours, tp, fp and value."""
     values = sorted(
         {x for x, _, weight, _ in rows if weight and x is not None}, reverse=direction == "above"
     )

@@ -58,7 +58,8 @@ class FirstRound:
         extents: bool = False,
     ) -> Iterator[dict[Column, Counted | Problem]]:
         """As many columns at a time as memory allows. Categories are always counted by value."""
-        yield {column: column.flaw for column in columns if column.flaw}
+        if flawed := {column: column.flaw for column in columns if column.flaw}:
+            yield dict(flawed)
         usable = [column for column in columns if not column.flaw]
         least_sums = job.scope.slots * job.scope.target.cost << job.budget.least_bits
         most = max(1, min(job.budget.features, job.budget.most_sums // least_sums))

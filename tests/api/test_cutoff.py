@@ -122,7 +122,9 @@ def test_a_limit_that_is_met_exactly_is_met(engine):
 
 def test_the_documented_fields_and_defaults(people):
     cut = ss.find_cutoff(people, "score", "y")
-    documented = "format model feature target positive kind direction threshold lower upper objective value tp fp fn tn flagged precision recall specificity precision_interval recall_interval spread sql"
+    documented = """format model feature target positive kind direction threshold lower upper
+        objective value tp fp fn tn flagged precision recall specificity precision_interval
+        recall_interval spread sql"""
     assert list(cut.to_dict())[:24] == documented.split()
     assert (cut.objective, cut.direction, cut.positive) == ("youden", "above", 1)
     assert ss.find_cutoff(people, "score", "y", positive=0).direction == "below"

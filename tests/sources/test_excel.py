@@ -51,7 +51,8 @@ def test_a_sheet_is_its_csv(tmp_path, rows):
         csv.writer(file).writerows([HEADER, *ROWS])
     book = workbook(tmp_path / "rows.xlsx", data=rows)
     found, expected = (ss.rank_features(path, "y") for path in (book, tmp_path / "rows.csv"))
-    assert found.to_dicts() == expected.to_dicts()
+    assert found[:-1].to_dicts() == expected[:-1].to_dicts()
+    assert "has 'x' on line" in found["code"].reason
     assert found["day"].kind == found["gaps"].kind == "threshold"
 
 

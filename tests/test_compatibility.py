@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from tests.compatibility import interface
 
 RELEASE = Path(__file__).parent / "fixtures/b8fe380"
 OUTPUTS = json.loads((RELEASE / "outputs.json").read_text())
+# numpy picks its logarithm by the CPU, so that release's own last digits of these vary by machine.
+FROM_LOGARITHMS = re.compile(r"(.*/)?(gain|score|entropy|(left_|right_)?impurity|woe|iv)")
 
 
 def still_holds(then, now, place="", exact=False):
@@ -22,6 +25,8 @@ def still_holds(then, now, place="", exact=False):
     elif isinstance(then, list):
         for position, pair in enumerate(zip(then, now, strict=True)):
             still_holds(*pair, f"{place}/{position}", exact)
+    elif isinstance(then, float) and FROM_LOGARITHMS.fullmatch(place):
+        assert (type(now), now) == (float, pytest.approx(then, rel=0, abs=1e-14)), place
     elif exact or then is not None:
         assert (type(now), now) == (type(then), then), place
 
@@ -35,11 +40,17 @@ def test_output_and_exit_status(cli, tmp_path, call):
     shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
     then = OUTPUTS[call]["stdout"]
     now = cli(*call.split(), status=OUTPUTS[call]["status"]).stdout
-    if call.endswith("json"):
+    if not then:
+        assert now == then
+    elif call.endswith("json"):
         still_holds(json.loads(then), json.loads(now), exact=True)
     elif call.endswith("csv"):
-        for old, new in zip(*(csv.reader(text.splitlines()) for text in (then, now)), strict=True):
-            assert new[: len(old)] == old
+        (names, *old), (new_names, *new) = (csv.reader(text.splitlines()) for text in (then, now))
+        assert new_names[: len(names)] == names
+        for old_row, new_row in zip(old, new, strict=True):
+            for name, *cells in zip(names, old_row, new_row, strict=False):
+                is_figure = cells[0] and FROM_LOGARITHMS.fullmatch(name)
+                still_holds(*(map(float, cells) if is_figure else cells), name)
     else:
         assert now == then
 

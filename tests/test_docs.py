@@ -12,6 +12,7 @@ import pytest
 
 import streamsplit
 from streamsplit import limits
+from streamsplit import sklearn as estimators
 from streamsplit.cli.commands import cli
 from tests.backends import Postgres
 
@@ -58,7 +59,8 @@ def test_examples(name, tmp_path):
 def test_postgres_examples(postgres, admin, tmp_path):
     write_demo_data(tmp_path, 2_000)
     table = pq.read_table(tmp_path / "data.parquet")
-    table = table.cast(pa.schema({"score": "f8", "age": "i8", "region": "str", "label": "i2"}))
+    types = {"score": "f8", "age": "i8", "region": "str", "amount": "f8", "month": "i8"}
+    table = table.cast(pa.schema(types | {"label": "i2"}))
     name = Postgres(postgres.url(), admin).load(table).options["table"]
     admin.execute(f"ALTER TABLE {name} RENAME TO loans")
     examples = [code for language, code, _ in EXAMPLE.findall(MANUAL) if language == "sh postgres"]
@@ -67,6 +69,12 @@ def test_postgres_examples(postgres, admin, tmp_path):
     )
     assert "score <= " in printed
     assert (tmp_path / "segments.sql").read_text().startswith("CASE")
+    # The scorecard that was made in the database is the one that the file gives.
+    in_file = streamsplit.bin_features(table, "label", special=[-999], min_iv=0.02)
+    in_database = streamsplit.load(tmp_path / "bins.json")
+    assert in_database.to_sql("duckdb") == in_file.to_sql()
+    scored = pq.read_table(tmp_path / "woe.parquet")
+    assert scored["score_woe"].to_pylist() == in_file.predict(table)["score_woe"].to_pylist()
 
 
 def test_every_help_has_an_example_that_runs(tmp_path):
@@ -81,7 +89,7 @@ def test_every_help_has_an_example_that_runs(tmp_path):
 
 
 def test_everything_public_is_documented():
-    names = [*cli.commands, *streamsplit.__all__]
+    names = [*cli.commands, *streamsplit.__all__, *estimators.__all__]
     for command in (cli, *cli.commands.values()):
         flags = (
             flag
@@ -93,10 +101,26 @@ def test_everything_public_is_documented():
 
 
 def test_the_stated_limits_are_the_real_ones():
-    page = PAGES["limits.md"].read_text()
-    assert [
-        name for name, size in vars(limits).items() if name.isupper() and f" {size:,} " not in page
-    ] == []
+    rows = dict(re.findall(r"^\| (.+) \| ([\d,]+) \|$", PAGES["limits.md"].read_text(), re.M))
+    beginnings = {
+        "CLASSES": "classes",
+        "CATEGORIES": "categories of",
+        "GROUPS": "groups$",
+        "COUNTS": "groups or categories",
+        "FEATURES": "features",
+        "TREE_DEPTH": "depth",
+        "TREE_NODES": "nodes",
+        "OPTIMAL_BINS": "optimal bins",
+        "RESAMPLES": "resamples",
+        "CHECKED_PARTS": "in `check`",
+        "CURVE_POINTS": "points of a curve",
+        "ENUMERATED_CATEGORIES": r"\[a subset",
+    }
+    stated = {
+        name: [size for what, size in rows.items() if re.match(beginning, what)]
+        for name, beginning in beginnings.items()
+    }
+    assert stated == {name: [f"{size:,}"] for name, size in vars(limits).items() if name.isupper()}
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -105,4 +129,6 @@ def test_links_lead_somewhere(name):
         target = PAGES[name].parent / path if path else PAGES[name]
         assert target.exists()
         if anchor:
-            assert re.search(rf"^#+ {anchor.replace('-', ' ')}$", target.read_text(), re.M | re.I)
+            assert re.search(
+                rf"^#+ {anchor.replace('-', '[- ]')}$", target.read_text(), re.M | re.I
+            )

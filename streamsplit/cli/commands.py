@@ -291,7 +291,7 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
 
 
 @command(
-    "streamsplit check tree.json data.parquet --by region --max-psi 5",
+    "streamsplit check tree.json data.parquet --by month --max-psi 0.25",
     *(flags.model, flags.sources, flags.by, flags.weight, flags.categorical),
     flag("--max-psi", type=float, metavar="X", help="Exit with status 3 if any PSI is above this."),
     *(flags.output("table", "json", "csv"), flags.plot, flags.reading),

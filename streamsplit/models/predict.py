@@ -93,7 +93,7 @@ def _new_columns(
 ) -> "pl.DataFrame":
     import polars as pl
 
-    frames = [pl.DataFrame([column.series() for column in added]).clear()]
+    frames = [pl.DataFrame([column.series().clear() for column in added])]
     if rows:
         engine.export(
             engine.columns,

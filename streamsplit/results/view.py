@@ -21,13 +21,16 @@ def width_of(text: str) -> int:
     return cell_len(text)
 
 
-def wrapped(text: str, width: int) -> list[str]:
-    """Broken at spaces, and inside a long word, but never inside a number."""
+def wrapped(text: str, width: int, hang: str = "  ") -> list[str]:
+    """Broken at spaces, and inside a long word, but never inside a number.
+
+    Each further line starts with `hang`.
+    """
     if width_of(text) <= width:
         return [text]
     found = _RAILS.match(text)
     rails = found[0] if found and found[0].endswith("- ") else ""
-    indent = rails.replace("`- ", "   ").replace("|- ", "|  ") + "  "
+    indent = rails.replace("`- ", "   ").replace("|- ", "|  ") + hang
     lines, line, is_bare = [], rails, True
     for word in text[len(rails) :].split(" "):
         if not is_bare and width_of(f"{line} {word}") > width:
@@ -52,6 +55,12 @@ def _least_width(text: str) -> int:
     rails = _RAILS.match(text)
     numbers = [len(word) for word in text.split(" ") if _NUMBER.fullmatch(word)]
     return (rails.end() if rails else 0) + 2 + max([6, *numbers])
+
+
+def _width_on_two_lines(text: str) -> int:
+    words = text.split(" ")
+    halves = ((" ".join(words[:i]), " ".join(words[i:])) for i in range(len(words)))
+    return min(max(map(width_of, pair)) for pair in halves)
 
 
 @dataclass
@@ -100,7 +109,7 @@ class View:
             return [full]
         least = {}
         for i, (header, *cells) in enumerate(columns):
-            heading = min(max(map(width_of, header.split(" "))), _LEAST_FOR_WORDS)
+            heading = min(_width_on_two_lines(header), _LEAST_FOR_WORDS)
             full[i] = least[i] = max(heading, *map(width_of, cells))
             if i in self.words:
                 room = _LEAST_FOR_WORDS if full[i] == max(full[k] for k in self.words) else 14
@@ -124,7 +133,8 @@ class View:
     def _lines(
         self, row: Sequence[str], widths: dict[int, int], is_header: bool = False
     ) -> list[str]:
-        cells = {i: wrapped(row[i], width) for i, width in widths.items()}
+        hang = "" if is_header else "  "
+        cells = {i: wrapped(row[i], width, hang) for i, width in widths.items()}
         height, lines = max(map(len, cells.values())), []
         for number in range(height):
             parts = []
@@ -132,7 +142,6 @@ class View:
                 # A header hangs just above its column, and a cell starts at the top.
                 line = number - (height - len(cells[i]) if is_header else 0)
                 text = cells[i][line] if 0 <= line < len(cells[i]) else ""
-                text = text.strip() if is_header else text
                 padding = " " * (width - width_of(text))
                 parts.append(text + padding if i in self.words else padding + text)
             lines.append(_GAP.join(parts).rstrip())

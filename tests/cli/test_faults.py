@@ -201,7 +201,8 @@ def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):
     process.send_signal(stop)
     result = cli.finish(process)
     assert result.returncode == 128 + stop
-    one_line(result, "interrupted" if stop == signal.SIGINT else "terminated")
+    words = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
+    one_line(result, words[stop])
     assert os.listdir(tmp_path) == ["scratch"]
 
 
@@ -221,7 +222,7 @@ def test_a_signal_during_an_endless_query(cli, tmp_path, kind):
 
 
 def test_a_repeated_flag_is_not_dropped(cli):
-    assert "once" in cli("best", "-", "-x", "a", *XY, stdin="x,y\n1,0\n", status=2).stderr
+    assert "given twice" in cli("best", "-", "-x", "a", *XY, stdin="x,y\n1,0\n", status=2).stderr
 
 
 def test_standard_output_by_name_is_appended_to(cli, tmp_path):
@@ -229,7 +230,7 @@ def test_standard_output_by_name_is_appended_to(cli, tmp_path):
     with open(tmp_path / "log", "a") as log:
         flags = ("-o", "/dev/stdout", "--format", "sql")
         cli("best", "-", *XY, *flags, stdin="x,y\n1,0\n3,1\n", stdout=log)
-    assert (tmp_path / "log").read_text() == 'earlier\n"x" <= 2\n"x" > 2\n'
+    assert (tmp_path / "log").read_text() == 'earlier\n"x" <= 2\n"x" > 2 OR "x" IS NULL\n'
 
 
 @pytest.mark.parametrize(("closed", "status"), [(1, 1), (2, 0)])

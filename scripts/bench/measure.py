@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 # A tool that takes longer than this runs once.
-_SECONDS_TO_REPEAT = 9
+_SECONDS_TO_REPEAT = 12
 
 
 @dataclass

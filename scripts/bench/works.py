@@ -39,7 +39,7 @@ class Works:
 
     def __init__(self, report, folder, quick):
         self._report, self._folder = report, folder
-        self._shrink, self._repeats = (500, 1) if quick else (1, 3)
+        self._shrink, self._repeats = (500, 1) if quick else (1, 5)
 
     def _file(self, shape, rows=10**8):
         size = rows // self._shrink if rows > 200_000 else rows
@@ -97,10 +97,10 @@ class Works:
         }
         for shape, tools in {
             "normal": rivals,
-            "log-normal": (),
-            "unrelated": (),
+            "log-normal": (LEARNER, "LightGBM"),
+            "unrelated": (LEARNER,),
             "uniform": (),
-            "1,000 values": ("DuckDB window query", "polars group and sort"),
+            "1,000 values": (LEARNER, "DuckDB window query", "polars group and sort"),
         }.items():
             path, work = self._file(shape), f"100M rows, {shape}"
             runs = {OURS: best(path), FLOOR: peer("floor", path)}
@@ -116,13 +116,16 @@ class Works:
                     self._same(f"{work}: {tool}", runs[tool], runs[OURS])
             if shape == "1,000 values":
                 self._within(work, runs, "DuckDB window query", 1)
+                self._within(work, runs, FLOOR, 2)
             else:
                 related = shape.endswith("normal")
                 self._within(work, runs, FLOOR, 2 if related else 4)
                 self._memory(work, runs[OURS], 300 if related else 400)
-            if shape == "normal":
+            if shape.endswith("normal"):
                 self._faster(work, runs, LEARNER, 20)
                 self._faster(work, runs, "LightGBM", 10)
+            if shape == "unrelated":
+                self._faster(work, runs, LEARNER, 8)
 
     def shapes(self):
         flags = {"rare class": ("--criterion", "misclassification"), "grouped": ("--by", "g")}
@@ -180,10 +183,17 @@ class Works:
                     rival: peer("lightgbm", path, 4) if flags else peer("floor", path),
                     f"{OURS} without the kernel": ours(*call, variables=NO_KERNEL),
                 }
-                main, _, without = self._compare(work, runs).values()
+                if name == "5M × 20":
+                    runs[LEARNER] = peer("scikit_learn", path, 4 if flags else 1)
+                main, _, without, *_ = self._compare(work, runs).values()
                 self._same(work, main, without)
                 self._within(work, runs, rival, times)
                 self._memory(work, main, 600)
+                if LEARNER in runs:
+                    first = answer(main)["root"]["split"] if flags else answer(main)[0]
+                    gap = abs(first["threshold"] - float(runs[LEARNER].stdout))
+                    self._report.check(gap < 1e-3, work)
+                    self._faster(work, runs, LEARNER, 12)
         work, path = "500K × 500, `rank`", self._file("500 columns", 500_000)
         self._memory(work, self._compare(work, {OURS: ours("rank", path, "-y", "y")})[OURS], 600)
 

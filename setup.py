@@ -6,7 +6,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # A fused multiply-add would round differently from numpy, and the key could lose its order.
-FLAGS = ["-O3", "-ffp-contract=off", "-fno-trapping-math", "-fno-strict-aliasing"]
+FLAGS = ["-O3", "-funroll-loops", "-ffp-contract=off", "-fno-trapping-math", "-fno-strict-aliasing"]
 kernel = Extension(
     "streamsplit.engines.kernel",
     ["streamsplit/engines/kernel.pyx"],

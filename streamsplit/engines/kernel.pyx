@@ -462,6 +462,7 @@ cdef class Codebook:
     def encode(self, column, int32_t most, int32_t[::1] out):
         cdef Blocks blocks = Blocks(column, out.shape[0])
         cdef Word[BLOCK] words
+        cdef const Word* views
         cdef const uint8_t* texts[BLOCK]
         cdef int32_t[SPAN + 1] near_codes
         cdef int64_t low = 0
@@ -477,6 +478,12 @@ cdef class Codebook:
                     listed, are_near = self.size, self.list_near(floats, &low, near_codes)
                 if are_near and not blocks.has_nulls() and find_block_near(blocks, low, near_codes, found):
                     continue
+                if blocks.format == c"v" and not self.text_size and not blocks.has_nulls():
+                    # A short text's view is its word, and a long one's is no known word.
+                    views = <const Word*>blocks.chunk.buffers[1] + blocks.start
+                    i = find_known(views, 0, size, self.places, self.words, self.shift, found)
+                    if i == size:
+                        continue
                 has_long = read_words(blocks, words, texts)
                 while code != -2:
                     if not has_long:
@@ -493,131 +500,166 @@ cdef class Codebook:
         return unknown
 
 
-cdef void add_counts(double* table, const int64_t* entry, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        table[entry[i]] += 1
+cdef struct Cells:
+    # Each row's code and place, and how many of each a table has. As unsigned numbers, negative
+    # ones are too large as well.
+    const uint32_t* code
+    const uint32_t* place
+    Py_ssize_t rows
+    uint64_t codes, places
 
 
-cdef void add_amounts(
-    double* table, const int64_t* entry, const double* amount, bint split, Py_ssize_t size
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double whole
-    if not split:
-        for i in range(size):
-            table[entry[i]] += amount[i]
-        return
-    for i in range(size):
-        whole = (amount[i] + ROUNDER) - ROUNDER
-        table[entry[i]] += whole
-        table[entry[i] + 1] += amount[i] - whole
-
-
-cdef bint find_entries(
-    const int32_t* code, const int32_t* place, Py_ssize_t size, uint32_t codes, uint32_t places,
-    uint32_t fields, int64_t* entry,
-) noexcept nogil:
-    """Returns whether all lie in the table, which has fewer than 2**32 numbers."""
-    cdef Py_ssize_t i
-    cdef int outside = 0
-    for i in range(size):
-        # As unsigned numbers, negative ones are too large as well.
-        outside |= (<uint32_t>code[i] >= codes) | (<uint32_t>place[i] >= places)
-        entry[i] = (<uint32_t>code[i] * places + <uint32_t>place[i]) * fields
-    return not outside
-
-
-def add(double[:, :, ::1] table, const int32_t[::1] code, const int32_t[::1] place, amounts, splits):
-    cdef const double* values[MOST_AMOUNTS]
-    cdef bint[MOST_AMOUNTS] split
-    cdef int64_t[BLOCK] entry
-    cdef const double[::1] amount
-    cdef Py_ssize_t rows = code.shape[0], count = len(amounts), skipped = 0, start = 0
-    cdef Py_ssize_t number, size, field = 0, one_by_one_until = 0
-    cdef uint32_t codes = table.shape[0], places = table.shape[1], fields = table.shape[2]
-    # These keep the arrays' memory in place.
-    views = []
-    if place.shape[0] != rows or count > MOST_AMOUNTS or table.size >= 2**32:
+cdef Cells cells_of(
+    const int32_t[::1] code, const int32_t[::1] place, Py_ssize_t codes, Py_ssize_t places
+) except *:
+    cdef Cells cells = Cells(NULL, NULL, code.shape[0], min(codes, 2**31), places)
+    if place.shape[0] != cells.rows or places > 2**31:
         raise ValueError("the arrays differ in length, or the table is too large")
-    for number in range(count):
-        amount = amounts[number]
-        if amount is not None and amount.shape[0] != rows:
-            raise ValueError("the arrays differ in length")
-        views.append(amount)
-        values[number] = NULL
-        if amount is not None and rows:
-            values[number] = &amount[0]
-        split[number] = bool(splits[number]) and amount is not None
-        field += 1 + split[number]
-    if field != fields:
-        raise IndexError("the amounts do not match the table's fields")
-    with nogil:
-        while start < rows:
-            size = 1 if start < one_by_one_until else min(<Py_ssize_t>BLOCK, rows - start)
-            if find_entries(&code[start], &place[start], size, codes, places, fields, entry):
-                field = 0
-                for number in range(count):
-                    if values[number] == NULL:
-                        add_counts(&table[0, 0, field], entry, size)
-                    else:
-                        add_amounts(&table[0, 0, field], entry, values[number] + start, split[number], size)
-                    field += 1 + split[number]
-            elif size > 1:
-                one_by_one_until = start + size
-                continue
-            else:
-                skipped += 1
-            start += size
+    if cells.rows:
+        cells.code, cells.place = <const uint32_t*>&code[0], <const uint32_t*>&place[0]
+    return cells
+
+
+cdef inline int64_t cell_of(Cells cells, Py_ssize_t row) noexcept nogil:
+    """-1 if the row lies outside the table."""
+    cdef uint64_t code = cells.code[row], place = cells.place[row]
+    if code < cells.codes and place < cells.places:
+        return code * cells.places + place
+    return -1
+
+
+cdef Py_ssize_t add_ones(double* table, Cells cells) noexcept nogil:
+    cdef Py_ssize_t row, skipped = 0
+    cdef int64_t cell
+    for row in range(cells.rows):
+        cell = cell_of(cells, row)
+        if cell < 0:
+            skipped += 1
+        else:
+            table[cell] += 1
     return skipped
 
 
+cdef Py_ssize_t add_amounts(
+    double* table, Cells cells, Py_ssize_t fields, const double** amounts, const bint* splits,
+    Py_ssize_t count,
+) noexcept nogil:
+    cdef Py_ssize_t row, number, skipped = 0
+    cdef int64_t cell
+    cdef double* field
+    cdef double amount, whole
+    for row in range(cells.rows):
+        cell = cell_of(cells, row)
+        if cell < 0:
+            skipped += 1
+            continue
+        field = table + cell * fields
+        # A fixed bound lets the compiler unroll the loop.
+        for number in range(MOST_AMOUNTS):
+            if number == count:
+                break
+            amount = 1 if amounts[number] == NULL else amounts[number][row]
+            if splits[number]:
+                whole = (amount + ROUNDER) - ROUNDER
+                field[0] += whole
+                field[1] += amount - whole
+                field += 2
+            else:
+                field[0] += amount
+                field += 1
+    return skipped
+
+
+def add(double[:, :, ::1] table, const int32_t[::1] code, const int32_t[::1] place, amounts, splits):
+    cdef Cells cells = cells_of(code, place, table.shape[0], table.shape[1])
+    cdef const double* values[MOST_AMOUNTS]
+    cdef bint[MOST_AMOUNTS] split
+    cdef const double[::1] amount
+    cdef Py_ssize_t number, skipped, count = len(amounts), fields = 0
+    # These keep the arrays' memory in place.
+    views = []
+    if not 0 < count <= MOST_AMOUNTS:
+        raise ValueError("there are too few or too many amounts")
+    for number in range(count):
+        amount = amounts[number]
+        if amount is not None and amount.shape[0] != cells.rows:
+            raise ValueError("the arrays differ in length")
+        views.append(amount)
+        values[number] = NULL
+        if amount is not None and cells.rows:
+            values[number] = &amount[0]
+        split[number] = bool(splits[number]) and amount is not None
+        fields += 1 + split[number]
+    if fields != table.shape[2]:
+        raise IndexError("the amounts do not match the table's fields")
+    if not cells.codes or not cells.places:
+        return cells.rows
+    with nogil:
+        if fields == 1 and values[0] == NULL:
+            skipped = add_ones(&table[0, 0, 0], cells)
+        else:
+            skipped = add_amounts(&table[0, 0, 0], cells, fields, values, split, count)
+    return skipped
+
+
+cdef void widen_block(
+    double* extents, Cells cells, Py_ssize_t start, Py_ssize_t size, const double* x
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int64_t cell
+    for i in range(size):
+        cell = cell_of(cells, start + i)
+        # Most rows change nothing, and a store would hold up the next row's load.
+        if cell >= 0 and x[i] < extents[2 * cell]:
+            extents[2 * cell] = x[i]
+        if cell >= 0 and x[i] > extents[2 * cell + 1]:
+            extents[2 * cell + 1] = x[i]
+
+
 def widen_extents(double[:, :, ::1] extents, const int32_t[::1] code, const int32_t[::1] place, column):
-    cdef Blocks blocks = Blocks(column, code.shape[0])
-    cdef uint64_t codes = extents.shape[0], places = extents.shape[1]
+    cdef Cells cells = cells_of(code, place, extents.shape[0], extents.shape[1])
+    cdef Blocks blocks = Blocks(column, cells.rows)
     cdef double[BLOCK] space
-    cdef const double* x
-    cdef double* ends
-    cdef Py_ssize_t i, row
-    if blocks.format == c"v" or extents.shape[2] != 2 or place.shape[0] != code.shape[0]:
-        raise ValueError("extents need numbers, two fields and arrays of one length")
+    if blocks.format == c"v" or extents.shape[2] != 2 or not extents.size:
+        raise ValueError("extents need numbers, and a table of two fields")
     with nogil:
         while blocks.advance():
-            x = read_doubles(blocks, space)
-            for i in range(blocks.size):
-                row = blocks.row + i
-                if <uint64_t>code[row] < codes and <uint64_t>place[row] < places:
-                    ends = &extents[code[row], place[row], 0]
-                    ends[0] = x[i] if x[i] < ends[0] else ends[0]
-                    ends[1] = x[i] if x[i] > ends[1] else ends[1]
+            widen_block(&extents[0, 0, 0], cells, blocks.row, blocks.size, read_doubles(blocks, space))
     blocks.finish()
 
 
-cdef Py_ssize_t select_block(
-    const uint8_t* wanted, const int64_t* entry, Py_ssize_t start, Py_ssize_t size, uint32_t* out
-) noexcept nogil:
-    cdef Py_ssize_t i, found = 0
-    for i in range(size):
-        # Written whether or not it is wanted, as a branch here would be unpredictable.
-        out[found] = <uint32_t>(start + i)
-        found += wanted[entry[i]] != 0
+cdef Py_ssize_t select_rows(const uint8_t* wanted, Cells cells, uint32_t* out) noexcept nogil:
+    cdef uint8_t[BLOCK + 8] chosen
+    cdef uint64_t eight
+    cdef int64_t cell
+    cdef Py_ssize_t i, j, size, start = 0, found = 0
+    while start < cells.rows:
+        size = min(<Py_ssize_t>BLOCK, cells.rows - start)
+        for i in range(size):
+            cell = cell_of(cells, start + i)
+            chosen[i] = wanted[cell] if cell >= 0 else 0
+        memset(chosen + size, 0, 8)
+        # Few rows are wanted, so eight are passed over at a time.
+        for i in range(0, size, 8):
+            memcpy(&eight, chosen + i, 8)
+            if eight:
+                for j in range(i, min(i + 8, size)):
+                    # Written whether or not it is wanted, as a branch would be unpredictable.
+                    out[found] = <uint32_t>(start + j)
+                    found += chosen[j] != 0
+        start += size
     return found
 
 
 def select(
     const uint8_t[:, ::1] wanted, const int32_t[::1] code, const int32_t[::1] place, uint32_t[::1] out
 ):
-    cdef int64_t[BLOCK] entry
-    cdef Py_ssize_t size, rows = code.shape[0], found = 0, start = 0, one_by_one_until = 0
-    if place.shape[0] != rows or out.shape[0] < rows or wanted.size >= 2**32:
-        raise ValueError("the arrays differ in length, or the table is too large")
+    cdef Cells cells = cells_of(code, place, wanted.shape[0], wanted.shape[1])
+    cdef Py_ssize_t found
+    if out.shape[0] < cells.rows:
+        raise ValueError("the arrays differ in length")
+    if not cells.rows or not wanted.size:
+        return 0
     with nogil:
-        while start < rows:
-            size = 1 if start < one_by_one_until else min(<Py_ssize_t>BLOCK, rows - start)
-            if find_entries(&code[start], &place[start], size, wanted.shape[0], wanted.shape[1], 1, entry):
-                found += select_block(&wanted[0, 0], entry, start, size, &out[found])
-            elif size > 1:
-                one_by_one_until = start + size
-                continue
-            start += size
+        found = select_rows(&wanted[0, 0], cells, &out[0])
     return found

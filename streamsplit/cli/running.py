@@ -15,7 +15,7 @@ from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.text import harmless
 
 _QUIET_SECONDS = 1.0
-_READ_AHEAD_KB_PER_THREAD = 1 << 15
+_READ_AHEAD_KB_PER_THREAD = 24 << 10
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
     os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = str(limits.folder)
     # Each piece costs a call into Python, so fewer and larger ones are quicker.
     os.environ.setdefault("POLARS_IDEAL_MORSEL_SIZE", str(1 << 18))
-    # The size that polars starts with. Left unset, it may grow to a sixteenth of all memory.
+    # Left unset, polars' read-ahead may grow to a sixteenth of all memory.
     read_ahead = _READ_AHEAD_KB_PER_THREAD * max(1, limits.thread_count)
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_KBYTES_BUDGET", str(read_ahead))
     if limits.threads and limits.threads > 0:

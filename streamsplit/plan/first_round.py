@@ -24,6 +24,8 @@ _COMMON_SHARE = 0.05
 # Where the best cut stands out, coarse buckets prune well and count faster. Where it is lost in
 # noise, only fine ones prune at all.
 _FINENESS = {True: 1 / 2, None: 1, False: 8}
+# Over more slots and features than this, keeping the likely winners costs more than a scan.
+_MOST_FORECASTS = 8
 Forecaster = Callable[[Sequence[Probe]], Forecast]
 
 
@@ -90,10 +92,8 @@ class FirstRound:
         # A second turn is for the features that have more values than the sample showed.
         while waiting:
             probes = self._probes(job, waiting, may_fetch_whole, extents)
-            is_hopeless = any(outline.is_linked is False for outline in self._outlines.values())
-            replies = job.count(
-                probes, forecaster(probes) if forecaster and not is_hopeless else None
-            )
+            forecast = forecaster(probes) if forecaster and self._can_foresee(job, probes) else None
+            replies = job.count(probes, forecast)
             for column, counted in zip(waiting, replies, strict=True):
                 if not column.has_order:
                     found[column] = (
@@ -103,6 +103,12 @@ class FirstRound:
                     found[column] = counted
             waiting, may_fetch_whole = [column for column in waiting if column not in found], False
         return {column: found[column] for column in columns}
+
+    def _can_foresee(self, job: Job, probes: list[Probe]) -> bool:
+        """Whether the start of a scan is likely to show where the best cuts are."""
+        if job.scope.slots > 1 and job.scope.slots * len(probes) > _MOST_FORECASTS:
+            return False
+        return not any(outline.is_linked is False for outline in self._outlines.values())
 
     def _probes(
         self, job: Job, columns: list[Column], may_fetch_whole: bool, extents: bool

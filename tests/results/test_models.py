@@ -74,6 +74,18 @@ def test_a_saved_model_is_the_same_and_its_own_rows_have_not_drifted(
         )
 
 
+@each_model
+@pytest.mark.parametrize("convert", ["clone", "lazy", "to_arrow", "to_pandas"])
+def test_every_kind_of_frame_is_predicted_and_checked_alike(people, tmp_path, kind, convert):
+    model, rows = MAKERS[kind](people), getattr(people, convert)()
+    model.predict(people, output=tmp_path / "expected.parquet")
+    expected = pl.read_parquet(tmp_path / "expected.parquet").drop(people.columns)
+    predicted = model.predict(rows)
+    added = predicted.collect() if convert == "lazy" else pl.DataFrame(predicted)
+    assert added.drop(people.columns).to_dicts() == expected.to_dicts()
+    assert model.check(rows).psi == 0
+
+
 def test_a_tree_of_the_last_release_is_checked():
     tree = ss.load(RELEASE / "tree.json")
     [entry] = tree.check(RELEASE / "rows.csv")

@@ -14,6 +14,8 @@ from streamsplit.values.types import Array
 KEPT_BYTES = 24 << 20
 # A table whose features fit in this is kept whole, for searches that would scan it many times.
 _WHOLE_BYTES = 160 << 20
+# The survivors of all the features in a scan.
+_SURVIVORS_BYTES = 96 << 20
 # As shares of KEPT_BYTES, what each narrowing expects to hold by the end of the scan. The first
 # knows least, so it aims wide and leaves the rest to the second. After that it gives up.
 _AIMS = (1.6, 0.9)
@@ -119,6 +121,7 @@ class SurvivorKeeper:
             if probe.survivors and not probe.by_value
         }
         self._bytes = dict.fromkeys(self._kept, 0)
+        self._most_bytes = min(KEPT_BYTES * len(self._kept), _SURVIVORS_BYTES)
         self._lock = threading.Lock()
 
     @property
@@ -130,6 +133,6 @@ class SurvivorKeeper:
             if position in self._kept:
                 self._kept[position].pieces.append(rows)
                 self._bytes[position] += rows.bytes
-            if sum(self._bytes.values()) > KEPT_BYTES:
+            if sum(self._bytes.values()) > self._most_bytes:
                 largest = max(self._bytes, key=self._bytes.__getitem__)
                 del self._kept[largest], self._bytes[largest]

@@ -10,8 +10,8 @@ from streamsplit.runtime.frame_files import for_parquet
 from streamsplit.runtime.workspace import Workspace
 
 Aggregation = Literal["sum", "min", "max"]
-# Grouping this many rows of a few columns takes about 100 MB.
-ROWS_IN_MEMORY = 1 << 20
+# Grouping this many rows of a few columns takes about 130 MB.
+ROWS_IN_MEMORY = 500_000
 
 
 class Sorter:
@@ -45,14 +45,21 @@ class Sorter:
         with self._lock:
             self._held.append(rows)
             self._held_rows += len(rows)
-            if self._held_rows <= self._room:
-                return
-            held, self._held, self._held_rows = self._held, [], 0
-        rows = self._grouped(pl.concat(held))
+            # Under the lock, or every thread would take that memory at once.
+            if self._held_rows > self._room:
+                self._make_room()
+
+    def _make_room(self) -> None:
+        rows, self._held, self._held_rows = pl.concat(self._held), [], 0
+        if self._files:
+            # Grouping has failed to shrink the rows before, and DuckDB will group them anyway.
+            self._spill(rows)
+            return
+        rows = self._grouped(rows)
         if self._most is not None and len(rows) > self._most:
             self._too_many = rows.head(self._most + 1)
         elif len(rows) <= self._room // 2:
-            self.add(rows)
+            self._held, self._held_rows = [rows], len(rows)
         else:
             self._spill(rows)
 
@@ -72,7 +79,9 @@ class Sorter:
 
     def _grouped(self, rows: pl.DataFrame) -> pl.DataFrame:
         totals = [getattr(pl.col(name), how)() for name, how in self._aggregations.items()]
-        return rows.group_by(self._keys).agg(totals).select(rows.columns)
+        grouped = rows.lazy().group_by(self._keys).agg(totals).select(rows.columns)
+        # The streaming engine's threads may all be waiting for the lock.
+        return grouped.collect(engine="in-memory")
 
     def _spill(self, rows: pl.DataFrame) -> None:
         path = self._workspace.path(".parquet")

@@ -20,7 +20,8 @@ _SIGN_BIT = -(2**63)
 # Each term costs a division for each row.
 _MOST_TERMS = 4
 # A thousandth of the buckets that holds this share of the values gets a term of its own.
-_CROWDED_SHARE = 0.1
+# Less would take each sampled block of a sorted file for a crowd.
+_CROWDED_SHARE = 0.15
 # A sample of 32,768 rows places the best cut within about this share of the rows.
 _FOCUS_SHARE = 0.06
 

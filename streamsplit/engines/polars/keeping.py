@@ -15,7 +15,7 @@ KEPT_BYTES = 24 << 20
 # A table whose features fit in this is kept whole, for searches that would scan it many times.
 _WHOLE_BYTES = 160 << 20
 # The survivors of all the features in a scan.
-_SURVIVORS_BYTES = 96 << 20
+_SURVIVORS_BYTES = 72 << 20
 # As shares of KEPT_BYTES, what each narrowing expects to hold by the end of the scan. The first
 # knows least, so it aims wide and leaves the rest to the second. After that it gives up.
 _AIMS = (1.6, 0.9)

@@ -18,6 +18,7 @@ class Run:
     command: list
     stdin: str = os.devnull
     variables: dict = field(default_factory=dict)
+    keeps_output: bool = True
     times: list = field(default_factory=list)
     megabytes: float = 0
     stdout: str = ""
@@ -34,11 +35,11 @@ class Run:
                 self.command,
                 env=os.environ | self.variables,
                 stdin=stdin,
-                stdout=subprocess.PIPE,
+                stdout=subprocess.PIPE if self.keeps_output else subprocess.DEVNULL,
                 stderr=errors,
                 text=True,
             )
-            self.stdout = process.stdout.read().strip()
+            self.stdout = process.stdout.read().strip() if self.keeps_output else ""
             _, status, usage = os.wait4(process.pid, 0)
             self.times.append(time.perf_counter() - started)
             errors.seek(0)

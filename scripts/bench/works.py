@@ -252,7 +252,9 @@ class Works:
             "2M rows, 100 classes": best(self._file("100 classes", 2_000_000)),
             "20M rows, 100 classes": best(self._file("100 classes", 20_000_000)),
             "20M rows, x near 1e200": best(self._file("huge", 20_000_000)),
-            "20M rows, 50,000 groups": best(self._file("50,000 groups", 20_000_000), "--by", "g"),
+            "20M rows, 50,000 groups": best(
+                self._file("50,000 groups", 20_000_000), "--by", "g", keeps_output=False
+            ),
             "20M rows, `--strategy full --engine polars`": best(
                 self._file("normal", 20_000_000), "--strategy", "full", "--engine", "polars"
             ),

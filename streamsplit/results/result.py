@@ -1,5 +1,6 @@
 """What every result can do: show itself, and turn into JSON, a frame or a file."""
 
+import io
 import json
 import shutil
 from abc import ABC, abstractmethod
@@ -45,7 +46,9 @@ class Result(ABC):
 
     def to_json(self) -> str:
         """Strict JSON, as `--format json` prints it."""
-        return json.dumps(self._json(), allow_nan=False, indent=2)
+        # json.dumps would hold every token at once, which for many groups is hundreds of MB.
+        json.dump(self._json(), text := io.StringIO(), allow_nan=False, indent=2)
+        return text.getvalue()
 
     def save(self, path: PathLike) -> None:
         """Writes the file whole or not at all. Its extension picks the format."""

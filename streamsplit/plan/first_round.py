@@ -21,9 +21,9 @@ _UNSEEN_SHARE = 0.05
 # Finer buckets than this cost more to score than the rows that they would prune.
 _ROWS_IN_A_BUCKET = 16
 _COMMON_SHARE = 0.05
-# Where the best cut stands out, coarse buckets prune well and count faster. Where it is lost in
-# noise, only fine ones prune at all.
-_FINENESS = {True: 1 / 2, None: 1, False: 8}
+# Where the best cut stands out, this many buckets prune well and count faster. Where it is lost in
+# noise, only finer ones than usual prune at all.
+_BUCKETS_IF_LINKED, _FINER_IF_UNLINKED = 1 << 13, 8
 # Over more slots and features than this, keeping the likely winners costs more than a scan.
 _MOST_FORECASTS = 8
 Forecaster = Callable[[Sequence[Probe]], Forecast]
@@ -40,6 +40,11 @@ class Outline:
     """If so, its bucket's extents may save reading all its rows again."""
     is_linked: bool | None
     """Whether the sample shows where its best cut is; None if that was not looked for."""
+
+    def buckets(self, usual: int) -> int:
+        if self.is_linked is None:
+            return usual
+        return min(usual, _BUCKETS_IF_LINKED) if self.is_linked else usual * _FINER_IF_UNLINKED
 
 
 class FirstRound:
@@ -129,10 +134,9 @@ class FirstRound:
         outlines = {
             c: self._outline(job, c) for c in columns if c not in most and strategy != "full"
         }
-        fineness = max((_FINENESS[outline.is_linked] for outline in outlines.values()), default=1)
-        useful = min(
-            job.budget.first_buckets * fineness, job.rows / scope.slots / _ROWS_IN_A_BUCKET
-        )
+        usual = job.budget.first_buckets
+        wanted = max((outline.buckets(usual) for outline in outlines.values()), default=usual)
+        useful = min(wanted, job.rows / scope.slots / _ROWS_IN_A_BUCKET)
         level = 0 if strategy == "full" else job.bits(bucketed * scope.slots, useful)
         probes = {column: Probe(column, by_value=True, most=size) for column, size in most.items()}
         for column, outline in outlines.items() if level else ():

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from streamsplit import EngineError, UsageError, best_split, class_counts
+from streamsplit import EngineError, UsageError, best_split, class_counts, find_cutoff
 from streamsplit.search import rounds
 from tests import servers
 
@@ -85,6 +85,18 @@ def test_a_connection_is_left_as_it_was(postgres, reader, autocommit):
                 best_split(connection, "x", "y", table="risk.secret", where="typo")
             assert connection.execute("SHOW ALL").fetchall() == settings
             assert connection.execute("DELETE FROM risk.secret").rowcount == 2
+
+
+def test_the_spread_repeats_and_the_connection_stays_random(postgres, reader):
+    import psycopg
+
+    spreads, draws = set(), set()
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        for _ in range(3):
+            spreads.add(find_cutoff(connection, "x", "y", table="risk.loans").spread)
+            draws.add(connection.execute("SELECT random()").fetchone())
+    assert (len(spreads), len(draws)) == (1, 3)
+    assert None not in spreads
 
 
 def test_the_transaction_is_read_only(postgres, admin):

@@ -3,17 +3,19 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import psycopg
 from psycopg.rows import tuple_row
 
+from streamsplit.engines.protocol import Carried
 from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
 from streamsplit.errors import DataError, EngineError, UsageError, first_line
 from streamsplit.search.key import Key
 from streamsplit.values.dialects import POSTGRES
-from streamsplit.values.types import MONEY, NESTED, Column, ValueType
+from streamsplit.values.types import MONEY, NESTED, Array, Column, ValueType
 
 _TYPES = {
     "int2": "int16",
@@ -85,6 +87,19 @@ class PostgresEngine(SqlEngine):
             cursor.execute(sql, binary=True, **unprepared)
             while rows := cursor.fetchmany(ROWS_IN_A_PIECE):
                 yield rows
+
+    def sampled(self, share: float) -> str:
+        return f"{self.table} WHERE random() < {share:.12f}"
+
+    def sample(
+        self, target: Column, features: Sequence[Column], wanted: int, rows: int
+    ) -> tuple[Carried, list[Array]]:
+        """Seeded, so that it repeats. No rollback undoes a seed, so a random one follows."""
+        [[later_seed]] = chain(*self.run("SELECT random()", bounded=True))
+        list(self.run("SELECT setseed(0)", bounded=True))
+        sample = super().sample(target, features, wanted, rows)
+        list(self.run(f"SELECT setseed({later_seed})", bounded=True))
+        return sample
 
     def carrier(self, value_type: ValueType, x: str) -> str:
         microseconds = f"extract(epoch FROM {x}) * 1000000"

@@ -5,6 +5,8 @@ import logging
 import math
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,8 @@ import pyarrow as pa
 import pytest
 
 import streamsplit as ss
-from streamsplit.engines.polars import counters, engine, keeping, sorter
+from streamsplit.engines.polars import counters, engine, keeping, scan, sorter
+from streamsplit.engines.polars import engine as polars_engine
 from streamsplit.search.key import Key
 
 installed = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
@@ -234,3 +237,26 @@ def test_the_version_says_what_counts(cli):
     assert math.isfinite(
         float(cli("judge", stdin="2 1 0 2 1", env={"STREAMSPLIT_NO_KERNEL": "1"}).stdout.split()[0])
     )
+
+
+def test_no_thread_waits_for_one_that_groups_or_spills(large, monkeypatch):
+    """Both are nested polars queries, which may need the very thread that waits."""
+    monkeypatch.setattr(scan, "_MOST_WORKERS", 1)
+    monkeypatch.setattr(counters, "ROWS_IN_MEMORY", 50)
+    spill, barrier, met = sorter.Sorter._spill, threading.Barrier(2, timeout=20), []
+
+    def spill_together(self, rows):
+        if not met:
+            met.append(barrier.wait())
+        spill(self, rows)
+
+    def in_two_threads(frame, consume):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(consume, frame.collect().iter_slices(len(large) // 2)))
+
+    monkeypatch.setattr(sorter.Sorter, "_spill", spill_together)
+    monkeypatch.setattr(polars_engine, "in_parallel", in_two_threads)
+    assert ss.best_split(large, "x", "y", strategy="full") == ss.best_split(
+        large, "x", "y", engine="duckdb"
+    )
+    assert met

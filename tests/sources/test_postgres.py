@@ -93,10 +93,9 @@ def test_the_spread_repeats_and_the_connection_stays_random(postgres, reader):
     spreads, draws = set(), set()
     with psycopg.connect(postgres.url(), autocommit=True) as connection:
         for _ in range(3):
-            spreads.add(find_cutoff(connection, "x", "y", table="risk.loans").spread)
+            spreads.add(tuple(find_cutoff(connection, "x", "y", table="risk.loans").spread))
             draws.add(connection.execute("SELECT random()").fetchone())
     assert (len(spreads), len(draws)) == (1, 3)
-    assert None not in spreads
 
 
 def test_the_transaction_is_read_only(postgres, admin):

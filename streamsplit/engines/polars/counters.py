@@ -128,6 +128,9 @@ class ProbeCounter(ABC):
     @abstractmethod
     def add(self, worker: int, found: Found) -> None: ...
 
+    def make_room(self) -> None:  # noqa: B027
+        """Follows each `add`, once the worker number has been given back."""
+
     @abstractmethod
     def finish(self, consume: Callable[[Batch], None]) -> None: ...
 
@@ -229,10 +232,13 @@ class GroupBy(ProbeCounter):
             fields += [added] if amount.whole else np.modf(added)
         self._sort(rows.place, fields, more)
 
+    def make_room(self) -> None:
+        self._sorter.make_room()
+
     def _sort(self, place: Array, fields: Any, more: dict[str, Any]) -> None:
         slot, label = np.divmod(place.astype(np.int32, copy=False), np.int32(self._labels))
         named = dict(zip(self._field_names, fields, strict=True))
-        self._sorter.add(pl.DataFrame({"slot": slot, "label": label, **more, **named}))
+        self._sorter.hold(pl.DataFrame({"slot": slot, "label": label, **more, **named}))
 
     def finish(self, consume: Callable[[Batch], None]) -> None:
         probe = self.probe
@@ -308,6 +314,7 @@ class ValueTable(GroupBy):
                 code, place = np.nonzero(own.table.any(axis=2))
                 values = as_carrier(pl.concat(own.values), self._carrier).gather(code)
                 self._sort(place, own.table[code, place].T, {"value": values})
+                self.make_room()
         super().finish(consume)
 
 

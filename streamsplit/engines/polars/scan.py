@@ -53,16 +53,17 @@ class Scan:
     def add(self, rows: Rows) -> None:
         """Several threads may call it at once."""
         buckets = {}
-        with self._worker() as worker:
-            for position, counter in self._counters.items():
-                probe, found = counter.probe, Found(rows)
-                if position in self._filters:
-                    found = self._filters[position].find(rows)
-                    self._survivors.offer(position, found.rows)
-                elif isinstance(counter, BucketTable):
-                    buckets[position] = dense_buckets(rows, probe.column, probe.key, probe.level)
-                    found = Found(rows, buckets[position])
+        for position, counter in self._counters.items():
+            probe, found = counter.probe, Found(rows)
+            if position in self._filters:
+                found = self._filters[position].find(rows)
+                self._survivors.offer(position, found.rows)
+            elif isinstance(counter, BucketTable):
+                buckets[position] = dense_buckets(rows, probe.column, probe.key, probe.level)
+                found = Found(rows, buckets[position])
+            with self._worker() as worker:
                 counter.add(worker, found)
+            counter.make_room()
         if self._keeper:
             self._keeper.offer(rows, buckets)
 

@@ -10,8 +10,8 @@ from streamsplit.runtime.frame_files import for_parquet
 from streamsplit.runtime.workspace import Workspace
 
 Aggregation = Literal["sum", "min", "max"]
-# Grouping this many rows of a few columns takes about 130 MB.
-ROWS_IN_MEMORY = 500_000
+# Grouping this many rows of a few columns takes each thread about 70 MB.
+ROWS_IN_MEMORY = 250_000
 
 
 class Sorter:
@@ -25,9 +25,11 @@ class Sorter:
         room: int = ROWS_IN_MEMORY,
         most: int | None = None,
     ) -> None:
-        """It holds `room` rows in memory. Past `most` distinct rows it gives up, with one more."""
+        """It holds about `room` rows. Past `most` distinct rows it gives up, with one more."""
         self._keys, self._aggregations = list(keys), aggregations
-        self._workspace, self._room, self._most = workspace, room, most
+        self._workspace, self._most = workspace, most
+        # It can give up early only if it groups more than `most` rows at once.
+        self._room = room if most is None else 2 * room
         self._held: list[pl.DataFrame] = []
         self._held_rows = 0
         self._files: list[str] = []
@@ -40,17 +42,23 @@ class Sorter:
         return self._too_many is not None
 
     def add(self, rows: pl.DataFrame) -> None:
+        self.hold(rows)
+        self.make_room()
+
+    def hold(self, rows: pl.DataFrame) -> None:
         if self.gave_up or not len(rows):
             return
         with self._lock:
             self._held.append(rows)
             self._held_rows += len(rows)
-            # Under the lock, or every thread would take that memory at once.
-            if self._held_rows > self._room:
-                self._make_room()
 
-    def _make_room(self) -> None:
-        rows, self._held, self._held_rows = pl.concat(self._held), [], 0
+    def make_room(self) -> None:
+        """No thread may wait for this one: it runs polars queries, which may need that thread."""
+        with self._lock:
+            if self._held_rows <= self._room:
+                return
+            held, self._held, self._held_rows = self._held, [], 0
+        rows = pl.concat(held)
         if self._files:
             # Grouping has failed to shrink the rows before, and DuckDB will group them anyway.
             self._spill(rows)
@@ -59,7 +67,7 @@ class Sorter:
         if self._most is not None and len(rows) > self._most:
             self._too_many = rows.head(self._most + 1)
         elif len(rows) <= self._room // 2:
-            self._held, self._held_rows = [rows], len(rows)
+            self.add(rows)
         else:
             self._spill(rows)
 
@@ -79,9 +87,7 @@ class Sorter:
 
     def _grouped(self, rows: pl.DataFrame) -> pl.DataFrame:
         totals = [getattr(pl.col(name), how)() for name, how in self._aggregations.items()]
-        grouped = rows.lazy().group_by(self._keys).agg(totals).select(rows.columns)
-        # The streaming engine's threads may all be waiting for the lock.
-        return grouped.collect(engine="in-memory")
+        return rows.group_by(self._keys).agg(totals).select(rows.columns)
 
     def _spill(self, rows: pl.DataFrame) -> None:
         path = self._workspace.path(".parquet")

@@ -1,4 +1,4 @@
-"""Finds the best cut-off of each group, how sure it is, and how near limits can be met."""
+"""Finds the best cut-off of each group, and how sure it is."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,11 +9,11 @@ from streamsplit.options import Direction, Size
 from streamsplit.plan.first_round import FirstRound
 from streamsplit.plan.population import Population, count_population, surveyed
 from streamsplit.plan.table import Table
+from streamsplit.plan.unmet_limits import unmet_limits
 from streamsplit.plan.weighing import cost_amount
-from streamsplit.results.figures import count_text, share_text
 from streamsplit.results.outcomes import Classes, Group
 from streamsplit.search import rounds
-from streamsplit.search.cutoffs import EVENTS, OTHERS, Choice, CutoffGoal, CutoffObjective
+from streamsplit.search.cutoffs import Choice, CutoffGoal, CutoffObjective
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
 from streamsplit.search.quantiles import EdgesAt
@@ -199,7 +199,9 @@ class _Finder:
 
     def alerts(self, resamples: int) -> list[Alert]:
         [(objective, choices)] = self._search([self._goal])
-        reasons = self._reasons() if any(choice.kind == "none" for choice in choices) else {}
+        reasons = {}
+        if any(choice.kind == "none" for choice in choices):
+            reasons = unmet_limits(self._goal, self._search, self._first, self._population.weighing)
         edges, alerts = self._edges_to_try(choices), []
         ends = np.searchsorted(edges.slot, np.arange(len(choices) + 1))
         for slot, choice in enumerate(choices):
@@ -303,58 +305,3 @@ class _Finder:
             value = -value * self._population.weighing.weight_of_a_count()
         admissible = objective.score(edges.slot, flagged) > -np.inf
         return Tried(self._thresholds(edges), value, admissible, precision, recall)
-
-    def _reasons(self) -> dict[int, str]:
-        """For each slot, the best that each limit's own metric can be while the others hold."""
-        goal = self._goal
-        limits = [*goal.least, *([] if goal.max_flagged is None else ["flagged"])]
-        free = replace(goal, least={}, max_flagged=None)
-        holding = [
-            replace(
-                goal,
-                metric=limit,
-                least={name: least for name, least in goal.least.items() if name != limit},
-                max_flagged=None if limit == "flagged" else goal.max_flagged,
-            )
-            for limit in limits
-        ]
-        alone = [replace(free, metric=limit) for limit in goal.least] if limits[1:] else []
-        found = self._search(holding + alone)
-        reasons = {}
-        for slot in range(self._job.scope.slots):
-            nearest = [self._nearest(o, choices[slot], slot) for o, choices in found]
-            within, apart = (
-                list(filter(None, part))
-                for part in (nearest[: len(limits)], nearest[len(limits) :])
-            )
-            if not self._first.present[:, slot].any():
-                reasons[slot] = f"no row has a value of {self._column.name}, so none can be flagged"
-            elif len(limits) == 1 and within:
-                reasons[slot] = f"the limit cannot be met: {within[0]}"
-            elif within:
-                reasons[slot] = (
-                    f"the limits cannot all be met; within the others, {' or '.join(within)}"
-                )
-            elif apart:
-                reasons[slot] = (
-                    f"the limits cannot all be met; with no limit, {' and '.join(apart)}"
-                )
-            else:
-                reasons[slot] = "the limits cannot be met"
-            if goal.metric == "precision":
-                is_met_by_nothing = not goal.least.get("precision") and not goal.least.get("recall")
-                if is_met_by_nothing and self._first.present[:, slot].any():
-                    reasons[slot] = (
-                        "only flagging nothing meets the limits, and that has no precision"
-                    )
-        return reasons
-
-    def _nearest(self, objective: CutoffObjective, choice: Choice, slot: int) -> str | None:
-        metric = objective.goal.metric
-        if choice.kind == "none":
-            return None
-        counts = choice.flagged[EVENTS] + choice.flagged[OTHERS]
-        flagged = count_text(self._population.weighing.weights(counts, slot).item())
-        if metric == "flagged":
-            return f"the fewest flagged are {flagged}"
-        return f"the best {metric} is {share_text(choice.score)} ({flagged} flagged)"

@@ -16,7 +16,6 @@ import pytest
 
 import streamsplit as ss
 from streamsplit.engines.polars import counters, engine, keeping, scan, sorter
-from streamsplit.engines.polars import engine as polars_engine
 from streamsplit.search.key import Key
 
 installed = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
@@ -255,7 +254,7 @@ def test_no_thread_waits_for_one_that_groups_or_spills(large, monkeypatch):
             list(pool.map(consume, frame.collect().iter_slices(len(large) // 2)))
 
     monkeypatch.setattr(sorter.Sorter, "_spill", spill_together)
-    monkeypatch.setattr(polars_engine, "in_parallel", in_two_threads)
+    monkeypatch.setattr(engine, "in_parallel", in_two_threads)
     assert ss.best_split(large, "x", "y", strategy="full") == ss.best_split(
         large, "x", "y", engine="duckdb"
     )

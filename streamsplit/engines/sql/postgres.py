@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -95,10 +94,10 @@ class PostgresEngine(SqlEngine):
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
         """Seeded, so that it repeats. No rollback undoes a seed, so a random one follows."""
-        [[later_seed]] = chain(*self.run("SELECT random()", bounded=True))
-        list(self.run("SELECT setseed(0)", bounded=True))
+        [[later_seed]] = self.fetch("SELECT random()", [np.float64])
+        self.fetch("SELECT 1 FROM setseed(0)", [np.int64])
         sample = super().sample(target, features, wanted, rows)
-        list(self.run(f"SELECT setseed({later_seed})", bounded=True))
+        self.fetch(f"SELECT 1 FROM setseed({later_seed})", [np.int64])
         return sample
 
     def carrier(self, value_type: ValueType, x: str) -> str:

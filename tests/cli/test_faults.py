@@ -193,13 +193,28 @@ def test_a_closed_or_full_output(cli, large):
         assert "No space left" in cli("judge", stdin="2 1 0 2 1", stdout=full, status=1).stderr
 
 
+def signal_while_writing(cli, source, folder, engine, stop, inherited):
+    process = cli.start(
+        *("curve", source, *XY, "--all", "-o", "out.csv", "--engine", engine),
+        # Set here, since the test run may itself be under nohup.
+        preexec_fn=lambda: signal.signal(stop, inherited),
+    )
+    wait_until(lambda: any(file.stat().st_size > 1000 for file in folder.glob(".streamsplit*")))
+    assert not (folder / "out.csv").exists()
+    process.send_signal(stop)
+    return cli.finish(process)
+
+
+def test_a_hang_up_under_nohup_is_ignored(cli, large, tmp_path):
+    result = signal_while_writing(cli, large, tmp_path, "duckdb", signal.SIGHUP, signal.SIG_IGN)
+    assert result.returncode == 0
+    assert sorted(os.listdir(tmp_path)) == ["out.csv", "scratch"]
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("engine", ["duckdb", "polars"])
 def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):
-    process = cli.start("curve", large, *XY, "--all", "-o", "out.csv", "--engine", engine)
-    wait_until(lambda: any(file.stat().st_size > 1000 for file in tmp_path.glob(".streamsplit*")))
-    process.send_signal(stop)
-    result = cli.finish(process)
+    result = signal_while_writing(cli, large, tmp_path, engine, stop, signal.SIG_DFL)
     assert result.returncode == 128 + stop
     words = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
     one_line(result, words[stop])

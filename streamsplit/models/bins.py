@@ -242,8 +242,7 @@ class Bins(Model):
 
     @property
     def event_text(self) -> str:
-        outcome = self._basis.outcome
-        return f"{outcome.column.name}={outcome.texts[self._event]}"
+        return self._basis.outcome.named(self._event)
 
     def panel(self) -> "Panel":
         from streamsplit.pictures.parts import Panel

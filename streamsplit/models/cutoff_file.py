@@ -7,6 +7,7 @@ from streamsplit.models.fields import amount, require, typed
 from streamsplit.models.parts import Basis
 from streamsplit.options import Direction, Metric, Missing, Size
 from streamsplit.plan.alerts import Aim, Alert
+from streamsplit.results.confusion import Confusion
 from streamsplit.results.outcomes import Group
 from streamsplit.values.public import from_json
 
@@ -90,7 +91,8 @@ def read_cutoff(fields: Any) -> tuple[Alert, Basis]:
         lower=lower,
         upper=upper,
         value=None if kind == "none" else read.number(fields["value"]),
-        **{name: amount(fields[name]) for name in ("tp", "fp", "fn", "tn", "dropped")},
+        confusion=Confusion(**{name: amount(fields[name]) for name in ("tp", "fp", "fn", "tn")}),
+        dropped=amount(fields["dropped"]),
         cost_of_nothing=amount(fields["cost_of_nothing"]) if aim.objective == "cost" else None,
         spread=spread,
         reason=typed(fields["reason"], str) if kind == "none" else None,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamsplit.errors import UsageError
 from streamsplit.models.cutoff import FLAGS, PARTS, Cutoff, cutoff_frame
+from streamsplit.models.cutoff_text import aim_text, objective_name, spread_text, value_text
 from streamsplit.models.fields import require
 from streamsplit.models.model import Model
 from streamsplit.models.parts import Added, Basis, Comparison, refuse_value
@@ -71,7 +72,7 @@ class Cutoffs(Model, list[Cutoff]):
         """One predicate that is true for the flagged rows, with a line for each group."""
         spelling = chosen_dialect(dialect, self.basis.dialect)
         return "\nOR ".join(
-            f"({spelling.all_of([*_group(c).conditions, c.test()])})" for c in self if c
+            f"({spelling.all_of([*_group(c).conditions, c.alert.test()])})" for c in self if c
         )
 
     def to_expr(self) -> "pl.Expr":
@@ -81,6 +82,9 @@ class Cutoffs(Model, list[Cutoff]):
     def to_polars(self) -> "pl.DataFrame":
         return cutoff_frame(self)
 
+    def _heading(self) -> str:
+        return f"Cut-offs for {self.basis.outcome.named(self[0].alert.event)}"
+
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """A bar for each group's objective, with its rule."""
         from streamsplit.pictures.bars import Bar, draw_bars
@@ -89,14 +93,14 @@ class Cutoffs(Model, list[Cutoff]):
             Bar(
                 ", ".join(_group(c).texts),
                 c.value or 0,
-                f"{c.rule} ({c.spread_text})" if c.spread else c.rule,
+                f"{c.rule} ({spread_text(c.alert)})" if c.spread else c.rule,
             )
             for c in self
         ]
         return draw_bars(
             bars,
-            f"Cut-offs for {self[0].event_text}, with their spreads",
-            self[0].objective_name,
+            f"{self._heading()}, with their spreads",
+            objective_name(self[0].alert.aim),
             path,
             ax,
         )
@@ -111,8 +115,8 @@ class Cutoffs(Model, list[Cutoff]):
             [
                 *_group(c).texts,
                 c.rule,
-                c.spread_text,
-                *([c.value_text()] if has_value else []),
+                spread_text(c.alert),
+                *([value_text(c.alert)] if has_value else []),
                 *map(count_text, (c.flagged, c.tp, c.fn)),
                 *map(share_text, (c.precision, c.recall) if c else (None, None)),
             ]
@@ -122,10 +126,10 @@ class Cutoffs(Model, list[Cutoff]):
             *keys,
             "flag",
             "spread (estimate)",
-            *([first.objective_name] if has_value else []),
+            *([objective_name(first.alert.aim)] if has_value else []),
         ]
         headers += ["flagged", "caught", "missed", "precision", "recall"]
-        above = [f"Cut-offs for {first.event_text}", first.aim_text]
+        above = [self._heading(), aim_text(first.alert.aim)]
         below = [f"{', '.join(_group(c).texts)}: {c.reason}" for c in self[:most] if not c]
         return View(
             headers,

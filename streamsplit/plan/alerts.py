@@ -11,6 +11,7 @@ from streamsplit.plan.population import Population, count_population, surveyed
 from streamsplit.plan.table import Table
 from streamsplit.plan.unmet_limits import unmet_limits
 from streamsplit.plan.weighing import cost_amount
+from streamsplit.results.confusion import Confusion
 from streamsplit.results.outcomes import Classes, Group
 from streamsplit.search import rounds
 from streamsplit.search.cutoffs import Choice, CutoffGoal, CutoffObjective
@@ -22,6 +23,7 @@ from streamsplit.search.sweep import Edges
 from streamsplit.search.targets import Amount, EventTarget
 from streamsplit.search.threshold import midpoint
 from streamsplit.search.windows import Placer, Windows
+from streamsplit.values.conditions import Condition
 from streamsplit.values.public import nearest_plain
 from streamsplit.values.types import Array, Column, Plain
 
@@ -87,16 +89,25 @@ class Alert:
     lower: Plain | None = None
     upper: Plain | None = None
     value: float | None = None
-    tp: float
-    fp: float
-    fn: float
-    tn: float
+    confusion: Confusion
     dropped: float = 0
     cost_of_nothing: float | None = None
     spread: tuple[Plain, Plain] | None = None
     reason: str | None = None
     group: Group | None = None
     tried: Tried | None = field(default=None, compare=False)
+
+    def test(self, threshold: Plain | None = None) -> Condition:
+        """True for the flagged rows. Another `threshold` may stand in for the real one."""
+        if self.kind == "everything":
+            return Condition(self.column)
+        if self.kind != "threshold":
+            return Condition(self.column, among=())
+        if threshold is None:
+            threshold = self.threshold
+        if self.direction == "above":
+            return Condition(self.column, above=threshold)
+        return Condition(self.column, at_most=threshold)
 
 
 def find_alerts(
@@ -243,10 +254,7 @@ class _Finder:
             value=None
             if choice.kind == "none"
             else float(choice.score * (to_cost if is_cost else 1)) + 0.0,
-            tp=tp,
-            fp=fp,
-            fn=fn,
-            tn=tn,
+            confusion=Confusion(tp=tp, fp=fp, fn=fn, tn=tn),
             dropped=weighing.weights(population.unlabelled[slot] + left_out, slot).item(),
             cost_of_nothing=nothing if is_cost else None,
             group=population.group(slot),

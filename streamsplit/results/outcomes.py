@@ -56,6 +56,10 @@ class Outcome(ABC):
     def json(self) -> list[Any]:
         return [to_json(self.column.type, plain) for plain in self.plains]
 
+    def named(self, position: int) -> str:
+        """A class, as in `fraud=1`."""
+        return f"{self.column.name}={self.texts[position]}"
+
     @property
     def size_word(self) -> str:
         return "weight" if self.weighted else "rows"
@@ -95,9 +99,6 @@ class Outcome(ABC):
 
 
 class Classes(Outcome):
-    def named(self, position: int) -> str:
-        return f"{self.column.name}={self.texts[position]}"
-
     def position(self, positive: Any) -> int:
         """Of the class that a user named; by default the last."""
         if positive is None:

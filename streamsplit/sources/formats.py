@@ -42,12 +42,13 @@ def format_of(part: Part) -> str:
     magic = part.head()
     if not magic:
         raise DataError(f"{part} is empty")
+    # A checksum, which may be any bytes, comes first. The version after it has a NUL; text has not.
+    if magic[8:12] == b"DUCK" and b"\0" in magic[12:16]:
+        return "duckdb"
     if is_parquet(magic):
         return "parquet"
     if magic.startswith(b"SQLite format 3"):
         return "sqlite"
-    if magic[8:12] == b"DUCK" and not magic[:12].decode("latin-1").isprintable():
-        return "duckdb"
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "excel"
     return suffix_format(part.path) or ("json" if magic.startswith(b'{"') else "csv")

@@ -6,6 +6,8 @@ import duckdb
 import pytest
 
 from streamsplit import DataError, StreamsplitWarning, UsageError, best_split
+from streamsplit.sources.formats import format_of
+from streamsplit.sources.stores import Part
 
 SETUP = "CREATE TABLE loans (x REAL, y INTEGER); INSERT INTO loans VALUES (1, 0), (2, 0), (4, 1);"
 
@@ -51,6 +53,22 @@ def test_wrong_calls(database, options, message):
     with pytest.raises(UsageError, match=message):
         best_split(database, "x", "y", **options)
     assert best_split(database, "x", "y", table="loans").rows == 3
+
+
+@pytest.mark.parametrize("checksum", [bytes(8), b"name,x,y", b'{"\xe9":123', b"PAR1\x15abc"])
+def test_a_duckdb_file_is_known_whatever_its_checksum(tmp_path, checksum):
+    path = tmp_path / "loans.db"
+    duckdb.connect(str(path)).close()
+    with open(path, "r+b") as file:
+        file.write(checksum)
+    assert format_of(Part(str(path))) == "duckdb"
+
+
+@pytest.mark.parametrize("text", ["x,y,lameDUCK\n1,0,a\n3,1,b\n", "x,y\n1.0,DUCK\n3.0,HEN\n"])
+def test_text_that_spells_duck_is_no_database(tmp_path, text):
+    assert text[8:12] == "DUCK"
+    (tmp_path / "birds").write_text(text)
+    assert best_split(tmp_path / "birds", "x", "y").threshold == 2
 
 
 def test_a_duckdb_connection_is_left_as_it_was():

@@ -160,14 +160,16 @@ def cli(tmp_path):
     """Runs the real command in an empty folder, with its own folder for temporary files."""
     scratch = tmp_path / "scratch"
     scratch.mkdir()
+    started = []
 
     def start(*arguments, env=(), **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [sys.executable, "-m", "streamsplit", *map(str, arguments)]
         environment = {**os.environ, "TMPDIR": str(scratch), **dict(env)}
-        return subprocess.Popen(
-            command, cwd=tmp_path, env=environment, text=True, **pipes | options
+        started.append(
+            subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes | options)
         )
+        return started[-1]
 
     def finish(process, stdin=""):
         stdout, stderr = process.communicate(stdin if process.stdin else None, timeout=180)
@@ -181,4 +183,7 @@ def cli(tmp_path):
         return result
 
     run.start, run.finish, run.scratch = start, finish, scratch
-    return run
+    yield run
+    # A failed test must not leave an endless query behind.
+    for process in started:
+        process.kill()

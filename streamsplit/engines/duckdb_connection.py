@@ -10,6 +10,7 @@ import duckdb
 
 from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, first_line
 from streamsplit.runtime import monitor
+from streamsplit.runtime.signals import cancelled_by_signals
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NESTED, ValueType
@@ -124,17 +125,24 @@ class Connection:
     def __init__(
         self,
         relation_for: Callable[[str], Any],
+        interrupt: Callable[[], None] | None = None,
         progress: Callable[[], float] | None = None,
         memory: tuple[int, int] | None = None,
     ) -> None:
         """`memory` is the usual limit and a lower one for sorting, if they are ours to set."""
         self._memory = memory
         self._relation_for = relation_for
+        self._interrupt = interrupt
         self._progress = progress
 
     @contextmanager
     def query(self, sql: str) -> Iterator[duckdb.DuckDBPyRelation]:
-        with monitor.running(sql, self._fraction), translated_errors():
+        with (
+            monitor.running(sql, self._fraction),
+            translated_errors(),
+            # On a signal DuckDB stops only this thread, then waits for the others to end the scan.
+            cancelled_by_signals(self._interrupt),
+        ):
             if ";" in sql:
                 # DuckDB would run every statement, and the user's SQL is part of this one.
                 with duckdb.connect() as parser:
@@ -211,4 +219,4 @@ def connect(workspace: Workspace, database: str | None = None) -> Connection:
             path = DUCKDB.quoted_text(database)
             native.execute(f"ATTACH {path} AS source (TYPE duckdb, READ_ONLY); USE source")
     limits = None if workspace.memory_limit else (memory, sorting)
-    return Connection(native.sql, native.query_progress, limits)
+    return Connection(native.sql, native.interrupt, native.query_progress, limits)

@@ -71,8 +71,10 @@ class DuckDBSource(Source):
             workspace.callback(self._connection.rows, f"DROP VIEW {view}")
             self._relation = f"SELECT * FROM {view}"
         else:
-            is_path = isinstance(database, str)
-            self._connection = connect(workspace, database) if is_path else Connection(database.sql)
+            if isinstance(database, str):
+                self._connection = connect(workspace, database)
+            else:
+                self._connection = Connection(database.sql, database.interrupt)
             self._relation = chosen_relation(settings, self._tables)
         self._fields = self._connection.describe(filtered(self._relation, settings.where))
         self.names = [name for name, _ in self._fields]

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 
 import duckdb
 import numpy as np
@@ -221,19 +222,65 @@ def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):
     assert os.listdir(tmp_path) == ["scratch"]
 
 
-@pytest.mark.parametrize("kind", [duckdb, sqlite3], ids=["duckdb", "sqlite"])
-def test_a_signal_during_an_endless_query(cli, tmp_path, kind):
+ENDLESS = (
+    "WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x % 9 + 1 FROM r) "
+    "SELECT x, 1 AS y FROM r WHERE x < 0"
+)
+# Several scans at once, so that DuckDB's own threads are at work and not just the caller's.
+ENDLESS_SCANS = " UNION ALL ".join(
+    f"SELECT range AS x, range % 2 AS y FROM range({10**15 + scan}) WHERE hash(range) = 1"
+    for scan in range(4)
+)
+
+
+def signal_while_counting(process, stop):
+    log = []
+    for line in process.stderr:
+        log.append(line)
+        if "count(" in line:
+            break
+    assert "count(" in log[-1], log
+    # A query is logged just before it starts.
+    time.sleep(0.5)
+    process.send_signal(stop)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("kind", "query"),
+    [(duckdb, ENDLESS), (duckdb, ENDLESS_SCANS), (sqlite3, ENDLESS)],
+    ids=["duckdb", "duckdb scans", "sqlite"],
+)
+def test_a_signal_during_an_endless_query(cli, tmp_path, kind, query, stop):
     connection = kind.connect(str(tmp_path / "db"))
     connection.execute("CREATE TABLE t (n INT)")
     connection.close()
-    endless = (
-        "WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x % 9 + 1 FROM r) "
-        "SELECT x, 1 AS y FROM r WHERE x < 0"
-    )
-    process = cli.start("best", "db", "--query", endless, *XY, "-v")
-    assert any("count(" in line for line in process.stderr)
-    process.send_signal(signal.SIGINT)
-    assert cli.finish(process).returncode == 130
+    threads = ("--threads", 4) if kind is duckdb else ()
+    process = cli.start("best", "db", "--query", query, *XY, *threads, "-v")
+    signal_while_counting(process, stop)
+    assert cli.finish(process).returncode == 128 + stop
+
+
+def test_ctrl_c_leaves_a_callers_connection_and_handler_as_they_were():
+    program = f"""
+import logging, signal, duckdb, streamsplit
+logging.basicConfig(level="INFO")
+signal.signal(signal.SIGINT, signal.default_int_handler)
+connection = duckdb.connect(config={{"threads": 4}})
+connection.execute("BEGIN; CREATE TABLE t AS SELECT 7")
+try:
+    streamsplit.best_split(connection, "x", "y", query={ENDLESS_SCANS!r})
+except KeyboardInterrupt:
+    print(connection.sql("FROM t").fetchall(), signal.getsignal(signal.SIGINT).__name__)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        try:
+            signal_while_counting(process, signal.SIGINT)
+            stdout, stderr = process.communicate(timeout=180)
+        finally:
+            process.kill()
+    assert stdout == "[(7,)] default_int_handler\n", stderr
 
 
 def test_a_repeated_flag_is_not_dropped(cli):

@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from streamsplit.api.summaries import class_counts, impurity_table
     from streamsplit.api.tree import grow_tree
     from streamsplit.models.binning import Binning
-    from streamsplit.models.bins import Bin, Bins
+    from streamsplit.models.bins import Bins
     from streamsplit.models.cutoff import Cutoff
     from streamsplit.models.cutoffs import Cutoffs
+    from streamsplit.models.evidence import Bin
     from streamsplit.models.model import Model
     from streamsplit.models.node import Node
     from streamsplit.models.tree import Tree
@@ -81,9 +82,10 @@ _HOMES = {
     "api.summaries": ("class_counts", "impurity_table"),
     "api.tree": ("grow_tree",),
     "models.binning": ("Binning",),
-    "models.bins": ("Bin", "Bins"),
+    "models.bins": ("Bins",),
     "models.cutoff": ("Cutoff",),
     "models.cutoffs": ("Cutoffs",),
+    "models.evidence": ("Bin",),
     "models.model": ("Model",),
     "models.node": ("Node",),
     "models.tree": ("Tree",),

@@ -1,23 +1,22 @@
 """The bins of one feature, with their weight of evidence."""
 
-import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.errors import UsageError, for_caller
+from streamsplit.errors import UsageError
 from streamsplit.models.bins_file import FORMAT, layout_fields, read_layout
+from streamsplit.models.bins_text import bin_labels, bins_view
+from streamsplit.models.evidence import Bin, evidence, total_iv
 from streamsplit.models.fields import read_basis, read_event, version
 from streamsplit.models.model import Model
 from streamsplit.models.parts import Added, Basis, Comparison, Now, Part
 from streamsplit.options import BinValue, PathLike, check_choice
 from streamsplit.plan.binning import Layout
-from streamsplit.results.figures import count_text, score_text, share_text
 from streamsplit.results.outcomes import Tally
 from streamsplit.results.question import in_words
 from streamsplit.results.view import View
 from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.other_dialects import chosen_dialect
-from streamsplit.values.public import short_threshold, to_json, to_python
+from streamsplit.values.public import to_json, to_python
 from streamsplit.values.types import FLOAT64, INT64
 
 if TYPE_CHECKING:
@@ -26,49 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from streamsplit.pictures.parts import Panel, Wording
-
-_WHY_ONE_BIN = {
-    "mdl": "No cut gains enough for Fayyad and Irani's stopping rule, which is strict with few "
-    "rows; --method optimal has no such rule.",
-    "optimal": "No cut leaves both classes and --min-leaf rows in each bin and follows --trend.",
-}
-
-
-@dataclass(frozen=True)
-class Bin:
-    range: str
-    sql: str
-    counts: list[float]
-    rows: float
-    share: float
-    event_rate: float | None
-    """None in an empty bin, which only given cuts can make."""
-    woe: float | None
-    """None unless there are exactly two classes."""
-    iv: float | None
-    kind: str = "range"
-    """`range`, `categories`, `special` or `missing`."""
-    categories: list[Any] | None = None
-
-
-def evidence(
-    counts: list[float], totals: list[float], event: int
-) -> tuple[float | None, float | None]:
-    """A bin's WoE, and its part of the IV."""
-    if len(totals) != 2 or not all(totals):
-        return None, None
-    if not any(counts):
-        return 0.0, 0.0
-    padding = 0 if all(counts) else 0.5
-    others, events = ((counts[k] + padding) / totals[k] for k in (1 - event, event))
-    woe = math.log(others / events)
-    return woe, (others - events) * woe
-
-
-def _total_iv(counts: list[list[float]], event: int) -> float | None:
-    totals = [sum(of_class) for of_class in zip(*counts, strict=True)]
-    parts = [iv for held in counts if (iv := evidence(held, totals, event)[1]) is not None]
-    return sum(parts) if parts else None
 
 
 class Bins(Model):
@@ -105,7 +61,7 @@ class Bins(Model):
             )
             for test, held in zip(self._tests, layout.counts, strict=True)
         ]
-        self.iv: float | None = _total_iv(layout.counts, event)
+        self.iv: float | None = total_iv(layout.counts, event)
         self.method, self.trend, self.exact, self.reason = (
             layout.method,
             layout.trend,
@@ -210,12 +166,7 @@ class Bins(Model):
     @property
     def labels(self) -> list[str]:
         """Each bin's range, in few digits."""
-        layout = self.layout
-        cuts = [
-            short_threshold(cut, *ends)
-            for cut, ends in zip(layout.cuts, layout.neighbours, strict=False)
-        ]
-        return list(map(in_words, layout.tests(cuts or None)))
+        return bin_labels(self.layout)
 
     def comparisons(self) -> list[Comparison]:
         self._check_exists()
@@ -236,7 +187,7 @@ class Bins(Model):
                 for t in now.tallies
                 if t.counts
             ]
-            return {"iv": _total_iv(counts, 1) if len(self.classes) == 2 else None}
+            return {"iv": total_iv(counts, 1) if len(self.classes) == 2 else None}
 
         return [Comparison(route=route, parts=parts, metrics=metrics, feature=self.feature)]
 
@@ -275,30 +226,4 @@ class Bins(Model):
         return self.to_dict()
 
     def view(self, most: int | None = None) -> View:
-        if self.reason:
-            return View((), (), above=[f"No bins of {self.feature}: {self.reason}"])
-        headers = ["range", self._basis.outcome.size_word, "share", "events", "event rate"]
-        rows = [
-            [
-                label,
-                count_text(e.rows),
-                share_text(e.share),
-                count_text(e.counts[self._event]),
-                share_text(e.event_rate),
-            ]
-            for label, e in zip(self.labels, self.bins[:most], strict=False)
-        ]
-        detail = f"event: {self.event_text}"
-        if self.iv is not None:
-            headers, detail = [*headers, "WoE", "IV"], f"{detail}, IV {score_text(self.iv)}"
-            rows = [
-                [*row, f"{e.woe:+.4f}", f"{e.iv:.4f}"]
-                for row, e in zip(rows, self.bins, strict=False)
-            ]
-        if self.trend:
-            detail += f", trend {self.trend}"
-        below = []
-        if sum(entry.kind in ("range", "categories") for entry in self.bins) == 1:
-            below = [for_caller(_WHY_ONE_BIN[self.method])] if self.method in _WHY_ONE_BIN else []
-        heading = f"{self.feature} in {len(self.bins)} {'bins' if self.bins[1:] else 'bin'}"
-        return View(headers, rows, above=[heading, detail], below=below, optional=[3])
+        return bins_view(self.layout, self.bins, self.iv, self._basis.outcome, self._event, most)

@@ -11,10 +11,7 @@ from typing import Any, NoReturn
 
 from streamsplit import errors
 from streamsplit.errors import StreamsplitError, StreamsplitWarning, UsageError
-
-_STOPS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
-if hasattr(signal, "SIGHUP"):
-    _STOPS[signal.SIGHUP] = "hung up"
+from streamsplit.runtime.signals import STOPS
 
 
 def main() -> NoReturn:
@@ -30,7 +27,7 @@ def main() -> NoReturn:
         if len(received) == 1:
             raise KeyboardInterrupt
 
-    for number in _STOPS:
+    for number in STOPS:
         # Under nohup, a hang-up is to be ignored.
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
@@ -43,7 +40,7 @@ def main() -> NoReturn:
         if not received and not isinstance(error, KeyboardInterrupt):
             _exit(_report(error))
         stopped_by = received[0] if received else signal.SIGINT
-        _say(_STOPS[stopped_by])
+        _say(STOPS[stopped_by])
         os._exit(128 + stopped_by)
     _exit(status)
 

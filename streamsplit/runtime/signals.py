@@ -7,7 +7,11 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 _Handler = Callable[[int, FrameType | None], object]
-_STOPS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
+# The signals that stop the work, and what the command says of each.
+STOPS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
+if hasattr(signal, "SIGHUP"):
+    STOPS[signal.SIGHUP] = "hung up"
 
 
 @contextmanager
@@ -16,7 +20,7 @@ def cancelled_by_signals(cancel: Callable[[], None] | None) -> Iterator[None]:
     with ExitStack() as restore:
         # Python runs and sets handlers in the main thread alone.
         if cancel and threading.current_thread() is threading.main_thread():
-            for number in _STOPS:
+            for number in STOPS:
                 handler = signal.getsignal(number)
                 if callable(handler):
                     wrapper = _cancelling(handler, cancel)

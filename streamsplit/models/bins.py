@@ -193,7 +193,7 @@ class Bins(Model):
 
     @property
     def event_text(self) -> str:
-        return self._basis.outcome.named(self._event)
+        return self._basis.outcome.class_names[self._event]
 
     def panel(self) -> "Panel":
         from streamsplit.pictures.parts import Panel

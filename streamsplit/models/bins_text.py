@@ -46,7 +46,7 @@ def bins_view(
         ]
         for label, entry in zip(bin_labels(layout), bins[:most], strict=False)
     ]
-    detail = f"event: {outcome.named(event)}"
+    detail = f"event: {outcome.class_names[event]}"
     if iv is not None:
         headers, detail = [*headers, "WoE", "IV"], f"{detail}, IV {score_text(iv)}"
         rows = [

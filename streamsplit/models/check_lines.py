@@ -176,7 +176,7 @@ class CheckLines:
         name = f"mean of {outcome.column.name}"
         if isinstance(outcome, Classes):
             name = (
-                f"rate of {outcome.named(events.pop())}"
+                f"rate of {outcome.class_names[events.pop()]}"
                 if len(events) == 1
                 else "rate of the predicted class"
             )

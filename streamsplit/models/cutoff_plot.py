@@ -29,6 +29,6 @@ def _plot_sides(alert: Alert, outcome: Outcome, path: PathLike | None, ax: Axes 
     wording = Wording(
         heading(alert, outcome),
         f"share of {outcome.size_word}",
-        f"rate of {outcome.named(alert.event)}",
+        f"rate of {outcome.class_names[alert.event]}",
     )
     return draw_parts([panel], wording, path, ax)

@@ -23,7 +23,7 @@ def rule_text(alert: Alert) -> str:
 def heading(alert: Alert, outcome: Outcome) -> str:
     if alert.kind == "none":
         return f"No cut-off on {alert.column.name}"
-    return f"Flag {rule_text(alert)} as {outcome.named(alert.event)}"
+    return f"Flag {rule_text(alert)} as {outcome.class_names[alert.event]}"
 
 
 def spread_text(alert: Alert) -> str:
@@ -65,7 +65,7 @@ def cutoff_view(alert: Alert, outcome: Outcome) -> View:
     if alert.kind == "none":
         return View((), (), above=[f"{title}: {alert.reason}", f"{aim}, {size}"])
     return View(
-        ["", outcome.named(alert.event), "others", "all"],
+        ["", outcome.class_names[alert.event], "others", "all"],
         [
             ["flagged", *map(count_text, (counts.tp, counts.fp, counts.flagged))],
             ["not flagged", *map(count_text, (counts.fn, counts.tn, counts.not_flagged))],

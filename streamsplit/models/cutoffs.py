@@ -83,7 +83,7 @@ class Cutoffs(Model, list[Cutoff]):
         return cutoff_frame(self)
 
     def _heading(self) -> str:
-        return f"Cut-offs for {self.basis.outcome.named(self[0].alert.event)}"
+        return f"Cut-offs for {self.basis.outcome.class_names[self[0].alert.event]}"
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """A bar for each group's objective, with its rule."""

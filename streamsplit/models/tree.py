@@ -191,7 +191,7 @@ class Tree(Model):
                 note += f", predict {self._verdict(node)} ({max(shares):.0%})"
             return Box(question, note, shares, list(map(box, node.children, tests)))
 
-        names = [outcome.named(k) for k in range(len(outcome.plains))]
+        names = outcome.class_names
         return draw_tree(
             box(self.root, "all rows" if names else f"{self.target}, all rows"), names, path, ax
         )

@@ -215,7 +215,7 @@ class Curve(Result, Sequence[CurvePoint]):
         heights = [[n / (t.rows or 1) for n in t.counts] or [t.mean or 0.0] for t in tallies]
         # The rows beyond the outermost thresholds get a narrow step each.
         margin = (np.nanmax(x) - np.nanmin(x)) / 50 if np.isfinite(x).sum() > 1 else 1.0
-        names = [outcome.named(k) for k in range(len(outcome.plains))]
+        names = outcome.class_names
         return Steps(np.array([x[0] - margin, *x[at], x[-1] + margin]), np.array(heights).T, names)
 
     def _short(self, edge: int) -> str:

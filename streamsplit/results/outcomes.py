@@ -56,9 +56,10 @@ class Outcome(ABC):
     def json(self) -> list[Any]:
         return [to_json(self.column.type, plain) for plain in self.plains]
 
-    def named(self, position: int) -> str:
-        """A class, as in `fraud=1`."""
-        return f"{self.column.name}={self.texts[position]}"
+    @cached_property
+    def class_names(self) -> list[str]:
+        """As in `fraud=1`."""
+        return [f"{self.column.name}={text}" for text in self.texts]
 
     @property
     def size_word(self) -> str:
@@ -125,10 +126,7 @@ class Classes(Outcome):
     def headers(self, brief: bool = False) -> list[str]:
         if len(self.plains) > (2 if brief else _CLASS_COLUMNS):
             return [self.size_word, f"commonest {self.column.name}"]
-        return [
-            self.size_word,
-            *([self.named(-1)] if brief else map(self.named, range(len(self.plains)))),
-        ]
+        return [self.size_word, *(self.class_names[-1:] if brief else self.class_names)]
 
     def cells(self, tally: Tally, brief: bool = False) -> list[str]:
         counts, rows = tally.counts, tally.rows
@@ -146,7 +144,7 @@ class Classes(Outcome):
     def gist_name(self) -> str:
         if len(self.plains) > 2:
             return f"the commonest {self.column.name}"
-        return f"the rate of {self.named(-1)}"
+        return f"the rate of {self.class_names[-1]}"
 
     def gist(self, tally: Tally) -> str:
         if not tally.rows:

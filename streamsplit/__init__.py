@@ -13,25 +13,25 @@ from streamsplit.errors import (
 )
 
 if TYPE_CHECKING:
-    from streamsplit.api.bins import bin_features, find_bins
-    from streamsplit.api.curve import gain_curve
-    from streamsplit.api.cutoffs import find_cutoff, find_cutoffs
-    from streamsplit.api.saved import load
-    from streamsplit.api.splits import best_split, best_splits, rank_features
-    from streamsplit.api.summaries import class_counts, impurity_table
-    from streamsplit.api.tree import grow_tree
-    from streamsplit.models.binning import Binning
-    from streamsplit.models.bins import Bins
-    from streamsplit.models.cutoff import Cutoff
-    from streamsplit.models.cutoffs import Cutoffs
-    from streamsplit.models.evidence import Bin
-    from streamsplit.models.model import Model
-    from streamsplit.models.node import Node
-    from streamsplit.models.tree import Tree
-    from streamsplit.results.checks import Check, Checks
-    from streamsplit.results.curve import Curve, CurvePoint
-    from streamsplit.results.impurity import Impurity, ImpurityTable
-    from streamsplit.results.split import Branch, Split, Splits
+    from streamsplit.bins.api import bin_features, find_bins
+    from streamsplit.bins.binning import Binning
+    from streamsplit.bins.evidence import Bin
+    from streamsplit.bins.model import Bins
+    from streamsplit.curve.api import gain_curve
+    from streamsplit.curve.result import Curve, CurvePoint
+    from streamsplit.cutoff.api import find_cutoff, find_cutoffs
+    from streamsplit.cutoff.groups import Cutoffs
+    from streamsplit.cutoff.model import Cutoff
+    from streamsplit.model.check_result import Check, Checks
+    from streamsplit.model.contract import Model
+    from streamsplit.saved import load
+    from streamsplit.split.api import best_split, best_splits, rank_features
+    from streamsplit.split.result import Branch, Split, Splits
+    from streamsplit.summary.api import class_counts, impurity_table
+    from streamsplit.summary.impurity import Impurity, ImpurityTable
+    from streamsplit.tree.api import grow_tree
+    from streamsplit.tree.model import Tree
+    from streamsplit.tree.node import Node
 
 __version__ = "0.1.0"
 __all__ = [
@@ -74,25 +74,25 @@ __all__ = [
 
 # Loaded on first use: start-up is most of a small job.
 _HOMES = {
-    "api.bins": ("bin_features", "find_bins"),
-    "api.curve": ("gain_curve",),
-    "api.cutoffs": ("find_cutoff", "find_cutoffs"),
-    "api.saved": ("load",),
-    "api.splits": ("best_split", "best_splits", "rank_features"),
-    "api.summaries": ("class_counts", "impurity_table"),
-    "api.tree": ("grow_tree",),
-    "models.binning": ("Binning",),
-    "models.bins": ("Bins",),
-    "models.cutoff": ("Cutoff",),
-    "models.cutoffs": ("Cutoffs",),
-    "models.evidence": ("Bin",),
-    "models.model": ("Model",),
-    "models.node": ("Node",),
-    "models.tree": ("Tree",),
-    "results.checks": ("Check", "Checks"),
-    "results.curve": ("Curve", "CurvePoint"),
-    "results.impurity": ("Impurity", "ImpurityTable"),
-    "results.split": ("Branch", "Split", "Splits"),
+    "bins.api": ("bin_features", "find_bins"),
+    "curve.api": ("gain_curve",),
+    "cutoff.api": ("find_cutoff", "find_cutoffs"),
+    "saved": ("load",),
+    "split.api": ("best_split", "best_splits", "rank_features"),
+    "summary.api": ("class_counts", "impurity_table"),
+    "tree.api": ("grow_tree",),
+    "bins.binning": ("Binning",),
+    "bins.model": ("Bins",),
+    "cutoff.model": ("Cutoff",),
+    "cutoff.groups": ("Cutoffs",),
+    "bins.evidence": ("Bin",),
+    "model.contract": ("Model",),
+    "tree.node": ("Node",),
+    "tree.model": ("Tree",),
+    "model.check_result": ("Check", "Checks"),
+    "curve.result": ("Curve", "CurvePoint"),
+    "summary.impurity": ("Impurity", "ImpurityTable"),
+    "split.result": ("Branch", "Split", "Splits"),
 }
 
 if not TYPE_CHECKING:

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from streamsplit.api.bins import bin_features
-from streamsplit.api.tree import grow_tree
+from streamsplit.bins.api import bin_features
 from streamsplit.errors import DataError, StreamsplitWarning, UsageError, import_extra
 from streamsplit.options import CriterionName, Method, Trend, as_names
 from streamsplit.sources.base import is_a
 from streamsplit.sources.series import is_categorical, to_series
+from streamsplit.tree.api import grow_tree
 from streamsplit.values.text import unused_name
 from streamsplit.values.types import Array
 

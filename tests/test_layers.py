@@ -9,9 +9,13 @@ from pathlib import Path
 import streamsplit
 
 ROOT = Path(streamsplit.__file__).parent
+# A feature may use those after it here, and never those before it.
+FEATURES = ["bins", "cutoff", "tree", "summary", "curve", "split"]
 LAYERS = [
-    *("__main__", "cli", "sklearn", "__init__", "api", "models", "plan", "results", "pictures"),
-    *("sources", "engines", "search", "runtime", "values", "options", "limits", "errors"),
+    *("__main__", "cli", "sklearn", "__init__", "saved"),
+    *FEATURES,
+    *("model", "table", "display", "sources", "engines", "search", "runtime", "values"),
+    *("options", "limits", "errors"),
 ]
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())

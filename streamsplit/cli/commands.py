@@ -175,7 +175,7 @@ def counts(source: Paths, **options: Any) -> None:
     with Workspace(temp_dir=options["temp_dir"]) as workspace:
         path = str(workspace.path(".parquet"))
         _call(streamsplit.class_counts, source, options, output=path)
-        from streamsplit.results.rows import Rows
+        from streamsplit.summary.counts import Rows
 
         output.write(Rows(path))
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from streamsplit.display.result import Result, terminal_width
+from streamsplit.display.view import wrapped
 from streamsplit.errors import UsageError, warn
-from streamsplit.results.result import Result, terminal_width
-from streamsplit.results.view import wrapped
 from streamsplit.runtime.files import STDOUT, format_of, write_file
 from streamsplit.sources.protection import check_output
 
@@ -32,7 +32,7 @@ class Output:
         for path in (self.path, self.picture):
             check_output(path, list(sources))
         if self.picture:
-            from streamsplit.pictures.canvas import picture_format
+            from streamsplit.display.canvas import picture_format
 
             picture_format(self.picture)
 

@@ -1,15 +1,8 @@
-"""Splitting again and again: the order of growth for trees and bins, and when to stop."""
+"""Splitting again and again: the order of growth for trees and bins."""
 
 import heapq
-import math
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
-
-import numpy as np
-
-from streamsplit.search.criteria import criterion_named
-from streamsplit.search.splits import Cut
-from streamsplit.values.types import Array
 
 T = TypeVar("T")
 
@@ -65,25 +58,3 @@ def _open_best_first(root: Sprout[T], max_leaves: float) -> list[Sprout[T]]:
             for child in node.children:
                 reach(child)
     return frontier
-
-
-def passes_mdl(cut: Cut, count_weight: float) -> bool:
-    """Fayyad and Irani's test of a cut of classes, whose gain is in bits."""
-    counts = np.column_stack([cut.branches.sum(axis=1), cut.branches])
-    rows = counts[:, 0].sum() * count_weight
-    if cut.gain <= 0 or rows <= 1:
-        return False
-    classes = np.count_nonzero(counts, axis=0)
-    whole, left, right = classes * criterion_named("entropy", "bits").impurity(counts)
-    cost = math.log2(rows - 1) + math.log2(3 ** int(classes[0]) - 2) - (whole - left - right)
-    return bool(cut.gain > cost / rows)
-
-
-def least_mdl_saving(counts: Array, count_weight: float) -> Array:
-    """For each interval, a saving in nats below which `passes_mdl` refuses every cut."""
-    rows = np.maximum(counts.sum(axis=0) * count_weight, 2)
-    classes = np.maximum(np.count_nonzero(counts, axis=0), 1)
-    whole = classes * criterion_named("entropy", "bits").impurity(counts)
-    # log2(3**k - 2) is at least k - 1, and the two sides' entropies only add to the cost.
-    bits = np.log2(rows - 1) + (classes - 1) - whole
-    return np.asarray(bits * math.log(2) / count_weight * (1 - 1e-9) - 1e-9 / count_weight)

@@ -1,1 +1,0 @@
-"""The public functions: the one layer that joins sources to searches."""

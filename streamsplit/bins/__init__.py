@@ -1,0 +1,1 @@
+"""Bins of one feature or of every feature, with their weight of evidence."""

@@ -1,0 +1,144 @@
+"""Bins of one feature, or of every feature."""
+
+from typing import Any, Never
+
+from streamsplit.bins.binning import Binning
+from streamsplit.bins.find import bin_columns
+from streamsplit.bins.model import Bins
+from streamsplit.bins.options import GivenCuts, Specials, Wishes
+from streamsplit.errors import UsageError, warn
+from streamsplit.model.parts import Basis
+from streamsplit.options import (
+    EngineName,
+    Markers,
+    Method,
+    Missing,
+    Names,
+    PathLike,
+    Settings,
+    Strategy,
+    Trend,
+    Unit,
+    check_choice,
+    check_number,
+)
+from streamsplit.table import vetting
+from streamsplit.table.opening import chosen_features, open_table
+
+
+def find_bins(
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    max_bins: int | None = None,
+    positive: Any = None,
+    method: Method | None = None,
+    trend: Trend | None = None,
+    special: Specials | None = None,
+    cuts: GivenCuts | None = None,
+    unit: Unit = "bits",
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Bins:
+    """Bins of one feature, each with its weight of evidence.
+
+    The default method, "mdl", takes entropy cuts under Fayyad and Irani's stopping rule. With
+    "optimal", or any `trend`, it is `bin_features` for this one feature. `max_bins` does not count
+    the bins of special and missing values. `positive` is the event; by default, the last class.
+    """
+    settings = Settings.of(locals())
+    check_choice("unit", unit or "bits", Unit)
+    if unit == "nats":
+        warn("--unit changes nothing in bins: WoE and IV are always in natural logarithms")
+    wishes = Wishes(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
+    with open_table(source, wishes.applied_to(settings), target, [feature]) as opened:
+        opened.features[0].check_usable()
+        classes, event, [layout], _ = bin_columns(
+            opened, wishes.recipe(opened), positive, many=False
+        )
+    # Ranges by the default method give NULL for a missing value that they never saw.
+    is_plain = layout.method == "mdl" and not layout.groups and not special
+    basis = Basis(classes, opened.dialect, settings.na)
+    return Bins(layout, basis, event, settings.missing == "drop", None if is_plain else 0.0)
+
+
+def bin_features(
+    source: Any,
+    target: str,
+    features: Names | None = None,
+    exclude: Names = (),
+    *,
+    max_bins: int | None = 10,
+    positive: Any = None,
+    method: Method = "optimal",
+    trend: Trend | None = None,
+    special: Specials | None = None,
+    cuts: GivenCuts | None = None,
+    min_iv: float = 0.0,
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Binning:
+    """Every feature's bins for a target of two classes, by falling information value.
+
+    The bins have the largest IV under `trend` (by default "monotone"), `min_leaf` ("5%") and
+    `max_bins`. `special` is values for every feature, or a mapping of features to values; `cuts`
+    maps features to cuts that are taken as given. Features under `min_iv` are listed, not applied.
+    """
+    settings = Settings.of(locals())
+    check_number("min_iv", min_iv, 0)
+    wishes = Wishes(
+        method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True
+    )
+    with open_table(
+        source, wishes.applied_to(settings), target, chosen_features(features), exclude=exclude
+    ) as opened:
+        if not opened.features:
+            raise UsageError("there is no feature to bin")
+        classes, event, layouts, rows = bin_columns(
+            opened, wishes.recipe(opened), positive, many=True
+        )
+        vetting.warn_of_ids(opened, rows)
+    basis = Basis(classes, opened.dialect, settings.na)
+    return Binning(
+        [Bins(layout, basis, event, settings.missing == "drop", 0.0) for layout in layouts],
+        min_iv or 0.0,
+    )

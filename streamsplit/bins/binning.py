@@ -1,0 +1,181 @@
+"""The bins of many features: what a scorecard starts from."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from streamsplit.bins.file import FORMAT
+from streamsplit.bins.model import Bins
+from streamsplit.display.figures import count_text
+from streamsplit.display.view import View
+from streamsplit.errors import UsageError
+from streamsplit.model import fields as read
+from streamsplit.model.contract import Model
+from streamsplit.model.parts import Added, Basis, Comparison
+from streamsplit.options import BinValue, PathLike
+from streamsplit.split.result import named
+from streamsplit.values.other_dialects import chosen_dialect
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Binning(Model):
+    """`features` has each one's `Bins`, by falling IV. `binning["age"]` finds one."""
+
+    def __init__(self, features: list[Bins], min_iv: float) -> None:
+        # Twelve digits, so that IVs equal but for rounding keep the order of their columns.
+        self.features = sorted(
+            features, key=lambda bins: (bins.iv is None, -round(bins.iv or 0, 12))
+        )
+        self.min_iv = min_iv
+        first = features[0]
+        self.target, self.classes, self.positive = first.target, first.classes, first.positive
+
+    @property
+    def basis(self) -> Basis:
+        return self.features[0].basis
+
+    @property
+    def selected(self) -> list[Bins]:
+        """Those that can be used and reach `min_iv`. Only they are applied and checked."""
+        return [bins for bins in self.features if bins.iv is not None and bins.iv >= self.min_iv]
+
+    def __iter__(self) -> Iterator[Bins]:
+        return iter(self.features)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, key: str | int) -> Bins:
+        found: Bins = (
+            named(key, {b.feature: b for b in self}) if isinstance(key, str) else self.features[key]
+        )
+        return found
+
+    def _applied(self) -> list[Bins]:
+        if not self.selected:
+            raise UsageError(
+                f"no feature has bins with an IV of at least {self.min_iv:g}; lower --min-iv"
+            )
+        return self.selected
+
+    @staticmethod
+    def from_dict(fields: Any) -> "Binning":
+        read.version(fields, "a binning", FORMAT)
+        basis = read.read_basis(fields)
+        event = read.read_event(fields, basis)
+        features = [
+            Bins.of_feature(entry, basis, event) for entry in read.typed(fields["features"], list)
+        ]
+        read.require(len(basis.outcome.plains) == 2, "it does not have two classes")
+        read.require(
+            0 < len(features) == len({b.feature for b in features}), "its features are not distinct"
+        )
+        return Binning(features, read.amount(fields["min_iv"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields of `--format json`."""
+        features = [bins.feature_fields() | {"selected": bins in self.selected} for bins in self]
+        return {
+            "format": FORMAT,
+            "model": "binning",
+            **self.basis.fields(),
+            "positive": features[0]["positive"],
+            "min_iv": self.min_iv,
+            "features": features,
+        }
+
+    def added_columns(self, value: BinValue | None) -> list[Added]:
+        return [column for bins in self._applied() for column in bins.added_columns(value)]
+
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for bins in self._applied() for comparison in bins.comparisons()]
+
+    def to_sql(self, dialect: str | None = None, value: BinValue = "woe") -> str:
+        """A select list, with one `CASE ... END AS "<feature>_woe"` for each selected feature."""
+        spelling = chosen_dialect(dialect, self.basis.dialect)
+        return ",\n".join(
+            f"{c.sql(spelling)} AS {spelling.quote(c.name)}" for c in self.added_columns(value)
+        )
+
+    def to_expr(self, value: BinValue = "woe") -> "list[pl.Expr]":
+        """Like `to_sql`, as polars expressions for `select` or `with_columns`."""
+        return [column.expr() for column in self.added_columns(value)]
+
+    def to_polars(self) -> "pl.DataFrame":
+        """One row for each bin, and one for each feature that has none."""
+        import polars as pl
+
+        frames = []
+        for bins in self:
+            # The ends of ranges have no type that every feature shares; `range` and `sql` hold
+            # them.
+            rows = (
+                pl.DataFrame({"bin": [None]})
+                if bins.reason
+                else bins.to_polars().drop("above", "at_most")
+            )
+            frames.append(
+                rows.select(
+                    pl.lit(bins.feature, pl.String).alias("feature"),
+                    pl.all(),
+                    pl.lit(bins.iv, pl.Float64).alias("feature_iv"),
+                    pl.lit(bins in self.selected).alias("selected"),
+                    pl.lit(bins.reason, pl.String).alias("reason"),
+                )
+            )
+        return pl.concat(frames, how="diagonal_relaxed")
+
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """The strongest features side by side. On `ax`, a bar for each feature's IV."""
+        from streamsplit.display.bars import Bar, draw_bars
+        from streamsplit.display.panels import MOST_PANELS, draw_parts
+
+        usable, event = [bins for bins in self if bins.iv is not None], self.features[0].event_text
+        if ax is not None or not usable:
+            bars = [Bar(bins.feature, bins.iv or 0, f"{bins.iv:.3f}") for bins in usable]
+            return draw_bars(bars, f"Evidence for {event}", "IV", path, ax)
+        panels = [bins.panel() for bins in usable[:MOST_PANELS]]
+        return draw_parts(
+            panels, usable[0].wording(f"The strongest features for {event}"), path, None
+        )
+
+    def _json(self) -> Any:
+        return self.to_dict()
+
+    def view(self, most: int | None = None) -> View:
+        rows, details = [], []
+        for bins in self.features[:most]:
+            if bins.iv is None:
+                rows.append(
+                    [
+                        bins.feature,
+                        "",
+                        "",
+                        f"not used: {bins.reason or 'one class has no value of it'}",
+                    ]
+                )
+                continue
+            notes = [
+                bins.trend or "",
+                "" if bins in self.selected else f"left out: IV under {self.min_iv:g}",
+            ]
+            rows.append(
+                [
+                    bins.feature,
+                    f"{bins.iv:.4f}",
+                    count_text(len(bins.bins)),
+                    ", ".join(filter(None, notes)),
+                ]
+            )
+            details.append(bins.view())
+            details[-1].above = [f"{bins.feature}: IV {bins.iv:.4f}"]
+        above = [
+            f"The event is {self.features[0].event_text}.",
+            "WoE is above 0 where the event is rarer than usual, and below 0 where it is commoner.",
+        ]
+        return View(
+            ["feature", "IV", "bins", "trend or note"], rows, (0, 3), above, details=details
+        )

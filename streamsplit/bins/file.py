@@ -1,0 +1,91 @@
+"""The saved form of one feature's bins. docs/models.md describes it."""
+
+from itertools import chain
+from typing import Any, get_args
+
+from streamsplit.bins.find import Layout
+from streamsplit.model import fields as read
+from streamsplit.model.fields import require, typed
+from streamsplit.model.parts import Basis
+from streamsplit.options import Missing, Trend
+from streamsplit.values.public import from_json, to_json
+
+FORMAT = 1
+_KINDS = ("range", "categories", "special", "missing")
+
+
+def layout_fields(layout: Layout, drops_missing: bool, unseen_woe: float | None) -> dict[str, Any]:
+    value_type = layout.column.type
+    return {
+        "type": "null" if layout.reason else str(value_type),
+        "method": layout.method,
+        "trend": layout.trend,
+        "exact": layout.exact,
+        "neighbours": [[to_json(value_type, end) for end in ends] for ends in layout.neighbours],
+        "unseen_specials": [to_json(value_type, value) for value in layout.unseen_specials],
+        "missing": "drop" if drops_missing else "best",
+        "unseen_woe": unseen_woe,
+        **({"reason": layout.reason} if layout.reason else {}),
+    }
+
+
+def read_layout(fields: Any, basis: Basis) -> tuple[Layout, bool, float | None]:
+    """The file's SQL, shares, WoE and IV are worked out anew, from its counts."""
+    [column] = read.read_columns({typed(fields, dict)["feature"]: fields["type"]}, basis).values()
+
+    def values(listed: Any) -> tuple[Any, ...]:
+        return tuple(from_json(column.type, value) for value in typed(listed, list))
+
+    bins = [typed(entry, dict) for entry in typed(fields["bins"], list)]
+    kinds = [read.one_of(entry["kind"], _KINDS, "kind of bin") for entry in bins]
+    require(
+        kinds == sorted(kinds, key=_KINDS.index) and kinds.count("missing") <= 1,
+        "its bins are out of order",
+    )
+    groups, specials = (
+        [values(b["categories"]) for b in bins if b["kind"] == kind] for kind in _KINDS[1:3]
+    )
+    cuts, neighbours = values(fields["cuts"]), tuple(map(values, typed(fields["neighbours"], list)))
+    unseen_specials = values(fields["unseen_specials"])
+    listed = list(chain(*groups, *specials, unseen_specials))
+    require(len(set(listed)) == len(listed), "a value is in two bins")
+    require(
+        all(groups) and all(len(value) == 1 for value in specials), "a bin has the wrong values"
+    )
+    require(
+        kinds.count("range") in (len(cuts) + 1, *([] if cuts else [0])),
+        "its cuts do not match its bins",
+    )
+    require(
+        "range" not in kinds or (column.type.ordered and not groups), "it has ranges but no order"
+    )
+    require(list(cuts) == sorted(set(cuts)), "its cuts are not in order")
+    require(len(neighbours) in (0, len(cuts)), "its cuts do not match their neighbours")
+    for cut, (lower, upper) in zip(cuts, neighbours, strict=False):
+        require(lower <= cut < upper, "a cut is not between its neighbours")
+    layout = Layout(
+        column=column,
+        cuts=cuts,
+        neighbours=neighbours,
+        groups=tuple(groups),
+        has_ranges="range" in kinds,
+        specials=tuple(chain(*specials)),
+        unseen_specials=unseen_specials,
+        has_missing="missing" in kinds,
+        counts=[read.read_counts(entry["counts"], basis) for entry in bins],
+        method=read.one_of(fields["method"], ("mdl", "optimal", "given"), "method"),
+        trend=read.one_of(fields["trend"], (None, *get_args(Trend)), "trend"),
+        exact=typed(fields["exact"], bool),
+        reason=typed(fields["reason"], str) if "reason" in fields else None,
+    )
+    require(
+        any(map(any, layout.counts)) != bool(layout.reason), "a feature has no rows, and no reason"
+    )
+    drops_missing = (
+        read.one_of(fields["missing"], get_args(Missing), "way with missing values") == "drop"
+    )
+    return (
+        layout,
+        drops_missing,
+        None if fields["unseen_woe"] is None else float(read.number(fields["unseen_woe"])),
+    )

@@ -1,0 +1,235 @@
+"""Bins many features in shared scans: what is asked, and what is done with the special values."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from streamsplit.bins.cutting import Cuts, Cutter
+from streamsplit.display.outcomes import Classes
+from streamsplit.engines.protocol import CensusRequest
+from streamsplit.errors import DataError, SourceChangedError, for_caller
+from streamsplit.options import Method, Trend
+from streamsplit.search.job import Counted
+from streamsplit.search.splits import NoCut
+from streamsplit.split.find import min_leaf_counts
+from streamsplit.table.first_round import FirstRound
+from streamsplit.table.levels import levels
+from streamsplit.table.opening import Table
+from streamsplit.table.population import Population, count_population
+from streamsplit.values.conditions import Condition, Fork
+from streamsplit.values.types import Array, Column, Plain, Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """One feature's bins: its ranges or groups of categories, then specials, then missing."""
+
+    column: Column
+    cuts: tuple[Plain, ...] = ()
+    neighbours: tuple[tuple[Plain, Plain], ...] = ()
+    """The values either side of each cut, if it was searched for."""
+    groups: tuple[tuple[Plain, ...], ...] = ()
+    has_ranges: bool = False
+    specials: tuple[Plain, ...] = ()
+    """Those that have a bin."""
+    unseen_specials: tuple[Plain, ...] = ()
+    has_missing: bool = False
+    counts: list[list[float]] = field(default_factory=list)
+    method: str = "mdl"
+    trend: Trend | None = None
+    exact: bool = False
+    reason: str | None = None
+    """Why the feature cannot be used."""
+
+    def tests(self, cuts: Sequence[Plain] | None = None) -> list[Condition]:
+        """One for each bin. Other `cuts` may stand in for the real ones, for display."""
+        column, apart = self.column, (*self.specials, *self.unseen_specials)
+        ends: list[Any] = (
+            [None, *(self.cuts if cuts is None else cuts), None] if self.has_ranges else []
+        )
+        tests = []
+        for low, high in itertools.pairwise(ends):
+            inside = (v for v in apart if (low is None or v > low) and (high is None or v <= high))
+            tests.append(Condition(column, above=low, at_most=high, not_among=tuple(inside)))
+        tests += [Condition(column, among=names) for names in (*self.groups, *zip(self.specials))]
+        return [*tests, Condition.only_missing(column)] if self.has_missing else tests
+
+    def route(self) -> Fork:
+        """To each row's bin, or to the number after the last for what was never seen."""
+        tests = self.tests()
+        branches = list(zip(tests, range(len(tests)), strict=True))
+        if not (self.has_ranges and self.has_missing) or self.unseen_specials:
+            # A fork's last branch takes every row that is left.
+            branches.append((Condition.only_missing(self.column), len(tests)))
+        return Fork(tuple(branches))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    method: Method
+    trend: Trend
+    max_bins: float
+    specials: dict[Column, tuple[Plain, ...]]
+    given_cuts: dict[Column, tuple[Plain, ...]]
+
+
+def bin_columns(
+    table: Table, recipe: Recipe, positive: Any, many: bool
+) -> tuple[Classes, int, list[Layout], int]:
+    """The classes, the event, each feature's bins, and the table's rows.
+
+    With `many`, a column that cannot be used gets a reason; otherwise it is an error.
+    """
+    population = count_population(table)
+    classes = population.outcome
+    assert isinstance(classes, Classes)
+    if len(classes.plains) != 2 and (many or recipe.method == "optimal"):
+        raise DataError(
+            f"weight of evidence needs exactly two classes, and {classes.column.name!r} has "
+            f"{len(classes.plains):,}; make a label of two with --query"
+        )
+    event = classes.position(positive)
+    layouts = _Binner(table, population, recipe, event, many).layouts()
+    return classes, event, layouts, population.job.rows
+
+
+class _Binner:
+    def __init__(
+        self, table: Table, population: Population, recipe: Recipe, event: int, many: bool
+    ) -> None:
+        self._table, self._population, self._recipe, self._many = table, population, recipe, many
+        self._drops_missing = table.settings.missing == "drop"
+        min_leaf = float(min_leaf_counts(table, population)[0])
+        self._cutter = Cutter(
+            population, recipe.method, recipe.trend, recipe.max_bins, min_leaf, event
+        )
+        self._listed = self._count_listed()
+
+    def _outline(self, column: Column) -> Layout:
+        """The bins that need no search: those of given cuts, special values and missing values."""
+        cuts, specials = self._recipe.given_cuts.get(column), self._recipe.specials.get(column, ())
+        return Layout(
+            column=column, cuts=cuts or (), has_ranges=True, specials=specials, has_missing=True
+        )
+
+    def _count_listed(self) -> dict[Column, Array]:
+        """In one scan, the class counts of each part of `_outline`."""
+        recipe, table, population = self._recipe, self._table, self._population
+        columns = [
+            c
+            for c in table.features
+            if (c in recipe.given_cuts or recipe.specials.get(c)) and not c.flaw
+        ]
+        if not columns:
+            return {}
+        outlines, plains = list(map(self._outline, columns)), population.outcome.plains
+        parts = [len(outline.tests()) for outline in outlines]
+        census = table.engine.census(
+            CensusRequest(
+                keys=[table.target],
+                weight=table.weight,
+                required=[table.target],
+                routes=[outline.route() for outline in outlines],
+                most=sum(parts) * (len(plains) + 1) * 4,
+            )
+        )
+        kept = census.weight > 0
+        seen, label = levels(table.target, census.keys[0][kept])
+        if tuple(seen) != plains:
+            raise SourceChangedError
+        counts = np.zeros((len(columns), len(plains), max(parts)))
+        scaled = census.weight[kept] / population.weighing.weight_of_a_count()
+        whole = population.weighing.count.whole
+        np.add.at(
+            counts,
+            (census.route[kept], label, census.part[kept]),
+            np.rint(scaled) if whole else scaled,
+        )
+        return {column: counts[i, :, : parts[i]] for i, column in enumerate(columns)}
+
+    def layouts(self) -> list[Layout]:
+        table, recipe = self._table, self._recipe
+        found = {c: self._given(c) for c in table.features if c in recipe.given_cuts and not c.flaw}
+        # To the search, a special value is missing.
+        searched = {
+            replace(c, na=(*c.na, *recipe.specials.get(c, ()))): c
+            for c in table.features
+            if c not in found
+        }
+        first_round = FirstRound(
+            replace(table, features=list(searched)), self._population, refuse_ids=self._many
+        )
+        for firsts in first_round.scans(
+            replace(self._population.job, revisits=True), list(searched)
+        ):
+            usable: dict[Column, Counted] = {}
+            for column, first in firsts.items():
+                if not isinstance(first, Problem):
+                    usable[searched[column]] = first
+                elif self._many:
+                    found[searched[column]] = Layout(
+                        column=searched[column],
+                        method=recipe.method,
+                        reason=for_caller(first.reason),
+                    )
+                else:
+                    raise first.error(column)
+            totals = {column: self._totals(column, first) for column, first in usable.items()}
+            for column, cuts in self._cutter.cut(usable, totals).items():
+                found[column] = self._finished(
+                    column, cuts, usable[column].missing[:, 0], recipe.method
+                )
+        return [found[column] for column in table.features]
+
+    def _totals(self, column: Column, first: Counted) -> Array:
+        """The class counts that WoE is measured against."""
+        if not self._drops_missing:
+            return np.asarray((first.present + first.missing)[:, 0])
+        listed = self._listed.get(column)
+        return np.asarray(first.present[:, 0] if listed is None else listed[:, :-1].sum(axis=1))
+
+    def _given(self, column: Column) -> Layout:
+        cuts = self._recipe.given_cuts[column]
+        counts = self._listed[column]
+        return self._finished(
+            column, Cuts(counts[:, : len(cuts) + 1], cuts=cuts), counts[:, -1], "given"
+        )
+
+    def _finished(self, column: Column, cuts: Cuts, missing: Array, method: str) -> Layout:
+        specials, special_counts = (
+            self._recipe.specials.get(column, ()),
+            np.zeros((len(missing), 0)),
+        )
+        if specials:
+            listed = self._listed[column]
+            special_counts, missing = listed[:, -1 - len(specials) : -1], listed[:, -1]
+        occurs = np.asarray(special_counts.any(axis=0))
+        has_missing = bool(missing.any()) and not self._drops_missing
+        has_values = bool(cuts.counts.any()) or method == "given"
+        parts = [cuts.counts[:, : None if has_values else 0], special_counts[:, occurs]]
+        counts = np.column_stack([*parts, missing] if has_missing else parts)
+        reason = None
+        if not counts.any() and not self._many:
+            raise DataError(f"no rows: {column.name!r} is missing in all of them")
+        if self._many and counts.shape[1] <= 1 and not cuts.varies:
+            reason = (NoCut.CONSTANT if has_values or occurs.any() else NoCut.ALL_MISSING).value
+            return Layout(column=column, method=method, reason=reason)
+        return Layout(
+            column=column,
+            cuts=cuts.cuts,
+            neighbours=cuts.neighbours,
+            groups=cuts.groups,
+            has_ranges=column.has_order and has_values,
+            specials=tuple(value for value, seen in zip(specials, occurs, strict=True) if seen),
+            unseen_specials=tuple(
+                v for v, seen in zip(specials, occurs, strict=True) if column.has_order and not seen
+            ),
+            has_missing=has_missing,
+            counts=self._population.weighing.weights(counts.T).tolist(),
+            method=method,
+            trend=cuts.trend,
+            exact=cuts.exact,
+        )

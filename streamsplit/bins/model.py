@@ -1,0 +1,229 @@
+"""The bins of one feature, with their weight of evidence."""
+
+from typing import TYPE_CHECKING, Any
+
+from streamsplit.bins.evidence import Bin, evidence, total_iv
+from streamsplit.bins.file import FORMAT, layout_fields, read_layout
+from streamsplit.bins.find import Layout
+from streamsplit.bins.text import bin_labels, bins_view
+from streamsplit.display.outcomes import Tally
+from streamsplit.display.view import View
+from streamsplit.errors import UsageError
+from streamsplit.model.contract import Model
+from streamsplit.model.fields import read_basis, read_event, version
+from streamsplit.model.parts import Added, Basis, Comparison, Now, Part
+from streamsplit.options import BinValue, PathLike, check_choice
+from streamsplit.split.question import in_words
+from streamsplit.values.conditions import Condition, Fork
+from streamsplit.values.other_dialects import chosen_dialect
+from streamsplit.values.public import to_json, to_python
+from streamsplit.values.types import FLOAT64, INT64
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from streamsplit.display.panels import Panel, Wording
+
+
+class Bins(Model):
+    """`bins` runs from low to high, or by event rate. Then come special and missing values."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        basis: Basis,
+        event: int,
+        drops_missing: bool,
+        unseen_woe: float | None,
+    ) -> None:
+        self.layout, self._basis, self._event = layout, basis, event
+        self._drops_missing, self._unseen_woe = drops_missing, unseen_woe
+        self._tests, self._route, column = layout.tests(), layout.route(), layout.column
+        totals = [sum(of_class) for of_class in zip(*layout.counts, strict=True)]
+        self.feature: str = column.name
+        self.target: str = basis.outcome.column.name
+        self.classes: list[Any] = list(basis.outcome.values)
+        self.positive: Any = basis.outcome.values[event]
+        self.cuts: list[Any] = to_python(column.type, *layout.cuts)
+        self.bins: list[Bin] = [
+            Bin(
+                in_words(test),
+                basis.dialect.predicate(test),
+                list(held),
+                sum(held),
+                sum(held) / sum(totals),
+                held[event] / sum(held) if any(held) else None,
+                *evidence(held, totals, event),
+                kind=self._kind(test),
+                categories=to_python(column.type, *test.among) if test.among else None,
+            )
+            for test, held in zip(self._tests, layout.counts, strict=True)
+        ]
+        self.iv: float | None = total_iv(layout.counts, event)
+        self.method, self.trend, self.exact, self.reason = (
+            layout.method,
+            layout.trend,
+            layout.exact,
+            layout.reason,
+        )
+
+    def _kind(self, test: Condition) -> str:
+        if not test.among:
+            return "range" if test.takes_present else "missing"
+        return "special" if test.among[0] in self.layout.specials else "categories"
+
+    @property
+    def basis(self) -> Basis:
+        return self._basis
+
+    @staticmethod
+    def from_dict(fields: Any) -> "Bins":
+        version(fields, "a set of bins", FORMAT)
+        basis = read_basis(fields)
+        return Bins.of_feature(fields, basis, read_event(fields, basis))
+
+    @staticmethod
+    def of_feature(fields: Any, basis: Basis, event: int) -> "Bins":
+        layout, drops_missing, unseen_woe = read_layout(fields, basis)
+        return Bins(layout, basis, event, drops_missing, unseen_woe)
+
+    def feature_fields(self) -> dict[str, Any]:
+        value_type, outcome = self.layout.column.type, self._basis.outcome
+        bins = [
+            vars(entry)
+            | {"categories": [to_json(value_type, name) for name in test.among or ()] or None}
+            for entry, test in zip(self.bins, self._tests, strict=True)
+        ]
+        return {
+            "feature": self.feature,
+            "classes": list(outcome.json),
+            "positive": outcome.json[self._event],
+            "cuts": [to_json(value_type, cut) for cut in self.layout.cuts],
+            "bins": bins,
+            "iv": self.iv,
+            **layout_fields(self.layout, self._drops_missing, self._unseen_woe),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields of `--format json`."""
+        return self.feature_fields() | {"format": FORMAT, "model": "bins", **self._basis.fields()}
+
+    def _check_exists(self) -> None:
+        if self.reason:
+            raise UsageError(f"{self.feature!r} has no bins: {self.reason}")
+
+    def column(self, value: BinValue, name: str) -> Added:
+        check_choice("value", value, BinValue)
+        self._check_exists()
+        if value == "bin":
+            return Added(name, self._route, INT64, [*range(len(self.bins)), None])
+        if self.iv is None:
+            raise UsageError("WoE needs exactly two classes")
+        return Added(
+            name, self._route, FLOAT64, [*(entry.woe for entry in self.bins), self._unseen_woe]
+        )
+
+    def added_columns(self, value: BinValue | None) -> list[Added]:
+        value = value or ("bin" if self.iv is None else "woe")
+        return [self.column(value, f"{self.feature}_{value}")]
+
+    def to_sql(self, dialect: str | None = None, value: BinValue = "bin") -> str:
+        """A CASE expression for each row's position in `bins`, or with value="woe" its WoE."""
+        return self.column(value, value).sql(chosen_dialect(dialect, self._basis.dialect))
+
+    def to_expr(self, value: BinValue = "bin") -> "pl.Expr":
+        """Like `to_sql`, as a polars expression."""
+        return self.column(value, value).expr()
+
+    def to_polars(self) -> "pl.DataFrame":
+        import polars as pl
+
+        from streamsplit.display.frames import frame_of, mixed_series, tally_series
+
+        value_type = self.layout.column.type
+        return frame_of(
+            [
+                pl.Series("bin", range(len(self.bins))),
+                pl.Series("range", [entry.range for entry in self.bins]),
+                *(
+                    mixed_series(end, [(value_type, getattr(t, end)) for t in self._tests])
+                    for end in ("above", "at_most")
+                ),
+                pl.Series("rows", [entry.rows for entry in self.bins]),
+                *tally_series(
+                    self._basis.outcome, [Tally.of_classes(entry.counts) for entry in self.bins]
+                ),
+                *(
+                    pl.Series(name, [getattr(entry, name) for entry in self.bins], pl.Float64)
+                    for name in ("share", "event_rate", "woe", "iv")
+                ),
+                pl.Series("sql", [entry.sql for entry in self.bins]),
+            ]
+        )
+
+    @property
+    def labels(self) -> list[str]:
+        """Each bin's range, in few digits."""
+        return bin_labels(self.layout)
+
+    def comparisons(self) -> list[Comparison]:
+        self._check_exists()
+        parts = [
+            Part(label, entry.rows, entry.event_rate, self._event)
+            for label, entry in zip(self.labels, self.bins, strict=True)
+        ]
+        parts.append(Part("(never seen)", 0, None, self._event))
+        route = self._route
+        if self._drops_missing:
+            route = Fork(
+                ((Condition.only_missing(self.layout.column), len(parts)), *route.branches)
+            )
+
+        def metrics(now: Now) -> dict[str, Any]:
+            counts = [
+                [t.rows - t.counts[self._event], t.counts[self._event]]
+                for t in now.tallies
+                if t.counts
+            ]
+            return {"iv": total_iv(counts, 1) if len(self.classes) == 2 else None}
+
+        return [Comparison(route=route, parts=parts, metrics=metrics, feature=self.feature)]
+
+    @property
+    def event_text(self) -> str:
+        return self._basis.outcome.class_names[self._event]
+
+    def panel(self) -> "Panel":
+        from streamsplit.display.panels import Panel
+
+        title = self.feature if self.iv is None else f"{self.feature}: IV {self.iv:.3f}"
+        notes = [] if self.iv is None else [f"WoE {entry.woe:+.2f}" for entry in self.bins]
+        return Panel(
+            title,
+            self.labels,
+            [[e.share for e in self.bins]],
+            [[e.event_rate for e in self.bins]],
+            notes,
+        )
+
+    def wording(self, title: str) -> "Wording":
+        from streamsplit.display.panels import Wording
+
+        return Wording(
+            title, f"share of {self._basis.outcome.size_word}", f"rate of {self.event_text}"
+        )
+
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """Each bin's share and event rate, on `ax` if one is given, and also saved to `path`."""
+        from streamsplit.display.panels import draw_parts
+
+        self._check_exists()
+        return draw_parts([self.panel()], self.wording(f"Bins of {self.feature}"), path, ax)
+
+    def _json(self) -> Any:
+        return self.to_dict()
+
+    def view(self, most: int | None = None) -> View:
+        return bins_view(self.layout, self.bins, self.iv, self._basis.outcome, self._event, most)

@@ -1,0 +1,127 @@
+"""Checks what a user asked of bins, and reads their special values and cuts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from streamsplit import limits
+from streamsplit.bins.find import Recipe
+from streamsplit.errors import UsageError
+from streamsplit.options import Method, Settings, Size, Trend, as_names, check_choice, check_number
+from streamsplit.sources.base import find_column
+from streamsplit.table.opening import Table
+from streamsplit.values.public import from_text
+from streamsplit.values.types import FLOAT64, Column, Plain, ValueType
+
+Specials = str | float | Sequence[Any] | Mapping[str, Any]
+GivenCuts = str | Sequence[Any] | Mapping[str, Sequence[Any]]
+_USUAL_BINS, _USUAL_SHARE = 10, 0.05
+
+
+@dataclass(frozen=True)
+class Wishes:
+    method: Method
+    trend: Trend | None
+    max_bins: int | None
+    special: Specials | None
+    cuts: GivenCuts | None
+    many: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, Method)
+        check_choice("trend", self.trend or "monotone", Trend)
+        most = limits.OPTIMAL_BINS if self.method == "optimal" else math.inf
+        check_number("max_bins", self.max_bins, 1, most, whole=True)
+        if self.trend and self.method != "optimal":
+            raise UsageError("--trend needs the method optimal")
+
+    def applied_to(self, settings: Settings) -> Settings:
+        if settings.min_leaf is None and (self.many or self.method == "optimal"):
+            return replace(settings, min_leaf=Size(_USUAL_SHARE, is_share=True))
+        return settings
+
+    def recipe(self, table: Table) -> Recipe:
+        usual = _USUAL_BINS if self.method == "optimal" else math.inf
+        return Recipe(
+            method=self.method,
+            trend=self.trend or "monotone",
+            max_bins=self.max_bins or usual,
+            specials=self._specials(table.features),
+            given_cuts=self._given_cuts(table.features),
+        )
+
+    def _specials(self, features: list[Column]) -> dict[Column, tuple[Plain, ...]]:
+        found: dict[Column, set[Any]] = {}
+        for named, value in _by_feature(self.special, features, "--special"):
+            plains = {
+                column: from_text(column.type, str(value))
+                for column in ([named] if named else features)
+            }
+            held = {column: plain for column, plain in plains.items() if plain is not None}
+            if not held:
+                whose = f"{named.name!r}, which is {named.type}" if named else "any feature's type"
+                raise UsageError(f"--special {value!r} is no value of {whose}")
+            for column, plain in held.items():
+                if plain in column.na:
+                    raise UsageError(f"{value!r} is given to both --special and --na")
+                found.setdefault(column, set()).add(plain)
+        return {column: tuple(sorted(values)) for column, values in found.items()}
+
+    def _given_cuts(self, features: list[Column]) -> dict[Column, tuple[Plain, ...]]:
+        found: dict[Column, set[Any]] = {}
+        for named, listed in _by_feature(self.cuts, features, "--cuts"):
+            if not named and self.many:
+                raise UsageError(f"--cuts takes COL=A,B,C, or a mapping; got {listed!r}")
+            column = named or features[0]
+            if not column.has_order:
+                raise UsageError(
+                    f"--cuts needs numbers, dates or times, but {column.name!r} holds categories"
+                )
+            texts = listed.split(",") if isinstance(listed, str) else [str(listed)]
+            found.setdefault(column, set()).update(_cut(column, text) for text in texts)
+        # An empty list asks for one bin.
+        for name in self.cuts if isinstance(self.cuts, Mapping) else ():
+            found.setdefault(_feature(features, name, "--cuts"), set())
+        return {column: tuple(sorted(cuts)) for column, cuts in found.items()}
+
+
+def _feature(features: list[Column], name: str, flag: str) -> Column:
+    try:
+        return features[find_column([column.name for column in features], name)]
+    except UsageError as error:
+        raise UsageError(f"{flag} names no feature: {error}") from None
+
+
+def _by_feature(given: Any, features: list[Column], flag: str) -> list[tuple[Column | None, Any]]:
+    """From a mapping, or from items that may be written COL=VALUE."""
+    if isinstance(given, Mapping):
+        return [
+            (_feature(features, name, flag), v)
+            for name, values in given.items()
+            for v in as_names(values)
+        ]
+    pairs: list[tuple[Column | None, Any]] = []
+    for item in as_names(given):
+        if not isinstance(item, str) or "=" not in item[1:]:
+            pairs.append((None, item))
+            continue
+        # A name may hold an equals sign too.
+        names = [column.name for column in features if item.startswith(f"{column.name}=")]
+        name = max(names, key=len, default=item.partition("=")[0])
+        pairs.append((_feature(features, name, flag), item[len(name) + 1 :]))
+    return pairs
+
+
+def _cut(column: Column, text: str) -> Plain:
+    """Unlike a value, a cut may fall between two of its column's."""
+    value_type = column.type
+    plain = from_text(value_type, text)
+    if plain is None and value_type.family == "integer":
+        plain = from_text(FLOAT64, text)
+    if plain is None and value_type.family == "decimal":
+        plain = from_text(ValueType("decimal"), text)
+    if plain is None or (isinstance(plain, float | Decimal) and not math.isfinite(plain)):
+        raise UsageError(f"--cuts has {text!r} for {column.name!r}, which is {value_type}")
+    return plain

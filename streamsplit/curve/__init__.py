@@ -1,0 +1,1 @@
+"""Impurity and gain at each threshold of one feature."""

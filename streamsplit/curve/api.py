@@ -1,0 +1,124 @@
+"""The gain at every threshold of one feature, or at an even choice of them."""
+
+from collections.abc import Sequence
+from typing import Any, Never, overload
+
+from streamsplit.curve.find import Tracer
+from streamsplit.curve.result import Curve
+from streamsplit.errors import UsageError
+from streamsplit.options import (
+    CriterionName,
+    EngineName,
+    Markers,
+    Missing,
+    Names,
+    PathLike,
+    Settings,
+    Strategy,
+    Unit,
+    as_names,
+)
+from streamsplit.runtime.files import stream_format
+from streamsplit.search.criteria import check_unit, criterion_named
+from streamsplit.sources.protection import check_output
+from streamsplit.table.opening import open_table
+
+
+@overload
+def gain_curve(
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    criterion: CriterionName | Sequence[CriterionName] = "entropy",
+    all: bool = False,
+    output: None = None,
+    unit: Unit = "bits",
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Curve: ...
+
+
+@overload
+def gain_curve(
+    source: Any, feature: str, target: str, *, output: PathLike, **options: Any
+) -> None: ...
+
+
+def gain_curve(
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    criterion: CriterionName | Sequence[CriterionName] = "entropy",
+    all: bool = False,
+    output: PathLike | None = None,
+    unit: Unit = "bits",
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Curve | None:
+    """Every admissible threshold with its impurity and gain, if there are up to 2,000.
+
+    Past that there are about 2,000, exactly scored and with the best among them, unless `all` is
+    set. With `output` the points stream to that Parquet or CSV file instead of being returned.
+    """
+    settings = Settings.of(locals())
+    criteria = [criterion_named(name, unit) for name in dict.fromkeys(as_names(criterion))]
+    if not criteria:
+        raise UsageError("no criterion was given")
+    if len({measure.numeric for measure in criteria}) > 1:
+        raise UsageError(
+            "variance takes the target for a number, so no other criterion can join it"
+        )
+    check_unit(*criteria)
+    if output is not None:
+        stream_format(output)
+        check_output(output, source)
+    with open_table(
+        source, settings, target, [feature], numeric=criteria[0].numeric, exported=all
+    ) as opened:
+        tracer = Tracer(opened, criteria, all)
+        if output is None:
+            return tracer.curve()
+        from streamsplit.runtime.frame_files import write_frames
+
+        write_frames(tracer.write, output, opened.workspace)
+    return None

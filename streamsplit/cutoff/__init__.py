@@ -1,0 +1,1 @@
+"""Where to set an alert, given costs or limits."""

@@ -1,0 +1,75 @@
+"""A cut-off's objective, precision and recall along its feature."""
+
+from dataclasses import dataclass
+
+from streamsplit.display import canvas
+from streamsplit.display.canvas import Axes, Figure, label
+from streamsplit.options import PathLike
+from streamsplit.values.types import Array, Column
+
+
+@dataclass(frozen=True)
+class Trade:
+    """What each of some thresholds would give."""
+
+    x: Array
+    objective: Array
+    admissible: Array
+    precision: Array
+    recall: Array
+
+
+def draw_cutoff(
+    feature: Column,
+    trade: Trade,
+    title: str,
+    objective: str,
+    cut: Array,
+    spread: Array,
+    path: PathLike | None,
+    ax: Axes | None,
+) -> Figure:
+    """`cut` has one position or none, and `spread` two or none."""
+    top, bottom = canvas.two_axes(ax, 8, 6, stacked=True)
+    top.plot(
+        trade.x,
+        trade.objective,
+        color=canvas.DARK if trade.admissible.all() else canvas.GREY,
+        lw=1.3,
+    )
+    if not trade.admissible.all():
+        top.lines[0].set_label("outside the limits")
+        within = trade.objective.copy()
+        within[~trade.admissible] = float("nan")
+        top.plot(trade.x, within, ".-", ms=2, color=canvas.DARK, lw=1.5, label="within the limits")
+    bottom.plot(trade.x, trade.precision, color=canvas.BLUE, label="precision")
+    bottom.plot(trade.x, trade.recall, color=canvas.GREEN, label="recall")
+    for axes in (top, bottom):
+        is_named = axes is top
+        for position in cut:
+            axes.axvline(
+                position,
+                color=canvas.ORANGE,
+                lw=1.1,
+                ls="--",
+                label="cut-off" if is_named else None,
+            )
+        if len(spread):
+            name = "its spread (estimate)" if is_named else None
+            axes.axvspan(spread[0], spread[1], color=canvas.ORANGE, alpha=0.18, lw=0, label=name)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(
+                loc="lower left",
+                bbox_to_anchor=(0, 1),
+                ncols=4,
+                frameon=False,
+                fontsize=8,
+                borderpad=0,
+            )
+    top.set_title(label(title, 75, lines=2), loc="left", pad=24, fontsize=11)
+    top.set_ylabel(objective)
+    bottom.set_ylim(-0.02, 1.02)
+    canvas.as_percent(bottom.yaxis)
+    canvas.feature_axis(bottom, feature.name, feature.type)
+    canvas.plain(top, bottom)
+    return canvas.finished(top, path)

@@ -1,0 +1,101 @@
+"""The saved form of a cut-off. docs/models.md describes it."""
+
+from typing import Any, get_args
+
+from streamsplit.cutoff.find import Aim, Alert
+from streamsplit.display.outcomes import Group
+from streamsplit.model import fields as read
+from streamsplit.model.confusion import Confusion
+from streamsplit.model.fields import amount, require, typed
+from streamsplit.model.parts import Basis
+from streamsplit.options import Direction, Metric, Missing, Size
+from streamsplit.values.public import from_json
+
+FORMAT = 1
+_LIMITS = ("precision", "recall", "specificity")
+
+
+def aim_fields(aim: Aim) -> dict[str, Any]:
+    limits: dict[str, Any] = {f"min_{name}": least for name, least in aim.least.items()}
+    if most := aim.max_flagged:
+        limits["max_flagged"] = f"{100 * most.amount:.12g}%" if most.is_share else most.amount
+    fields = {"limits": limits, "missing": "drop" if aim.drop_missing else "best"}
+    if aim.objective == "cost":
+        return fields | {"cost_fp": aim.cost_fp, "cost_fn": aim.cost_fn}
+    return fields | {"beta": aim.beta} if aim.objective == "f1" else fields
+
+
+def _read_aim(fields: dict[str, Any]) -> Aim:
+    limits = dict(typed(fields["limits"], dict))
+    most = limits.pop("max_flagged", None)
+    least = {
+        name: read.number(limits.pop(f"min_{name}"), 0, 1)
+        for name in _LIMITS
+        if f"min_{name}" in limits
+    }
+    require(not limits, "it has a limit that this release does not know")
+    objective = read.one_of(fields["objective"], (*get_args(Metric), "cost"), "objective")
+    costs = [fields[name] if objective == "cost" else 1.0 for name in ("cost_fp", "cost_fn")]
+    cost_fp, cost_fn = (
+        typed(cost, str) if isinstance(cost, str) else amount(cost) for cost in costs
+    )
+    return Aim(
+        objective=objective,
+        beta=amount(fields["beta"]) if objective == "f1" else 1.0,
+        cost_fp=cost_fp,
+        cost_fn=cost_fn,
+        least=least,
+        max_flagged=Size.of(
+            "max_flagged", most if isinstance(most, str | None) else amount(most), weighted=True
+        ),
+        drop_missing=read.one_of(fields["missing"], get_args(Missing), "way with missing values")
+        == "drop",
+    )
+
+
+def read_cutoff(fields: Any) -> tuple[Alert, Basis]:
+    """The file's SQL, metrics and intervals are worked out anew."""
+    read.version(fields, "a cut-off", FORMAT)
+    require(fields["model"] == "cutoff", "it is another kind of model")
+    basis = read.read_basis(fields)
+    columns = read.read_columns(fields["types"], basis)
+    require(fields["feature"] in columns, "its feature has no type")
+    column, group = columns[fields["feature"]], None
+    if "group" in fields:
+        keys = typed(fields["group"], dict)
+        require(keys and set(keys) <= set(columns), "a group has no type")
+        plains = (
+            None if key is None else from_json(columns[name].type, key)
+            for name, key in keys.items()
+        )
+        group = Group(tuple(columns[name] for name in keys), tuple(plains))
+    kind = read.one_of(
+        fields["kind"], ("threshold", "nothing", "everything", "none"), "kind of cut-off"
+    )
+    threshold, lower, upper = read.read_ends(fields, column) if kind == "threshold" else [None] * 3
+    spread: Any = None
+    if fields["spread"] is not None:
+        spread = tuple(from_json(column.type, end) for end in typed(fields["spread"], list))
+        require(
+            len(spread) == 2 and spread[0] <= threshold <= spread[1],
+            "its spread is not round its threshold",
+        )
+    aim = _read_aim(fields)
+    alert = Alert(
+        column=column,
+        event=read.read_event(fields, basis),
+        aim=aim,
+        direction=read.one_of(fields["direction"], get_args(Direction), "direction"),
+        kind=kind,
+        threshold=threshold,
+        lower=lower,
+        upper=upper,
+        value=None if kind == "none" else read.number(fields["value"]),
+        confusion=Confusion(**{name: amount(fields[name]) for name in ("tp", "fp", "fn", "tn")}),
+        dropped=amount(fields["dropped"]),
+        cost_of_nothing=amount(fields["cost_of_nothing"]) if aim.objective == "cost" else None,
+        spread=spread,
+        reason=typed(fields["reason"], str) if kind == "none" else None,
+        group=group,
+    )
+    return alert, basis

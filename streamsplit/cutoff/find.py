@@ -1,0 +1,315 @@
+"""Finds the best cut-off of each group, and how sure it is."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from streamsplit.cutoff.objective import Choice, CutoffGoal, CutoffObjective
+from streamsplit.cutoff.spread import shares_to_try, spread
+from streamsplit.cutoff.unmet_limits import unmet_limits
+from streamsplit.display.outcomes import Classes, Group
+from streamsplit.model.confusion import Confusion
+from streamsplit.options import Direction, Size
+from streamsplit.search import rounds
+from streamsplit.search.job import Counted, Job
+from streamsplit.search.pruning import BestEdge, forecaster
+from streamsplit.search.quantiles import EdgesAt
+from streamsplit.search.sweep import Edges
+from streamsplit.search.targets import Amount, EventTarget
+from streamsplit.search.threshold import midpoint
+from streamsplit.search.windows import Placer, Windows
+from streamsplit.table.first_round import FirstRound
+from streamsplit.table.opening import Table
+from streamsplit.table.population import Population, count_population, surveyed
+from streamsplit.table.weighing import cost_amount
+from streamsplit.values.conditions import Condition
+from streamsplit.values.public import nearest_plain
+from streamsplit.values.types import Array, Column, Plain
+
+# Up to this many rows, a further scan is cheap, and makes the spread the same on every engine.
+_ROWS_FOR_EXACT_EDGES = 100_000
+_DIRECTIONS: tuple[Direction, ...] = ("above", "below")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aim:
+    """What the user wants of a cut-off. A cost is a number, or the name of a column."""
+
+    objective: str
+    beta: float = 1.0
+    cost_fp: float | str = 1.0
+    cost_fn: float | str = 1.0
+    least: dict[str, float] = field(default_factory=dict)
+    max_flagged: Size | None = None
+    drop_missing: bool = False
+
+    @property
+    def cost_columns(self) -> list[str]:
+        return [cost for cost in (self.cost_fn, self.cost_fp) if isinstance(cost, str)]
+
+    def goal(self, direction: Direction, all_rows: Array, count_weight: Array) -> CutoffGoal:
+        """`all_rows` has each slot's count of rows with a target."""
+        most = None
+        if self.max_flagged:
+            most = self.max_flagged.of_total(all_rows * count_weight) / count_weight
+        return CutoffGoal(
+            direction=direction,
+            metric=self.objective,
+            beta=self.beta,
+            cost_fp=1.0 if isinstance(self.cost_fp, str) else self.cost_fp,
+            cost_fn=1.0 if isinstance(self.cost_fn, str) else self.cost_fn,
+            least=self.least,
+            max_flagged=most,
+            drop_missing=self.drop_missing,
+        )
+
+
+@dataclass(frozen=True)
+class Tried:
+    """What some thresholds would give, for a picture."""
+
+    thresholds: list[Plain]
+    objective: Array
+    admissible: Array
+    precision: Array
+    recall: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    """All that is known of one group's cut-off, in the library's own terms."""
+
+    column: Column
+    event: int
+    aim: Aim
+    direction: Direction
+    kind: str
+    threshold: Plain | None = None
+    lower: Plain | None = None
+    upper: Plain | None = None
+    value: float | None = None
+    confusion: Confusion
+    dropped: float = 0
+    cost_of_nothing: float | None = None
+    spread: tuple[Plain, Plain] | None = None
+    reason: str | None = None
+    group: Group | None = None
+    tried: Tried | None = field(default=None, compare=False)
+
+    def test(self, threshold: Plain | None = None) -> Condition:
+        """True for the flagged rows. Another `threshold` may stand in for the real one."""
+        if self.kind == "everything":
+            return Condition(self.column)
+        if self.kind != "threshold":
+            return Condition(self.column, among=())
+        if threshold is None:
+            threshold = self.threshold
+        if self.direction == "above":
+            return Condition(self.column, above=threshold)
+        return Condition(self.column, at_most=threshold)
+
+
+def find_alerts(
+    table: Table, aim: Aim, positive: Any, direction: Direction | None, resamples: int
+) -> tuple[Classes, list[Alert]]:
+    table.ordered_feature("a cut-off needs")
+    if direction is None and table.by:
+        # One direction for all groups, so that the list is one rule with several thresholds.
+        plain = Aim(objective="youden", drop_missing=aim.drop_missing)
+        pooled = replace(table, by=(), amounts={})
+        direction = _Finder(pooled, count_population(pooled), plain, positive, None).direction
+
+    def work(population: Population) -> tuple[Classes, list[Alert]]:
+        finder = _Finder(table, population, aim, positive, direction)
+        return finder.classes, finder.alerts(resamples)
+
+    # A class that the user names may be one that a sample misses.
+    return surveyed(table, work, needs_totals=positive is not None)
+
+
+class _Finder:
+    def __init__(
+        self,
+        table: Table,
+        population: Population,
+        aim: Aim,
+        positive: Any,
+        direction: Direction | None,
+    ) -> None:
+        assert isinstance(population.outcome, Classes)
+        self.classes, self._population, self._aim = population.outcome, population, aim
+        [self._column], self._event = table.features, self.classes.position(positive)
+        costs = (
+            self._cost(table, aim.cost_fn, of_events=True),
+            self._cost(table, aim.cost_fp, of_events=False),
+        )
+        self._target = target = EventTarget(
+            table.target, population.weighing.count, self.classes.plains, self._event, *costs
+        )
+        totals = population.job.totals
+        all_rows = np.array([float(population.job.rows)]) if totals is None else totals.sum(axis=0)
+        if totals is not None:
+            totals = np.stack(
+                [totals[self._event], np.delete(totals, self._event, axis=0).sum(axis=0)]
+            )
+        self._job: Job = replace(
+            population.job, scope=replace(population.job.scope, target=target), totals=totals
+        )
+        count_weight = population.weighing.count_weight
+        likely = [
+            aim.goal(d, all_rows, count_weight) for d in ([direction] if direction else _DIRECTIONS)
+        ]
+        self._first: Counted = FirstRound(table, population).one(
+            self._job,
+            self._column,
+            lambda probes: forecaster(self._job, probes, likely, rivals=False),
+        )
+        self.direction = direction or self._better_direction()
+        self._goal = aim.goal(
+            self.direction, target.rows(self._first.present + self._first.missing), count_weight
+        )
+
+    def _cost(self, table: Table, cost: float | str, of_events: bool) -> Amount | None:
+        lines, population = self._population.lines, self._population
+        if not isinstance(cost, str) or not lines:
+            return None
+        applies = (lines.label == self._event) == of_events
+        found, slots = lines.amounts[cost][applies], population.job.scope.slots
+        return cost_amount(
+            table.amounts[cost], found, lines.slot[applies], population.weighing, slots
+        )
+
+    def _buckets(self) -> Windows:
+        first = self._first
+        return Placer(Windows.whole(first.present), first.probe.level, self._target).place(
+            first.ranges
+        )
+
+    def _better_direction(self) -> Direction:
+        """The one with the larger Youden index; above, if they tie."""
+        goals = [CutoffGoal(direction=d, drop_missing=self._aim.drop_missing) for d in _DIRECTIONS]
+        searches = [BestEdge(self._first, goal, self._target) for goal in goals]
+        above, below = (search.objective for search in searches)
+        margin = 2 * above.tolerance[0]
+        if self._first.probe.key and len(self._first.ranges):
+            # Nearly always, round one's edges in one direction pass its bounds in the other.
+            buckets = self._buckets()
+            for one, other in ((above, below), (below, above)):
+                reached = one.scores(buckets.slot, buckets.before).max()
+                if reached > max(other.bound(buckets).max(), other.edgeless()[0]) + margin:
+                    return one.goal.direction
+        rounds.run(self._job, searches)
+        best_above, best_below = (s.objective.choices(s.sweep)[0].score for s in searches)
+        return "below" if best_below > best_above + margin else "above"
+
+    def _search(self, goals: list[CutoffGoal]) -> list[tuple[CutoffObjective, list[Choice]]]:
+        searches = [BestEdge(self._first, goal, self._target) for goal in goals]
+        rounds.run(self._job, searches)
+        return [(search.objective, search.objective.choices(search.sweep)) for search in searches]
+
+    def alerts(self, resamples: int) -> list[Alert]:
+        [(objective, choices)] = self._search([self._goal])
+        reasons = {}
+        if any(choice.kind == "none" for choice in choices):
+            reasons = unmet_limits(self._goal, self._search, self._first, self._population.weighing)
+        edges, alerts = self._edges_to_try(choices), []
+        ends = np.searchsorted(edges.slot, np.arange(len(choices) + 1))
+        for slot, choice in enumerate(choices):
+            alert, own = self._alert(objective, slot, choice), edges[ends[slot] : ends[slot + 1]]
+            if choice.kind == "none":
+                alert = replace(alert, reason=reasons[slot])
+            if len(choices) == 1 and len(own):
+                alert = replace(alert, tried=self._tried(objective, own))
+            if choice.edge and len(own) and resamples:
+                found = spread(objective, slot, own, self._rows_per_count(slot), resamples)
+                if found:
+                    low, high = self._thresholds(own[np.array(found)])
+                    around: list[Any] = [low, high, alert.threshold]
+                    alert = replace(alert, spread=(min(around), max(around)))
+            alerts.append(alert)
+        return alerts
+
+    def _rows_per_count(self, slot: int) -> float:
+        """A whole weight stands for repeated rows; any other only says how much a row matters."""
+        weighing = self._population.weighing
+        if weighing.gives_integers:
+            return weighing.weight_of_a_count(slot)
+        return float(self._population.rows_per_count[slot])
+
+    def _alert(self, objective: CutoffObjective, slot: int, choice: Choice) -> Alert:
+        population, total = self._population, objective.total[:, slot]
+        weighing, is_cost = population.weighing, self._aim.objective == "cost"
+        tp, fp = weighing.weights(choice.flagged[:2], slot).tolist()
+        fn, tn = weighing.weights((total - choice.flagged)[:2], slot).tolist()
+        left_out = self._target.rows(self._first.missing)[slot] if self._aim.drop_missing else 0
+        to_cost = -weighing.weight_of_a_count(slot)
+        nothing = float(objective.goal.measure("cost", 0 * total, total)) * to_cost + 0.0
+        alert = Alert(
+            column=self._column,
+            event=self._event,
+            aim=self._aim,
+            direction=self.direction,
+            kind=choice.kind,
+            value=None
+            if choice.kind == "none"
+            else float(choice.score * (to_cost if is_cost else 1)) + 0.0,
+            confusion=Confusion(tp=tp, fp=fp, fn=fn, tn=tn),
+            dropped=weighing.weights(population.unlabelled[slot] + left_out, slot).item(),
+            cost_of_nothing=nothing if is_cost else None,
+            group=population.group(slot),
+        )
+        if not choice.edge:
+            return alert
+        lower, upper = map(self._column.type.plain, (choice.edge.lower[0], choice.edge.upper[0]))
+        return replace(
+            alert, threshold=midpoint(self._column.type, lower, upper), lower=lower, upper=upper
+        )
+
+    @property
+    def _uses_buckets(self) -> bool:
+        return bool(self._first.probe.key) and self._job.rows > _ROWS_FOR_EXACT_EDGES
+
+    def _edges_to_try(self, choices: list[Choice]) -> Edges:
+        """A few hundred for each slot. Those between buckets have bucket numbers for values."""
+        rows, positions = self._target.rows(self._first.present), []
+        for slot, choice in enumerate(choices):
+            if rows[slot] and (choice.edge or len(choices) == 1):
+                share = (
+                    float(self._target.rows(choice.edge.left)[0] / rows[slot])
+                    if choice.edge
+                    else None
+                )
+                positions.append(
+                    slot + shares_to_try(share, rows[slot] * self._rows_per_count(slot))
+                )
+        search = EdgesAt(self._first, self._target, np.concatenate([np.zeros(0), *positions]))
+        if self._uses_buckets:
+            buckets = self._buckets()
+            number = buckets.bucket
+            search.add(
+                Edges(buckets.slot, buckets.before, np.roll(number, 1), number)[buckets.joined]
+            )
+        elif positions:
+            rounds.run(self._job, [search])
+        return search.edges
+
+    def _thresholds(self, edges: Edges) -> list[Plain]:
+        value_type, probe = self._column.type, self._first.probe
+        if self._uses_buckets and probe.key:
+            x = probe.key.around(probe.level, (edges.lower + 1 + edges.upper) / 2)[1]
+            return [nearest_plain(value_type, position) for position in x.tolist()]
+        ends = zip(
+            map(value_type.plain, edges.lower), map(value_type.plain, edges.upper), strict=True
+        )
+        return [midpoint(value_type, lower, upper) for lower, upper in ends]
+
+    def _tried(self, objective: CutoffObjective, edges: Edges) -> Tried:
+        flagged, goal = objective.flagged(edges.slot, edges.left), objective.goal
+        value, precision, recall = (
+            goal.measure(m, flagged, objective.total) for m in (goal.metric, "precision", "recall")
+        )
+        if goal.metric == "cost":
+            value = -value * self._population.weighing.weight_of_a_count()
+        admissible = objective.score(edges.slot, flagged) > -np.inf
+        return Tried(self._thresholds(edges), value, admissible, precision, recall)

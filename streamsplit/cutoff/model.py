@@ -1,0 +1,222 @@
+"""A cut-off that flags rows on one side of a threshold."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from streamsplit.cutoff.file import FORMAT, aim_fields, read_cutoff
+from streamsplit.cutoff.find import Alert
+from streamsplit.cutoff.metrics import cutoff_metrics
+from streamsplit.cutoff.text import cutoff_view, rule_text
+from streamsplit.display.outcomes import Group
+from streamsplit.display.view import View
+from streamsplit.errors import UsageError
+from streamsplit.model.contract import Model
+from streamsplit.model.parts import Added, Basis, Comparison, Part, refuse_value
+from streamsplit.options import BinValue, PathLike
+from streamsplit.values.conditions import Condition, Fork
+from streamsplit.values.other_dialects import chosen_dialect
+from streamsplit.values.public import to_json, to_python
+from streamsplit.values.types import BOOLEAN
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_ENDS = ("threshold", "lower", "upper")
+_FIGURES = (
+    "objective",
+    "value",
+    "tp",
+    "fp",
+    "fn",
+    "tn",
+    "flagged",
+    "precision",
+    "recall",
+    "specificity",
+)
+# A cut-off leads rows to three parts: flagged, not flagged, and left out for lack of x.
+PARTS = 3
+FLAGS = [True, False, False]
+
+
+class Cutoff(Model):
+    """It has the fields of its JSON as attributes, and is falsy if the limits cannot be met."""
+
+    def __init__(self, alert: Alert, basis: Basis) -> None:
+        self.alert, self._basis = alert, basis
+        value_type, outcome, counts = alert.column.type, basis.outcome, alert.confusion
+        self.feature = alert.column.name
+        self.target = outcome.column.name
+        self.positive = outcome.values[alert.event]
+        self.classes: list[Any] = list(outcome.values)
+        self.kind, self.direction, self.reason = alert.kind, alert.direction, alert.reason
+        self.threshold, self.lower, self.upper = to_python(
+            value_type, alert.threshold, alert.lower, alert.upper
+        )
+        self.objective, self.value = alert.aim.objective, alert.value
+        self.cost_of_nothing = alert.cost_of_nothing
+        self.tp, self.fp, self.fn, self.tn = counts.tp, counts.fp, counts.fn, counts.tn
+        self.flagged, self.rows, self.dropped = counts.flagged, counts.rows, alert.dropped
+        self.precision, self.precision_interval = counts.precision.value, counts.precision.interval
+        self.recall, self.recall_interval = counts.recall.value, counts.recall.interval
+        self.specificity = counts.specificity.value
+        self.spread = to_python(value_type, *alert.spread) if alert.spread else None
+        self.group = alert.group.values if alert.group else None
+        self.sql = basis.dialect.predicate(alert.test()) if self else None
+
+    @property
+    def basis(self) -> Basis:
+        return self._basis
+
+    def __bool__(self) -> bool:
+        return self.kind != "none"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cutoff) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((self.feature, self.sql))
+
+    @property
+    def rule(self) -> str:
+        """For a person to read."""
+        return rule_text(self.alert)
+
+    @staticmethod
+    def from_dict(fields: Any) -> "Cutoff":
+        return Cutoff(*read_cutoff(fields))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields of `--format json`."""
+        alert, value_type = self.alert, self.alert.column.type
+        columns = (alert.column, *(alert.group or Group()).columns)
+        return {
+            "format": FORMAT,
+            "model": "cutoff",
+            **({"group": alert.group.json} if alert.group else {}),
+            "feature": self.feature,
+            "target": self.target,
+            "positive": self._basis.outcome.json[alert.event],
+            "kind": self.kind,
+            "direction": self.direction,
+            **{end: to_json(value_type, getattr(alert, end)) for end in _ENDS},
+            **{
+                name: getattr(self, name)
+                for name in (*_FIGURES, "precision_interval", "recall_interval")
+            },
+            "spread": [to_json(value_type, end) for end in alert.spread] if alert.spread else None,
+            "sql": self.sql,
+            **({} if self else {"reason": self.reason}),
+            **({"cost_of_nothing": self.cost_of_nothing} if self.objective == "cost" else {}),
+            "rows": self.rows,
+            "dropped": self.dropped,
+            **aim_fields(alert.aim),
+            **self._basis.fields(),
+            "types": {column.name: str(column.type) for column in columns},
+        }
+
+    def route(self, first: int = 0) -> Fork:
+        """To its parts, numbered from `first`."""
+        column = self.alert.column
+        flagged, not_flagged, left_out = range(first, first + PARTS)
+        missing = left_out if self.alert.aim.drop_missing else not_flagged
+        return Fork(
+            (
+                (Condition.only_missing(column), missing),
+                (self.alert.test(), flagged),
+                (Condition(column), not_flagged),
+            )
+        )
+
+    def _check_exists(self) -> None:
+        if not self:
+            raise UsageError(f"there is no cut-off to apply: {self.reason}")
+
+    def added_columns(self, value: BinValue | None) -> list[Added]:
+        refuse_value(value, "a cut-off")
+        self._check_exists()
+        return [Added("flagged", self.route(), BOOLEAN, FLAGS)]
+
+    def to_sql(self, dialect: str | None = None) -> str:
+        """The predicate that is true for the flagged rows."""
+        if not self:
+            return ""
+        return chosen_dialect(dialect, self._basis.dialect).predicate(self.alert.test())
+
+    def to_expr(self) -> "pl.Expr":
+        """Like `to_sql`, as a polars expression named `flagged`, which is never null."""
+        return self.added_columns(None)[0].expr()
+
+    def to_polars(self) -> "pl.DataFrame":
+        return cutoff_frame([self])
+
+    def comparisons(self) -> list[Comparison]:
+        self._check_exists()
+        event, counts = self.alert.event, self.alert.confusion
+        parts = [
+            Part(f"flagged: {self.rule}", counts.flagged, counts.precision.value, event),
+            Part("not flagged", counts.not_flagged, counts.events_among_not_flagged.value, event),
+        ]
+        return [
+            Comparison(
+                route=self.route(),
+                parts=parts,
+                metrics=partial(cutoff_metrics, self.alert),
+                feature=self.feature,
+                cost_columns=self.alert.aim.cost_columns,
+            )
+        ]
+
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """The objective, precision and recall along the feature, with the cut and its spread.
+
+        A loaded cut-off knows no other threshold, and shows its two sides instead.
+        """
+        from streamsplit.cutoff.plot import plot_cutoff
+
+        return plot_cutoff(self.alert, self._basis.outcome, path, ax)
+
+    def _json(self) -> Any:
+        return self.to_dict()
+
+    def view(self, most: int | None = None) -> View:
+        return cutoff_view(self.alert, self._basis.outcome)
+
+
+def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":
+    import polars as pl
+
+    from streamsplit.display.frames import frame_of, group_series, mixed_series
+
+    def fields(*names: str, dtype: Any = None) -> list[pl.Series]:
+        return [pl.Series(name, [getattr(c, name) for c in cutoffs], dtype) for name in names]
+
+    def interval_ends(name: str) -> list[pl.Series]:
+        intervals = [getattr(c, f"{name}_interval") or (None, None) for c in cutoffs]
+        return [
+            pl.Series(f"{name}_low", [low for low, _ in intervals], pl.Float64),
+            pl.Series(f"{name}_high", [high for _, high in intervals], pl.Float64),
+        ]
+
+    alerts = [cutoff.alert for cutoff in cutoffs]
+    ends = {end: [getattr(alert, end) for alert in alerts] for end in _ENDS}
+    for i, side in enumerate(("low", "high")):
+        ends[f"spread_{side}"] = [alert.spread[i] if alert.spread else None for alert in alerts]
+    return frame_of(
+        [
+            *group_series([alert.group or Group() for alert in alerts]),
+            *fields("feature", "kind", "direction", "objective"),
+            *(
+                mixed_series(name, [(alerts[0].column.type, v) for v in values])
+                for name, values in ends.items()
+            ),
+            *fields("value", dtype=pl.Float64),
+            *fields("tp", "fp", "fn", "tn", "flagged"),
+            *fields("precision", "recall", "specificity", dtype=pl.Float64),
+            *interval_ends("precision"),
+            *interval_ends("recall"),
+            *fields("sql", "reason", dtype=pl.String),
+        ]
+    )

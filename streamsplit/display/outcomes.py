@@ -1,0 +1,226 @@
+"""What a result says of the target in some rows, and of the group that they belong to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from streamsplit.display.figures import count_text, number_text, share_text
+from streamsplit.errors import UsageError
+from streamsplit.values.conditions import Condition, equal_to
+from streamsplit.values.public import from_text, to_json, to_python, to_text
+from streamsplit.values.types import FLOAT64, Column, Plain, ValueType
+
+_CLASS_COLUMNS = 8
+_CLASSES_IN_A_CELL = 3
+
+
+def rounded(count: float) -> float:
+    """Twelve digits, so that sums of weights which differ only by rounding are equal."""
+    return count if isinstance(count, int) else float(f"{count:.11e}")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Some rows: their class counts, or the mean and standard deviation of a numeric target."""
+
+    rows: float
+    counts: list[float] = field(default_factory=list)
+    mean: float | None = None
+    std: float | None = None
+
+    @staticmethod
+    def of_classes(counts: Sequence[float]) -> "Tally":
+        return Tally(sum(counts), list(counts))
+
+
+@dataclass(frozen=True)
+class Outcome(ABC):
+    """The target as users see it."""
+
+    column: Column
+    weighted: bool = False
+    plains: tuple[Plain, ...] = ()
+    """The sorted classes; none for a number."""
+
+    @cached_property
+    def values(self) -> list[Any]:
+        return to_python(self.column.type, *self.plains)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [to_text(self.column.type, plain) for plain in self.plains]
+
+    @cached_property
+    def json(self) -> list[Any]:
+        return [to_json(self.column.type, plain) for plain in self.plains]
+
+    @cached_property
+    def class_names(self) -> list[str]:
+        """As in `fraud=1`."""
+        return [f"{self.column.name}={text}" for text in self.texts]
+
+    @property
+    def size_word(self) -> str:
+        return "weight" if self.weighted else "rows"
+
+    def size_text(self, rows: float) -> str:
+        return f"weight {count_text(rows)}" if self.weighted else f"{count_text(rows)} rows"
+
+    @abstractmethod
+    def fields(self, tally: Tally) -> dict[str, Any]:
+        """For JSON."""
+
+    @abstractmethod
+    def headers(self, brief: bool = False) -> list[str]: ...
+
+    @abstractmethod
+    def cells(self, tally: Tally, brief: bool = False) -> list[str]:
+        """Under `headers`."""
+
+    @property
+    @abstractmethod
+    def gist_name(self) -> str: ...
+
+    @abstractmethod
+    def gist(self, tally: Tally) -> str:
+        """The one figure that tells two branches apart."""
+
+    @property
+    @abstractmethod
+    def prediction_type(self) -> ValueType: ...
+
+    @abstractmethod
+    def prediction(self, tally: Tally) -> Plain: ...
+
+    @abstractmethod
+    def varies(self, tally: Tally) -> bool:
+        """Whether the target has more than one value in these rows."""
+
+
+class Classes(Outcome):
+    def position(self, positive: Any) -> int:
+        """Of the class that a user named; by default the last."""
+        if positive is None:
+            return len(self.plains) - 1
+        spellings = (self.values, self.texts, [text.casefold() for text in self.texts])
+        wanted = (positive, str(positive), str(positive).casefold())
+        for known, name in zip(spellings, wanted, strict=True):
+            if known.count(name) == 1:
+                return known.index(name)
+        as_value = from_text(self.column.type, str(positive))
+        if as_value in self.plains:
+            return self.plains.index(as_value)
+        listed = ", ".join(self.texts[:20])
+        raise UsageError(f"--positive {positive!r} is no class; the classes are {listed}")
+
+    @staticmethod
+    def commonest(tally: Tally) -> int:
+        """The first, if several tie."""
+        return max(range(len(tally.counts)), key=lambda k: rounded(tally.counts[k]))
+
+    def fields(self, tally: Tally) -> dict[str, Any]:
+        return {"counts": list(tally.counts)}
+
+    def headers(self, brief: bool = False) -> list[str]:
+        if len(self.plains) > (2 if brief else _CLASS_COLUMNS):
+            return [self.size_word, f"commonest {self.column.name}"]
+        return [self.size_word, *(self.class_names[-1:] if brief else self.class_names)]
+
+    def cells(self, tally: Tally, brief: bool = False) -> list[str]:
+        counts, rows = tally.counts, tally.rows
+        if len(counts) > (2 if brief else _CLASS_COLUMNS):
+            order = sorted(range(len(counts)), key=lambda k: -counts[k])
+            top = [k for k in order[: 2 if brief else _CLASSES_IN_A_CELL] if counts[k]]
+            shares = [", ".join(f"{self.texts[k]} ({counts[k] / rows:.0%})" for k in top)]
+        elif brief:
+            shares = [share_text(counts[-1] / rows)]
+        else:
+            shares = [f"{count_text(n)} {f'({share_text(n / rows)})':>8}" for n in counts]
+        return [count_text(rows), *shares]
+
+    @property
+    def gist_name(self) -> str:
+        if len(self.plains) > 2:
+            return f"the commonest {self.column.name}"
+        return f"the rate of {self.class_names[-1]}"
+
+    def gist(self, tally: Tally) -> str:
+        if not tally.rows:
+            return ""
+        if len(self.plains) <= 2:
+            return share_text(tally.counts[-1] / tally.rows)
+        winner = self.commonest(tally)
+        return f"{self.texts[winner]} ({tally.counts[winner] / tally.rows:.0%})"
+
+    @property
+    def prediction_type(self) -> ValueType:
+        return self.column.type
+
+    def prediction(self, tally: Tally) -> Plain:
+        return self.plains[self.commonest(tally)]
+
+    def varies(self, tally: Tally) -> bool:
+        return sum(map(bool, tally.counts)) > 1
+
+
+class Numbers(Outcome):
+    def fields(self, tally: Tally) -> dict[str, Any]:
+        return {"rows": tally.rows, "mean": tally.mean, "std": tally.std}
+
+    def headers(self, brief: bool = False) -> list[str]:
+        return [self.size_word, f"mean {self.column.name}", *([] if brief else ["std"])]
+
+    def cells(self, tally: Tally, brief: bool = False) -> list[str]:
+        return [
+            count_text(tally.rows),
+            self.gist(tally),
+            *([] if brief else [number_text(tally.std)]),
+        ]
+
+    @property
+    def gist_name(self) -> str:
+        return f"the mean of {self.column.name}"
+
+    def gist(self, tally: Tally) -> str:
+        return number_text(tally.mean, tally.std)
+
+    @property
+    def prediction_type(self) -> ValueType:
+        return FLOAT64
+
+    def prediction(self, tally: Tally) -> Plain:
+        return tally.mean or 0.0
+
+    def varies(self, tally: Tally) -> bool:
+        return bool(tally.std)
+
+
+@dataclass(frozen=True)
+class Group:
+    columns: tuple[Column, ...] = ()
+    keys: tuple[Plain | None, ...] = ()
+
+    def _pairs(self) -> list[tuple[Column, Plain | None]]:
+        return list(zip(self.columns, self.keys, strict=True))
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {column.name: to_python(column.type, key)[0] for column, key in self._pairs()}
+
+    @property
+    def json(self) -> dict[str, Any]:
+        return {column.name: to_json(column.type, key) for column, key in self._pairs()}
+
+    @property
+    def texts(self) -> list[str]:
+        return [to_text(column.type, key) for column, key in self._pairs()]
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [equal_to(column, [key]) for column, key in self._pairs()]

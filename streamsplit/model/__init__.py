@@ -1,0 +1,1 @@
+"""What all models share: the contract, `predict`, `check`, and reading their files."""

@@ -1,0 +1,90 @@
+"""The Model seam: conditions that send each row to a part. All else follows from those."""
+
+from abc import abstractmethod
+from typing import Any, Never
+
+from streamsplit.display.result import Result
+from streamsplit.model import check, predict
+from streamsplit.model.check_result import Checks
+from streamsplit.model.parts import Added, Basis, Comparison
+from streamsplit.options import BinValue, EngineName, Markers, Names, PathLike, Settings
+
+
+class Model(Result):
+    """A tree, a cut-off or bins. `save` writes it as JSON, and `streamsplit.load` reads that."""
+
+    @property
+    @abstractmethod
+    def basis(self) -> Basis: ...
+
+    @abstractmethod
+    def added_columns(self, value: BinValue | None) -> list[Added]:
+        """What `predict` adds."""
+
+    @abstractmethod
+    def comparisons(self) -> list[Comparison]:
+        """What `check` reports on."""
+
+    def predict(
+        self,
+        source: Any,
+        output: PathLike | None = None,
+        *,
+        value: BinValue | None = None,
+        where: str | None = None,
+        table: str | None = None,
+        query: str | None = None,
+        sheet: str | None = None,
+        categorical: Names = (),
+        na: Markers = (),
+        delimiter: str | None = None,
+        no_header: bool = False,
+        decimal_comma: bool | None = None,
+        date_format: str | None = None,
+        encoding: str | None = None,
+        engine: EngineName = "auto",
+        memory_limit: str | int | None = None,
+        threads: int | None = None,
+        temp_dir: PathLike | None = None,
+        **unknown: Never,
+    ) -> Any:
+        """The source's rows with the model's columns added.
+
+        A tree adds `leaf`, `prediction` and each `share_<class>`; a cut-off `flagged`; and bins
+        `<feature>_woe` or, with value="bin", `<feature>_bin`.
+
+        A polars, pandas, Arrow or Spark frame comes back as the same kind, and anything else as a
+        polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
+        """
+        settings = Settings.of(locals())
+        return predict.predict(self.added_columns(value), self.basis, source, output, settings)
+
+    def check(
+        self,
+        source: Any,
+        by: Names = (),
+        *,
+        weight: str | None = None,
+        where: str | None = None,
+        table: str | None = None,
+        query: str | None = None,
+        sheet: str | None = None,
+        categorical: Names = (),
+        na: Markers = (),
+        delimiter: str | None = None,
+        no_header: bool = False,
+        decimal_comma: bool | None = None,
+        date_format: str | None = None,
+        encoding: str | None = None,
+        engine: EngineName = "auto",
+        memory_limit: str | int | None = None,
+        threads: int | None = None,
+        temp_dir: PathLike | None = None,
+        **unknown: Never,
+    ) -> Checks:
+        """How the rows fall into the model's parts, against the rows that it was made from.
+
+        If the source has the target, each entry also says how well the model does.
+        """
+        settings = Settings.of(locals())
+        return check.check(self.comparisons(), self.basis, source, by, settings)

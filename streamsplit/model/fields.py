@@ -1,0 +1,138 @@
+"""Reads a saved model's JSON. Only typed fields are taken, and nothing in the file is run."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from streamsplit.display.outcomes import Classes, Numbers
+from streamsplit.errors import DataError
+from streamsplit.model.parts import Basis
+from streamsplit.options import PathLike
+from streamsplit.values.other_dialects import dialect_named
+from streamsplit.values.public import from_json, with_na
+from streamsplit.values.text import is_unicode
+from streamsplit.values.types import Column, ValueType
+
+T = TypeVar("T")
+# Counts and weights are held in doubles or in 64-bit integers.
+_MOST_WHOLE = 2**63
+
+
+class NewerFormatError(Exception):
+    """Its argument says what the file is, and what this release reads."""
+
+
+def read_model(path: PathLike, what: str, build: Callable[[Any], T]) -> T:
+    """`build` may raise what Python raises for data of the wrong shape."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from error
+    try:
+        return build(json.loads(content))
+    except NewerFormatError as error:
+        raise DataError(f"{path} is {error}; upgrade streamsplit") from None
+    except KeyError as error:
+        raise DataError(f"{path} is not a saved {what}: it lacks the field {error}") from error
+    except (ValueError, TypeError, ArithmeticError, RecursionError, IndexError) as error:
+        raise DataError(f"{path} is not a saved {what}: {error}") from error
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def typed(value: Any, kind: type) -> Any:
+    require(type(value) is kind, f"{value!a:.40} is not of type {kind.__name__}")
+    require(not isinstance(value, str) or is_unicode(value), f"{value!a:.40} is not Unicode text")
+    return value
+
+
+def number(value: Any, least: float = -math.inf, most: float = math.inf) -> Any:
+    is_held = (type(value) is int and abs(value) < _MOST_WHOLE) or (
+        type(value) is float and math.isfinite(value)
+    )
+    require(
+        is_held and least <= value <= most,
+        f"{value!a:.40} is no {'amount' if least == 0 else 'number'} that fits here",
+    )
+    return value
+
+
+def amount(value: Any) -> Any:
+    return number(value, least=0)
+
+
+def one_of(value: Any, known: Sequence[Any], what: str) -> Any:
+    require(value in known, f"{value!a:.40} is no {what}")
+    return value
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    return tuple(typed(text, str) for text in typed(value, list))
+
+
+def version(fields: Any, what: str, newest: int) -> int:
+    found: int = typed(typed(fields, dict)["format"], int)
+    if found > newest:
+        raise NewerFormatError(
+            f"{what} of format {found}, and this release reads up to format {newest}"
+        )
+    require(found >= 1, f"there is no format {found}")
+    return found
+
+
+def _is_weighted(fields: Any) -> bool:
+    """A whole weight is as good as repeated rows, so only fractions tell."""
+    if isinstance(fields, list):
+        return any(map(_is_weighted, fields))
+    if not isinstance(fields, dict):
+        return False
+    inner = (fields.get(name) for name in ("root", "split", "features", "bins"))
+    return isinstance(fields.get("rows"), float) or any(map(_is_weighted, inner))
+
+
+def read_basis(fields: Mapping[str, Any], numeric: bool = False) -> Basis:
+    value_type = ValueType.parse(fields["target_type"])
+    labels: list[Any] = [from_json(value_type, label) for label in typed(fields["classes"], list)]
+    require(
+        bool(labels) != numeric and labels == sorted(set(labels)),
+        "its classes are not sorted and distinct",
+    )
+    outcome = (Numbers if numeric else Classes)(
+        Column(typed(fields["target"], str), -1, value_type), _is_weighted(fields), tuple(labels)
+    )
+    dialect = dialect_named(typed(fields["dialect"], str))
+    return Basis(outcome, dialect, texts(fields.get("na", [])), texts(fields.get("required", [])))
+
+
+def read_columns(types: Any, basis: Basis) -> dict[str, Column]:
+    return {
+        name: with_na(Column(typed(name, str), index, ValueType.parse(spelled)), basis.na)
+        for index, (name, spelled) in enumerate(typed(types, dict).items())
+    }
+
+
+def read_event(fields: Mapping[str, Any], basis: Basis) -> int:
+    positive = from_json(basis.outcome.column.type, fields["positive"])
+    return basis.outcome.plains.index(one_of(positive, basis.outcome.plains, "class"))
+
+
+def read_counts(value: Any, basis: Basis) -> list[float]:
+    counts = [amount(count) for count in typed(value, list)]
+    require(len(counts) == len(basis.outcome.plains), "its counts do not match its classes")
+    number(sum(counts))
+    return counts
+
+
+def read_ends(fields: Mapping[str, Any], column: Column) -> list[Any]:
+    """A threshold, and the values either side of it."""
+    require(column.type.ordered, f"{column.name!r} has a threshold but no order")
+    ends: list[Any] = [
+        from_json(column.type, fields[end]) for end in ("threshold", "lower", "upper")
+    ]
+    require(ends[1] <= ends[0] < ends[2], "a threshold is not between its lower and upper")
+    return ends

@@ -1,0 +1,147 @@
+"""Adds a model's columns to each row of a source."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from streamsplit.engines.protocol import Engine
+from streamsplit.errors import DataError, warn
+from streamsplit.model.matching import columns_of, matched
+from streamsplit.model.parts import Added, Basis
+from streamsplit.options import PathLike, Settings
+from streamsplit.runtime import monitor
+from streamsplit.runtime.files import stream_format, whole_file
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.sources.base import Needs, is_a, is_spark
+from streamsplit.sources.protection import check_output
+from streamsplit.table.opening import find_columns, open_source
+from streamsplit.values.dialects import SPARK
+from streamsplit.values.text import unused_name
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def predict(
+    added: list[Added], basis: Basis, source: Any, output: PathLike | None, settings: Settings
+) -> Any:
+    as_text = output is not None and stream_format(output) == "csv"
+    check_output(output, source)
+    is_polars = is_a(source, "polars", "DataFrame", "LazyFrame")
+    is_frame = (
+        is_polars
+        or is_a(source, "pandas", "DataFrame")
+        or is_a(source, "pyarrow", "Table", "RecordBatch")
+        or is_spark(source, "DataFrame")
+    )
+    in_place = is_frame and output is None and not settings.where and not settings.query
+    settings = replace(settings, na=tuple(dict.fromkeys([*basis.na, *settings.na])))
+    if in_place:
+        # The rows never leave their frame, so no engine has a part to play.
+        settings.refuse(["memory_limit", "threads"], "cannot bind a frame that is only added to")
+        settings = replace(settings, engine="auto")
+    routes = list({id(column.route): column.route for column in added}.values())
+    expected = next((column.name for column in columns_of(routes)), None)
+    with open_source(source, settings, expected) as (opened, workspace):
+        copied = frozenset(() if in_place else range(len(opened.names)))
+        needs = Needs(
+            tuple(copied),
+            categorical=frozenset(find_columns(opened, settings.categorical)),
+            text=copied if as_text else frozenset(),
+            copied=copied,
+            exported=True,
+        )
+        engine, _, restated = matched(opened, routes, needs, settings.na)
+        by_old = dict(zip(map(id, routes), restated, strict=True))
+        added = _renamed([replace(c, route=by_old[id(c.route)]) for c in added], opened.names)
+        if in_place and is_spark(source, "DataFrame"):
+            return source.selectExpr(
+                "*", *(f"{c.sql(SPARK)} AS {SPARK.quote(c.name)}" for c in added)
+            )
+        if in_place and is_polars:
+            return source.with_columns(column.expr() for column in added)
+        if in_place:
+            return _attach(source, _new_columns(engine, added, workspace, len(source)))
+        return _copy(engine, added, output, workspace)
+
+
+def _renamed(added: list[Added], taken: Sequence[str]) -> list[Added]:
+    renamed: list[Added] = []
+    for column in added:
+        name = unused_name(column.name, [*taken, *(other.name for other in renamed)])
+        if name != column.name:
+            warn(f"there is already a column named {column.name!r}; the new one is {name!r}")
+        renamed.append(replace(column, name=name))
+    return renamed
+
+
+def _extended(rows: "pl.LazyFrame", kept: dict[str, str], added: list[Added]) -> "pl.LazyFrame":
+    """`kept` gives the name of each alias that stays. Columns with one route share its work."""
+    import polars as pl
+
+    from streamsplit.values.polars import by_alias, pick, slot_of
+
+    parts = {f"part {id(c.route)}": slot_of(c.route, by_alias) for c in added}
+    new = [pick(c.series(), pl.col(f"part {id(c.route)}")).alias(c.name) for c in added]
+    return rows.with_columns(**parts).select(
+        *(pl.col(a).alias(name) for a, name in kept.items()), *new
+    )
+
+
+def _new_columns(
+    engine: Engine, added: list[Added], workspace: Workspace, rows: int
+) -> "pl.DataFrame":
+    import polars as pl
+
+    frames = [pl.DataFrame([column.series().clear() for column in added])]
+    if rows:
+        engine.export(
+            engine.columns,
+            lambda batch: frames.append(_extended(batch.lazy(), {}, added).collect()),
+        )
+    return pl.concat(frames)
+
+
+def _copy(
+    engine: Engine, added: list[Added], output: PathLike | None, workspace: Workspace
+) -> "pl.DataFrame | None":
+    import polars as pl
+
+    from streamsplit.engines.polars.engine import PolarsEngine
+    from streamsplit.runtime.frame_files import Write, sink_parquet, write_frames
+
+    kept: dict[str, str] = {}
+    for column in engine.columns:
+        # A CSV header may repeat a name, which a frame cannot.
+        taken = [*kept.values(), *(other.name for other in engine.columns)]
+        kept[column.alias] = (
+            unused_name(column.name, taken) if column.name in kept.values() else column.name
+        )
+    if isinstance(engine, PolarsEngine) and output and stream_format(output) == "parquet":
+        if engine.known_rows == 0:
+            raise DataError("no rows")
+        with (
+            monitor.doing("scoring rows"),
+            monitor.running("polars: write rows"),
+            whole_file(output) as file,
+        ):
+            sink_parquet(
+                pl.concat(_extended(piece.frame, kept, added) for piece in engine.pieces), file
+            )
+            workspace.check_unchanged()
+        return None
+
+    def produce(write: Write) -> None:
+        engine.export(
+            engine.columns, lambda batch: write(_extended(batch.lazy(), kept, added).collect())
+        )
+
+    return write_frames(produce, output, workspace)
+
+
+def _attach(source: Any, added: "pl.DataFrame") -> Any:
+    if is_a(source, "pandas", "DataFrame"):
+        return source.assign(**{column.name: column.to_numpy() for column in added})
+    for column in added:
+        source = source.append_column(column.name, column.rechunk().to_arrow())
+    return source

@@ -1,1 +1,0 @@
-"""What can be saved, applied to rows and checked on new data."""

@@ -1,1 +1,0 @@
-"""What to count next: joins an opened source to the search."""

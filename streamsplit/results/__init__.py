@@ -1,1 +1,0 @@
-"""What the public functions return, as objects, JSON, SQL, tables, files and pictures."""

@@ -1,0 +1,1 @@
+"""The best question about one feature, of each group, and of each feature."""

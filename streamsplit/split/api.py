@@ -1,0 +1,203 @@
+"""The best split of one feature, of each group, and of each feature."""
+
+from typing import Any, Never
+
+from streamsplit.errors import UsageError, warn
+from streamsplit.options import (
+    CriterionName,
+    EngineName,
+    Markers,
+    Missing,
+    Names,
+    PathLike,
+    Settings,
+    Strategy,
+    Unit,
+)
+from streamsplit.search.criteria import Criterion, check_unit, criterion_named
+from streamsplit.search.splits import best_first
+from streamsplit.split.find import Splitter, unused
+from streamsplit.split.result import Split, Splits
+from streamsplit.table import vetting
+from streamsplit.table.opening import chosen_features, open_table
+from streamsplit.table.population import Population, count_population, surveyed
+from streamsplit.values.types import Problem
+
+
+def best_split(
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    criterion: CriterionName = "entropy",
+    unit: Unit = "bits",
+    multiway: bool = False,
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Split:
+    """The question about `feature` that best tells the classes, or the means, of `target` apart.
+
+    The result is falsy if there is no admissible split; its `reason` says why.
+
+    >>> best_split({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "x", "y").threshold
+    2.5
+    """
+    settings = Settings.of(locals())
+    return _best(source, feature, target, (), criterion_named(criterion, unit), settings)[0]
+
+
+def best_splits(
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    by: Names,
+    criterion: CriterionName = "entropy",
+    unit: Unit = "bits",
+    multiway: bool = False,
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Splits:
+    """One exact split for each group of rows that agree on the `by` columns, sorted by group."""
+    settings = Settings.of(locals())
+    return _best(source, feature, target, by, criterion_named(criterion, unit), settings)
+
+
+def _best(
+    source: Any, feature: str, target: str, by: Names, criterion: Criterion, settings: Settings
+) -> Splits:
+    check_unit(criterion)
+    with open_table(
+        source, settings, target, [feature], by=by, numeric=criterion.numeric
+    ) as opened:
+        [column] = opened.features
+        column.check_usable()
+
+        def search(population: Population) -> Splits:
+            splitter = Splitter(opened, population, criterion, settings.missing == "drop")
+            cuts = splitter.cuts(population.job, [column])[column]
+            if isinstance(cuts, Problem):
+                raise cuts.error(column)
+            vetting.warn_of_chance(column, cuts)
+            chosen = {slot: (column, cut) for slot, cut in enumerate(cuts)}
+            return Splits(splitter.splits(population.job, chosen, population.unlabelled).values())
+
+        return surveyed(opened, search)
+
+
+def rank_features(
+    source: Any,
+    target: str,
+    features: Names | None = None,
+    exclude: Names = (),
+    *,
+    criterion: CriterionName = "entropy",
+    unit: Unit = "bits",
+    multiway: bool = False,
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Splits:
+    """Each feature's best split, best first. One that cannot be used comes last, with its reason.
+
+    By default every column but the target and the weight is a feature.
+    """
+    settings, measure = Settings.of(locals()), criterion_named(criterion, unit)
+    check_unit(measure)
+    with open_table(
+        source,
+        settings,
+        target,
+        chosen_features(features),
+        exclude=exclude,
+        numeric=measure.numeric,
+    ) as opened:
+        if not opened.features:
+            raise UsageError("there is no feature to rank")
+        for column in opened.features:
+            if column.problem:
+                warn(f"column {column.name!r} is not ranked: {column.problem.said_of('it')}")
+
+        def search(population: Population) -> Splits:
+            splitter, job = (
+                Splitter(opened, population, measure, settings.missing == "drop", refuse_ids=True),
+                population.job,
+            )
+            found = splitter.cuts(job, opened.features)
+            searched = [cuts[0] for cuts in found.values() if not isinstance(cuts, Problem)]
+            if job.totals is None and not searched:
+                return search(count_population(opened))
+            rows = (
+                job.totals.sum()
+                if job.totals is not None
+                else job.scope.target.rows(searched[0].branches).sum() + searched[0].dropped
+            )
+            cuts = [
+                unused(job.scope.target, rows, f) if isinstance(f, Problem) else f[0]
+                for f in found.values()
+            ]
+            vetting.warn_of_ids(opened, job.rows)
+            ranked = Splits()
+            for position in best_first(cuts):
+                column, cut = opened.features[position], cuts[position]
+                vetting.warn_of_chance(column, [cut])
+                ranked.append(splitter.splits(job, {0: (column, cut)}, population.unlabelled)[0])
+            return ranked
+
+        return surveyed(opened, search)

@@ -1,0 +1,162 @@
+"""Finds the best split of each feature in each slot, and dresses it for users."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamsplit.display.outcomes import Tally
+from streamsplit.errors import for_caller
+from streamsplit.search import rounds
+from streamsplit.search.categories import category_cuts
+from streamsplit.search.criteria import Criterion
+from streamsplit.search.job import Job
+from streamsplit.search.pruning import BestEdge, forecaster
+from streamsplit.search.splits import Cut, NoCut, SplitGoal
+from streamsplit.search.targets import NumberTarget, Target
+from streamsplit.split.question import Question
+from streamsplit.split.result import Finding, Split
+from streamsplit.table.first_round import FirstRound
+from streamsplit.table.numbers import branch_moments
+from streamsplit.table.opening import Table
+from streamsplit.table.population import Population
+from streamsplit.values.conditions import Condition, Fork
+from streamsplit.values.types import Array, Column, Problem
+
+
+def min_leaf_counts(table: Table, population: Population) -> Array:
+    """For each slot. One entry may serve them all."""
+    size = table.settings.min_leaf
+    if size is None:
+        return np.zeros(1)
+    if size.is_share:
+        return np.asarray(size.amount * population.totals.sum(axis=0))
+    return np.asarray(size.amount / population.weighing.count_weight)
+
+
+class Splitter:
+    def __init__(
+        self,
+        table: Table,
+        population: Population,
+        criterion: Criterion,
+        drop_missing: bool,
+        refuse_ids: bool = False,
+    ) -> None:
+        self.table, self.population = table, population
+        self.goal = SplitGoal(
+            criterion, min_leaf_counts(table, population), drop_missing, table.settings.multiway
+        )
+        self._first = FirstRound(table, population, refuse_ids, focus=not table.settings.min_leaf)
+
+    def cuts(
+        self, job: Job, columns: Sequence[Column], rivals: bool = False
+    ) -> dict[Column, list[Cut] | Problem]:
+        """Each column's best cut of each slot. With `rivals`, only the best column's need be."""
+        goal, target = self.goal, job.scope.target
+        floor = np.full(job.scope.slots, -np.inf) if rivals else None
+        rows_per_count = np.broadcast_to(self.population.rows_per_count, job.scope.slots)
+        found: dict[Column, list[Cut] | Problem] = {}
+        for firsts in self._first.scans(
+            job, columns, lambda probes: forecaster(job, probes, [goal], rivals)
+        ):
+            searches = []
+            for column, first in firsts.items():
+                if isinstance(first, Problem):
+                    found[column] = first
+                elif column.has_order:
+                    searches.append(BestEdge(first, goal, target, floor))
+                else:
+                    objective = goal.objective(target, first.present, first.missing)
+                    found[column] = cuts = category_cuts(
+                        first.ranges, objective, column.type, rows_per_count
+                    )
+                    if floor is not None:
+                        gains = np.array(
+                            [cut.gain if cut.kind != "none" else -np.inf for cut in cuts]
+                        )
+                        reached = gains * np.maximum(objective.rows, 1e-300) / goal.criterion.scale
+                        np.maximum(floor, reached - objective.tolerance, out=floor)
+            rounds.run(job, searches)
+            for search in searches:
+                found[search.column] = search.objective.cuts(search.sweep, search.column.type)
+        return {column: found[column] for column in columns}
+
+    def splits(
+        self, job: Job, chosen: dict[int, tuple[Column, Cut]], dropped: Array
+    ) -> dict[int, Split]:
+        """For a cut in each of some slots. `dropped` has the counts left out before the search."""
+        population, goal, rows_of = self.population, self.goal, job.scope.target.rows
+        weights = population.weighing.weights
+        questions = {
+            slot: Question.of(
+                column, cut, weights(rows_of(cut.branches), slot).tolist(), goal.drop_missing
+            )
+            for slot, (column, cut) in chosen.items()
+        }
+        tallies = self._tallies(
+            job, {s: (q, chosen[s][1]) for s, q in questions.items() if q.kind != "none"}
+        )
+        return {
+            slot: Split.of(
+                Finding(
+                    question=questions[slot],
+                    tallies=tallies.get(slot, []),
+                    criterion=goal.criterion,
+                    gain=cut.gain,
+                    score=cut.score,
+                    rows=weights(rows_of(cut.branches).sum(), slot).item(),
+                    dropped=weights(dropped[slot] + cut.dropped, slot).item(),
+                    exact=cut.exact,
+                    reason=_reason(cut),
+                    outcome=population.outcome,
+                    dialect=self.table.dialect,
+                    group=population.group(slot),
+                )
+            )
+            for slot, (_, cut) in chosen.items()
+        }
+
+    def _tallies(self, job: Job, splits: dict[int, tuple[Question, Cut]]) -> dict[int, list[Tally]]:
+        weights = self.population.weighing.weights
+        if not isinstance(job.scope.target, NumberTarget) or not splits:
+            return {
+                slot: list(map(Tally.of_classes, weights(cut.branches.T, slot).tolist()))
+                for slot, (_, cut) in splits.items()
+            }
+        forks = [_fork(question) for question, _ in splits.values()]
+        moments = branch_moments(
+            job, list(splits), forks, [cut.branches for _, cut in splits.values()]
+        )
+        return {
+            slot: [
+                Tally(rows, mean=float(mean), std=float(np.sqrt(variance)))
+                for rows, mean, variance in zip(
+                    question.rows, found.mean, found.variance, strict=True
+                )
+            ]
+            for (slot, (question, _)), found in zip(splits.items(), moments, strict=True)
+        }
+
+
+def _fork(question: Question) -> Fork:
+    """Leads each row to the number of its branch."""
+    branches: list[tuple[Condition, int | None]] = [
+        (t, i) for i, t in enumerate(question.conditions)
+    ]
+    if question.missing is None:
+        branches.append((Condition.only_missing(question.column), None))
+    return Fork(tuple(branches))
+
+
+def _reason(cut: Cut) -> str | None:
+    if isinstance(cut.reason, NoCut):
+        return cut.reason.value
+    return for_caller(cut.reason.reason) if cut.reason else None
+
+
+def unused(target: Target, rows: float, problem: Problem) -> Cut:
+    """Stands for a column that could not be searched, in a slot of this count."""
+    sums = np.zeros((target.width, 1))
+    # In every target, the first sum counts rows.
+    sums[0] = rows
+    return Cut("none", sums, reason=problem)

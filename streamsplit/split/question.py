@@ -1,0 +1,128 @@
+"""A split's question: which branch each value takes, seen or not."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+from streamsplit.display.outcomes import rounded
+from streamsplit.search.splits import Cut
+from streamsplit.search.threshold import midpoint
+from streamsplit.values.conditions import Condition
+from streamsplit.values.public import short_threshold, to_text
+from streamsplit.values.types import Column, Plain
+
+_CATEGORIES_SHOWN = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    column: Column
+    kind: str
+    rows: list[float]
+    """Of each branch."""
+    missing: str | None = None
+    """left, right, own (the last branch) or largest; None if such rows are left out."""
+    threshold: Plain | None = None
+    lower: Plain | None = None
+    upper: Plain | None = None
+    categories: tuple[tuple[Plain, ...], ...] = ()
+    missing_seen: bool = False
+
+    @staticmethod
+    def of(column: Column, cut: Cut, rows: list[float], drop_missing: bool) -> "Question":
+        if cut.kind == "none":
+            return Question(column=column, kind="none", rows=[])
+        question = Question(
+            column=column,
+            kind=cut.kind,
+            rows=rows,
+            lower=cut.lower,
+            upper=cut.upper,
+            categories=cut.categories,
+        )
+        if cut.kind == "threshold":
+            question = replace(question, threshold=midpoint(column.type, cut.lower, cut.upper))
+        if drop_missing:
+            return question
+        question = replace(question, missing_seen=cut.missing_branch is not None)
+        if cut.kind == "multiway":
+            return replace(question, missing="largest" if cut.missing_branch is None else "own")
+        side = question.largest if cut.missing_branch is None else cut.missing_branch
+        return replace(question, missing=("left", "right")[side])
+
+    @cached_property
+    def largest(self) -> int:
+        """The branch for what was never seen. The last, if several tie."""
+        sizes = list(map(rounded, self.rows))
+        return max(reversed(range(len(sizes))), key=sizes.__getitem__)
+
+    def _tests(self, threshold: Plain | None, with_missing: bool) -> list[Condition]:
+        column = self.column
+        if self.kind == "none":
+            return []
+        if self.kind == "missing":
+            return [Condition(column), Condition.only_missing(column)]
+        tests = [Condition(column, among=names) for names in self.categories] or [
+            Condition(column, at_most=threshold),
+            Condition(column, above=threshold),
+        ]
+        if self.missing and with_missing:
+            side = {"left": 0, "largest": self.largest}.get(self.missing, -1)
+            tests[side] = replace(tests[side], missing=True)
+        return tests
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        tests = self._tests(self.threshold, with_missing=True)
+        if self.categories:
+            rest = self.largest
+            others = tuple(chain(*self.categories[:rest], *self.categories[rest + 1 :]))
+            tests[rest] = replace(tests[rest], among=None, not_among=others)
+        return tests
+
+    @cached_property
+    def asked(self) -> int:
+        """The branch that answers yes: the first or, of two subsets, the one with fewer names."""
+        is_subset = self.kind == "subset"
+        return int(is_subset and len(self.categories[1]) < len(self.categories[0]))
+
+    @cached_property
+    def shown(self) -> list[Condition]:
+        """Like `conditions`, for people: in few digits and names, and silent on the unseen."""
+        threshold = short_threshold(self.threshold, self.lower, self.upper)
+        tests = self._tests(threshold, self.missing_seen)
+        if self.kind == "subset":
+            named, other = self.categories[self.asked], 1 - self.asked
+            if len(self.categories[other]) > len(named):
+                tests[other] = replace(tests[other], among=None, not_among=named)
+        return tests
+
+    @property
+    def text(self) -> str:
+        """The whole question in a few words."""
+        if self.kind == "multiway":
+            return f"{self.column.name}: {len(self.rows):,} branches"
+        return in_words(self.shown[self.asked]) if self.shown else ""
+
+
+def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
+    """For a person to read. A long list of categories is cut short; a number never is."""
+    name, value_type = condition.column.name, condition.column.type
+    if not condition.takes_present:
+        return f"{name} is missing"
+    above, at_most = (to_text(value_type, end) for end in (condition.above, condition.at_most))
+    if condition.above is not None and condition.at_most is not None:
+        text = f"{above} < {name} <= {at_most}"
+    elif condition.at_most is not None:
+        text = f"{name} <= {at_most}"
+    elif condition.above is not None:
+        text = f"{name} > {above}"
+    elif values := condition.among or condition.not_among:
+        names = [to_text(value_type, value) or '""' for value in values[:most]]
+        more = len(values) - len(names)
+        listed = ", ".join(names) + (f" and {more:,} more" if more else "")
+        one, many = ("=", "in") if condition.among else ("is not", "not in")
+        text = f"{name} {many} {{{listed}}}" if values[1:] else f"{name} {one} {listed}"
+    else:
+        return f"{name} is {'anything' if condition.missing else 'present'}"
+    return f"{text} or missing" if condition.missing else text

@@ -1,0 +1,1 @@
+"""Counts with no search: impurities, and the aggregate of one feature."""

@@ -1,0 +1,171 @@
+"""Counts with no search: the target in each group, and the aggregate of one feature."""
+
+from typing import TYPE_CHECKING, Any, Literal, Never, overload
+
+from streamsplit.display.outcomes import Group
+from streamsplit.engines.protocol import WEIGHT
+from streamsplit.errors import UsageError
+from streamsplit.options import EngineName, Markers, Names, PathLike, Settings, Unit
+from streamsplit.runtime.files import stream_format
+from streamsplit.search.criteria import check_unit, criterion_named
+from streamsplit.sources.protection import check_output
+from streamsplit.summary.impurity import MEASURES, Impurity, ImpurityTable
+from streamsplit.table.opening import open_table
+from streamsplit.table.population import count_population, slot_tallies
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def impurity_table(
+    source: Any,
+    target: str,
+    by: Names = (),
+    *,
+    criterion: Literal["variance"] | None = None,
+    unit: Unit = "bits",
+    weight: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> ImpurityTable:
+    """Class counts and the three impurities, overall or for each group, sorted by group.
+
+    With criterion="variance", the mean and the variance of a numeric target.
+    """
+    settings, chosen = Settings.of(locals()), criterion_named(criterion, unit)
+    if criterion is not None and not chosen.numeric:
+        raise UsageError(
+            "all three impurities of classes are always given; only --criterion variance changes "
+            "that"
+        )
+    check_unit(chosen)
+    with open_table(source, settings, target, (), by=by, numeric=chosen.numeric) as opened:
+        population = count_population(opened)
+        tallies = slot_tallies(population)
+    if chosen.numeric:
+        measures = {"variance": [(tally.std or 0.0) ** 2 for tally in tallies]}
+    else:
+        measures = {
+            name: criterion_named(name, unit).impurity(population.totals).tolist()
+            for name in MEASURES
+        }
+    return ImpurityTable(
+        Impurity(
+            tally,
+            population.group(slot) or Group(),
+            population.outcome,
+            **{n: m[slot] for n, m in measures.items()},
+        )
+        for slot, tally in enumerate(tallies)
+        if tally.rows
+    )
+
+
+@overload
+def class_counts(
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    by: Names = (),
+    weight_name: str = WEIGHT,
+    output: None = None,
+    weight: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> "pl.DataFrame": ...
+
+
+@overload
+def class_counts(
+    source: Any, feature: str, target: str, *, output: PathLike, **options: Any
+) -> None: ...
+
+
+def class_counts(
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    by: Names = (),
+    weight_name: str = WEIGHT,
+    output: PathLike | None = None,
+    weight: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> "pl.DataFrame | None":
+    """One sorted row for each feature value and class, with its count in the column `weight`.
+
+    Searching these rows with `weight="weight"` gives what searching the raw rows would. With
+    `output` they stream to that Parquet or CSV file instead of being returned.
+    """
+    settings = Settings.of(locals())
+    import polars as pl
+
+    from streamsplit.runtime.frame_files import Write, write_frames
+
+    if output is not None:
+        stream_format(output)
+        check_output(output, source)
+    with open_table(source, settings, target, [feature], by=by, exported=True) as opened:
+        opened.features[0].check_usable()
+        columns = list(dict.fromkeys([*opened.by, *opened.features, opened.target]))
+        names = [column.name for column in columns]
+        if weight_name.casefold() in map(str.casefold, names):
+            raise UsageError(
+                f"a column is named {weight_name!r}; name the counts with --weight-name"
+            )
+        are_integers = not opened.weight or count_population(opened).weighing.gives_integers
+
+        def produce(write: Write) -> None:
+            def named(frame: pl.DataFrame) -> None:
+                frame = frame.filter(pl.col(WEIGHT) > 0)
+                frame = frame.cast({WEIGHT: pl.Int64 if are_integers else pl.Float64})
+                frame.columns = [*names, weight_name]
+                write(frame)
+
+            opened.engine.export_counts(columns, opened.weight, named)
+
+        return write_frames(produce, output, opened.workspace)

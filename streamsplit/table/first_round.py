@@ -1,0 +1,195 @@
+"""Chooses how each feature is first counted, and counts many of them in one scan."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsplit import limits
+from streamsplit.search.focus import likely_cut
+from streamsplit.search.job import Counted, Job
+from streamsplit.search.key import Key, fit_key
+from streamsplit.search.request import Forecast, Probe
+from streamsplit.table import vetting
+from streamsplit.table.opening import SAMPLED_FEATURES, Table
+from streamsplit.table.population import Population
+from streamsplit.values.types import Column, Problem
+
+# If fewer of a sample's rows than this have a value seen only once, few values were missed
+# (Good and Turing).
+_UNSEEN_SHARE = 0.05
+# Finer buckets than this cost more to score than the rows that they would prune.
+_ROWS_IN_A_BUCKET = 16
+_COMMON_SHARE = 0.05
+# Where the best cut stands out, this many buckets prune well and count faster. Where it is lost in
+# noise, only finer ones than usual prune at all.
+_BUCKETS_IF_LINKED, _FINER_IF_UNLINKED = 1 << 13, 8
+# Over more slots and features than this, keeping the likely winners costs more than a scan.
+_MOST_FORECASTS = 8
+Forecaster = Callable[[Sequence[Probe]], Forecast]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the sample says of a feature. It steers the work and never the answer."""
+
+    key: Key
+    values: float
+    """About how many distinct values it has; infinite if the sample cannot tell."""
+    has_a_common_value: bool
+    """If so, its bucket's extents may save reading all its rows again."""
+    is_linked: bool | None
+    """Whether the sample shows where its best cut is; None if that was not looked for."""
+
+    def buckets(self, usual: int) -> int:
+        if self.is_linked is None:
+            return usual
+        return min(usual, _BUCKETS_IF_LINKED) if self.is_linked else usual * _FINER_IF_UNLINKED
+
+
+class FirstRound:
+    def __init__(
+        self, table: Table, population: Population, refuse_ids: bool = False, focus: bool = False
+    ) -> None:
+        """With `focus`, the buckets of a lone feature are finest where its best cut seems to be."""
+        self._table, self._population = table, population
+        self._refuse_ids, self._focus = refuse_ids, focus
+        self._outlines: dict[Column, Outline] = {}
+        self._vetted: set[Column] = set()
+
+    def scans(
+        self,
+        job: Job,
+        columns: Sequence[Column],
+        forecaster: Forecaster | None = None,
+        extents: bool = False,
+    ) -> Iterator[dict[Column, Counted | Problem]]:
+        """As many columns at a time as memory allows. Categories are always counted by value."""
+        if flawed := {column: column.flaw for column in columns if column.flaw}:
+            yield dict(flawed)
+        usable = [column for column in columns if not column.flaw]
+        least_sums = job.scope.slots * job.scope.target.cost << job.budget.least_bits
+        most = max(1, min(job.budget.features, job.budget.most_sums // least_sums))
+        scans = -(-len(usable) // most)
+        for number in range(scans):
+            chunk = usable[number * len(usable) // scans : (number + 1) * len(usable) // scans]
+            yield self._scan(job, chunk, forecaster, extents)
+
+    def one(
+        self, job: Job, column: Column, forecaster: Forecaster | None = None, extents: bool = False
+    ) -> Counted:
+        column.check_usable()
+        found = self._scan(job, [column], forecaster, extents)[column]
+        if isinstance(found, Problem):
+            raise found.error(column)
+        return found
+
+    def _scan(
+        self, job: Job, columns: list[Column], forecaster: Forecaster | None, extents: bool
+    ) -> dict[Column, Counted | Problem]:
+        fresh = [
+            column for column in columns if not column.has_order and column not in self._vetted
+        ]
+        found: dict[Column, Counted | Problem] = dict.fromkeys(
+            vetting.with_too_many_categories(self._table, job, fresh), vetting.TOO_MANY
+        )
+        waiting, may_fetch_whole = [column for column in columns if column not in found], True
+        # A second turn is for the features that have more values than the sample showed.
+        while waiting:
+            probes = self._probes(job, waiting, may_fetch_whole, extents)
+            forecast = forecaster(probes) if forecaster and self._can_foresee(job, probes) else None
+            replies = job.count(probes, forecast)
+            for column, counted in zip(waiting, replies, strict=True):
+                if not column.has_order:
+                    found[column] = (
+                        self._vet(job, column, counted) if counted else vetting.TOO_MANY_COUNTS
+                    )
+                elif counted:
+                    found[column] = counted
+            waiting, may_fetch_whole = [column for column in waiting if column not in found], False
+        return {column: found[column] for column in columns}
+
+    def _can_foresee(self, job: Job, probes: list[Probe]) -> bool:
+        """Whether the start of a scan is likely to show where the best cuts are."""
+        if job.scope.slots > 1 and job.scope.slots * len(probes) > _MOST_FORECASTS:
+            return False
+        return not any(outline.is_linked is False for outline in self._outlines.values())
+
+    def _probes(
+        self, job: Job, columns: list[Column], may_fetch_whole: bool, extents: bool
+    ) -> list[Probe]:
+        strategy, scope = self._table.settings.strategy, job.scope
+        per_value = scope.slots * scope.target.labels
+        most_categories = min(limits.COUNTS, (limits.CATEGORIES + 1) * per_value)
+        most = {column: most_categories for column in columns if not column.has_order}
+        if may_fetch_whole and strategy == "auto":
+            for column in columns:
+                if column in most:
+                    continue
+                if job.is_small:
+                    most[column] = job.rows
+                elif self._outline(job, column).values * per_value <= job.budget.held / 2:
+                    most[column] = job.budget.held
+        bucketed = max(1, len(columns) - len(most))
+        outlines = {
+            c: self._outline(job, c) for c in columns if c not in most and strategy != "full"
+        }
+        usual = job.budget.first_buckets
+        wanted = max((outline.buckets(usual) for outline in outlines.values()), default=usual)
+        useful = min(wanted, job.rows / scope.slots / _ROWS_IN_A_BUCKET)
+        level = 0 if strategy == "full" else job.bits(bucketed * scope.slots, useful)
+        probes = {column: Probe(column, by_value=True, most=size) for column, size in most.items()}
+        for column, outline in outlines.items() if level else ():
+            probes[column] = Probe(
+                column, outline.key, level, extents=extents or outline.has_a_common_value
+            )
+        return [probes.get(column) or Probe(column, extents=extents) for column in columns]
+
+    def _outline(self, job: Job, column: Column) -> Outline:
+        if column not in self._outlines:
+            self._take_sample(job, column)
+        return self._outlines[column]
+
+    def _take_sample(self, job: Job, wanted: Column) -> None:
+        """Once for many features, as it costs a scan on some engines."""
+        ordered = [c for c in self._table.features if c.has_order and not c.problem]
+        start = [column.index for column in ordered].index(wanted.index)
+        columns = ordered[start - start % SAMPLED_FEATURES :][:SAMPLED_FEATURES]
+        labels, samples = self._table.sample(columns, job.rows)
+        for column, x in zip(columns, samples, strict=True):
+            focus = is_linked = None
+            # The best cut of the whole table says little about a group's.
+            if (
+                self._focus
+                and len(ordered) == 1
+                and not self._table.by
+                and not labels.missing.all()
+            ):
+                y = labels.values[~labels.missing]
+                y = (
+                    y.astype(np.float64) > np.median(y.astype(np.float64))
+                    if self._table.numeric
+                    else y
+                )
+                focus = likely_cut(x[~labels.missing], np.unique(y, return_inverse=True)[1])
+                is_linked = focus is not None
+            distinct, repeats = np.unique(x[~np.isnan(x)], return_counts=True)
+            is_settled = np.count_nonzero(repeats == 1) < _UNSEEN_SHARE * repeats.sum()
+            self._outlines[column] = Outline(
+                key=fit_key(distinct, focus),
+                values=len(distinct) if is_settled else np.inf,
+                has_a_common_value=bool(repeats.max(initial=0) > _COMMON_SHARE * len(x)),
+                is_linked=is_linked,
+            )
+
+    def _vet(self, job: Job, column: Column, counted: Counted) -> Counted | Problem:
+        if column in self._vetted:
+            return counted
+        self._vetted.add(column)
+        counts, weighing = job.scope.target.rows(counted.present), self._population.weighing
+        rows = float(counts.sum())
+        if not weighing.count.whole:
+            # A weight may stand for repeated rows or for a part of one, so the larger is taken.
+            physical = (counts * self._population.rows_per_count[: len(counts)]).sum()
+            rows = max(float((counts * weighing.count_weight).sum()), float(physical))
+        return vetting.vet_categories(column, counted, job, rows, self._refuse_ids) or counted

@@ -1,0 +1,206 @@
+"""The target, groups and weights of a table: what must be known before a search."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from streamsplit import limits
+from streamsplit.display.outcomes import Classes, Group, Numbers, Outcome, Tally
+from streamsplit.engines.protocol import CensusRequest, Summary
+from streamsplit.errors import DataError, SourceChangedError, warn
+from streamsplit.runtime.monitor import log
+from streamsplit.search.job import Job
+from streamsplit.search.request import Groups, Scope
+from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
+from streamsplit.table.levels import check_classes, check_groups, grouping, levels
+from streamsplit.table.numbers import guessed_target, number_target, slot_sums
+from streamsplit.table.opening import SAMPLED_FEATURES, Table
+from streamsplit.table.vetting import check_spelling
+from streamsplit.table.weighing import Weighing, check_amounts, weigh
+from streamsplit.values.types import Array, Column, Plain
+
+T = TypeVar("T")
+# A target with more classes than this, of which some are fractions, is probably a measurement.
+_MANY_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The lines of a census that have a target, for whoever needs its further summaries."""
+
+    slot: Array
+    label: Array
+    amounts: dict[str, Summary]
+
+
+@dataclass(frozen=True)
+class Population:
+    job: Job
+    outcome: Outcome
+    weighing: Weighing = field(default_factory=Weighing)
+    unlabelled: Array = field(default_factory=lambda: np.zeros(1))
+    """Each slot's count of rows that lack a target."""
+    rows_per_count: Array = field(default_factory=lambda: np.ones(1))
+    """For each slot: how many rows of the table lie behind a count, whatever their weight."""
+    lines: Lines | None = None
+
+    @property
+    def totals(self) -> Array:
+        """Each slot's counts. Only a population that was counted has them."""
+        assert self.job.totals is not None
+        return self.job.totals
+
+    def group(self, slot: int) -> Group | None:
+        groups = self.job.scope.grouping
+        return Group(groups.columns, groups.keys[slot]) if isinstance(groups, Groups) else None
+
+
+def surveyed(table: Table, work: Callable[[Population], T], needs_totals: bool = False) -> T:
+    """Saves a scan by judging the target from a sample. Round one notices what that missed."""
+    min_leaf = table.settings.min_leaf
+    guess = None if needs_totals or (min_leaf and min_leaf.is_share) else _guess(table)
+    if guess:
+        try:
+            return work(guess)
+        except SourceChangedError:
+            log.info("the sample misjudged the target; counting it")
+    return work(count_population(table))
+
+
+def _guess(table: Table) -> Population | None:
+    rows, budget = table.engine.known_rows, table.engine.budget
+    if rows is None or rows <= budget.small or table.by or table.weight or table.amounts:
+        return None
+    ordered = [column for column in table.features if column.has_order and not column.problem]
+    labels = table.sample(ordered[:SAMPLED_FEATURES], rows)[0]
+    if labels.missing.any() or not len(labels.missing):
+        return None
+    target: Target | None
+    if table.numeric:
+        target = guessed_target(table.target, labels.values.astype(np.float64), rows)
+        outcome: Outcome = Numbers(table.target)
+    else:
+        classes = tuple(levels(table.target, labels)[0])
+        _vet_classes(table, classes, rows)
+        target, outcome = (
+            ClassTarget(table.target, Amount(), classes),
+            Classes(table.target, plains=classes),
+        )
+    return (
+        Population(Job(table.engine, Scope(target), budget, rows, None), outcome)
+        if target
+        else None
+    )
+
+
+def count_population(table: Table, required: Sequence[Column] = ()) -> Population:
+    """Rows that lack a `required` column are left out altogether."""
+    column, by = table.target, table.by
+    _refuse_early(table, by)
+    request = CensusRequest(
+        keys=[*by, column],
+        most=(limits.COUNTS if by else 2 * limits.CLASSES) + 1,
+        weight=table.weight,
+        required=required,
+        last_key_is_flag=table.numeric,
+        measured=[column] if table.numeric else tuple(table.amounts.values()),
+    )
+    census = table.engine.census(request)
+    if not len(census.rows):
+        lacking = " that have every feature" if required else ""
+        raise DataError(f"no rows{' match --where' if table.settings.where else ''}{lacking}")
+    if table.weight and census.weights:
+        check_amounts(table.weight, census.weights, "weight")
+    if len(census.rows) == request.most:
+        check_classes(column, 0 if by else request.most)
+        check_groups(0, request.most)
+    kept = census.weight > 0
+    if not kept.any():
+        raise DataError("no rows: every weight is 0")
+    classes: tuple[Plain, ...] = ()
+    if table.numeric:
+        label, labels = census.keys[-1].missing[kept].astype(np.int64), 1
+    else:
+        plains, label = levels(column, census.keys[-1][kept])
+        classes, labels = tuple(plains), len(plains)
+        _vet_classes(table, classes, int(census.rows.sum()))
+    has_target = label < labels
+    if not has_target.any():
+        raise DataError(f"no rows: the target {column.name!r} is missing in all of them")
+    groups, slot = grouping(by, [key[kept] for key in census.keys[: len(by)]], len(label))
+    slots = len(groups.keys)
+    check_groups(slots, slots * labels)
+    weighing, counts = Weighing(), census.rows[kept].astype(np.float64)
+    if table.weight and census.weights:
+        weighing, counts = weigh(table.weight, census.weights[kept], slot, slots)
+    totals = np.zeros((labels + 1, slots))
+    np.add.at(totals, (label, slot), counts)
+    slot_counts = totals[:-1].sum(axis=0)
+    measured = [summary[kept][has_target] for summary in census.measured]
+    target: Target = ClassTarget(column, weighing.count, classes)
+    outcome: Outcome = Classes(column, bool(table.weight), classes)
+    if table.numeric:
+        line_weights = census.weight[kept][has_target]
+        target = number_target(
+            column, weighing.count, measured[0], line_weights, slot[has_target], slot_counts
+        )
+        outcome = Numbers(column, bool(table.weight))
+    needed = (*required, column) if totals[-1].any() else tuple(required)
+    scope = Scope(target, table.weight, groups if by else 0, slots, needed)
+    slot_rows = np.bincount(slot[has_target], census.rows[kept][has_target], slots)
+    return Population(
+        job=Job(table.engine, scope, table.engine.budget, int(census.rows.sum()), totals[:-1]),
+        outcome=outcome,
+        weighing=weighing,
+        unlabelled=totals[-1],
+        rows_per_count=slot_rows / np.where(slot_counts > 0, slot_counts, 1),
+        lines=Lines(
+            slot[has_target], label[has_target], dict(zip(table.amounts, measured, strict=False))
+        ),
+    )
+
+
+def slot_tallies(population: Population) -> list[Tally]:
+    """Of a counted population. A numeric target takes a scan, as only its centres are known."""
+    job, weights, totals = population.job, population.weighing.weights, population.totals
+    target, slots = job.scope.target, range(job.scope.slots)
+    if not isinstance(target, NumberTarget):
+        return [Tally.of_classes(weights(totals[:, slot], slot).tolist()) for slot in slots]
+    sums = slot_sums(job)
+    found = target.moments(sums, np.array(slots), sums[target.SQUARES])
+    return [
+        Tally(weights(totals[0, slot], slot).item(), mean=float(mean), std=math.sqrt(variance))
+        for slot, mean, variance in zip(slots, found.mean, found.variance, strict=True)
+    ]
+
+
+def _refuse_early(table: Table, by: Sequence[Column]) -> None:
+    """A look at the first rows turns down most runaway columns before a full count grows."""
+    columns = list(by) if table.numeric else [*by, table.target]
+    if columns and (table.engine.known_rows or math.inf) > 2 * limits.GROUPS:
+        found = table.engine.distinct_in_head(
+            columns, 2 * limits.GROUPS if by else 10 * limits.CLASSES
+        )
+        classes, groups = 1 if table.numeric else found[-1], max(found[: len(by)], default=1)
+        check_classes(table.target, classes)
+        check_groups(groups, groups * classes)
+
+
+def _vet_classes(table: Table, classes: Sequence[Plain], rows: int) -> None:
+    target = table.target
+    check_classes(target, len(classes))
+    check_spelling(target, classes)
+    if (
+        target.type.family in ("float", "decimal")
+        and len(classes) > _MANY_CLASSES
+        and not target.categorical
+    ):
+        has_fractions = any(math.isfinite(value) and value % 1 for value in map(float, classes))
+        if has_fractions or (len(classes) > rows / 2 and not table.weight):
+            warn(
+                f"the target {target.name!r} looks continuous, but each of its values counts as a "
+                "class; to split on its mean, give --criterion variance"
+            )

@@ -1,0 +1,1 @@
+"""A greedy tree of exact splits."""

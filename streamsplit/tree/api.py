@@ -1,0 +1,109 @@
+"""A greedy tree of exact splits."""
+
+import math
+from itertools import count
+from typing import Any, Never
+
+from streamsplit import limits
+from streamsplit.errors import UsageError, warn
+from streamsplit.model.parts import Basis
+from streamsplit.options import (
+    CriterionName,
+    EngineName,
+    Markers,
+    Missing,
+    Names,
+    PathLike,
+    Settings,
+    Strategy,
+    Unit,
+    check_number,
+)
+from streamsplit.search.criteria import check_unit, criterion_named
+from streamsplit.search.growth import Sprout
+from streamsplit.table.opening import chosen_features, open_table
+from streamsplit.tree.find import Grower, Rows
+from streamsplit.tree.model import Tree
+from streamsplit.tree.node import Node
+
+
+def grow_tree(
+    source: Any,
+    target: str,
+    features: Names | None = None,
+    exclude: Names = (),
+    *,
+    max_depth: int = 3,
+    min_gain: float = 0.0,
+    max_leaves: int | None = None,
+    criterion: CriterionName = "entropy",
+    unit: Unit = "bits",
+    multiway: bool = False,
+    weight: str | None = None,
+    min_leaf: float | str | None = None,
+    missing: Missing = "best",
+    strategy: Strategy = "auto",
+    dialect: str | None = None,
+    where: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    categorical: Names = (),
+    na: Markers = (),
+    delimiter: str | None = None,
+    no_header: bool = False,
+    decimal_comma: bool | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    engine: EngineName = "auto",
+    memory_limit: str | int | None = None,
+    threads: int | None = None,
+    temp_dir: PathLike | None = None,
+    **unknown: Never,
+) -> Tree:
+    """A greedy tree in which every split is exact.
+
+    A node stays a leaf if its target has one value, or no split gains more than 0 and at least
+    `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first.
+    """
+    settings, measure = Settings.of(locals()), criterion_named(criterion, unit)
+    check_unit(measure)
+    check_number("max_depth", max_depth, 0, whole=True)
+    check_number("min_gain", min_gain, 0)
+    check_number("max_leaves", max_leaves, 1, whole=True)
+    if max_depth is None or max_depth > limits.TREE_DEPTH:
+        raise UsageError(f"--max-depth is {max_depth}, and the limit is {limits.TREE_DEPTH}")
+    if max_leaves and max_leaves > 2**max_depth and not multiway:
+        warn(
+            f"a depth of {max_depth} allows only {2**max_depth} leaves; to reach {max_leaves}, "
+            "raise --max-depth"
+        )
+    with open_table(
+        source,
+        settings,
+        target,
+        chosen_features(features),
+        exclude=exclude,
+        numeric=measure.numeric,
+    ) as opened:
+        grower = Grower(opened, measure, min_gain or 0.0)
+        grower.grow(max_depth, max_leaves or math.inf)
+    outcome, leaves = grower.population.outcome, count()
+
+    def finished(node: Sprout[Rows]) -> Node:
+        tally = node.content.tally
+        if not node.opened:
+            return Node(tally.counts, None, [], next(leaves), tally, outcome)
+        return Node(
+            tally.counts,
+            node.content.split,
+            list(map(finished, node.children)),
+            None,
+            tally,
+            outcome,
+        )
+
+    basis = Basis(
+        outcome, opened.dialect, settings.na, tuple(column.name for column in grower.required)
+    )
+    return Tree(finished(grower.root), opened.dialect, basis)

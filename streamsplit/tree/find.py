@@ -1,0 +1,130 @@
+"""Grows a greedy tree, one level of shared scans at a time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamsplit import limits
+from streamsplit.display.outcomes import Tally
+from streamsplit.errors import DataError, UsageError, warn
+from streamsplit.runtime import monitor
+from streamsplit.search.criteria import Criterion
+from streamsplit.search.growth import Sprout, waiting_leaves
+from streamsplit.search.job import Job
+from streamsplit.search.objective import LIMIT_SLACK
+from streamsplit.search.splits import Cut, choose_feature
+from streamsplit.search.targets import NumberTarget
+from streamsplit.split.find import Splitter
+from streamsplit.split.result import Split
+from streamsplit.table import vetting
+from streamsplit.table.first_round import FirstRound
+from streamsplit.table.numbers import centred_on
+from streamsplit.table.opening import Table
+from streamsplit.table.population import count_population, slot_tallies
+from streamsplit.values.conditions import Fork, Route
+from streamsplit.values.types import Array, Column, Problem
+
+
+@dataclass
+class Rows:
+    """What is known of a node."""
+
+    counts: Array
+    tally: Tally
+    split: Split | None = None
+
+
+class Grower:
+    def __init__(self, table: Table, criterion: Criterion, min_gain: float) -> None:
+        self._min_gain, self._columns = min_gain, list(table.features)
+        population = everyone = count_population(table)
+        vetting.warn_of_ids(table, population.job.rows)
+        self._dropped = float(everyone.unlabelled[0])
+        self.required: list[Column] = []
+        """The features that a row must have to be in the tree."""
+        if table.settings.missing == "drop":
+            # A row is in or out of the whole tree, so that every node's children add up to it.
+            unordered = [c for c in self._columns if c.flaw or not c.has_order]
+            for found in FirstRound(table, everyone, refuse_ids=True).scans(
+                everyone.job, unordered
+            ):
+                self._leave_out({c: p for c, p in found.items() if isinstance(p, Problem)})
+            self.required = list(self._columns)
+            population = count_population(table, self.required)
+            ratio = everyone.weighing.weight_of_a_count() / population.weighing.weight_of_a_count()
+            all_rows = (self._dropped + everyone.totals.sum()) * ratio
+            self._dropped = max(0.0, all_rows - population.totals.sum())
+        self._leave_out({column: column.flaw for column in self._columns if column.flaw})
+        self.population = population
+        self._splitter = Splitter(
+            table, population, criterion, drop_missing=False, refuse_ids=not self.required
+        )
+        rows = Rows(population.totals[:, 0], slot_tallies(population)[0])
+        self.root = Sprout(rows, self._can_split(rows))
+
+    def grow(self, max_depth: int, max_leaves: float) -> None:
+        while nodes := waiting_leaves(self.root, max_depth, max_leaves):
+            self._search(nodes)
+
+    def _leave_out(self, problems: dict[Column, Problem]) -> None:
+        for column, problem in problems.items():
+            warn(f"column {column.name!r} is left out: {problem.said_of('it')}")
+            self._columns.remove(column)
+        if not self._columns:
+            raise UsageError("there is no feature to grow a tree from")
+
+    def _can_split(self, rows: Rows) -> bool:
+        has_room = rows.counts.sum() >= 2 * self._splitter.goal.min_leaf[0] * (1 - LIMIT_SLACK)
+        return bool(has_room) and self.population.outcome.varies(rows.tally)
+
+    def _search(self, nodes: list[Sprout[Rows]]) -> None:
+        if len(nodes) > limits.TREE_NODES:
+            raise DataError(
+                f"a level of the tree has more than {limits.TREE_NODES:,} nodes to split, which is "
+                "the limit; lower --max-depth or raise --min-leaf"
+            )
+        job, criterion = self._job(nodes), self._splitter.goal.criterion
+        with monitor.doing(f"level {len(nodes[0].path) + 1}"):
+            # C4.5 needs the gain of every feature, so under a ratio none may be dropped early.
+            found = self._splitter.cuts(job, self._columns, rivals=not criterion.is_ratio)
+            problems = {c: p for c, p in found.items() if isinstance(p, Problem)}
+            if problems and nodes[0] is not self.root:
+                column, problem = problems.popitem()
+                raise problem.error(column)
+            self._leave_out(problems)
+            chosen: dict[int, tuple[Column, Cut]] = {}
+            by_slot = zip(*(cuts for cuts in found.values() if isinstance(cuts, list)), strict=True)
+            for slot, cuts in enumerate(by_slot):
+                position = choose_feature(list(cuts), criterion, self._min_gain)
+                if position is not None:
+                    chosen[slot] = (self._columns[position], cuts[position])
+            dropped = np.full(len(nodes), self._dropped if nodes[0] is self.root else 0.0)
+            splits = self._splitter.splits(job, chosen, dropped)
+        for column in dict.fromkeys(column for column, _ in chosen.values()):
+            vetting.warn_of_chance(column, [cut for own, cut in chosen.values() if own == column])
+        for slot, (_, cut) in chosen.items():
+            node = nodes[slot]
+            node.content.split, node.saving = splits[slot], cut.gain * node.content.counts.sum()
+            counts = job.scope.target.counts(cut.branches).T
+            for rows in map(Rows, counts, splits[slot].finding.tallies):
+                node.add_child(rows, self._can_split(rows))
+
+    def _job(self, nodes: list[Sprout[Rows]]) -> Job:
+        job, totals = self.population.job, np.column_stack([node.content.counts for node in nodes])
+        target = job.scope.target
+        if isinstance(target, NumberTarget):
+            tallies = [node.content.tally for node in nodes]
+            mean, std = np.array([t.mean for t in tallies]), np.array([t.std for t in tallies])
+            target = centred_on(target, mean, std, totals[0])
+        route = self._route(self.root, {node: slot for slot, node in enumerate(nodes)})
+        scope = replace(job.scope, target=target, grouping=route, slots=len(nodes))
+        return replace(job, scope=scope, totals=totals)
+
+    def _route(self, node: Sprout[Rows], slots: dict[Sprout[Rows], int]) -> Route:
+        """Uses the published conditions, so each level's counts check the rules above it."""
+        if not node.opened or not node.content.split:
+            return slots.get(node)
+        onward = [self._route(child, slots) for child in node.children]
+        if all(route is None for route in onward):
+            return None
+        return Fork(tuple(zip(node.content.split.finding.question.conditions, onward, strict=True)))

@@ -1,0 +1,70 @@
+"""One node of a tree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamsplit.display.outcomes import Outcome, Tally
+from streamsplit.split.result import Split
+from streamsplit.values.conditions import Condition, Fork, Route
+from streamsplit.values.public import to_json, to_python
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    counts: list[float]
+    """Empty for a numeric target."""
+    split: Split | None
+    children: list["Node"]
+    leaf: int | None
+    """Leaves are numbered from 0, left to right."""
+    tally: Tally = field(repr=False)
+    outcome: Outcome = field(repr=False)
+
+    @property
+    def rows(self) -> float:
+        return self.tally.rows
+
+    @property
+    def prediction(self) -> Any:
+        """The mean, or the commonest class: the first, if several tie."""
+        return to_python(self.outcome.prediction_type, self.outcome.prediction(self.tally))[0]
+
+    @property
+    def std(self) -> float | None:
+        return self.tally.std
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = self.outcome.fields(self.tally)
+        fields.pop("mean", None)
+        return fields | {
+            "prediction": to_json(
+                self.outcome.prediction_type, self.outcome.prediction(self.tally)
+            ),
+            "leaf": self.leaf,
+            "split": self.split.to_dict() if self.split else None,
+            "missing_seen": bool(self.split and self.split.finding.question.missing_seen),
+            "children": [child.to_dict() for child in self.children],
+        }
+
+    def tests(self, shown: bool = False) -> list[Condition]:
+        """What leads to each child; with `shown`, as it is put to people."""
+        if not self.split:
+            return []
+        question = self.split.finding.question
+        return question.shown if shown else question.conditions
+
+    def walk(
+        self, shown: bool = False, path: tuple[Condition, ...] = ()
+    ) -> Iterator[tuple["Node", tuple[Condition, ...]]]:
+        """This node and those below it, each with the conditions that lead there."""
+        yield self, path
+        for test, child in zip(self.tests(shown), self.children, strict=True):
+            yield from child.walk(shown, (*path, test))
+
+    def route(self) -> Route:
+        if not self.split:
+            return self.leaf
+        return Fork(
+            tuple(zip(self.tests(), (child.route() for child in self.children), strict=True))
+        )

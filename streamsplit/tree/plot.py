@@ -1,0 +1,89 @@
+"""A tree from left to right, with a line for each leaf, so that long questions have room."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsplit.display import canvas
+from streamsplit.display.canvas import Axes, Figure, inches, label
+from streamsplit.errors import UsageError
+from streamsplit.options import PathLike
+
+_MOST_LEAVES = 64
+_POINTS = 8
+# In inches.
+_LINE, _BAR, _GAP = 0.14, 0.1, 0.35
+
+
+@dataclass(frozen=True)
+class Box:
+    question: str
+    note: str
+    shares: Sequence[float]
+    """How its bar is filled: by each class, or as far as its mean reaches."""
+    children: Sequence["Box"]
+
+    def walk(self, depth: int = 0) -> Iterator[tuple["Box", int]]:
+        yield self, depth
+        for child in self.children:
+            yield from child.walk(depth + 1)
+
+
+def draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axes | None) -> Figure:
+    boxes = list(root.walk())
+    leaves = sum(not box.children for box, _ in boxes)
+    if leaves > _MOST_LEAVES:
+        raise UsageError(
+            f"a picture holds up to {_MOST_LEAVES} leaves and this tree has {leaves:,}"
+        )
+    texts = {
+        id(box): (label(box.question, 34, lines=3), label(box.note, 44, lines=2))
+        for box, _ in boxes
+    }
+    widths = np.full(max(depth for _, depth in boxes) + 1, 1.2)
+    for box, depth in boxes:
+        question, note = texts[id(box)]
+        widths[depth] = max(
+            widths[depth], inches(question, _POINTS, bold=True), inches(note, _POINTS)
+        )
+    lefts = np.concatenate([[0], np.cumsum(widths + _GAP)])
+    above, below = (_LINE * max(t[i].count("\n") + 1 for t in texts.values()) for i in (0, 1))
+    pitch = above + below + _BAR + 0.2
+    width, height = max(float(lefts[-1]), 3), leaves * pitch
+    axes = canvas.main_axes(ax, width + 0.2, height + 0.3 + 0.25 * -(-len(classes[:10]) // 2))
+    # On a user's axes the text shrinks until the tree fits.
+    room = np.array(axes.get_window_extent().size) / axes.figure.dpi
+    points = _POINTS * (1 if ax is None else min(1, room[0] / width, room[1] / height))
+    colours, next_leaf = canvas.class_colours(max(len(classes), 1)), iter(range(leaves))
+
+    def draw(box: Box, depth: int) -> float:
+        ends = [draw(child, depth + 1) for child in box.children]
+        y = (ends[0] + ends[-1]) / 2 if ends else next(next_leaf) * pitch + above + 0.15
+        left, right = lefts[depth], lefts[depth] + widths[depth]
+        for end in ends:
+            joint = right + _GAP / 2
+            axes.plot(
+                [right, joint, joint, right + _GAP], [y, y, end, end], color="#888888", lw=0.8
+            )
+        parts = widths[depth] * np.array(box.shares)
+        axes.barh(y, parts, _BAR, left=left + parts.cumsum() - parts, color=colours, zorder=2)
+        axes.barh(y, widths[depth], _BAR, left=left, color="#e4e4e4", zorder=1)
+        question, note = texts[id(box)]
+        axes.text(
+            left,
+            y - _BAR * 0.7,
+            question,
+            va="bottom",
+            fontsize=points,
+            weight="bold",
+            in_layout=False,
+        )
+        axes.text(left, y + _BAR * 0.8, note, va="top", fontsize=points, in_layout=False)
+        return y
+
+    draw(root, 0)
+    canvas.class_legend(axes, list(axes.containers[0]), classes, is_own=ax is None)
+    axes.set(xlim=(-0.05, width - 0.05), ylim=(height, 0))
+    axes.set_axis_off()
+    return canvas.finished(axes, path)

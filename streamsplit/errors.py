@@ -66,12 +66,14 @@ class StreamsplitWarning(UserWarning):
 def warn(message: str) -> None:
     """Points at the line that called this library."""
     package = os.path.dirname(__file__) + os.sep
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and (
         frame.f_code.co_filename.startswith(package)
         or frame.f_globals.get("__name__") in ("contextlib", "functools")
     ):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(for_caller(message), StreamsplitWarning, stacklevel=level)
 
 

@@ -31,7 +31,9 @@ class Binning(Model):
         )
         self.min_iv = min_iv
         first = features[0]
-        self.target, self.classes, self.positive = first.target, first.classes, first.positive
+        self.target = first.target
+        self.classes = first.classes
+        self.positive = first.positive
 
     @property
     def basis(self) -> Basis:
@@ -133,7 +135,8 @@ class Binning(Model):
         from streamsplit.display.bars import Bar, draw_bars
         from streamsplit.display.panels import MOST_PANELS, draw_parts
 
-        usable, event = [bins for bins in self if bins.iv is not None], self.features[0].event_text
+        usable = [bins for bins in self if bins.iv is not None]
+        event = self.features[0].event_text
         if ax is not None or not usable:
             bars = [Bar(bins.feature, bins.iv or 0, f"{bins.iv:.3f}") for bins in usable]
             return draw_bars(bars, f"Evidence for {event}", "IV", path, ax)
@@ -146,7 +149,8 @@ class Binning(Model):
         return self.to_dict()
 
     def view(self, most: int | None = None) -> View:
-        rows, details = [], []
+        rows = []
+        details = []
         for bins in self.features[:most]:
             if bins.iv is None:
                 rows.append(

@@ -28,12 +28,14 @@ from streamsplit.values.types import INT64, Array, Column, Plain
 # With up to this many values every edge is a candidate, and the bins are exact.
 _MOST_VALUES = 1_000
 # Otherwise the candidates are at even shares of the rows, and at halving ones in the tails.
-_EVEN_SHARES, _HALVINGS = 400, 12
+_EVEN_SHARES = 400
+_HALVINGS = 12
 # Then each cut is moved among this many edges between its two neighbouring candidates.
 _NEARBY_EDGES = 2_048
 # Chance gives k categories an IV of about k / (rows * p * (1 - p)). So where there are many, each
 # needs this much of that product to stand alone, which holds chance below about 0.03.
-_FEW_CATEGORIES, _LEAST_EVIDENCE = 20, 30
+_FEW_CATEGORIES = 20
+_LEAST_EVIDENCE = 30
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,14 @@ class Cutter:
         min_leaf: float,
         event: int,
     ) -> None:
-        self._population, self._job, self._target = (
-            population,
-            population.job,
-            population.job.scope.target,
-        )
-        self._method, self._trend, self._max_bins = method, trend, max_bins
-        self._min_leaf, self._event = min_leaf, event
+        self._population = population
+        self._job = population.job
+        self._target = population.job.scope.target
+        self._method = method
+        self._trend = trend
+        self._max_bins = max_bins
+        self._min_leaf = min_leaf
+        self._event = event
         self._least = population.weighing.least_count()
 
     def cut(self, firsts: dict[Column, Counted], totals: dict[Column, Array]) -> dict[Column, Cuts]:
@@ -97,7 +100,8 @@ class Cutter:
         )
         found = {}
         for column, choice in chosen.items():
-            edges, value_type = choice.edges, column.type
+            edges = choice.edges
+            value_type = column.type
             counts = np.diff(edges.left, axis=1, prepend=0, append=ordered[column].present).clip(
                 min=0
             )
@@ -129,8 +133,10 @@ class Cutter:
     def _ranked(self, column: Column, first: Counted) -> tuple[list[tuple[Plain, ...]], Counted]:
         """The names at each rank, and the feature as if its values were those ranks."""
         plains, order = named_order(first.ranges.low, column.type)
-        sums, names = first.ranges.sums[:, order], list(zip(plains.tolist()))
-        rows, all_rows = sums.sum(axis=0), self._population.totals.sum(axis=1)
+        sums = first.ranges.sums[:, order]
+        names = list(zip(plains.tolist()))
+        rows = sums.sum(axis=0)
+        all_rows = self._population.totals.sum(axis=1)
         share = all_rows[self._event] / all_rows.sum()
         evidence = rows * self._population.rows_per_count[0] * share * (1 - share)
         rare = (evidence < _LEAST_EVIDENCE * (1 - LIMIT_SLACK)) & (len(names) > _FEW_CATEGORIES)
@@ -218,10 +224,12 @@ class Cutter:
             for column in firsts
         }
         candidates = self._candidates(firsts, rules)
-        chosen, nearby = {}, {}
+        chosen = {}
+        nearby = {}
         for column, (edges, is_complete) in candidates.items():
             present = self._two_classes(firsts[column].present[:, 0])
-            left, rule = self._two_classes(edges.left), rules[column]
+            left = self._two_classes(edges.left)
+            rule = rules[column]
             best = optimal.best_bins(left, present, rule)
             exact = is_complete and (
                 column not in ranked or _is_best_grouping(left, present, rule, best.iv)
@@ -232,7 +240,8 @@ class Cutter:
                 nearby[column] = self._nearby(firsts[column], edges, best.cuts)
         rounds.run(self._job, list(nearby.values()))
         for column, search in nearby.items():
-            coarse, rows = chosen[column], self._target.rows
+            coarse = chosen[column]
+            rows = self._target.rows
             # The coarse cuts stay candidates, so that the bins can only get better.
             edges = search.edges + coarse.edges[~np.isin(coarse.edges.lower, search.edges.lower)]
             edges = edges[np.argsort(rows(edges.left), kind="stable")]

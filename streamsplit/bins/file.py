@@ -45,7 +45,8 @@ def read_layout(fields: Any, basis: Basis) -> tuple[Layout, bool, float | None]:
     groups, specials = (
         [values(b["categories"]) for b in bins if b["kind"] == kind] for kind in _KINDS[1:3]
     )
-    cuts, neighbours = values(fields["cuts"]), tuple(map(values, typed(fields["neighbours"], list)))
+    cuts = values(fields["cuts"])
+    neighbours = tuple(map(values, typed(fields["neighbours"], list)))
     unseen_specials = values(fields["unseen_specials"])
     listed = list(chain(*groups, *specials, unseen_specials))
     require(len(set(listed)) == len(listed), "a value is in two bins")

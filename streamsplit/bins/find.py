@@ -46,7 +46,8 @@ class Layout:
 
     def tests(self, cuts: Sequence[Plain] | None = None) -> list[Condition]:
         """One for each bin. Other `cuts` may stand in for the real ones, for display."""
-        column, apart = self.column, (*self.specials, *self.unseen_specials)
+        column = self.column
+        apart = (*self.specials, *self.unseen_specials)
         ends: list[Any] = (
             [None, *(self.cuts if cuts is None else cuts), None] if self.has_ranges else []
         )
@@ -100,7 +101,10 @@ class _Binner:
     def __init__(
         self, table: Table, population: Population, recipe: Recipe, event: int, many: bool
     ) -> None:
-        self._table, self._population, self._recipe, self._many = table, population, recipe, many
+        self._table = table
+        self._population = population
+        self._recipe = recipe
+        self._many = many
         self._drops_missing = table.settings.missing == "drop"
         min_leaf = float(min_leaf_counts(table, population)[0])
         self._cutter = Cutter(
@@ -110,14 +114,17 @@ class _Binner:
 
     def _outline(self, column: Column) -> Layout:
         """The bins that need no search: those of given cuts, special values and missing values."""
-        cuts, specials = self._recipe.given_cuts.get(column), self._recipe.specials.get(column, ())
+        cuts = self._recipe.given_cuts.get(column)
+        specials = self._recipe.specials.get(column, ())
         return Layout(
             column=column, cuts=cuts or (), has_ranges=True, specials=specials, has_missing=True
         )
 
     def _count_listed(self) -> dict[Column, Array]:
         """In one scan, the class counts of each part of `_outline`."""
-        recipe, table, population = self._recipe, self._table, self._population
+        recipe = self._recipe
+        table = self._table
+        population = self._population
         columns = [
             c
             for c in table.features
@@ -125,7 +132,8 @@ class _Binner:
         ]
         if not columns:
             return {}
-        outlines, plains = list(map(self._outline, columns)), population.outcome.plains
+        outlines = list(map(self._outline, columns))
+        plains = population.outcome.plains
         parts = [len(outline.tests()) for outline in outlines]
         census = table.engine.census(
             CensusRequest(
@@ -151,7 +159,8 @@ class _Binner:
         return {column: counts[i, :, : parts[i]] for i, column in enumerate(columns)}
 
     def layouts(self) -> list[Layout]:
-        table, recipe = self._table, self._recipe
+        table = self._table
+        recipe = self._recipe
         found = {c: self._given(c) for c in table.features if c in recipe.given_cuts and not c.flaw}
         # To the search, a special value is missing.
         searched = {
@@ -199,13 +208,12 @@ class _Binner:
         )
 
     def _finished(self, column: Column, cuts: Cuts, missing: Array, method: str) -> Layout:
-        specials, special_counts = (
-            self._recipe.specials.get(column, ()),
-            np.zeros((len(missing), 0)),
-        )
+        specials = self._recipe.specials.get(column, ())
+        special_counts = np.zeros((len(missing), 0))
         if specials:
             listed = self._listed[column]
-            special_counts, missing = listed[:, -1 - len(specials) : -1], listed[:, -1]
+            special_counts = listed[:, -1 - len(specials) : -1]
+            missing = listed[:, -1]
         occurs = np.asarray(special_counts.any(axis=0))
         has_missing = bool(missing.any()) and not self._drops_missing
         has_values = bool(cuts.counts.any()) or method == "given"

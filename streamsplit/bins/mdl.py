@@ -56,7 +56,8 @@ class IntervalSearch(Search):
     ) -> None:
         """For each interval in order, the sums left of it and inside it."""
         super().__init__(first)
-        self._target, self._before = target, before
+        self._target = target
+        self._before = before
         self.objective = goal.objective(target, sums, np.zeros_like(sums))
         self.sweep = Sweep(self.objective)
         # Half a row inside the ends, so that rounding cannot put an end within its interval.
@@ -80,7 +81,8 @@ class IntervalSearch(Search):
         )
         at_an_end = touches & ~is_inside
         alive = at_an_end | np.roll(at_an_end, 1) | np.roll(at_an_end, -1)
-        inner, slot = buckets.keep(is_inside), slot[is_inside]
+        inner = buckets.keep(is_inside)
+        slot = slot[is_inside]
         inner = replace(inner, slot=slot, before=(inner.before - self._before[:, slot]).clip(min=0))
         best, where = best_edges(self.objective, inner)
         np.maximum(self._floor, best, out=self._floor)
@@ -89,6 +91,7 @@ class IntervalSearch(Search):
 
     def add(self, edges: Edges) -> None:
         slot, is_inside = self._interval(self._target.rows(edges.left))
-        edges, slot = edges[is_inside], slot[is_inside]
+        edges = edges[is_inside]
+        slot = slot[is_inside]
         left = (edges.left - self._before[:, slot]).clip(min=0)
         self.sweep.add(replace(edges, slot=slot, left=left))

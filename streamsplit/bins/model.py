@@ -38,9 +38,14 @@ class Bins(Model):
         drops_missing: bool,
         unseen_woe: float | None,
     ) -> None:
-        self.layout, self._basis, self._event = layout, basis, event
-        self._drops_missing, self._unseen_woe = drops_missing, unseen_woe
-        self._tests, self._route, column = layout.tests(), layout.route(), layout.column
+        self.layout = layout
+        self._basis = basis
+        self._event = event
+        self._drops_missing = drops_missing
+        self._unseen_woe = unseen_woe
+        self._tests = layout.tests()
+        self._route = layout.route()
+        column = layout.column
         totals = [sum(of_class) for of_class in zip(*layout.counts, strict=True)]
         self.feature: str = column.name
         self.target: str = basis.outcome.column.name
@@ -62,12 +67,10 @@ class Bins(Model):
             for test, held in zip(self._tests, layout.counts, strict=True)
         ]
         self.iv: float | None = total_iv(layout.counts, event)
-        self.method, self.trend, self.exact, self.reason = (
-            layout.method,
-            layout.trend,
-            layout.exact,
-            layout.reason,
-        )
+        self.method = layout.method
+        self.trend = layout.trend
+        self.exact = layout.exact
+        self.reason = layout.reason
 
     def _kind(self, test: Condition) -> str:
         if not test.among:
@@ -90,7 +93,8 @@ class Bins(Model):
         return Bins(layout, basis, event, drops_missing, unseen_woe)
 
     def feature_fields(self) -> dict[str, Any]:
-        value_type, outcome = self.layout.column.type, self._basis.outcome
+        value_type = self.layout.column.type
+        outcome = self._basis.outcome
         bins = [
             vars(entry)
             | {"categories": [to_json(value_type, name) for name in test.among or ()] or None}

@@ -9,7 +9,9 @@ from streamsplit.options import Trend
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.values.types import Array
 
-UP, DOWN, FREE = 1, -1, 0
+UP = 1
+DOWN = -1
+FREE = 0
 # Each trend is one or more shapes, and a shape is the directions that the event rate takes in turn.
 _SHAPES: dict[str, list[tuple[int, ...]]] = {
     "up": [(UP,)],
@@ -117,7 +119,8 @@ def _trace_back(
     end = len(worth) - 1
     finals = np.array([table[:, end] for table in best])
     leg, start, count = map(int, np.unravel_index(finals.argmax(), finals.shape))
-    total, cuts = float(finals.max()), []
+    total = float(finals.max())
+    cuts = []
     while count:
         cuts.append(start - 1)
         needed = best[leg][start, end, count] - worth[start, end]
@@ -141,6 +144,7 @@ def refined(left: Array, present: Array, rules: BinRules, cuts: list[int], reach
         around = np.array(cuts)[:, None] + step * np.arange(-places, places + 1)
         tried = np.unique(around.clip(0, left.shape[1] - 1))
         found = best_bins(left[:, tried], present, rules)
-        cuts, reach = tried[found.cuts].tolist(), step
+        cuts = tried[found.cuts].tolist()
+        reach = step
         if step == 1 or not cuts:
             return Solution(cuts, found.iv, found.trend)

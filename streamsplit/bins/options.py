@@ -17,7 +17,8 @@ from streamsplit.values.types import FLOAT64, Column, Plain, ValueType
 
 Specials = str | float | Sequence[Any] | Mapping[str, Any]
 GivenCuts = str | Sequence[Any] | Mapping[str, Sequence[Any]]
-_USUAL_BINS, _USUAL_SHARE = 10, 0.05
+_USUAL_BINS = 10
+_USUAL_SHARE = 0.05
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ def bins_view(
     ]
     detail = f"event: {outcome.class_names[event]}"
     if iv is not None:
-        headers, detail = [*headers, "WoE", "IV"], f"{detail}, IV {score_text(iv)}"
+        headers = [*headers, "WoE", "IV"]
+        detail = f"{detail}, IV {score_text(iv)}"
         rows = [
             [*row, f"{entry.woe:+.4f}", f"{entry.iv:.4f}"]
             for row, entry in zip(rows, bins, strict=False)

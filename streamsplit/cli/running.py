@@ -53,7 +53,8 @@ def _keep_freed_memory() -> None:
     """glibc would hand each batch's arrays back to the system, and fault them in for the next."""
     import ctypes
 
-    mmap_threshold, trim_threshold = -3, -1
+    mmap_threshold = -3
+    trim_threshold = -1
     with suppress(OSError, AttributeError, TypeError):
         library = ctypes.CDLL(None)
         library.mallopt(mmap_threshold, 4 << 20)
@@ -74,7 +75,8 @@ def _log_to_stderr() -> None:
 
 @contextmanager
 def _progress() -> Iterator[None]:
-    activity, done = monitor.Activity(), threading.Event()
+    activity = monitor.Activity()
+    done = threading.Event()
 
     def show() -> None:
         if done.wait(_QUIET_SECONDS):

@@ -47,9 +47,11 @@ def _best_edge(sweep: Sweep, target: Target) -> Edges:
 
 class Tracer:
     def __init__(self, table: Table, criteria: list[Criterion], every: bool) -> None:
-        self._column, self._every = table.ordered_feature("a curve needs"), every
+        self._column = table.ordered_feature("a curve needs")
+        self._every = every
         self._population = population = count_population(table)
-        self._job, self._target = population.job, population.job.scope.target
+        self._job = population.job
+        self._target = population.job.scope.target
         self._first = first = FirstRound(table, population).one(
             self._job, self._column, extents=True
         )
@@ -57,7 +59,8 @@ class Tracer:
         if not self._column.type.ordered:
             ends = np.zeros(0)
         self._fits_double = bool((np.abs(ends.astype(np.float64)) < EXACT_IN_DOUBLE / 2).all())
-        min_leaf, drop = min_leaf_counts(table, population), table.settings.missing == "drop"
+        min_leaf = min_leaf_counts(table, population)
+        drop = table.settings.missing == "drop"
         self._objectives = [
             SplitGoal(criterion, min_leaf, drop).objective(
                 self._target, first.present, first.missing
@@ -78,7 +81,8 @@ class Tracer:
 
     def _from_buckets(self) -> tuple[Thinner, list[Edges]] | None:
         """The edges between buckets are real candidates, and a pruned search adds the best."""
-        value_type, first = self._column.type, self._first
+        value_type = self._column.type
+        first = self._first
         is_float = value_type.family == "float"
         if (
             not first.probe.key
@@ -87,10 +91,12 @@ class Tracer:
             or not (is_float or self._fits_double)
         ):
             return None
-        dtype, ranges = np.float64 if is_float else np.int64, first.ranges
+        dtype = np.float64 if is_float else np.int64
+        ranges = first.ranges
         thinner = Thinner(self._target, POINTS)
         walk = EdgeWalk(Windows.whole(first.present), self._target, self._admissible(thinner.add))
-        low, high = ranges.low.astype(dtype), ranges.high.astype(dtype)
+        low = ranges.low.astype(dtype)
+        high = ranges.high.astype(dtype)
         walk.add(replace(ranges, bucket=np.zeros_like(ranges.bucket), low=low, high=high))
         if thinner.seen < POINTS:
             return None
@@ -104,7 +110,8 @@ class Tracer:
         most = POINTS
         if self._every:
             most = min(limits.CURVE_POINTS, limits.COUNTS // self._target.width)
-        thinner, sweeps = Thinner(self._target, most), list(map(Sweep, self._objectives))
+        thinner = Thinner(self._target, most)
+        sweeps = list(map(Sweep, self._objectives))
 
         def consume(edges: Edges) -> None:
             thinner.add(edges)

@@ -20,7 +20,8 @@ def score_edges(objective: SplitObjective, edges: Edges) -> tuple[dict[str, Arra
     missing_left = savings[:, -1] > savings[:, 0] + objective.tolerance[0]
     with_missing = np.where(missing_left, edges.left + objective.missing, edges.left)
     left, right = objective.sides(edges.slot, with_missing)
-    left_rows, right_rows = objective.target.rows(left), objective.target.rows(right)
+    left_rows = objective.target.rows(left)
+    right_rows = objective.target.rows(right)
     left_impurity, right_impurity = map(objective.criterion.impurity, (left, right))
     scores = {
         "left_rows": left_rows,
@@ -37,7 +38,9 @@ class Thinner:
     """Keeps evenly spaced edges from a stream of unknown length."""
 
     def __init__(self, target: Target, most: int) -> None:
-        self._target, self._most, self._stride = target, most, 1
+        self._target = target
+        self._most = most
+        self._stride = 1
         self._kept = Edges.none(target.width)
         self.seen = 0
 
@@ -46,7 +49,8 @@ class Thinner:
         self._kept += fresh
         self.seen += len(edges)
         while len(self._kept) > 2 * self._most:
-            self._kept, self._stride = self._kept[::2], 2 * self._stride
+            self._kept = self._kept[::2]
+            self._stride = 2 * self._stride
 
     def edges(self, also: list[Edges]) -> Edges:
         """In order, with each of `also` among them."""

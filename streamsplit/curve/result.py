@@ -69,7 +69,8 @@ def threshold_series(value_type: ValueType, edges: Edges, fits_double: bool) -> 
 
     from streamsplit.values.polars import dtype_of, from_carrier
 
-    lower, upper = edges.lower, edges.upper
+    lower = edges.lower
+    upper = edges.upper
     if value_type.family == "float":
         return pl.Series(float_midpoints(lower, upper, value_type.bits))
     if value_type.family == "integer" and fits_double:
@@ -130,8 +131,12 @@ class Curve(Result, Sequence[CurvePoint]):
         traces: list[Trace],
         fits_double: bool,
     ) -> None:
-        self._column, self._outcome, self._edges = column, outcome, edges
-        self._totals, self._traces, self._fits_double = totals, traces, fits_double
+        self._column = column
+        self._outcome = outcome
+        self._edges = edges
+        self._totals = totals
+        self._traces = traces
+        self._fits_double = fits_double
         self.feature: str = column.name
 
     def __len__(self) -> int:
@@ -198,7 +203,8 @@ class Curve(Result, Sequence[CurvePoint]):
     def _steps(self, drawn: Array, x: Array) -> "Steps":
         from streamsplit.curve.plot import Steps
 
-        outcome, present = self._outcome, self._totals.present
+        outcome = self._outcome
+        present = self._totals.present
         left = self._edges.left[:, drawn]
         # Each class gets steps of its own, of about equal rows, so that a rare one is not
         # averaged away. A numeric target has its rows as its first sum.
@@ -219,7 +225,8 @@ class Curve(Result, Sequence[CurvePoint]):
         return Steps(np.array([x[0] - margin, *x[at], x[-1] + margin]), np.array(heights).T, names)
 
     def _short(self, edge: int) -> str:
-        value_type, edges = self._column.type, self._edges
+        value_type = self._column.type
+        edges = self._edges
         ends = value_type.plain(edges.lower[edge]), value_type.plain(edges.upper[edge])
         return to_text(value_type, short_threshold(self._threshold(edge), *ends))
 
@@ -254,11 +261,15 @@ class Curve(Result, Sequence[CurvePoint]):
         return self.to_dicts()
 
     def view(self, most: int | None = None) -> View:
-        outcome, totals, size = self._outcome, self._totals, self._outcome.size_word
-        has_missing, several = self._traces[0].missing_left is not None, len(self._traces) > 1
+        outcome = self._outcome
+        totals = self._totals
+        size = self._outcome.size_word
+        has_missing = self._traces[0].missing_left is not None
+        several = len(self._traces) > 1
         rows = []
         for position in range(len(self))[:most]:
-            point, edge = self._fields(position), position % len(self._edges)
+            point = self._fields(position)
+            edge = position % len(self._edges)
             left = self._edges.left[:, edge]
             sides = {"left": left, "right": np.maximum(totals.present - left, 0)}
             if has_missing:

@@ -116,7 +116,8 @@ def find_cutoffs(
 
 def _find(call: Mapping[str, Any], by: Names) -> Cutoffs:
     settings = Settings.of(call)
-    aim, resamples = _aim(call, settings), call["resamples"]
+    aim = _aim(call, settings)
+    resamples = call["resamples"]
     check_number("resamples", resamples, 0, limits.RESAMPLES, whole=True)
     if call["direction"] is not None:
         check_choice("direction", call["direction"], Direction)
@@ -138,7 +139,8 @@ def _aim(call: Mapping[str, Any], settings: Settings) -> Aim:
     costs = {
         name: _cost(name, call[name]) for name in ("cost_fp", "cost_fn") if call[name] is not None
     }
-    objective, beta = call["maximize"], call["beta"]
+    objective = call["maximize"]
+    beta = call["beta"]
     if objective is not None:
         check_choice("maximize", objective, Metric)
         if costs:

@@ -60,7 +60,8 @@ def read_cutoff(fields: Any) -> tuple[Alert, Basis]:
     basis = read.read_basis(fields)
     columns = read.read_columns(fields["types"], basis)
     require(fields["feature"] in columns, "its feature has no type")
-    column, group = columns[fields["feature"]], None
+    column = columns[fields["feature"]]
+    group = None
     if "group" in fields:
         keys = typed(fields["group"], dict)
         require(keys and set(keys) <= set(columns), "a group has no type")

@@ -138,8 +138,11 @@ class _Finder:
         direction: Direction | None,
     ) -> None:
         assert isinstance(population.outcome, Classes)
-        self.classes, self._population, self._aim = population.outcome, population, aim
-        [self._column], self._event = table.features, self.classes.position(positive)
+        self.classes = population.outcome
+        self._population = population
+        self._aim = aim
+        [self._column] = table.features
+        self._event = self.classes.position(positive)
         costs = (
             self._cost(table, aim.cost_fn, of_events=True),
             self._cost(table, aim.cost_fp, of_events=False),
@@ -171,11 +174,13 @@ class _Finder:
         )
 
     def _cost(self, table: Table, cost: float | str, of_events: bool) -> Amount | None:
-        lines, population = self._population.lines, self._population
+        lines = self._population.lines
+        population = self._population
         if not isinstance(cost, str) or not lines:
             return None
         applies = (lines.label == self._event) == of_events
-        found, slots = lines.amounts[cost][applies], population.job.scope.slots
+        found = lines.amounts[cost][applies]
+        slots = population.job.scope.slots
         return cost_amount(
             table.amounts[cost], found, lines.slot[applies], population.weighing, slots
         )
@@ -213,10 +218,12 @@ class _Finder:
         reasons = {}
         if any(choice.kind == "none" for choice in choices):
             reasons = unmet_limits(self._goal, self._search, self._first, self._population.weighing)
-        edges, alerts = self._edges_to_try(choices), []
+        edges = self._edges_to_try(choices)
+        alerts = []
         ends = np.searchsorted(edges.slot, np.arange(len(choices) + 1))
         for slot, choice in enumerate(choices):
-            alert, own = self._alert(objective, slot, choice), edges[ends[slot] : ends[slot + 1]]
+            alert = self._alert(objective, slot, choice)
+            own = edges[ends[slot] : ends[slot + 1]]
             if choice.kind == "none":
                 alert = replace(alert, reason=reasons[slot])
             if len(choices) == 1 and len(own):
@@ -238,8 +245,10 @@ class _Finder:
         return float(self._population.rows_per_count[slot])
 
     def _alert(self, objective: CutoffObjective, slot: int, choice: Choice) -> Alert:
-        population, total = self._population, objective.total[:, slot]
-        weighing, is_cost = population.weighing, self._aim.objective == "cost"
+        population = self._population
+        total = objective.total[:, slot]
+        weighing = population.weighing
+        is_cost = self._aim.objective == "cost"
         tp, fp = weighing.weights(choice.flagged[:2], slot).tolist()
         fn, tn = weighing.weights((total - choice.flagged)[:2], slot).tolist()
         left_out = self._target.rows(self._first.missing)[slot] if self._aim.drop_missing else 0
@@ -272,7 +281,8 @@ class _Finder:
 
     def _edges_to_try(self, choices: list[Choice]) -> Edges:
         """A few hundred for each slot. Those between buckets have bucket numbers for values."""
-        rows, positions = self._target.rows(self._first.present), []
+        rows = self._target.rows(self._first.present)
+        positions = []
         for slot, choice in enumerate(choices):
             if rows[slot] and (choice.edge or len(choices) == 1):
                 share = (
@@ -295,7 +305,8 @@ class _Finder:
         return search.edges
 
     def _thresholds(self, edges: Edges) -> list[Plain]:
-        value_type, probe = self._column.type, self._first.probe
+        value_type = self._column.type
+        probe = self._first.probe
         if self._uses_buckets and probe.key:
             x = probe.key.around(probe.level, (edges.lower + 1 + edges.upper) / 2)[1]
             return [nearest_plain(value_type, position) for position in x.tolist()]
@@ -305,7 +316,8 @@ class _Finder:
         return [midpoint(value_type, lower, upper) for lower, upper in ends]
 
     def _tried(self, objective: CutoffObjective, edges: Edges) -> Tried:
-        flagged, goal = objective.flagged(edges.slot, edges.left), objective.goal
+        flagged = objective.flagged(edges.slot, edges.left)
+        goal = objective.goal
         value, precision, recall = (
             goal.measure(m, flagged, objective.total) for m in (goal.metric, "precision", "recall")
         )

@@ -109,7 +109,8 @@ class Cutoffs(Model, list[Cutoff]):
         return self.to_dicts()
 
     def view(self, most: int | None = None) -> View:
-        first, keys = self[0], _group(self[0]).names
+        first = self[0]
+        keys = _group(self[0]).names
         has_value = first.objective not in ("precision", "recall")
         rows = [
             [

@@ -11,7 +11,8 @@ from streamsplit.model.parts import Now
 
 
 def cutoff_metrics(alert: Alert, now: Now) -> dict[str, Any]:
-    aim, event = alert.aim, alert.event
+    aim = alert.aim
+    event = alert.event
     (tp, fp), (fn, tn) = ((t.counts[event], t.rows - t.counts[event]) for t in now.tallies)
     counts = Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
     misses, false_alarms = _costs(aim, now, counts)
@@ -45,7 +46,8 @@ def _costs(aim: Aim, now: Now, counts: Confusion) -> tuple[float, float]:
     NaN if the new rows lack the column.
     """
     unknown = [(math.nan, math.nan)] * 2
-    misses, false_alarms = counts.fn, counts.fp
+    misses = counts.fn
+    false_alarms = counts.fp
     if isinstance(aim.cost_fn, str):
         _flagged, not_flagged = now.costs.get(aim.cost_fn, unknown)
         misses, _others = not_flagged

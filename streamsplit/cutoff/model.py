@@ -45,22 +45,35 @@ class Cutoff(Model):
     """It has the fields of its JSON as attributes, and is falsy if the limits cannot be met."""
 
     def __init__(self, alert: Alert, basis: Basis) -> None:
-        self.alert, self._basis = alert, basis
-        value_type, outcome, counts = alert.column.type, basis.outcome, alert.confusion
+        self.alert = alert
+        self._basis = basis
+        value_type = alert.column.type
+        outcome = basis.outcome
+        counts = alert.confusion
         self.feature = alert.column.name
         self.target = outcome.column.name
         self.positive = outcome.values[alert.event]
         self.classes: list[Any] = list(outcome.values)
-        self.kind, self.direction, self.reason = alert.kind, alert.direction, alert.reason
+        self.kind = alert.kind
+        self.direction = alert.direction
+        self.reason = alert.reason
         self.threshold, self.lower, self.upper = to_python(
             value_type, alert.threshold, alert.lower, alert.upper
         )
-        self.objective, self.value = alert.aim.objective, alert.value
+        self.objective = alert.aim.objective
+        self.value = alert.value
         self.cost_of_nothing = alert.cost_of_nothing
-        self.tp, self.fp, self.fn, self.tn = counts.tp, counts.fp, counts.fn, counts.tn
-        self.flagged, self.rows, self.dropped = counts.flagged, counts.rows, alert.dropped
-        self.precision, self.precision_interval = counts.precision.value, counts.precision.interval
-        self.recall, self.recall_interval = counts.recall.value, counts.recall.interval
+        self.tp = counts.tp
+        self.fp = counts.fp
+        self.fn = counts.fn
+        self.tn = counts.tn
+        self.flagged = counts.flagged
+        self.rows = counts.rows
+        self.dropped = alert.dropped
+        self.precision = counts.precision.value
+        self.precision_interval = counts.precision.interval
+        self.recall = counts.recall.value
+        self.recall_interval = counts.recall.interval
         self.specificity = counts.specificity.value
         self.spread = to_python(value_type, *alert.spread) if alert.spread else None
         self.group = alert.group.values if alert.group else None
@@ -90,7 +103,8 @@ class Cutoff(Model):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        alert, value_type = self.alert, self.alert.column.type
+        alert = self.alert
+        value_type = self.alert.column.type
         columns = (alert.column, *(alert.group or Group()).columns)
         return {
             "format": FORMAT,
@@ -154,7 +168,8 @@ class Cutoff(Model):
 
     def comparisons(self) -> list[Comparison]:
         self._check_exists()
-        event, counts = self.alert.event, self.alert.confusion
+        event = self.alert.event
+        counts = self.alert.confusion
         parts = [
             Part(f"flagged: {self.rule}", counts.flagged, counts.precision.value, event),
             Part("not flagged", counts.not_flagged, counts.events_among_not_flagged.value, event),

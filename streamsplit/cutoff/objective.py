@@ -11,9 +11,11 @@ from streamsplit.search.targets import EventTarget, Target, of_slots
 from streamsplit.search.windows import Windows
 from streamsplit.values.types import Array
 
-EVENTS, OTHERS = EventTarget.EVENTS, EventTarget.OTHERS
+EVENTS = EventTarget.EVENTS
+OTHERS = EventTarget.OTHERS
 # A metric is a few operations on exact counts. Summed weights carry rounding of their own.
-_ROUNDINGS_IF_WHOLE, _ROUNDINGS = 4, 64
+_ROUNDINGS_IF_WHOLE = 4
+_ROUNDINGS = 64
 
 
 def _ratio(part: Array, whole: Array) -> Array:
@@ -45,7 +47,10 @@ class CutoffGoal:
 
         Each rises with the flagged events and falls with the flagged others, but for `flagged`.
         """
-        tp, fp, events, others = flagged[EVENTS], flagged[OTHERS], total[EVENTS], total[OTHERS]
+        tp = flagged[EVENTS]
+        fp = flagged[OTHERS]
+        events = total[EVENTS]
+        others = total[OTHERS]
         match metric:
             case "youden":
                 return np.asarray(_ratio(tp, events) - _ratio(fp, others))
@@ -117,7 +122,9 @@ class CutoffObjective(Objective):
         return np.where(right > (0 if self.target.whole else self._rounding * present), right, 0.0)
 
     def score(self, slot: Array, flagged: Array) -> Array:
-        goal, total, rows = self.goal, of_slots(self.total, slot), self.target.rows(flagged)
+        goal = self.goal
+        total = of_slots(self.total, slot)
+        rows = self.target.rows(flagged)
         admissible = goal.within_limits(flagged, total, rows, slot)
         if goal.needs_a_flag:
             admissible &= rows > 0
@@ -127,7 +134,8 @@ class CutoffObjective(Objective):
         return self.score(slot, self.flagged(slot, left))[:, None]
 
     def bound(self, windows: Windows) -> Array:
-        goal, slot = self.goal, windows.slot
+        goal = self.goal
+        slot = windows.slot
         outside = windows.before + windows.sums if self.last_wins else windows.before
         fewest = self.flagged(slot, outside)
         # The best corner flags all of the window's events and none of its others.

@@ -10,14 +10,16 @@ from streamsplit.options import PathLike
 
 
 def plot_cutoff(alert: Alert, outcome: Outcome, path: PathLike | None, ax: Axes | None) -> Figure:
-    column, tried = alert.column, alert.tried
+    column = alert.column
+    tried = alert.tried
     if tried is None:
         return _plot_sides(alert, outcome, path, ax)
     x = positions(column.type, tried.thresholds)
     cut = positions(column.type, [] if alert.threshold is None else [alert.threshold])
     spread = positions(column.type, alert.spread or [])
     trade = Trade(x, tried.objective, tried.admissible, tried.precision, tried.recall)
-    title, objective = heading(alert, outcome), objective_name(alert.aim)
+    title = heading(alert, outcome)
+    objective = objective_name(alert.aim)
     return draw_cutoff(column, trade, title, objective, cut, spread, path, ax)
 
 

@@ -38,11 +38,14 @@ def spread(
 
     Each resample draws anew how many rows lie between each two edges, so it needs no scan.
     """
-    target, present = objective.target, objective.present[:, [slot]]
+    target = objective.target
+    present = objective.present[:, [slot]]
     between = np.diff(edges.left, axis=1, prepend=0, append=present).clip(min=0)
     pieces = np.concatenate([between, objective.missing[:, [slot]]], axis=1)
     expected = target.counts(pieces) * rows_per_count
-    goal, random, found = objective.goal, np.random.default_rng(0), []
+    goal = objective.goal
+    random = np.random.default_rng(0)
+    found = []
     if goal.max_flagged is not None:
         goal = replace(goal, max_flagged=of_slots(goal.max_flagged, np.array([slot])))
     for start in range(0, resamples, _RESAMPLES_AT_A_TIME):

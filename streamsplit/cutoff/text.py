@@ -33,7 +33,8 @@ def spread_text(alert: Alert) -> str:
     if isinstance(low, float) and isinstance(high, float) and 0 < high - low < math.inf:
         # Three digits of its width: an estimate deserves no more.
         decimals = 2 - math.floor(math.log10(high - low))
-        low, high = round(low, decimals), round(high, decimals)
+        low = round(low, decimals)
+        high = round(high, decimals)
     return " to ".join(to_text(alert.column.type, end) for end in (low, high))
 
 
@@ -58,7 +59,9 @@ def aim_text(aim: Aim) -> str:
 
 
 def cutoff_view(alert: Alert, outcome: Outcome) -> View:
-    counts, title, aim = alert.confusion, heading(alert, outcome), aim_text(alert.aim)
+    counts = alert.confusion
+    title = heading(alert, outcome)
+    aim = aim_text(alert.aim)
     size = outcome.size_text(counts.rows)
     if alert.dropped:
         size += f", {count_text(alert.dropped)} dropped"

@@ -23,7 +23,8 @@ def draw_bars(
     shown = bars[:_MOST_BARS]
     if len(bars) > len(shown):
         title += f" (the first {len(shown)} of {len(bars):,})"
-    names, notes = [label(bar.name, 32) for bar in shown], [label(bar.note, 60) for bar in shown]
+    names = [label(bar.name, 32) for bar in shown]
+    notes = [label(bar.note, 60) for bar in shown]
     margins = sum(
         max([0.3, *(inches(t, size) for t in texts)]) for texts, size in ((names, 10), (notes, 8))
     )

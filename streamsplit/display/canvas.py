@@ -24,14 +24,12 @@ from matplotlib.textpath import TextToPath  # noqa: E402
 from matplotlib.ticker import MaxNLocator, PercentFormatter  # noqa: E402
 
 __all__ = ["Axes", "Figure"]
-BLUE, ORANGE, GREEN, PINK, DARK, GREY = (
-    "#1f77b4",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#222222",
-    "#b5b5b5",
-)
+BLUE = "#1f77b4"
+ORANGE = "#d55e00"
+GREEN = "#009e73"
+PINK = "#cc79a7"
+DARK = "#222222"
+GREY = "#b5b5b5"
 _LEGEND_CLASSES = 10
 
 
@@ -104,7 +102,8 @@ def label(text: str, width: int = 70, lines: int = 1) -> str:
 
 def inches(text: str, points: float, bold: bool = False) -> float:
     """How wide a label is drawn, with a little to spare for hinting."""
-    font, measure = FontProperties(size=points, weight="bold" if bold else "normal"), TextToPath()
+    font = FontProperties(size=points, weight="bold" if bold else "normal")
+    measure = TextToPath()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         widths = [

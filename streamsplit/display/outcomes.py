@@ -129,7 +129,8 @@ class Classes(Outcome):
         return [self.size_word, *(self.class_names[-1:] if brief else self.class_names)]
 
     def cells(self, tally: Tally, brief: bool = False) -> list[str]:
-        counts, rows = tally.counts, tally.rows
+        counts = tally.counts
+        rows = tally.rows
         if len(counts) > (2 if brief else _CLASS_COLUMNS):
             order = sorted(range(len(counts)), key=lambda k: -counts[k])
             top = [k for k in order[: 2 if brief else _CLASSES_IN_A_CELL] if counts[k]]

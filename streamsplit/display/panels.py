@@ -12,7 +12,8 @@ from streamsplit.options import PathLike
 MOST_PANELS = 6
 _MOST_PARTS = 64
 # In inches.
-_ROW, _BARS = 0.33, 2.3
+_ROW = 0.33
+_BARS = 2.3
 
 
 @dataclass(frozen=True)

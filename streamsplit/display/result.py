@@ -72,7 +72,8 @@ class Result(ABC):
     def _short_view(self) -> View:
         view = self.view(_ROWS_IN_A_REPR + 1)
         if len(view.rows) > _ROWS_IN_A_REPR:
-            view.rows, view.details = view.rows[:_ROWS_IN_A_REPR], view.details[:_ROWS_IN_A_REPR]
+            view.rows = view.rows[:_ROWS_IN_A_REPR]
+            view.details = view.details[:_ROWS_IN_A_REPR]
             view.below.append("... and more rows; print() or to_polars() gives them all")
         return view
 

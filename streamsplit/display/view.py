@@ -31,11 +31,14 @@ def wrapped(text: str, width: int, hang: str = "  ") -> list[str]:
     found = _RAILS.match(text)
     rails = found[0] if found and found[0].endswith("- ") else ""
     indent = rails.replace("`- ", "   ").replace("|- ", "|  ") + hang
-    lines, line, is_bare = [], rails, True
+    lines = []
+    line = rails
+    is_bare = True
     for word in text[len(rails) :].split(" "):
         if not is_bare and width_of(f"{line} {word}") > width:
             lines.append(line)
-            line, is_bare = indent, True
+            line = indent
+            is_bare = True
         while (
             is_bare
             and width_of(line + word) > width > len(line) + 2
@@ -45,8 +48,10 @@ def wrapped(text: str, width: int, hang: str = "  ") -> list[str]:
                 n for n in range(1, width) if n == 1 or width_of(line + word[:n]) <= width
             )
             lines.append(line + word[:fitting])
-            line, word = indent, word[fitting:]
-        line, is_bare = line + word if is_bare else f"{line} {word}", False
+            line = indent
+            word = word[fitting:]
+        line = line + word if is_bare else f"{line} {word}"
+        is_bare = False
     return [*lines, line]
 
 
@@ -79,7 +84,8 @@ class View:
     def __post_init__(self) -> None:
         self.rows = [list(map(harmless, row)) for row in self.rows]
         self.headers = list(map(harmless, self.headers))
-        self.above, self.below = list(map(harmless, self.above)), list(map(harmless, self.below))
+        self.above = list(map(harmless, self.above))
+        self.below = list(map(harmless, self.below))
 
     def text(self, width: int = 0, styled: bool = False) -> str:
         """With no `width` nothing is wrapped, so that a pipe gets each row on one line."""
@@ -135,7 +141,8 @@ class View:
     ) -> list[str]:
         hang = "" if is_header else "  "
         cells = {i: wrapped(row[i], width, hang) for i, width in widths.items()}
-        height, lines = max(map(len, cells.values())), []
+        height = max(map(len, cells.values()))
+        lines = []
         for number in range(height):
             parts = []
             for i, width in widths.items():

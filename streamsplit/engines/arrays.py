@@ -42,12 +42,14 @@ class ArrayEngine:
         if request != CensusRequest(keys=request.keys[:1], most=request.most) or not request.keys:
             return self._general.census(request)
         values, rows = np.unique(self._arrays[request.keys[0].index], return_counts=True)
-        values, rows = values[: request.most], rows[: request.most]
+        values = values[: request.most]
+        rows = rows[: request.most]
         zeros = np.zeros_like(rows)
         return Census(route=zeros, part=zeros, keys=[Carried(values, np.isnan(values))], rows=rows)
 
     def count(self, request: Request, consume: Consume) -> None:
-        scope, target = request.scope, request.scope.target
+        scope = request.scope
+        target = request.scope.target
         by_value = all(probe.by_value and not probe.key for probe in request.probes)
         is_plain = by_value and not scope.weight and not scope.required and scope.grouping == 0
         if not is_plain or not isinstance(target, ClassTarget):
@@ -55,8 +57,10 @@ class ArrayEngine:
         labels = np.searchsorted(np.array(target.classes), self._arrays[target.column.index])
         for position, probe in enumerate(request.probes):
             order = np.argsort(self._arrays[probe.column.index])
-            x, zeros = self._arrays[probe.column.index][order], np.zeros(len(order), np.int64)
-            bucket, ones = np.where(np.isnan(x), MISSING_BUCKET, zeros), np.ones((1, len(x)))
+            x = self._arrays[probe.column.index][order]
+            zeros = np.zeros(len(order), np.int64)
+            bucket = np.where(np.isnan(x), MISSING_BUCKET, zeros)
+            ones = np.ones((1, len(x)))
             batch = Batch(
                 slot=zeros, bucket=bucket, label=labels[order], amounts=ones, low=x, high=x
             )

@@ -53,7 +53,8 @@ _MEMORY_PER_THREAD = 128 << 20
 # A sort takes all that it is allowed, and the process up to twice that.
 _SORTING_MEMORY_PER_THREAD = 80 << 20
 # Two threads' worth is the least in which DuckDB sorts. Past sixteen it only takes more memory.
-_LEAST_THREADS, _MOST_THREADS = 2, 16
+_LEAST_THREADS = 2
+_MOST_THREADS = 16
 
 
 def type_of(name: str) -> ValueType:

@@ -25,11 +25,13 @@ def check(
     comparisons: list[Comparison], basis: Basis, source: Any, by: Names, settings: Settings
 ) -> Checks:
     settings = replace(settings, na=tuple(dict.fromkeys([*basis.na, *settings.na])))
-    outcome, routes = basis.outcome, list({id(c.route): c.route for c in comparisons}.values())
+    outcome = basis.outcome
+    routes = list({id(c.route): c.route for c in comparisons}.values())
     expected = next((column.name for column in columns_of(routes)), None)
     label_names = [*map(str, as_names(by)), *([outcome.column.name] if outcome.plains else [])]
     with open_source(source, settings, expected, label_names) as (opened, _):
-        groups, weights = find_columns(opened, by), find_columns(opened, settings.weight)
+        groups = find_columns(opened, by)
+        weights = find_columns(opened, settings.weight)
         label = _optional(opened, outcome.column.name)
         if label in groups:
             raise UsageError(f"{outcome.column.name!r} is the target; it can be no group")

@@ -29,13 +29,12 @@ class CheckLines:
         by: int,
         costs: list[str],
     ) -> None:
-        self._outcome, self._request = outcome, request
+        self._outcome = outcome
+        self._request = request
         kept = census.weight > 0
-        self._route, self._part, self._weight = (
-            census.route[kept],
-            census.part[kept],
-            census.weight[kept],
-        )
+        self._route = census.route[kept]
+        self._part = census.part[kept]
+        self._weight = census.weight[kept]
         if (
             census.weights
             and not np.nan_to_num(census.weights.fraction).any()
@@ -48,12 +47,11 @@ class CheckLines:
         self.groups, slot = grouping(tuple(request.keys[:by]), keys[:by], len(self._part))
         self._order = np.argsort(slot, kind="stable")
         self._ends = np.searchsorted(slot[self._order], np.arange(len(self.groups.keys) + 1))
-        self._label, self._has_target = np.zeros_like(slot), np.zeros(len(slot), bool)
+        self._label = np.zeros_like(slot)
+        self._has_target = np.zeros(len(slot), bool)
         if target and self._outcome.plains:
-            self._label, self._has_target = (
-                self._classes(target, *levels(target, keys[-1])),
-                ~keys[-1].missing,
-            )
+            self._label = self._classes(target, *levels(target, keys[-1]))
+            self._has_target = ~keys[-1].missing
         elif target:
             self._has_target = ~keys[-1].missing
             if self._measured[0].invalid[self._has_target].any():
@@ -91,12 +89,14 @@ class CheckLines:
         self, slot: int, comparisons: list[Comparison], numbered: dict[int, int]
     ) -> list[Check]:
         lines = self._order[self._ends[slot] : self._ends[slot + 1]]
-        group, entries = Group(self.groups.columns, self.groups.keys[slot]), []
+        group = Group(self.groups.columns, self.groups.keys[slot])
+        entries = []
         # Rows without a target were left out of the model too, unless none here has one yet.
         has_target = bool(self._has_target[lines].any())
         for comparison in comparisons:
             own = lines[self._route[lines] == numbered[id(comparison.route)]]
-            part, size = self._part[own] - comparison.first, len(comparison.parts)
+            part = self._part[own] - comparison.first
+            size = len(comparison.parts)
             is_counted = self._has_target[own] | (not has_target)
             is_covered = (self._part[own] != NO_PART) & (part >= 0) & (part <= size)
             chosen = is_covered & is_counted & (part < size)
@@ -117,17 +117,18 @@ class CheckLines:
         return entries
 
     def _now(self, comparison: Comparison, lines: Array, part: Array, left_out: float) -> Now:
-        size, weight, label = len(comparison.parts), self._weight[lines], self._label[lines]
+        size = len(comparison.parts)
+        weight = self._weight[lines]
+        label = self._label[lines]
         counts = np.zeros((size, len(self._outcome.plains) + 1), weight.dtype)
         np.add.at(counts, (part, label), weight)
         tallies = [Tally(sum(row), row[:-1]) for row in counts.tolist()]
-        errors, costs = [0.0] * size, {}
+        errors = [0.0] * size
+        costs = {}
         if self._request.centres:
             found = self._measured[0][lines]
-            totals, errors = (
-                np.bincount(part, found.total, size),
-                np.bincount(part, found.squares, size).tolist(),
-            )
+            totals = np.bincount(part, found.total, size)
+            errors = np.bincount(part, found.squares, size).tolist()
             for i, (tally, centre) in enumerate(zip(tallies, self._request.centres, strict=True)):
                 if tally.rows:
                     shift = float(totals[i]) / tally.rows
@@ -151,8 +152,10 @@ class CheckLines:
     def _entry(
         self, comparison: Comparison, group: Group, now: Now, dropped: float, has_target: bool
     ) -> Check:
-        outcome, level = self._outcome, "rate" if self._outcome.plains else "mean"
-        then, rows = [part.rows for part in comparison.parts], [tally.rows for tally in now.tallies]
+        outcome = self._outcome
+        level = "rate" if self._outcome.plains else "mean"
+        then = [part.rows for part in comparison.parts]
+        rows = [tally.rows for tally in now.tallies]
         parts = []
         for part, before, tally in zip(comparison.parts, then, now.tallies, strict=True):
             if not before and not tally.rows:

@@ -24,10 +24,13 @@ _MOST_DETAILS = 12
 
 def stability_index(then: Sequence[float], now: Sequence[float]) -> float:
     """PSI, from the rows of each part."""
-    all_then, all_now, total = sum(then), sum(now), 0.0
+    all_then = sum(then)
+    all_now = sum(now)
+    total = 0.0
     for before, after in zip(then, now, strict=True):
         if before or after:
-            was, is_now = (before or _EMPTY_PART) / all_then, (after or _EMPTY_PART) / all_now
+            was = (before or _EMPTY_PART) / all_then
+            is_now = (after or _EMPTY_PART) / all_now
             total += (is_now - was) * math.log(is_now / was)
     return total
 
@@ -126,7 +129,8 @@ class Checks(Result, list[Check]):
                 for e in entries
             ]
             return bars.draw_bars(drawn, "Drift from the model's own rows", "largest PSI", path, ax)
-        wording, panels = self[0].wording, []
+        wording = self[0].wording
+        panels = []
         for entry in sorted(self, key=lambda entry: -entry.psi)[: parts.MOST_PANELS]:
             series = {
                 what: [
@@ -135,10 +139,8 @@ class Checks(Result, list[Check]):
                 for what in ("share", wording.level)
             }
             shares: Any = series["share"]
-            names, rates = (
-                [part["label"] for part in entry.parts],
-                series[wording.level] if entry.metrics else (),
-            )
+            names = [part["label"] for part in entry.parts]
+            rates = series[wording.level] if entry.metrics else ()
             panels.append(parts.Panel(f"{entry.name}: PSI {entry.psi:.3f}", names, shares, rates))
         words = parts.Wording(
             "Then against now",
@@ -152,7 +154,9 @@ class Checks(Result, list[Check]):
         return self.to_dicts()
 
     def view(self, most: int | None = None) -> View:
-        keys, metrics, wording = self[0].of_group.names, self._metric_names(), self[0].wording
+        keys = self[0].of_group.names
+        metrics = self._metric_names()
+        wording = self[0].wording
         has_features = len({entry.feature for entry in self}) > 1 or not keys
         rows = [
             [

@@ -19,7 +19,8 @@ class Share:
     @property
     def interval(self) -> list[float] | None:
         """Wilson's, at 95%."""
-        part, whole = self.part, self.whole
+        part = self.part
+        whole = self.whole
         if not whole:
             return None
         padded_whole = whole + _Z**2

@@ -38,7 +38,8 @@ def matched(
     for test in (test for route in routes for test in conditions_of(route)):
         if test.column.type.textual:
             known[places[test.column]] |= {*(test.among or ()), *test.not_among}
-    asked, text = frozenset(places.values()), text_needs(known)
+    asked = frozenset(places.values())
+    text = text_needs(known)
     needs = replace(
         needs,
         columns=tuple(sorted(asked | set(needs.columns))) or (0,),
@@ -102,7 +103,8 @@ def _moved(test: Condition, column: Column) -> Condition:
 
         if test.above is not None or test.at_most is not None:
             # A threshold on integers, met with true and false.
-            low, high = test.above, test.at_most
+            low = test.above
+            high = test.at_most
             ends: Any = (-1 if low is None else low, 1 if high is None else high)
             passing = [v for v in (0, 1) if ends[0] < v <= ends[1] and v not in test.not_among]
             return Condition(column, among=converted(passing), missing=test.missing)

@@ -61,7 +61,8 @@ def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
     if path == STDOUT:
         yield _Terminal() if sys.stdout.isatty() else sys.stdout.buffer
         return
-    target, descriptor = os.path.realpath(path), _descriptor(path)
+    target = os.path.realpath(path)
+    descriptor = _descriptor(path)
     draft = os.path.join(os.path.dirname(target), f".streamsplit-{os.urandom(6).hex()}")
     try:
         if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):

@@ -17,7 +17,8 @@ POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErro
 
 # Each call into Python costs about as much as 10,000 rows. Larger batches than these only take
 # more memory.
-_LEAST_BATCH, _MOST_BATCH = 1 << 15, 1 << 18
+_LEAST_BATCH = 1 << 15
+_MOST_BATCH = 1 << 18
 _threads_started_in: int | None = None
 
 
@@ -108,7 +109,9 @@ def stream(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None
 
 def in_parallel(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None:
     """Each of polars' threads hands over the rows that it has just decoded, in no order."""
-    query, lock, nothing = Query(), threading.Lock(), pl.DataFrame(schema={"nothing": pl.Int8})
+    query = Query()
+    lock = threading.Lock()
+    nothing = pl.DataFrame(schema={"nothing": pl.Int8})
     small: list[pl.DataFrame] = []
     small_rows = 0
 
@@ -120,7 +123,9 @@ def in_parallel(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) ->
                 small_rows += len(batch)
                 if small_rows < _LEAST_BATCH:
                     return nothing.clone()
-                gathered, small, small_rows = small, [], 0
+                gathered = small
+                small = []
+                small_rows = 0
             batch = pl.concat(gathered)
         for part in batch.iter_slices(_MOST_BATCH):
             consume(part)

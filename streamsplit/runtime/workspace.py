@@ -54,7 +54,8 @@ class Workspace(ExitStack):
         self.temp_dir = temp_dir
         if temp_dir is not None and not os.path.isdir(temp_dir):
             raise UsageError(f"--temp-dir {os.fspath(temp_dir)!r} is not a folder")
-        self._numbers, self._lock = count(), threading.Lock()
+        self._numbers = count()
+        self._lock = threading.Lock()
         self._folder: Path | None = None
         self._stamps: dict[str, tuple[int, ...] | None] = {}
 

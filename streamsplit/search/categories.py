@@ -46,8 +46,11 @@ class _Categories:
 
     def __init__(self, objective: SplitObjective, slot: int, sums: Array, names: Array) -> None:
         assert isinstance(objective.target, SplitTarget)
-        self._objective, self._target = objective, objective.target
-        self._slot, self._sums, self._names = slot, sums, names
+        self._objective = objective
+        self._target = objective.target
+        self._slot = slot
+        self._sums = sums
+        self._names = names
         self._tolerance = objective.tolerance[slot]
         self._exact = True
 
@@ -73,7 +76,9 @@ class _Categories:
         return float(self._objective.gain(self._slot, saving))
 
     def _multiway(self) -> Cut | None:
-        objective, slot, branches = self._objective, self._slot, self._sums
+        objective = self._objective
+        slot = self._slot
+        branches = self._sums
         categories = tuple(zip(self._names))
         side = None
         if objective.has_missing[slot]:
@@ -99,7 +104,8 @@ class _Categories:
         return replace(cut, categories=(tuple(self._names[mask]), tuple(self._names[~mask])))
 
     def _search(self) -> Array | None:
-        objective, slot = self._objective, self._slot
+        objective = self._objective
+        slot = self._slot
         orderings = self._target.orderings(self._sums, objective.total[:, slot])
         if len(orderings) == 1:
             mask, saving = self._best_prefix(orderings[0])
@@ -132,7 +138,8 @@ class _Categories:
 
     def _unconstrained(self, ordering: Array) -> float:
         """What a split must save to be the best even without min_leaf."""
-        objective, pick = self._objective, [self._slot]
+        objective = self._objective
+        pick = [self._slot]
         free = replace(objective.goal, min_leaf=np.zeros(1)).objective(
             self._target, objective.present[:, pick], objective.missing[:, pick]
         )
@@ -164,5 +171,6 @@ class _Categories:
             choice = self._first_best(savings)
             if not savings[choice] > saving + self._tolerance:
                 break
-            mask, saving = mask ^ (np.arange(len(mask)) == choice), float(savings[choice])
+            mask = mask ^ (np.arange(len(mask)) == choice)
+            saving = float(savings[choice])
         return mask, saving

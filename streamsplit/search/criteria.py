@@ -41,7 +41,8 @@ def misclassification(counts: Array) -> Array:
 
 def squared_error(sums: Array) -> Array:
     """Less the sum of r², which no split changes and which would only add rounding."""
-    rows, total = sums[NumberTarget.ROWS], sums[NumberTarget.ABOVE] - sums[NumberTarget.BELOW]
+    rows = sums[NumberTarget.ROWS]
+    total = sums[NumberTarget.ABOVE] - sums[NumberTarget.BELOW]
     return np.asarray(-total * np.divide(total, rows, out=np.zeros_like(total), where=rows > 0))
 
 
@@ -104,7 +105,8 @@ class Variance(Criterion):
 
 
 def criterion_named(name: str | None = None, unit: str | None = None) -> Criterion:
-    name, unit = "entropy" if name is None else name, "bits" if unit is None else unit
+    name = "entropy" if name is None else name
+    unit = "bits" if unit is None else unit
     check_choice("criterion", name, CriterionName)
     check_choice("unit", unit, Unit)
     return {

@@ -38,7 +38,8 @@ def waiting_leaves(root: Sprout[T], max_depth: float, max_leaves: float) -> list
 
 def _open_best_first(root: Sprout[T], max_leaves: float) -> list[Sprout[T]]:
     """Replays growth with the splits known so far, and returns the leaves that could go on."""
-    leaves, frontier = 1, []
+    leaves = 1
+    frontier = []
     queue: list[tuple[float, tuple[int, ...], Sprout[T]]] = []
 
     def reach(node: Sprout[T]) -> None:

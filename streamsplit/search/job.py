@@ -75,7 +75,8 @@ class Job:
 
         Every request for buckets gets its size here, so none passes `budget.most_sums`.
         """
-        budget, sums = self.budget, windows * self.scope.target.cost
+        budget = self.budget
+        sums = windows * self.scope.target.cost
         aim = max(budget.least_bits, int(min(budget.sums / sums, useful)).bit_length() - 1)
         return max(0, min(aim, (budget.most_sums // sums).bit_length() - 1))
 

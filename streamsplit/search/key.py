@@ -54,17 +54,21 @@ class Key:
 
     def around(self, level: int, positions: Array) -> tuple[Array, Array]:
         """For each position, an x that falls below it and a close one that does not."""
-        low, high = np.full(len(positions), -np.inf), np.full(len(positions), np.inf)
+        low = np.full(len(positions), -np.inf)
+        high = np.full(len(positions), np.inf)
         # Measured in widths from the first centre, asinh covers every size in a few dozen steps.
         centre, width = self.terms[0]
-        below, above = np.full(len(positions), -709.0), np.full(len(positions), 709.0)
+        below = np.full(len(positions), -709.0)
+        above = np.full(len(positions), 709.0)
         with np.errstate(over="ignore"):
             for _ in range(44):
                 middle = (below + above) / 2
                 x = centre + width * np.sinh(middle)
                 under = self.position(x, level) < positions
-                below, low = np.where(under, middle, below), np.where(under, x, low)
-                above, high = np.where(under, above, middle), np.where(under, high, x)
+                below = np.where(under, middle, below)
+                low = np.where(under, x, low)
+                above = np.where(under, above, middle)
+                high = np.where(under, high, x)
         return low, high
 
     def span(self, level: int, first: int, last: int) -> tuple[float, float]:

@@ -24,7 +24,9 @@ class Objective(ABC):
 
     def __init__(self, target: Target, present: Array, missing: Array) -> None:
         """For each slot, the sums of the rows that have an x and of those that lack one."""
-        self.target, self.present, self.missing = target, present, missing
+        self.target = target
+        self.present = present
+        self.missing = missing
 
     @property
     def slots(self) -> int:

@@ -35,7 +35,8 @@ class BestEdge(Search, Generic[ObjectiveT]):
         self.objective = goal.objective(target, first.present, first.missing)
         self.sweep = Sweep(self.objective)
         self._floor = np.full(self.objective.slots, -np.inf) if rivals is None else rivals
-        self._best, self._where = self._floor, np.zeros(0, np.int64)
+        self._best = self._floor
+        self._where = np.zeros(0, np.int64)
         self._edgeless = self.objective.edgeless()
 
     def ignore_edgeless(self) -> None:
@@ -71,14 +72,16 @@ def survivors(
     objective: Objective, buckets: Windows, best: Array, where: Array, floor: Array
 ) -> Array:
     """True for the buckets that might hold the winner. `floor` is a score known to be reachable."""
-    slot, tolerance = buckets.slot, objective.tolerance
+    slot = buckets.slot
+    tolerance = objective.tolerance
     bound = objective.bound(buckets)
     # One tolerance for what counts as a tie, and one for the rounding of the bound itself.
     needed = floor - 2 * tolerance
     alive = (bound > -np.inf) & (bound >= needed[slot])
     # Beyond the incumbent a tie loses, so a bucket there must be able to do better. A quarter of
     # the tolerance covers the rounding of a true tie, and is too little to make a new winner.
-    index, incumbent = np.arange(len(buckets)), where[slot]
+    index = np.arange(len(buckets))
+    incumbent = where[slot]
     beyond = index < incumbent if objective.last_wins else index >= incumbent
     alive &= ~(beyond & (incumbent >= 0) & (bound <= (best + tolerance / 4)[slot]))
     # An edge is seen only if both its buckets are kept, so the incumbent's are, whatever rounds.
@@ -132,7 +135,8 @@ def _around(buckets: Windows, rows: Array, where: Array, shares: Array) -> Array
     if not len(codes):
         return np.asarray(codes)
     # Buckets that are still empty may fill, so each zone is taken whole.
-    first, last = codes[tie_winners(False, slot[near])], codes[tie_winners(True, slot[near])]
+    first = codes[tie_winners(False, slot[near])]
+    last = codes[tie_winners(True, slot[near])]
     lengths = last - first + 1
     return np.asarray(
         np.arange(lengths.sum()) + np.repeat(first - lengths.cumsum() + lengths, lengths)

@@ -114,14 +114,16 @@ def split_missing(batch: Batch, scope: Scope) -> tuple[Batch, Array]:
 
 def _pivot(batch: Batch, starts: Array, target: Target) -> Ranges:
     first = np.flatnonzero(starts)
-    slot, low = batch.slot[first], batch.low[first]
+    slot = batch.slot[first]
+    low = batch.low[first]
     sums = _sums(batch, np.cumsum(starts) - 1, slot, target)
     return Ranges(slot=slot, bucket=batch.bucket[first], sums=sums, low=low, high=low)
 
 
 def bucket_ranges(batch: Batch, target: Target, extents: bool) -> Ranges:
     """From rows in any order."""
-    slot_step, bucket_step = np.diff(batch.slot), np.diff(batch.bucket)
+    slot_step = np.diff(batch.slot)
+    bucket_step = np.diff(batch.bucket)
     if (slot_step < 0).any() or ((slot_step == 0) & (bucket_step < 0)).any():
         batch = batch[np.lexsort((batch.bucket, batch.slot))]
     starts = run_starts(batch.slot, batch.bucket)
@@ -129,7 +131,8 @@ def bucket_ranges(batch: Batch, target: Target, extents: bool) -> Ranges:
     if not extents or not len(batch):
         return ranges
     first = np.flatnonzero(starts)
-    low, high = np.minimum.reduceat(batch.low, first), np.maximum.reduceat(batch.high, first)
+    low = np.minimum.reduceat(batch.low, first)
+    high = np.maximum.reduceat(batch.high, first)
     return replace(ranges, low=low, high=high)
 
 

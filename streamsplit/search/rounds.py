@@ -19,7 +19,8 @@ log = logging.getLogger("streamsplit")
 # Two buckets for each window would take a scan to prune next to nothing.
 _LEAST_USEFUL_BITS = 2
 # Past this many buckets, it pays to prune runs of 2**_COARSE_BITS of them first.
-_MANY_BUCKETS, _COARSE_BITS = 2_048, 4
+_MANY_BUCKETS = 2_048
+_COARSE_BITS = 4
 
 
 class Search(ABC):
@@ -27,7 +28,8 @@ class Search(ABC):
 
     def __init__(self, first: Counted) -> None:
         self.first = first
-        self.column, self.key = first.probe.column, first.probe.key
+        self.column = first.probe.column
+        self.key = first.probe.key
         self.windows = Windows.whole(first.present)
         self.values_left = np.inf
         self.settled = first.ranges[:0]
@@ -35,7 +37,8 @@ class Search(ABC):
 
     @property
     def open_codes(self) -> Array:
-        windows, settled = self.windows, self.settled
+        windows = self.windows
+        settled = self.settled
         return np.setdiff1d(
             windows.codes, settled.slot << windows.level | settled.bucket, assume_unique=True
         )
@@ -54,7 +57,8 @@ class Search(ABC):
     def probe(self, level: int, by_value: bool) -> Probe:
         if self.key is None:
             return Probe(self.column, by_value=True)
-        windows, codes = self.windows, self.open_codes
+        windows = self.windows
+        codes = self.open_codes
         bucket = codes & ((1 << windows.level) - 1)
         low, high = self.key.span(windows.level, bucket.min(), bucket.max())
         survivors = Survivors(windows.level, codes, low, high)
@@ -82,16 +86,19 @@ def run(job: Job, searches: Sequence[Search]) -> None:
     step = step_size(target, job.budget.batch)
     for search in searches:
         if search.first.probe.by_value:
-            walk, ranges = EdgeWalk(search.windows, target, search.add), search.first.ranges
+            walk = EdgeWalk(search.windows, target, search.add)
+            ranges = search.first.ranges
             for start in range(0, len(ranges), step):
                 walk.add(ranges[start : start + step])
     searches = [search for search in searches if not search.first.probe.by_value]
-    replies, number = [(search, search.first) for search in searches if search.key], 1
+    replies = [(search, search.first) for search in searches if search.key]
+    number = 1
     while replies:
         _narrow(job, replies, number)
         finer = _finer_probes(job, searches)
         counted = job.count_buckets(list(finer.values())) if finer else []
-        replies, number = list(zip(finer, counted, strict=True)), number + 1
+        replies = list(zip(finer, counted, strict=True))
+        number = number + 1
     _stream_edges(job, [search for search in searches if len(search.windows)])
 
 
@@ -100,7 +107,8 @@ class _Finisher:
 
     def __init__(self, search: Search, job: Job) -> None:
         self._walk = EdgeWalk(search.windows, job.scope.target, search.add)
-        self._level, settled = search.windows.level, search.settled
+        self._level = search.windows.level
+        settled = search.settled
         dtype = np.float64 if search.column.type.family == "float" else np.int64
         values = settled.low.astype(dtype)
         self._settled = replace(settled, low=values, high=values)
@@ -135,7 +143,8 @@ def _narrow(job: Job, replies: list[tuple[Search, Counted]], number: int) -> Non
     """Leaves each search with the buckets that it still needs."""
     placed: dict[Search, tuple[Windows, Ranges]] = {}
     for search, counted in replies:
-        settled, level = search.settled, counted.probe.level
+        settled = search.settled
+        level = counted.probe.level
         finer = replace(settled, bucket=settled.bucket << (level - search.windows.level))
         ranges = in_order(finer, counted.ranges)
         placer = Placer(search.windows, level, job.scope.target)
@@ -152,8 +161,10 @@ def _narrow(job: Job, replies: list[tuple[Search, Counted]], number: int) -> Non
         placed[search] = (placed[search][0].keep(alive), placed[search][1][alive])
     verdicts = _survivors({search: buckets for search, (buckets, _) in placed.items()})
     for search, counted in replies:
-        (buckets, ranges), alive = placed[search], verdicts[search]
-        search.windows, ranges = buckets.keep(alive), ranges[alive]
+        (buckets, ranges) = placed[search]
+        alive = verdicts[search]
+        search.windows = buckets.keep(alive)
+        ranges = ranges[alive]
         share = _shares(job, search.first, ranges)
         is_single = (ranges.low == ranges.high) & counted.probe.extents
         search.values_left = float(np.where(is_single, 1, np.maximum(share * job.rows, 1)).sum())
@@ -202,7 +213,8 @@ def _finer_probes(job: Job, searches: Sequence[Search]) -> dict[Search, Probe]:
         if not unsettled:
             break
         unsettled.pop()
-    windows, probes = sum(len(search.windows) for search in unsettled), {}
+    windows = sum(len(search.windows) for search in unsettled)
+    probes = {}
     for search in unsettled:
         # Buckets of fewer values cost more to count and score than they save.
         bits = job.bits(windows, useful=search.values_left / len(search.windows) / 32)

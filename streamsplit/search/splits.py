@@ -65,9 +65,11 @@ class SplitObjective(Objective):
     def __init__(self, goal: SplitGoal, target: Target, present: Array, missing: Array) -> None:
         self.dropped = np.zeros(present.shape[1])
         if goal.drop_missing:
-            self.dropped, missing = target.rows(missing), np.zeros_like(missing)
+            self.dropped = target.rows(missing)
+            missing = np.zeros_like(missing)
         super().__init__(target, present, missing)
-        self.goal, self.criterion = goal, goal.criterion
+        self.goal = goal
+        self.criterion = goal.criterion
         self.has_missing = np.asarray(missing.any(axis=0))
         self.total = present + missing
         self.rows = target.rows(self.total)
@@ -96,7 +98,10 @@ class SplitObjective(Objective):
         return np.stack([right, np.where(self.has_missing[slot], shifted, -np.inf)], axis=1)
 
     def bound(self, windows: Windows) -> Array:
-        slot, left, inside, rows = windows.slot, windows.before, windows.sums, self.target.rows
+        slot = windows.slot
+        left = windows.before
+        inside = windows.sums
+        rows = self.target.rows
         right = np.maximum(of_slots(self.present, slot) - left - inside, 0)
         missing = of_slots(self.missing, slot)
         placements = [(left, right + missing)]
@@ -161,7 +166,8 @@ class SplitObjective(Objective):
                 cut = self.two_way(
                     slot, "threshold", edge.left[:, 0], winner.score, winner.placement
                 )
-                lower, upper = value_type.plain(edge.lower[0]), value_type.plain(edge.upper[0])
+                lower = value_type.plain(edge.lower[0])
+                upper = value_type.plain(edge.upper[0])
                 cuts.append(replace(cut, lower=lower, upper=upper))
             else:
                 cuts.append(self.last_resort(slot, alone, bool(sweep.varies[slot])))
@@ -173,7 +179,8 @@ def best_first(cuts: list[Cut]) -> list[int]:
     usable = sorted(
         (i for i, cut in enumerate(cuts) if cut.kind != "none"), key=lambda i: -cuts[i].score
     )
-    tier, leader = {}, None
+    tier = {}
+    leader = None
     for position in usable:
         cut = cuts[position]
         slack = cut.rounding * (cut.score / cut.gain if cut.gain else 1)

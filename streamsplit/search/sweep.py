@@ -103,10 +103,8 @@ class Sweep:
         """Whether a slot has two values, even if no edge between them is admissible."""
 
     def add(self, edges: Edges) -> None:
-        scores, last_wins = (
-            self._objective.scores(edges.slot, edges.left),
-            self._objective.last_wins,
-        )
+        scores = self._objective.scores(edges.slot, edges.left)
+        last_wins = self._objective.last_wins
         self.varies[edges.slot] = True
         best = slot_maxima(edges.slot, scores.max(axis=1), len(self.best))
         np.maximum(self.best, best, out=self.best)
@@ -119,7 +117,9 @@ class Sweep:
         order = np.lexsort((score, kept.slot))
         order = np.sort(order[tie_winners(last_wins, kept.slot[order], score[order])])
         order = order[self._near_best(kept.slot[order], score[order])]
-        self._edges, self._score, self._placement = kept[order], score[order], placement[order]
+        self._edges = kept[order]
+        self._score = score[order]
+        self._placement = placement[order]
 
     def _near_best(self, slot: Array, score: Array) -> Array:
         floor = np.maximum(self.best - self._objective.tolerance, np.finfo(np.float64).min)

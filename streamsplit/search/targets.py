@@ -231,7 +231,8 @@ class NumberTarget(SplitTarget):
 
     def fold(self, amounts: Array, slot: Array) -> Array:
         distance, square = (of_slots(a.scale, slot) * self.multiplier for a in self.amounts[1:])
-        rows, squares = amounts[0].sum(axis=0), amounts[2].sum(axis=0)
+        rows = amounts[0].sum(axis=0)
+        squares = amounts[2].sum(axis=0)
         return np.stack([rows, *(amounts[1] / distance), squares / distance / square])
 
     def counts(self, sums: Array) -> Array:
@@ -245,7 +246,8 @@ class NumberTarget(SplitTarget):
         """Of some of a slot's rows. `slot_squares` is the sum of r² over all of them."""
         rows = np.maximum(sums[self.ROWS], np.finfo(np.float64).tiny)
         total = sums[self.ABOVE] - sums[self.BELOW]
-        centre, scatter = self.centre[slot], sums[self.SQUARES] - total * (total / rows)
+        centre = self.centre[slot]
+        scatter = sums[self.SQUARES] - total * (total / rows)
         mean = (centre + total / rows * self.multiplier) / self.multiplier
         trusted = scatter >= _TRUSTED_SHARE * slot_squares
         return Moments(mean, np.maximum(scatter, 0) / rows, trusted)
@@ -256,6 +258,7 @@ class NumberTarget(SplitTarget):
         return [means / (np.abs(means).max() or 1.0)]
 
     def by_chance(self, sums: Array, rows_per_count: float) -> Array:
-        rows, variance = sums[self.ROWS], sums[self.SQUARES].sum() / sums[self.ROWS].sum()
+        rows = sums[self.ROWS]
+        variance = sums[self.SQUARES].sum() / sums[self.ROWS].sum()
         total = np.random.default_rng(0).normal(0, np.sqrt(variance * rows / rows_per_count))
         return np.stack([rows, np.maximum(total, 0), np.maximum(-total, 0), rows * variance])

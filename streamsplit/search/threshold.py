@@ -13,7 +13,8 @@ def float_midpoints(lower: Array, upper: Array, bits: int) -> Array:
     """As doubles, each a value of the narrower type if `bits` is 32."""
     dtype = np.float64 if bits == 64 else np.float32
     largest = float(np.finfo(dtype).max)
-    low, high = np.clip(lower, -largest, largest), np.clip(upper, -largest, largest)
+    low = np.clip(lower, -largest, largest)
+    high = np.clip(upper, -largest, largest)
     with np.errstate(over="ignore"):
         middle = (low + high) / 2
     middle = np.where(np.isinf(middle), low / 2 + high / 2, middle).astype(dtype).astype(np.float64)

@@ -59,7 +59,8 @@ class DuckDBSource(Source):
 
         from streamsplit.engines.duckdb_connection import Connection, connect
 
-        self._settings, self._workspace = settings, workspace
+        self._settings = settings
+        self._workspace = workspace
         if not isinstance(database, str):
             refuse_limits(
                 settings, "duckdb", ["memory_limit", "threads"], "an open DuckDB connection"
@@ -115,7 +116,8 @@ class SQLiteSource(Source):
     ) -> None:
         from streamsplit.engines.sql.sqlite import translate
 
-        self._settings, self._workspace = settings, workspace
+        self._settings = settings
+        self._workspace = workspace
         refuse_limits(settings, "sqlite", ["memory_limit"], "SQLite")
         if settings.threads != 1:
             refuse_limits(settings, "sqlite", ["threads"], "SQLite")

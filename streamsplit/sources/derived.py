@@ -25,7 +25,8 @@ class DerivedSource(Source):
     def __init__(
         self, plain: Source, settings: Settings, workspace: Workspace, labels: Sequence[str]
     ) -> None:
-        self._settings, self._workspace = settings, workspace
+        self._settings = settings
+        self._workspace = workspace
         query = (settings.query or "").strip().rstrip(";")
         named = frozenset(to_read(plain.names, Needs(()), query))
         read = frozenset(range(len(plain.names))) if _EVERY_COLUMN.search(query) else named

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 class FrameSource(Source):
     def __init__(self, data: Any, settings: Settings, workspace: Workspace) -> None:
-        self._settings, self._workspace = settings, workspace
+        self._settings = settings
+        self._workspace = workspace
         self._columns: list[Any] = []
         self._frame: Any = None
         is_stream = hasattr(data, "__arrow_c_stream__") and not hasattr(data, "columns")
@@ -30,7 +31,8 @@ class FrameSource(Source):
             self.names = [str(name) for name in data]
             self._columns = [column for _, column in data.items()]
         elif is_a(data, "pyarrow", "Table", "RecordBatch"):
-            self.names, self._columns = data.column_names, data.columns
+            self.names = data.column_names
+            self._columns = data.columns
         elif is_a(data, "polars", "DataFrame", "LazyFrame") or hasattr(data, "__arrow_c_stream__"):
             import polars as pl
 
@@ -72,7 +74,8 @@ class FrameSource(Source):
         frame = self._frame if self._frame is not None else self._converted(indices, problems)
         rows = len(frame) if isinstance(frame, pl.DataFrame) else None
         lazy = frame.lazy().select(pl.nth(indices)) if self._frame is not None else frame.lazy()
-        columns, fields = [], []
+        columns = []
+        fields = []
         for position, (index, dtype) in enumerate(
             zip(indices, lazy.collect_schema().dtypes(), strict=True)
         ):
@@ -89,7 +92,8 @@ class FrameSource(Source):
                 field = field.ext.storage()
             columns.append(column)
             fields.append(field.alias(column.alias))
-        settings, workspace = self._settings, self._workspace
+        settings = self._settings
+        workspace = self._workspace
         reader = PolarsEngine([Piece(lazy.select(fields), rows)], columns, workspace)
         engine = (
             "duckdb"

@@ -26,7 +26,8 @@ def read_judge(data: bytes) -> dict[str, Array]:
         raise DataError(
             f"the input is long: n is {pairs}, but it goes on at number {2 * pairs + 2}"
         )
-    x, y = numbers[1::2], numbers[2::2]
+    x = numbers[1::2]
+    y = numbers[2::2]
     wrong = np.flatnonzero((y != 0) & (y != 1))
     if len(wrong):
         raise DataError(f"{_place(2 * int(wrong[0]) + 2)} must be 0 or 1; got {y[wrong[0]]}")

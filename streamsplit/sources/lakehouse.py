@@ -58,14 +58,17 @@ def _iceberg(location: str) -> pl.LazyFrame:
 
 class LakehouseSource(Source):
     def __init__(self, kind: str, location: str, settings: Settings, workspace: Workspace) -> None:
-        self._location, self._settings, self._workspace = location, settings, workspace
+        self._location = location
+        self._settings = settings
+        self._workspace = workspace
         with _reading(location):
             self._frame = _delta(location) if kind == "delta" else _iceberg(location)
             self._schema = Query().run(self._frame.collect_schema)
         self.names = self._schema.names()
 
     def open(self, needs: Needs) -> Engine:
-        settings, dtypes = self._settings, self._schema.dtypes()
+        settings = self._settings
+        dtypes = self._schema.dtypes()
         indices = to_read(self.names, needs, settings.where)
         columns = [Column(self.names[i], i, type_of(dtypes[i])) for i in indices]
         frame = self._frame.select(pl.nth(column.index).alias(column.alias) for column in columns)

@@ -81,7 +81,8 @@ def _partition(name: str, parts: Sequence[Part], is_label: bool = False) -> Part
                 continue
             merges = value_type.family in NUMBERS and len(set(plains.values())) < len(plains)
             if merges or (is_label and has_zeros):
-                value_type, plains = TEXT, {text: text for text in values}
+                value_type = TEXT
+                plains = {text: text for text in values}
             return Partition(name, value_type, dict.fromkeys(texts) | plains)
     return Partition(name, TEXT, {text: text for text in texts})
 
@@ -129,7 +130,8 @@ def _passing(
         for i, part in enumerate(parts)
     )
     table = f"(VALUES {rows}) AS files(streamsplit_file, {', '.join(map(DUCKDB.quote, names))})"
-    connection, kept = connect(workspace), set(range(len(parts)))
+    connection = connect(workspace)
+    kept = set(range(len(parts)))
     for test in whole.flatten() if isinstance(whole, exp.And) else [whole]:
         used = {column.name.casefold() for column in test.find_all(exp.Column)}
         if (

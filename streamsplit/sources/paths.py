@@ -75,9 +75,12 @@ def _listing(location: str, store: Store) -> tuple[list[Part], list[Part]]:
     if store.is_file(path):
         return [Part(path, label=location, store=store)], []
     if glob.has_magic(location) and not store.is_folder(path):
-        root, (files, inner) = store.absolute(pattern_root(location)), store.matches(location)
+        root = store.absolute(pattern_root(location))
+        (files, inner) = store.matches(location)
     else:
-        root, files, inner = path, [], store.walk(path, is_hidden)
+        root = path
+        files = []
+        inner = store.walk(path, is_hidden)
     folders = root.replace("://", "/").rstrip(store.separator).split(store.separator)
     return _parts_below(folders, files, store), _parts_below(folders, inner, store)
 

@@ -50,7 +50,8 @@ def _connect(url: str) -> psycopg.Connection[Any]:
 
 class PostgresSource(Source):
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
-        self._settings, self._workspace = settings, workspace
+        self._settings = settings
+        self._workspace = workspace
         if isinstance(database, str):
             database = _connect(database)
             workspace.callback(database.close)

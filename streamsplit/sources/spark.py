@@ -18,7 +18,8 @@ from streamsplit.values.types import Column
 class SparkSource(Source):
     def __init__(self, source: Any, settings: Settings, workspace: Workspace) -> None:
         """The source is a frame, a session, or a list: an sc:// URL, remote paths, or empty."""
-        self._settings, self._workspace = settings, workspace
+        self._settings = settings
+        self._workspace = workspace
         if not isinstance(source, list) and settings.engine in ("auto", "spark"):
             refuse_limits(workspace)
         with translated_errors():
@@ -28,7 +29,9 @@ class SparkSource(Source):
         self.names = [field.name for field in self._fields]
 
     def _read(self, source: Any) -> Any:
-        settings, session, paths = self._settings, source, []
+        settings = self._settings
+        session = source
+        paths = []
         if isinstance(source, list):
             url = source[0] if source and source[0].startswith("sc://") else None
             paths = source[1:] if url else source

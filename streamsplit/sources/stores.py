@@ -166,7 +166,8 @@ class S3(Store):
 
     def matches(self, pattern: str) -> tuple[list[str], list[str]]:
         steps = pattern.rstrip("/").split("/")
-        files, inner = [], []
+        files = []
+        inner = []
         for path in self.walk(pattern_root(pattern), lambda _: False):
             names = path.split("/")
             if path == pattern or _fits(names, steps):

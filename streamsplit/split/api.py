@@ -158,7 +158,8 @@ def rank_features(
 
     By default every column but the target and the weight is a feature.
     """
-    settings, measure = Settings.of(locals()), criterion_named(criterion, unit)
+    settings = Settings.of(locals())
+    measure = criterion_named(criterion, unit)
     check_unit(measure)
     with open_table(
         source,
@@ -175,10 +176,10 @@ def rank_features(
                 warn(f"column {column.name!r} is not ranked: {column.problem.said_of('it')}")
 
         def search(population: Population) -> Splits:
-            splitter, job = (
-                Splitter(opened, population, measure, settings.missing == "drop", refuse_ids=True),
-                population.job,
+            splitter = Splitter(
+                opened, population, measure, settings.missing == "drop", refuse_ids=True
             )
+            job = population.job
             found = splitter.cuts(job, opened.features)
             searched = [cuts[0] for cuts in found.values() if not isinstance(cuts, Problem)]
             if job.totals is None and not searched:
@@ -195,7 +196,8 @@ def rank_features(
             vetting.warn_of_ids(opened, job.rows)
             ranked = Splits()
             for position in best_first(cuts):
-                column, cut = opened.features[position], cuts[position]
+                column = opened.features[position]
+                cut = cuts[position]
                 vetting.warn_of_chance(column, [cut])
                 ranked.append(splitter.splits(job, {0: (column, cut)}, population.unlabelled)[0])
             return ranked

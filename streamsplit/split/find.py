@@ -42,7 +42,8 @@ class Splitter:
         drop_missing: bool,
         refuse_ids: bool = False,
     ) -> None:
-        self.table, self.population = table, population
+        self.table = table
+        self.population = population
         self.goal = SplitGoal(
             criterion, min_leaf_counts(table, population), drop_missing, table.settings.multiway
         )
@@ -52,7 +53,8 @@ class Splitter:
         self, job: Job, columns: Sequence[Column], rivals: bool = False
     ) -> dict[Column, list[Cut] | Problem]:
         """Each column's best cut of each slot. With `rivals`, only the best column's need be."""
-        goal, target = self.goal, job.scope.target
+        goal = self.goal
+        target = job.scope.target
         floor = np.full(job.scope.slots, -np.inf) if rivals else None
         rows_per_count = np.broadcast_to(self.population.rows_per_count, job.scope.slots)
         found: dict[Column, list[Cut] | Problem] = {}
@@ -85,7 +87,9 @@ class Splitter:
         self, job: Job, chosen: dict[int, tuple[Column, Cut]], dropped: Array
     ) -> dict[int, Split]:
         """For a cut in each of some slots. `dropped` has the counts left out before the search."""
-        population, goal, rows_of = self.population, self.goal, job.scope.target.rows
+        population = self.population
+        goal = self.goal
+        rows_of = job.scope.target.rows
         weights = population.weighing.weights
         questions = {
             slot: Question.of(

@@ -92,7 +92,8 @@ class Question:
         threshold = short_threshold(self.threshold, self.lower, self.upper)
         tests = self._tests(threshold, self.missing_seen)
         if self.kind == "subset":
-            named, other = self.categories[self.asked], 1 - self.asked
+            named = self.categories[self.asked]
+            other = 1 - self.asked
             if len(self.categories[other]) > len(named):
                 tests[other] = replace(tests[other], among=None, not_among=named)
         return tests
@@ -107,7 +108,8 @@ class Question:
 
 def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
     """For a person to read. A long list of categories is cut short; a number never is."""
-    name, value_type = condition.column.name, condition.column.type
+    name = condition.column.name
+    value_type = condition.column.type
     if not condition.takes_present:
         return f"{name} is missing"
     above, at_most = (to_text(value_type, end) for end in (condition.above, condition.at_most))

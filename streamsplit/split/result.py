@@ -87,7 +87,8 @@ class Split(Result):
 
     @staticmethod
     def of(finding: Finding) -> "Split":
-        question, value_type = finding.question, finding.question.column.type
+        question = finding.question
+        value_type = finding.question.column.type
         ends = to_python(value_type, question.threshold, question.lower, question.upper)
         categories = [to_python(value_type, *names) for names in question.categories]
         branches = [
@@ -123,7 +124,8 @@ class Split(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        finding, question = self.finding, self.finding.question
+        finding = self.finding
+        question = self.finding.question
         branches: list[dict[str, Any]] = [
             {"sql": branch.sql, **finding.outcome.fields(tally)}
             for branch, tally in zip(self.branches, finding.tallies, strict=True)
@@ -153,7 +155,8 @@ class Split(Result):
         return self.to_dict()
 
     def view(self, most: int | None = None) -> View:
-        finding, outcome = self.finding, self.finding.outcome
+        finding = self.finding
+        outcome = self.finding.outcome
         used = outcome.size_text(self.rows)
         if self.dropped:
             used += f", {count_text(self.dropped)} dropped"
@@ -178,7 +181,8 @@ class Split(Result):
         )
         if not self:
             return harmless(f"Split({group}none on {self.feature}, {self.reason})")
-        counts, shown = [branch.counts for branch in self.branches], ""
+        counts = [branch.counts for branch in self.branches]
+        shown = ""
         if 0 < len(counts) * len(self.classes) <= 12:
             shown = f", counts={counts}"
         text = self.finding.question.text
@@ -242,7 +246,8 @@ class Splits(Result, list[Split]):
     def view(self, most: int | None = None) -> View:
         if not self:
             return View((), ())
-        keys, first = _labels(self[0])[0], self[0].finding
+        keys = _labels(self[0])[0]
+        first = self[0].finding
         scores = {"gain": gain_header(first.criterion)}
         if first.criterion.is_ratio:
             scores = {"score": "gain ratio", **scores}
@@ -273,7 +278,8 @@ def named(name: str, entries: dict[str, T]) -> T:
 
 
 def _question_cells(split: Split) -> list[str]:
-    finding, question = split.finding, split.finding.question
+    finding = split.finding
+    question = split.finding.question
     text = question.text if split else f"({split.reason})"
     if not split and not finding.group:
         text = f"({split.feature}: {split.reason})"
@@ -283,7 +289,8 @@ def _question_cells(split: Split) -> list[str]:
         text += " *"
     if len(split.branches) != 2 or question.kind == "multiway":
         return [text, count_text(split.rows), "", "", ""]
-    yes, no = finding.tallies[question.asked], finding.tallies[1 - question.asked]
+    yes = finding.tallies[question.asked]
+    no = finding.tallies[1 - question.asked]
     return [
         text,
         count_text(split.rows),

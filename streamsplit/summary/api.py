@@ -46,7 +46,8 @@ def impurity_table(
 
     With criterion="variance", the mean and the variance of a numeric target.
     """
-    settings, chosen = Settings.of(locals()), criterion_named(criterion, unit)
+    settings = Settings.of(locals())
+    chosen = criterion_named(criterion, unit)
     if criterion is not None and not chosen.numeric:
         raise UsageError(
             "all three impurities of classes are always given; only --criterion variance changes "

@@ -85,7 +85,8 @@ class ImpurityTable(Result, list[Impurity]):
         return self.to_dicts()
 
     def view(self, most: int | None = None) -> View:
-        outcome, keys = self[0].outcome, self[0].of_group.names
+        outcome = self[0].outcome
+        keys = self[0].of_group.names
         measures, spell = (MEASURES, score_text) if outcome.plains else (("variance",), number_text)
         rows = [
             [

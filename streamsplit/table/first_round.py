@@ -23,7 +23,8 @@ _ROWS_IN_A_BUCKET = 16
 _COMMON_SHARE = 0.05
 # Where the best cut stands out, this many buckets prune well and count faster. Where it is lost in
 # noise, only finer ones than usual prune at all.
-_BUCKETS_IF_LINKED, _FINER_IF_UNLINKED = 1 << 13, 8
+_BUCKETS_IF_LINKED = 1 << 13
+_FINER_IF_UNLINKED = 8
 # Over more slots and features than this, keeping the likely winners costs more than a scan.
 _MOST_FORECASTS = 8
 Forecaster = Callable[[Sequence[Probe]], Forecast]
@@ -52,8 +53,10 @@ class FirstRound:
         self, table: Table, population: Population, refuse_ids: bool = False, focus: bool = False
     ) -> None:
         """With `focus`, the buckets of a lone feature are finest where its best cut seems to be."""
-        self._table, self._population = table, population
-        self._refuse_ids, self._focus = refuse_ids, focus
+        self._table = table
+        self._population = population
+        self._refuse_ids = refuse_ids
+        self._focus = focus
         self._outlines: dict[Column, Outline] = {}
         self._vetted: set[Column] = set()
 
@@ -93,7 +96,8 @@ class FirstRound:
         found: dict[Column, Counted | Problem] = dict.fromkeys(
             vetting.with_too_many_categories(self._table, job, fresh), vetting.TOO_MANY
         )
-        waiting, may_fetch_whole = [column for column in columns if column not in found], True
+        waiting = [column for column in columns if column not in found]
+        may_fetch_whole = True
         # A second turn is for the features that have more values than the sample showed.
         while waiting:
             probes = self._probes(job, waiting, may_fetch_whole, extents)
@@ -106,7 +110,8 @@ class FirstRound:
                     )
                 elif counted:
                     found[column] = counted
-            waiting, may_fetch_whole = [column for column in waiting if column not in found], False
+            waiting = [column for column in waiting if column not in found]
+            may_fetch_whole = False
         return {column: found[column] for column in columns}
 
     def _can_foresee(self, job: Job, probes: list[Probe]) -> bool:
@@ -118,7 +123,8 @@ class FirstRound:
     def _probes(
         self, job: Job, columns: list[Column], may_fetch_whole: bool, extents: bool
     ) -> list[Probe]:
-        strategy, scope = self._table.settings.strategy, job.scope
+        strategy = self._table.settings.strategy
+        scope = job.scope
         per_value = scope.slots * scope.target.labels
         most_categories = min(limits.COUNTS, (limits.CATEGORIES + 1) * per_value)
         most = {column: most_categories for column in columns if not column.has_order}
@@ -186,7 +192,8 @@ class FirstRound:
         if column in self._vetted:
             return counted
         self._vetted.add(column)
-        counts, weighing = job.scope.target.rows(counted.present), self._population.weighing
+        counts = job.scope.target.rows(counted.present)
+        weighing = self._population.weighing
         rows = float(counts.sum())
         if not weighing.count.whole:
             # A weight may stand for repeated rows or for a part of one, so the larger is taken.

@@ -23,7 +23,8 @@ def levels(column: Column, carried: Carried) -> tuple[list[Plain], Array]:
 
 def grouping(by: tuple[Column, ...], keys: Sequence[Carried], lines: int) -> tuple[Groups, Array]:
     """The groups in order, and each line's slot. With no columns there is one group."""
-    slot, found = np.zeros(lines, np.int64), []
+    slot = np.zeros(lines, np.int64)
+    found = []
     for column, carried in zip(by, keys, strict=True):
         plains, places = levels(column, carried)
         check_spelling(column, plains)

@@ -51,7 +51,8 @@ def number_target(
     multiplier = _multiplier(column)
     if (found.greatest / 2 - found.least / 2).max() * multiplier > _WIDEST_SPREAD:
         raise DataError(f"the target {column.name!r} varies too widely for its variance to be held")
-    centre, spread = np.zeros(len(slot_counts)), np.zeros(len(slot_counts))
+    centre = np.zeros(len(slot_counts))
+    spread = np.zeros(len(slot_counts))
     spread[slot] = (found.greatest - found.least) * multiplier
     centre[slot] = np.clip(found.total / weights, found.least, found.greatest) * multiplier
     if multiplier > 1:
@@ -93,14 +94,15 @@ def branch_moments(
     target = job.scope.target
     assert isinstance(target, NumberTarget)
     sizes = [branches.shape[1] for branches in sums]
-    first, parent, every = (
-        np.cumsum([0, *sizes]),
-        np.repeat(slots, sizes),
-        np.concatenate(sums, axis=1),
-    )
+    first = np.cumsum([0, *sizes])
+    parent = np.repeat(slots, sizes)
+    every = np.concatenate(sums, axis=1)
     squares = np.repeat([branches[target.SQUARES].sum() for branches in sums], sizes)
     found = target.moments(every, parent, squares)
-    mean, variance, trusted, counts = found.mean, found.variance, found.trusted, target.rows(every)
+    mean = found.mean
+    variance = found.variance
+    trusted = found.trusted
+    counts = target.rows(every)
     for _ in range(_MOST_MEASURES):
         doubtful = [i for i in range(len(slots)) if not trusted[first[i] : first[i + 1]].all()]
         for start in range(0, len(doubtful), _SLOTS_IN_A_SCAN):
@@ -126,8 +128,10 @@ def branch_moments(
             found = closer.moments(total, np.arange(len(again)), total[target.SQUARES])
             # A mean of 0 is otherwise only approached, sixteen digits at a time.
             is_zero = np.abs(found.mean) < 8 * EPSILON * np.abs(mean[again])
-            mean[again], squares[again] = np.where(is_zero, 0.0, found.mean), total[target.SQUARES]
-            variance[again], trusted[again] = found.variance, found.trusted
+            mean[again] = np.where(is_zero, 0.0, found.mean)
+            squares[again] = total[target.SQUARES]
+            variance[again] = found.variance
+            trusted[again] = found.trusted
     variance[~trusted] = 0
     return [Moments(mean[a:b], variance[a:b], trusted[a:b]) for a, b in itertools.pairwise(first)]
 

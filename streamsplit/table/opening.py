@@ -125,8 +125,10 @@ def open_table(
     asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
     label_names = [*map(str, as_names(by)), *([] if numeric else [str(target)])]
     with open_source(source, settings, str(target), label_names) as (opened, workspace):
-        [label], groups = find_columns(opened, [target]), find_columns(opened, by)
-        weights, excluded = find_columns(opened, settings.weight), find_columns(opened, exclude)
+        [label] = find_columns(opened, [target])
+        groups = find_columns(opened, by)
+        weights = find_columns(opened, settings.weight)
+        excluded = find_columns(opened, exclude)
         named = find_columns(opened, features)
         if label in named + groups:
             raise UsageError(

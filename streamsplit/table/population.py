@@ -71,7 +71,8 @@ def surveyed(table: Table, work: Callable[[Population], T], needs_totals: bool =
 
 
 def _guess(table: Table) -> Population | None:
-    rows, budget = table.engine.known_rows, table.engine.budget
+    rows = table.engine.known_rows
+    budget = table.engine.budget
     if rows is None or rows <= budget.small or table.by or table.weight or table.amounts:
         return None
     ordered = [column for column in table.features if column.has_order and not column.problem]
@@ -85,10 +86,8 @@ def _guess(table: Table) -> Population | None:
     else:
         classes = tuple(levels(table.target, labels)[0])
         _vet_classes(table, classes, rows)
-        target, outcome = (
-            ClassTarget(table.target, Amount(), classes),
-            Classes(table.target, plains=classes),
-        )
+        target = ClassTarget(table.target, Amount(), classes)
+        outcome = Classes(table.target, plains=classes)
     return (
         Population(Job(table.engine, Scope(target), budget, rows, None), outcome)
         if target
@@ -98,7 +97,8 @@ def _guess(table: Table) -> Population | None:
 
 def count_population(table: Table, required: Sequence[Column] = ()) -> Population:
     """Rows that lack a `required` column are left out altogether."""
-    column, by = table.target, table.by
+    column = table.target
+    by = table.by
     _refuse_early(table, by)
     request = CensusRequest(
         keys=[*by, column],
@@ -122,10 +122,12 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
         raise DataError("no rows: every weight is 0")
     classes: tuple[Plain, ...] = ()
     if table.numeric:
-        label, labels = census.keys[-1].missing[kept].astype(np.int64), 1
+        label = census.keys[-1].missing[kept].astype(np.int64)
+        labels = 1
     else:
         plains, label = levels(column, census.keys[-1][kept])
-        classes, labels = tuple(plains), len(plains)
+        classes = tuple(plains)
+        labels = len(plains)
         _vet_classes(table, classes, int(census.rows.sum()))
     has_target = label < labels
     if not has_target.any():
@@ -133,7 +135,8 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
     groups, slot = grouping(by, [key[kept] for key in census.keys[: len(by)]], len(label))
     slots = len(groups.keys)
     check_groups(slots, slots * labels)
-    weighing, counts = Weighing(), census.rows[kept].astype(np.float64)
+    weighing = Weighing()
+    counts = census.rows[kept].astype(np.float64)
     if table.weight and census.weights:
         weighing, counts = weigh(table.weight, census.weights[kept], slot, slots)
     totals = np.zeros((labels + 1, slots))
@@ -165,8 +168,11 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
 
 def slot_tallies(population: Population) -> list[Tally]:
     """Of a counted population. A numeric target takes a scan, as only its centres are known."""
-    job, weights, totals = population.job, population.weighing.weights, population.totals
-    target, slots = job.scope.target, range(job.scope.slots)
+    job = population.job
+    weights = population.weighing.weights
+    totals = population.totals
+    target = job.scope.target
+    slots = range(job.scope.slots)
     if not isinstance(target, NumberTarget):
         return [Tally.of_classes(weights(totals[:, slot], slot).tolist()) for slot in slots]
     sums = slot_sums(job)
@@ -184,7 +190,8 @@ def _refuse_early(table: Table, by: Sequence[Column]) -> None:
         found = table.engine.distinct_in_head(
             columns, 2 * limits.GROUPS if by else 10 * limits.CLASSES
         )
-        classes, groups = 1 if table.numeric else found[-1], max(found[: len(by)], default=1)
+        classes = 1 if table.numeric else found[-1]
+        groups = max(found[: len(by)], default=1)
         check_classes(table.target, classes)
         check_groups(groups, groups * classes)
 

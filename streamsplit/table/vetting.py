@@ -69,7 +69,8 @@ def vet_categories(
 
 def _warn_of_numbers(column: Column, counted: Counted, job: Job, names: list[str]) -> None:
     words = [name for name in names if not _NUMBER.fullmatch(name)]
-    numbers, rows = len(names) - len(words), job.scope.target.rows(counted.ranges.sums)
+    numbers = len(names) - len(words)
+    rows = job.scope.target.rows(counted.ranges.sums)
     is_mostly_numbers = numbers > max(2, len(names) / 2)
     if len(words) == 1 and numbers > 1:
         share = float(rows[counted.ranges.low == words[0]].sum() / rows.sum())

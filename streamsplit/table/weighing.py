@@ -65,7 +65,8 @@ def check_amounts(column: Column, found: Summary, what: str) -> None:
 
 def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weighing, Array]:
     """From the lines of a census that have some weight. Also gives each line's count."""
-    least, total = float(found.least_positive.min()), float(found.total.sum())
+    least = float(found.least_positive.min())
+    total = float(found.total.sum())
     if least == found.greatest.max():
         # Every weight is the same, so rows are counted.
         gives_integers = least.is_integer() and total < 2**63

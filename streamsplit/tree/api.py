@@ -66,7 +66,8 @@ def grow_tree(
     A node stays a leaf if its target has one value, or no split gains more than 0 and at least
     `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first.
     """
-    settings, measure = Settings.of(locals()), criterion_named(criterion, unit)
+    settings = Settings.of(locals())
+    measure = criterion_named(criterion, unit)
     check_unit(measure)
     check_number("max_depth", max_depth, 0, whole=True)
     check_number("min_gain", min_gain, 0)
@@ -88,7 +89,8 @@ def grow_tree(
     ) as opened:
         grower = Grower(opened, measure, min_gain or 0.0)
         grower.grow(max_depth, max_leaves or math.inf)
-    outcome, leaves = grower.population.outcome, count()
+    outcome = grower.population.outcome
+    leaves = count()
 
     def finished(node: Sprout[Rows]) -> Node:
         tally = node.content.tally

@@ -14,7 +14,8 @@ from streamsplit.split.result import Finding, Split
 from streamsplit.tree.node import Node
 from streamsplit.values.public import from_json, to_json
 
-_FORMAT_OF_CLASSES, _FORMAT_OF_NUMBERS = 1, 2
+_FORMAT_OF_CLASSES = 1
+_FORMAT_OF_NUMBERS = 2
 _MISSING = {
     "threshold": ("left", "right"),
     "missing": ("right",),
@@ -61,7 +62,9 @@ class TreeReader:
 
     def _node(self, fields: Any, depth: int) -> Node:
         require(depth <= limits.TREE_DEPTH, f"it is deeper than {limits.TREE_DEPTH}")
-        tally, outcome, split = self._tally(fields, "prediction"), self.basis.outcome, None
+        tally = self._tally(fields, "prediction")
+        outcome = self.basis.outcome
+        split = None
         children = [self._node(child, depth + 1) for child in typed(fields["children"], list)]
         if fields["split"] is None:
             require(not children, "a node has children but no split")
@@ -78,7 +81,9 @@ class TreeReader:
         )
 
     def _split(self, fields: dict[str, Any], missing_seen: bool) -> Split:
-        kind, missing, branches = fields["kind"], fields["missing"], typed(fields["branches"], list)
+        kind = fields["kind"]
+        missing = fields["missing"]
+        branches = typed(fields["branches"], list)
         require(fields["feature"] in self._columns, f"{fields['feature']!a:.40} has no type")
         column = self._columns[fields["feature"]]
         require(

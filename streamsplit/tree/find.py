@@ -36,7 +36,8 @@ class Rows:
 
 class Grower:
     def __init__(self, table: Table, criterion: Criterion, min_gain: float) -> None:
-        self._min_gain, self._columns = min_gain, list(table.features)
+        self._min_gain = min_gain
+        self._columns = list(table.features)
         population = everyone = count_population(table)
         vetting.warn_of_ids(table, population.job.rows)
         self._dropped = float(everyone.unlabelled[0])
@@ -83,7 +84,8 @@ class Grower:
                 f"a level of the tree has more than {limits.TREE_NODES:,} nodes to split, which is "
                 "the limit; lower --max-depth or raise --min-leaf"
             )
-        job, criterion = self._job(nodes), self._splitter.goal.criterion
+        job = self._job(nodes)
+        criterion = self._splitter.goal.criterion
         with monitor.doing(f"level {len(nodes[0].path) + 1}"):
             # C4.5 needs the gain of every feature, so under a ratio none may be dropped early.
             found = self._splitter.cuts(job, self._columns, rivals=not criterion.is_ratio)
@@ -104,17 +106,20 @@ class Grower:
             vetting.warn_of_chance(column, [cut for own, cut in chosen.values() if own == column])
         for slot, (_, cut) in chosen.items():
             node = nodes[slot]
-            node.content.split, node.saving = splits[slot], cut.gain * node.content.counts.sum()
+            node.content.split = splits[slot]
+            node.saving = cut.gain * node.content.counts.sum()
             counts = job.scope.target.counts(cut.branches).T
             for rows in map(Rows, counts, splits[slot].finding.tallies):
                 node.add_child(rows, self._can_split(rows))
 
     def _job(self, nodes: list[Sprout[Rows]]) -> Job:
-        job, totals = self.population.job, np.column_stack([node.content.counts for node in nodes])
+        job = self.population.job
+        totals = np.column_stack([node.content.counts for node in nodes])
         target = job.scope.target
         if isinstance(target, NumberTarget):
             tallies = [node.content.tally for node in nodes]
-            mean, std = np.array([t.mean for t in tallies]), np.array([t.std for t in tallies])
+            mean = np.array([t.mean for t in tallies])
+            std = np.array([t.std for t in tallies])
             target = centred_on(target, mean, std, totals[0])
         route = self._route(self.root, {node: slot for slot, node in enumerate(nodes)})
         scope = replace(job.scope, target=target, grouping=route, slots=len(nodes))

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 class Tree(Model):
     def __init__(self, root: Node, dialect: Any, basis: Basis | None = None) -> None:
-        self._basis, self._outcome = basis or Basis(root.outcome, dialect), root.outcome
+        self._basis = basis or Basis(root.outcome, dialect)
+        self._outcome = root.outcome
         self._route = root.route()
         self.root: Node = root
         self.target: str = self._outcome.column.name
@@ -174,16 +175,15 @@ class Tree(Model):
         """A drawing of the tree, on `ax` if one is given, and also saved to `path`."""
         from streamsplit.tree.plot import Box, draw_tree
 
-        outcome, means = self._outcome, [node.tally.mean or 0.0 for node, _ in self.root.walk()]
+        outcome = self._outcome
+        means = [node.tally.mean or 0.0 for node, _ in self.root.walk()]
         # A bar starts at 0 unless that would hide the differences.
         least = min(*means, 0) if min(means) < max(means) / 2 else 2 * min(means) - max(means)
 
         def box(node: Node, question: str) -> Box:
             tests = map(in_words, node.tests(shown=True))
-            shares, note = (
-                [count / node.rows for count in node.counts],
-                outcome.size_text(node.rows),
-            )
+            shares = [count / node.rows for count in node.counts]
+            note = outcome.size_text(node.rows)
             if not shares:
                 shares = [((node.tally.mean or 0.0) - least) / ((max(means) - least) or 1)]
                 note += f", mean {outcome.gist(node.tally)}"
@@ -226,7 +226,8 @@ class Tree(Model):
         return "\n".join(lines)
 
     def view(self, most: int | None = None) -> View:
-        outcome, rows = self._outcome, []
+        outcome = self._outcome
+        rows = []
         total = (self.root.tally.mean or 0) * self.root.rows
 
         def add(node: Node, label: str, indent: str) -> None:

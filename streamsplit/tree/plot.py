@@ -13,7 +13,9 @@ from streamsplit.options import PathLike
 _MOST_LEAVES = 64
 _POINTS = 8
 # In inches.
-_LINE, _BAR, _GAP = 0.14, 0.1, 0.35
+_LINE = 0.14
+_BAR = 0.1
+_GAP = 0.35
 
 
 @dataclass(frozen=True)
@@ -50,17 +52,20 @@ def draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axes
     lefts = np.concatenate([[0], np.cumsum(widths + _GAP)])
     above, below = (_LINE * max(t[i].count("\n") + 1 for t in texts.values()) for i in (0, 1))
     pitch = above + below + _BAR + 0.2
-    width, height = max(float(lefts[-1]), 3), leaves * pitch
+    width = max(float(lefts[-1]), 3)
+    height = leaves * pitch
     axes = canvas.main_axes(ax, width + 0.2, height + 0.3 + 0.25 * -(-len(classes[:10]) // 2))
     # On a user's axes the text shrinks until the tree fits.
     room = np.array(axes.get_window_extent().size) / axes.figure.dpi
     points = _POINTS * (1 if ax is None else min(1, room[0] / width, room[1] / height))
-    colours, next_leaf = canvas.class_colours(max(len(classes), 1)), iter(range(leaves))
+    colours = canvas.class_colours(max(len(classes), 1))
+    next_leaf = iter(range(leaves))
 
     def draw(box: Box, depth: int) -> float:
         ends = [draw(child, depth + 1) for child in box.children]
         y = (ends[0] + ends[-1]) / 2 if ends else next(next_leaf) * pitch + above + 0.15
-        left, right = lefts[depth], lefts[depth] + widths[depth]
+        left = lefts[depth]
+        right = lefts[depth] + widths[depth]
         for end in ends:
             joint = right + _GAP / 2
             axes.plot(

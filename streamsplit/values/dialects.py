@@ -114,7 +114,8 @@ class Dialect:
     def predicate(self, condition: Condition, column: str | None = None) -> str:
         value_type = condition.column.type
         column = column or self.quote(condition.column.name)
-        nan, marker = self.is_nan(value_type, column), self.is_marker(condition.column, column)
+        nan = self.is_nan(value_type, column)
+        marker = self.is_marker(condition.column, column)
         missing = " OR ".join(filter(None, (f"{column} IS NULL", nan, marker)))
         if not condition.takes_present:
             return missing if condition.missing else "1 = 0"
@@ -331,4 +332,7 @@ def to_microseconds(text: str) -> str:
     return re.sub(r"(\.\d{6})\d+", r"\1", text)
 
 
-DUCKDB, POSTGRES, SQLITE, SPARK = Dialect(), Postgres(), SQLite(), Spark()
+DUCKDB = Dialect()
+POSTGRES = Postgres()
+SQLITE = SQLite()
+SPARK = Spark()

@@ -42,7 +42,8 @@ def _numbered(series: pl.Series) -> tuple[Array, int]:
         return codes, int(codes.max()) + 1
     from streamsplit.engines.kernel import Codebook
 
-    codebook, codes = Codebook(), np.empty(len(series), np.int32)
+    codebook = Codebook()
+    codes = np.empty(len(series), np.int32)
     codebook.encode(hashable(series), len(series), codes)
     return codes, codebook.size
 
@@ -52,7 +53,8 @@ def _lines(keys: list[tuple[Array, int]], rows: int) -> tuple[Array, int]:
     line, size = keys[0] if keys else (np.zeros(rows, np.int32), 1)
     for codes, values in keys[1:]:
         if size * values <= _MOST_DENSE_LINES:
-            line, size = line * np.int32(values) + codes, size * values
+            line = line * np.int32(values) + codes
+            size = size * values
         else:
             line, size = _numbered(pl.Series(line.astype(np.int64) * values + codes))
     return line, size
@@ -63,19 +65,24 @@ def _summary(
 ) -> Summary:
     """Each step is left out where one quick look shows that it would change nothing."""
     if weight is not None and not (weight > 0).all():
-        line, values, weight = line[weight > 0], values[weight > 0], weight[weight > 0]
+        line = line[weight > 0]
+        values = values[weight > 0]
+        weight = weight[weight > 0]
     invalid = np.zeros(size)
     if not np.isfinite(values).all():
         invalid += np.bincount(line[~np.isfinite(values)], minlength=size)
         known = ~np.isnan(values)
-        line, values, weight = line[known], values[known], None if weight is None else weight[known]
+        line = line[known]
+        values = values[known]
+        weight = None if weight is None else weight[known]
 
     def extreme(pick: np.ufunc, of: Array, nothing: float) -> Array:
         found = np.full(size, nothing)
         pick.at(found, line, of)
         return found
 
-    weighted, fraction = values if weight is None else values * weight, values - np.floor(values)
+    weighted = values if weight is None else values * weight
+    fraction = values - np.floor(values)
     least = least_positive = extreme(np.minimum, values, np.inf)
     if (least <= 0).any():
         least_positive = extreme(np.minimum, np.where(values > 0, values, np.inf), np.inf)
@@ -111,7 +118,8 @@ class CensusTaker:
         request = self._request
         fields = dict(zip(self._keys, map(compact, request.keys), strict=True))
         if request.last_key_is_flag:
-            last, is_present = fields.popitem()[0], double(request.keys[-1]).is_not_nan()
+            last = fields.popitem()[0]
+            is_present = double(request.keys[-1]).is_not_nan()
             fields[last] = pl.when(is_present).then(pl.lit(0, pl.Int8))
         for number, route in enumerate(request.routes):
             if route != 0:
@@ -147,7 +155,8 @@ class CensusTaker:
     def _totals(
         self, batch: pl.DataFrame, part: pl.Series | None, line: Array, size: int
     ) -> dict[str, Array]:
-        request, summaries = self._request, {}
+        request = self._request
+        summaries = {}
         weight = batch["weight"].to_numpy() if request.weight else None
         for name in self._measured:
             values = batch[name].to_numpy()

@@ -41,7 +41,8 @@ def _kernel() -> Any:
 def dense_buckets(rows: Rows, column: Column, key: Key | None, level: int) -> Array:
     """Each row's bucket, with 2**level for a missing value. Needs the kernel."""
     found = np.empty(len(rows), np.int32)
-    terms, reach = np.array((key or Key()).terms), key.reach(level) if key else 0.0
+    terms = np.array((key or Key()).terms)
+    reach = key.reach(level) if key else 0.0
     numbers = rows.features.get_column(number_name(column))
     _kernel().find_buckets(numbers, terms, reach, 1 << level, found)
     return found
@@ -91,14 +92,17 @@ class Found:
 class SurvivorFilter:
     def __init__(self, scope: Scope, probe: Probe) -> None:
         assert probe.survivors
-        self._probe, self._survivors, self._labels = probe, probe.survivors, scope.target.labels
+        self._probe = probe
+        self._survivors = probe.survivors
+        self._labels = scope.target.labels
         self._windows = Lookup(pl.Series(probe.survivors.codes))
         self._sieve = None
         if has_kernel():
             self._sieve = Sieve(scope, probe.survivors.level, probe.survivors.codes)
 
     def find(self, rows: Rows) -> Found:
-        probe, level = self._probe, self._survivors.level
+        probe = self._probe
+        level = self._survivors.level
         rows = rows.only([probe.column])
         if self._sieve:
             coarse = dense_buckets(rows, probe.column, probe.key, self._sieve.level)
@@ -119,11 +123,14 @@ class ProbeCounter(ABC):
     """Threads may add at the same time, each under a `worker` number of its own."""
 
     def __init__(self, scope: Scope, probe: Probe) -> None:
-        self.probe, self._scope, self._labels = probe, scope, scope.target.labels
+        self.probe = probe
+        self._scope = scope
+        self._labels = scope.target.labels
         self._amounts = scope.target.amounts
         # An amount that is not whole takes two fields: its whole part and its fraction.
         sizes = [1 if amount.whole else 2 for amount in self._amounts]
-        self._first_fields, self._fields = np.cumsum([0, *sizes[:-1]]), sum(sizes)
+        self._first_fields = np.cumsum([0, *sizes[:-1]])
+        self._fields = sum(sizes)
 
     @abstractmethod
     def add(self, worker: int, found: Found) -> None: ...
@@ -160,7 +167,9 @@ class BucketTable(ProbeCounter):
         self._extents: dict[int, Array] = {}
 
     def add(self, worker: int, found: Found) -> None:
-        rows, code, place = found.rows, found.bucket, found.rows.place
+        rows = found.rows
+        code = found.bucket
+        place = found.rows.place
         assert code is not None
         if found.window is not None:
             code = found.window << self._bits | (code & ((1 << self._bits) - 1)).astype(np.int32)
@@ -196,7 +205,8 @@ class BucketTable(ProbeCounter):
         low = high = bucket
         if self.probe.extents:
             ends = np.array([e.reshape(-1, 2).take(entry, axis=0) for e in self._extents.values()])
-            low, high = ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)
+            low = ends[:, :, 0].min(axis=0)
+            high = ends[:, :, 1].max(axis=0)
         return Batch(slot=slot, bucket=bucket, label=label, amounts=amounts, low=low, high=high)
 
 
@@ -216,7 +226,8 @@ class GroupBy(ProbeCounter):
         self._sorter = Sorter(keys, aggregations, workspace, ROWS_IN_MEMORY // probes, probe.most)
 
     def add(self, worker: int, found: Found) -> None:
-        rows, probe = found.rows, self.probe
+        rows = found.rows
+        probe = self.probe
         if self._sorter.gave_up:
             return
         more: dict[str, Any] = {}
@@ -252,7 +263,8 @@ class GroupBy(ProbeCounter):
                 bucket = np.where(frame["value"].is_null().to_numpy(), MISSING_BUCKET, bucket)
                 low = high = to_array(frame["value"], carrier_dtype(probe.column.type))
             elif probe.extents:
-                low, high = frame["low"].to_numpy(), frame["high"].to_numpy()
+                low = frame["low"].to_numpy()
+                high = frame["high"].to_numpy()
             fields = np.array([frame[name].to_numpy() for name in self._field_names])
             slot, label = (to_array(frame[name], np.int64) for name in ("slot", "label"))
             amounts = self._joined_fields(fields)
@@ -288,11 +300,10 @@ class ValueTable(GroupBy):
         if worker not in self._workers:
             empty = np.zeros((0, self._places, self._fields))
             self._workers[worker] = _Values(_kernel().Codebook(), empty)
-        own, rows = self._workers[worker], found.rows
-        series, code = (
-            rows.features.get_column(self.probe.column.alias),
-            np.empty(len(rows), np.int32),
-        )
+        own = self._workers[worker]
+        rows = found.rows
+        series = rows.features.get_column(self.probe.column.alias)
+        code = np.empty(len(rows), np.int32)
         known = own.codebook.size
         left_over = own.codebook.encode(hashable(series), self._most_codes, code)
         if own.codebook.size > known:

@@ -51,7 +51,9 @@ class PolarsEngine:
     def __init__(
         self, pieces: list[Piece], columns: Sequence[Column], workspace: Workspace
     ) -> None:
-        self.columns, self.pieces, self._workspace = columns, pieces, workspace
+        self.columns = columns
+        self.pieces = pieces
+        self._workspace = workspace
         sizes = [piece.rows for piece in pieces if piece.rows is not None]
         self.known_rows = sum(sizes) if len(sizes) == len(pieces) else None
         group_rows = max(piece.group_rows or 1 for piece in pieces)
@@ -93,7 +95,9 @@ class PolarsEngine:
         return census
 
     def count(self, request: Request, consume: Consume) -> None:
-        scope, unserved, still_useful = request.scope, {}, []
+        scope = request.scope
+        unserved = {}
+        still_useful = []
         for position, probe in enumerate(request.probes):
             kept = next((kept for kept in self._kept if kept.serves(scope, probe)), None)
             if not kept:
@@ -114,9 +118,11 @@ class PolarsEngine:
             if goes_on
             if kept.codes is None or kept.probe.column not in asked
         ]
-        self._kept, kept = still_useful + waiting, None
+        self._kept = still_useful + waiting
+        kept = None
         if unserved:
-            probes, labeller = list(unserved.values()), Labeller(scope)
+            probes = list(unserved.values())
+            labeller = Labeller(scope)
             scan = Scan(request, unserved, self._workspace, self.known_rows)
             self._scan(
                 f"count {', '.join(probe.column.name for probe in probes)}",
@@ -181,10 +187,13 @@ def _samples(piece: Piece, wanted: int, rows: int) -> list[pl.LazyFrame]:
 
 def _in_batches(pieces: list[Rows]) -> list[Rows]:
     """Kept pieces may be tiny, and each call costs about as much as 10,000 rows."""
-    batches, start, size = [], 0, 0
+    batches = []
+    start = 0
+    size = 0
     for end, piece in enumerate(pieces, 1):
         size += len(piece)
         if size >= 1 << 16 or end == len(pieces):
             batches.append(Rows.joined(pieces[start:end]) if end - start > 1 else piece)
-            start, size = end, 0
+            start = end
+            size = 0
     return batches

@@ -50,7 +50,10 @@ class Keeper:
         self, scope: Scope, tables: dict[int, BucketTable], forecast: Forecast | None, rows: int
     ) -> None:
         """With no forecast it keeps all rows or none."""
-        self._scope, self._tables, self._forecast, self._all_rows = scope, tables, forecast, rows
+        self._scope = scope
+        self._tables = tables
+        self._forecast = forecast
+        self._all_rows = rows
         self._kept = {i: Kept(scope, t.probe, t.probe.level, None) for i, t in tables.items()}
         self._sieves: dict[int, Sieve] = {}
         self._bytes = self._seen = self._narrowings = 0
@@ -80,7 +83,8 @@ class Keeper:
     def _sift(
         self, sieves: dict[int, Sieve], position: int, rows: Rows, buckets: Array | None
     ) -> Rows:
-        probe, sieve = self._tables[position].probe, sieves.get(position)
+        probe = self._tables[position].probe
+        sieve = sieves.get(position)
         rows = rows.only([probe.column])
         if not sieve:
             return rows
@@ -107,7 +111,8 @@ class Keeper:
                 sieves[position] = Sieve(self._scope, kept.level, kept.codes)
                 for number, piece in enumerate(kept.pieces):
                     kept.pieces[number] = self._sift(sieves, position, piece, None)
-        self._kept, self._sieves = still, sieves
+        self._kept = still
+        self._sieves = sieves
         self._bytes = sum(piece.bytes for kept in still.values() for piece in kept.pieces)
 
 

@@ -68,7 +68,8 @@ def number_name(column: Column) -> str:
 
 def in_scope(frame: pl.LazyFrame, scope: Scope, probes: Sequence[Probe]) -> pl.LazyFrame:
     """The rows that a request counts, with the columns that a `Labeller` and the probes read."""
-    frame, target = having(frame, scope.required), scope.target
+    frame = having(frame, scope.required)
+    target = scope.target
     survivors = probes[0].survivors
     if survivors and len(probes) == 1:
         frame = frame.filter(double(probes[0].column).is_between(survivors.low, survivors.high))
@@ -130,7 +131,8 @@ class Lookup:
     """Finds each row's position in a list of distinct values, or -1. Threads may share it."""
 
     def __init__(self, values: pl.Series) -> None:
-        self._values, self._codebook = values, None
+        self._values = values
+        self._codebook = None
         if has_kernel():
             from streamsplit.engines.kernel import Codebook
 
@@ -142,7 +144,8 @@ class Lookup:
         if self._codebook:
             found = np.empty(len(series), np.int32)
             return found, not self._codebook.encode(hashable(series), 0, found)
-        series, values = as_carrier(series, self._values.dtype), self._values
+        series = as_carrier(series, self._values.dtype)
+        values = self._values
         positions = pl.Series(np.arange(len(values), dtype=np.int32))
         found = series.replace_strict(values, positions, default=-1).cast(pl.Int32).to_numpy()
         return found, not (found < 0).any()
@@ -197,7 +200,8 @@ class Labeller:
             self._classes = Lookup(carrier_series(target.column.type, target.classes))
 
     def rows(self, batch: pl.DataFrame) -> Rows:
-        target, slot = self._target, None
+        target = self._target
+        slot = None
         if self._groups:
             slot = self._groups.slots(batch)
         elif self._is_routed:

@@ -54,7 +54,8 @@ class Scan:
         """Several threads may call it at once."""
         buckets = {}
         for position, counter in self._counters.items():
-            probe, found = counter.probe, Found(rows)
+            probe = counter.probe
+            found = Found(rows)
             if position in self._filters:
                 found = self._filters[position].find(rows)
                 self._survivors.offer(position, found.rows)

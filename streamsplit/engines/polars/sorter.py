@@ -26,8 +26,10 @@ class Sorter:
         most: int | None = None,
     ) -> None:
         """It holds about `room` rows. Past `most` distinct rows it gives up, with one more."""
-        self._keys, self._aggregations = list(keys), aggregations
-        self._workspace, self._most = workspace, most
+        self._keys = list(keys)
+        self._aggregations = aggregations
+        self._workspace = workspace
+        self._most = most
         # It can give up early only if it groups more than `most` rows at once.
         self._room = room if most is None else 2 * room
         self._held: list[pl.DataFrame] = []
@@ -57,7 +59,9 @@ class Sorter:
         with self._lock:
             if self._held_rows <= self._room:
                 return
-            held, self._held, self._held_rows = self._held, [], 0
+            held = self._held
+            self._held = []
+            self._held_rows = 0
         rows = pl.concat(held)
         if self._files:
             # Grouping has failed to shrink the rows before, and DuckDB will group them anyway.
@@ -73,7 +77,8 @@ class Sorter:
 
     def finish(self, consume: Callable[[pl.DataFrame], None], merged: bool = True) -> None:
         """Streams the rows in order of their keys. Unless `merged`, a key may come in parts."""
-        held, self._held = self._held, []
+        held = self._held
+        self._held = []
         if self._too_many is not None:
             consume(self._too_many)
         elif self._files:

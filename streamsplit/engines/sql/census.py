@@ -88,7 +88,9 @@ def _summary(sql: Spelling, value: str, weight: str | None, with_squares: bool) 
 def read_census(request: CensusRequest, arrays: list[Array]) -> Census:
     # With no keys, an empty table still gives a line.
     columns = iter(array[arrays[2] > 0] for array in arrays)
-    route, part, rows = next(columns), next(columns), next(columns)
+    route = next(columns)
+    part = next(columns)
+    rows = next(columns)
     keys = [Carried(next(columns), next(columns) == 1) for _ in request.keys]
 
     def summary() -> Summary:

@@ -19,12 +19,12 @@ class CountQuery:
     """
 
     def __init__(self, spelling: Spelling, request: Request, table: str) -> None:
-        self._sql, self._request, self._table = spelling, request, table
-        self._scope, self._target, self._probes = (
-            request.scope,
-            request.scope.target,
-            request.probes,
-        )
+        self._sql = spelling
+        self._request = request
+        self._table = table
+        self._scope = request.scope
+        self._target = request.scope.target
+        self._probes = request.probes
         self._carriers: dict[str, ValueType] = {
             probe.column.type.carrier: probe.column.type for probe in self._probes if probe.by_value
         }
@@ -58,10 +58,8 @@ class CountQuery:
 
     def deliver(self, arrays: list[Array], consume: Consume) -> None:
         probe_number, slot, bucket, label, *rest = arrays
-        amounts, rest = (
-            np.array(rest[: len(self._target.amounts)]),
-            rest[len(self._target.amounts) :],
-        )
+        amounts = np.array(rest[: len(self._target.amounts)])
+        rest = rest[len(self._target.amounts) :]
         values = dict(zip(self._carriers, rest[len(self._extents) :], strict=True))
         for position in np.flatnonzero(np.bincount(probe_number)).tolist():
             probe = self._probes[position]
@@ -90,7 +88,8 @@ class CountQuery:
             return parts[positions[0]] if len(probes) == 1 else choose("probe", parts)
 
         # Constants stay out of GROUP BY, where each would widen the hash table's key.
-        keys, outputs = {"label": "label"}, ["label"]
+        keys = {"label": "label"}
+        outputs = ["label"]
         outputs.append("probe" if len(probes) > 1 else f"{positions[0]} AS probe")
         if len(probes) > 1:
             keys["probe"] = "probe"
@@ -141,7 +140,8 @@ class CountQuery:
         return self._sql.bucket(probe.column, probe.key, probe.level, is_narrow)
 
     def _survives(self, probe: Probe) -> str:
-        survivors, column = probe.survivors, probe.column
+        survivors = probe.survivors
+        column = probe.column
         if not survivors or not probe.key:
             return "1 = 1"
         tests = [
@@ -149,7 +149,8 @@ class CountQuery:
             for operator, end in ((">=", survivors.low), ("<=", survivors.high))
             if np.isfinite(end)
         ]
-        code, codes = self._sql.bucket(column, probe.key, survivors.level), survivors.codes
+        code = self._sql.bucket(column, probe.key, survivors.level)
+        codes = survivors.codes
         if self._scope.slots > 1:
             code = f"CAST(slot AS BIGINT) * {1 << survivors.level} + {code}"
         if codes[-1] - codes[0] < len(codes):
@@ -160,7 +161,9 @@ class CountQuery:
 
     def _rows(self) -> str:
         """The rows in scope, with their slot, label, amounts and probed columns."""
-        scope, target, sql = self._scope, self._target, self._sql
+        scope = self._scope
+        target = self._target
+        sql = self._sql
         probed = list(dict.fromkeys(probe.column.alias for probe in self._probes))
         factors = [amount.factor.alias for amount in target.amounts if amount.factor]
         source = self._table
@@ -182,7 +185,8 @@ class CountQuery:
             per_slot[f"constant{len(per_slot)}"] = values
             return f"constant{len(per_slot) - 1}"
 
-        label, distance = sql.carried(target.column), ""
+        label = sql.carried(target.column)
+        distance = ""
         if isinstance(target, NumberTarget):
             y = sql.double(target.column)
             if target.multiplier != 1:
@@ -221,7 +225,8 @@ class CountQuery:
 
     def _group_join(self, groups: Groups) -> str:
         """Joins by plain equality, which every planner can hash; a flag stands for NULL."""
-        names, tests = ["number"], []
+        names = ["number"]
+        tests = []
         cells = [[str(slot) for slot in range(len(groups.keys))]]
         for i, (column, keys) in enumerate(
             zip(groups.columns, zip(*groups.keys, strict=True), strict=True)

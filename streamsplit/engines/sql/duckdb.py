@@ -37,7 +37,8 @@ class DuckDBEngine(SqlEngine):
         self.budget = budget.LOCAL
         self.known_rows = known_rows
         self.connection = connection
-        self._blocks, self._reads_files = blocks, reads_files
+        self._blocks = blocks
+        self._reads_files = reads_files
         self.any_case = any_case
         """The columns that the user's SQL should match in any case."""
         self.dialect = Dialect(durations_are_ticks=reads_files)

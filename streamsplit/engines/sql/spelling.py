@@ -72,7 +72,8 @@ class Spelling(ABC):
 
     def bucket(self, column: Column, key: Key, level: int, is_narrow: bool = False) -> str:
         """`Key.position`, rounded down; NULL for a missing value."""
-        number, reach = self.dialect.double, key.reach(level)
+        number = self.dialect.double
+        reach = key.reach(level)
         terms = [number(reach * len(key.terms))]
         for centre, width in key.terms:
             offset = self.offset(column, centre, width)

@@ -36,7 +36,8 @@ def duckdb_engine(data: DataSet, where: str | None, connection: Connection) -> D
 
     def blocks(wanted: int) -> str:
         """Short runs of rows from all over, so that a sorted file does not mislead."""
-        size, runs = max(1, wanted // _SAMPLE_BLOCKS), defaultdict(list)
+        size = max(1, wanted // _SAMPLE_BLOCKS)
+        runs = defaultdict(list)
         for start in np.linspace(0, ends[-1] - size, _SAMPLE_BLOCKS).astype(int):
             number = int(np.searchsorted(ends, start, side="right"))
             first = start - (ends[number - 1] if number else 0)
@@ -71,7 +72,8 @@ def _typed(column: Column, value: str, field: Field | None) -> str:
 
 
 def _select(data: DataSet, shape: Shape, parts: Sequence[Part]) -> str:
-    from_folders, fields = data.from_folders(shape), []
+    from_folders = data.from_folders(shape)
+    fields = []
     for column in data.columns:
         stored = data.stored(shape, column)
         if stored:

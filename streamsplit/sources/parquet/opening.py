@@ -83,7 +83,8 @@ def restage(reader: Engine, engine: str, where: str | None, workspace: Workspace
     from streamsplit.runtime.frame_files import Write, sink_parquet, write_frames
     from streamsplit.values.polars import dtype_of
 
-    path, columns = workspace.path(".parquet"), reader.columns
+    path = workspace.path(".parquet")
+    columns = reader.columns
 
     def uniform(rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows.cast({c.alias: dtype_of(c.type) for c in columns if c.type.family != "nested"})

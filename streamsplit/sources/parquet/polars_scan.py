@@ -43,7 +43,8 @@ def _within_32_bits(data: DataSet, shape: Shape) -> Iterator[list[Part]]:
             raise UsageError(f"{part} has more rows than polars can count; use --engine duckdb")
         if total + rows > MOST_ROWS:
             yield parts
-            parts, total = [], 0
+            parts = []
+            total = 0
         parts.append(part)
         total += rows
     yield parts

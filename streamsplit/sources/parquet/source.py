@@ -34,7 +34,9 @@ _PARALLEL_REQUESTS = 16
 
 class ParquetSource(Source):
     def __init__(self, parts: list[Part], settings: Settings, workspace: Workspace) -> None:
-        self._settings, self._workspace, self._all_parts = settings, workspace, parts
+        self._settings = settings
+        self._workspace = workspace
+        self._all_parts = parts
         self._sizes: dict[Part, Size] = {}
         self._shapes: list[Shape] = []
         partitions.prune(parts, settings.where, workspace, self._read_footers)
@@ -73,7 +75,8 @@ class ParquetSource(Source):
         return open_dataset(self._data, self._engine(needs), where, self._workspace)
 
     def _engine(self, needs: Needs) -> str:
-        settings, data = self._settings, self._data
+        settings = self._settings
+        data = self._data
         if settings.engine != "auto" or data.parts[0].is_remote:
             return settings.engine
         # DuckDB applies the filter, sorts every value quickest, and takes limits for each call.

@@ -39,10 +39,12 @@ def check_types(data: DataSet) -> None:
 
 
 def spark_engine(data: DataSet, workspace: Workspace) -> SparkEngine:
-    session, frames = session_for(None, workspace), []
+    session = session_for(None, workspace)
+    frames = []
     with translated_errors():
         for shape in data.shapes:
-            names, alike = [column.name for column in data.from_folders(shape)], defaultdict(list)
+            names = [column.name for column in data.from_folders(shape)]
+            alike = defaultdict(list)
             for part in shape.parts:
                 alike[tuple(map(part.partition.get, names))].append(part)
             frames += [_scan(session, data, shape, parts) for parts in alike.values()]
@@ -55,7 +57,8 @@ def spark_engine(data: DataSet, workspace: Workspace) -> SparkEngine:
 def _scan(session: Any, data: DataSet, shape: Shape, parts: list[Part]) -> Any:
     fields = []
     for column in data.columns:
-        stored, partition = data.stored(shape, column), data.partitions.get(column.name)
+        stored = data.stored(shape, column)
+        partition = data.partitions.get(column.name)
         plain = partition.of(parts[0]) if partition else None
         value = "NULL" if plain is None else SPARK.literal(column.type, plain)
         if stored:

@@ -26,8 +26,10 @@ class Typist:
     def __init__(
         self, connection: Connection, settings: Settings, path: str, in_order: bool
     ) -> None:
-        self._run, self._na = connection.rows, settings.na
-        self._path, self._in_order = path, in_order
+        self._run = connection.rows
+        self._na = settings.na
+        self._path = path
+        self._in_order = in_order
 
     def load(self, cells: str, head: bool) -> bool:
         """Keeps the rows, or only the first ones, for `measure`. True if it has them all."""
@@ -59,7 +61,8 @@ class Typist:
         self, cells: str, readings: dict[int, Reading | Doubt], guessed: Collection[int]
     ) -> list[int]:
         """Stops at a cell that does not fit a guessed reading, and returns its column."""
-        inner, outer = [], []
+        inner = []
+        outer = []
         for index, verdict in readings.items():
             reading = verdict if isinstance(verdict, Reading) else AS_TEXT
             native = "BIGINT" if reading is EMPTY else name_of(reading.type)

@@ -38,7 +38,8 @@ def open_text(part: Part, encoding: str | None) -> Iterator[TextIO]:
             from compression import zstd
         else:
             from backports import zstd
-        opener, damaged = zstd.open, (EOFError, zstd.ZstdError)
+        opener = zstd.open
+        damaged = (EOFError, zstd.ZstdError)
     try:
         with opener(part.path, "rt", encoding=encoding or "utf-8-sig", newline="") as file:
             yield file

@@ -50,7 +50,8 @@ class TextFile(ABC):
         copy = self._workspace.path(".txt")
         tidy_copy(self.path, self.layout.delimiter if self.layout else None, copy)
         os.remove(self.path)
-        self.path, self._is_tidy = str(copy), True
+        self.path = str(copy)
+        self._is_tidy = True
         return True
 
     @abstractmethod
@@ -77,7 +78,8 @@ class CsvFile(TextFile):
     ) -> None:
         super().__init__(part, settings, workspace)
         self.layout = layout = read_layout(part, settings, expected)
-        self.names, self.has_decimal_commas = layout.names, layout.has_decimal_commas
+        self.names = layout.names
+        self.has_decimal_commas = layout.has_decimal_commas
         if settings.encoding or compression_of(part) or layout.skip > 1:
             self.use_decoded_copy()
         if notes := notes_length(self.path, layout):

@@ -109,7 +109,8 @@ def read_layout(part: Part, settings: Settings, expected: str | None) -> Layout:
         return Layout(delimiter, tuple(f"c{i + 1}" for i in range(width)), 0, commas)
     full = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width]
     position = _header_position(records, full or [0], expected)
-    header, below = rows[position], rows[position + 1 :]
+    header = rows[position]
+    below = rows[position + 1 :]
     while not header[-1] and not any(any(row[len(header) - 1 :]) for row in below):
         header = header[:-1]
     if _has_row_names(header, below):
@@ -129,7 +130,8 @@ def _header_position(
         return named
     column = [cell.casefold() for cell in rows[named]].index(expected or "")
     is_a_value = any(_has_name(row[column : column + 1], expected) for row in rows[named + 1 :])
-    first, has_gap = rows[full[0]], records[named][0] - records[full[0]][1] > named - full[0]
+    first = rows[full[0]]
+    has_gap = records[named][0] - records[full[0]][1] > named - full[0]
 
     def has_numbers(row: list[str]) -> bool:
         return any(re.match(r"[-+]?\.?\d", cell) for cell in row)
@@ -160,7 +162,9 @@ def _tail(path: str) -> list[bytes]:
 
 def notes_length(path: str, layout: Layout) -> int:
     """How many bytes at the end are notes of one cell under the table, and not rows of it."""
-    lines, length, notes = _tail(path), 0, 0
+    lines = _tail(path)
+    length = 0
+    notes = 0
     if len(layout.names) < 2:
         return 0
     for line, above in zip(reversed(lines), reversed([b"x", *lines[:-1]]), strict=False):

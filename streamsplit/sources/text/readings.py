@@ -63,7 +63,9 @@ COMMA = _number(_COMMA, ",." + _GAP, ".")
 
 def _with_symbol(pattern: str, plain: Reading, symbol: str) -> Reading:
     """Money or a percentage, as a spreadsheet formats it. Brackets mean a loss."""
-    sign, gap, number = re.escape(symbol), f"[{_GAP}]*", f"({pattern})"
+    sign = re.escape(symbol)
+    gap = f"[{_GAP}]*"
+    number = f"({pattern})"
     shapes = [f"[-+−]?{number}{gap}{sign}", rf"\({number}{gap}{sign}\)"]
     if symbol != "%":
         shapes += [f"[-+−]?{sign}{gap}{number}", f"{sign}{gap}[-−]{number}"]

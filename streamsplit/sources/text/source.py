@@ -31,7 +31,8 @@ class TextSource(Source):
         expected: str | None,
     ) -> None:
         check_encoding(settings.encoding)
-        self._settings, self._workspace = settings, workspace
+        self._settings = settings
+        self._workspace = workspace
         self._connection = connect(workspace)
         self._parts = parts
         self._files: list[TextFile] = []

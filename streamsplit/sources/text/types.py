@@ -140,7 +140,10 @@ def _as_labels(measure: Measure, column: int, reading: Reading) -> Reading:
 
 
 def _verdict(found: _Survey) -> Reading | Doubt:
-    fits, cells, example, complete = found.fits, found.cells, found.example, found.complete
+    fits = found.fits
+    cells = found.cells
+    example = found.example
+    complete = found.complete
     for one, other, what, advice in RIVALS:
         if complete[:1] == [one] and other in complete and example:
             return Doubt(example, what, advice)
@@ -198,7 +201,8 @@ def _sized(
 ) -> Reading | Doubt:
     """The narrowest type that holds every number exactly."""
     whole, small, digits, scale, exponents, inexact, padded, zeros, thousands = facts
-    text, direct = style.value, style is POINT
+    text = style.value
+    direct = style is POINT
     if padded and exact_text:
         return AS_TEXT
     if thousands and doubt_points:

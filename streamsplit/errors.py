@@ -2,14 +2,16 @@
 
 import importlib
 import os
-import re
 import sys
 import warnings
 from types import ModuleType
 
-# Messages are written with flags. The command sets this; Python callers read keywords instead.
+# The command sets this. Python callers read keywords in place of flags.
 speaks_of_flags = False
-_FLAG = re.compile(r"(?<![^\s(])(--[a-z]+(?:-[a-z]+)*(?: variance)?|-[xo])(?![\w/-]|\.\w)")
+
+# Unicode keeps these two for a program's own use, so no user's text holds them.
+_OPEN = "\ufdd0"
+_CLOSE = "\ufdd1"
 _KEYWORDS = {
     "-x": "features=",
     "-o": "output=",
@@ -17,27 +19,35 @@ _KEYWORDS = {
     "--decimal-comma": "decimal_comma=True",
     "--no-decimal-comma": "decimal_comma=False",
     "--criterion variance": 'criterion="variance"',
+    "--engine duckdb": 'engine="duckdb"',
 }
 
 
-def for_caller(message: str) -> str:
-    """The message with each option named as the caller would write it."""
-    if speaks_of_flags:
-        return message
-    return _FLAG.sub(
-        lambda flag: _KEYWORDS.get(flag[0]) or flag[0][2:].replace("-", "_") + "=", message
-    )
+def flag(name: str) -> str:
+    """Marks an option in a message. Errors, warnings and `for_caller` spell it out."""
+    return f"{_OPEN}{name}{_CLOSE}"
 
 
 def flag_of(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
+    return flag("--" + keyword.replace("_", "-"))
+
+
+def for_caller(message: str) -> str:
+    """The message with each marked option named as the caller would write it."""
+    spelled, *marked = message.split(_OPEN)
+    for piece in marked:
+        name, _, rest = piece.partition(_CLOSE)
+        if not speaks_of_flags:
+            name = _KEYWORDS.get(name) or name.removeprefix("--").replace("-", "_") + "="
+        spelled += name + rest
+    return spelled
 
 
 class StreamsplitError(Exception):
     """The base of every error this library raises."""
 
-    def __str__(self) -> str:
-        return for_caller(super().__str__())
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(for_caller(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class UsageError(StreamsplitError, ValueError):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from streamsplit.errors import UsageError, flag_of, warn
+from streamsplit.errors import UsageError, flag, flag_of, warn
 
 Names = str | Sequence[str]
 Markers = str | float | Sequence[str | float]
@@ -139,7 +139,7 @@ class Settings:
             if not isinstance(getattr(self, name), str | None):
                 raise UsageError(f"{flag_of(name)} must be text")
         if self.table and self.query:
-            raise UsageError("give --table or --query, not both")
+            raise UsageError(f"give {flag('--table')} or {flag('--query')}, not both")
 
     def refuse(self, keywords: Iterable[str], why: str) -> None:
         """An option that a source cannot honour must not pass in silence."""

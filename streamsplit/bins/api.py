@@ -6,7 +6,7 @@ from streamsplit.bins.binning import Binning
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
 from streamsplit.bins.options import GivenCuts, Specials, Wishes
-from streamsplit.errors import UsageError, warn
+from streamsplit.errors import UsageError, flag, warn
 from streamsplit.model.parts import Basis
 from streamsplit.options import (
     EngineName,
@@ -69,7 +69,9 @@ def find_bins(
     settings = Settings.of(locals())
     check_choice("unit", unit or "bits", Unit)
     if unit == "nats":
-        warn("--unit changes nothing in bins: WoE and IV are always in natural logarithms")
+        warn(
+            f"{flag('--unit')} changes nothing in bins: WoE and IV are always in natural logarithms"
+        )
     wishes = Wishes(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
     with open_table(source, wishes.applied_to(settings), target, [feature]) as opened:
         opened.features[0].check_usable()

@@ -7,7 +7,7 @@ from streamsplit.bins.file import FORMAT
 from streamsplit.bins.model import Bins
 from streamsplit.display.figures import count_text
 from streamsplit.display.view import View
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.model import fields as read
 from streamsplit.model.contract import Model
 from streamsplit.model.parts import Added, Basis, Comparison
@@ -59,7 +59,8 @@ class Binning(Model):
     def _applied(self) -> list[Bins]:
         if not self.selected:
             raise UsageError(
-                f"no feature has bins with an IV of at least {self.min_iv:g}; lower --min-iv"
+                f"no feature has bins with an IV of at least {self.min_iv:g}; lower "
+                f"{flag('--min-iv')}"
             )
         return self.selected
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamsplit.bins.cutting import Cuts, Cutter
 from streamsplit.display.outcomes import Classes
 from streamsplit.engines.protocol import CensusRequest
-from streamsplit.errors import DataError, SourceChangedError, for_caller
+from streamsplit.errors import DataError, SourceChangedError, flag, for_caller
 from streamsplit.options import Method, Trend
 from streamsplit.search.job import Counted
 from streamsplit.search.splits import NoCut
@@ -90,7 +90,7 @@ def bin_columns(
     if len(classes.plains) != 2 and (many or recipe.method == "optimal"):
         raise DataError(
             f"weight of evidence needs exactly two classes, and {classes.column.name!r} has "
-            f"{len(classes.plains):,}; make a label of two with --query"
+            f"{len(classes.plains):,}; make a label of two with {flag('--query')}"
         )
     event = classes.position(positive)
     layouts = _Binner(table, population, recipe, event, many).layouts()

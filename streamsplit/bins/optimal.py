@@ -129,7 +129,10 @@ def _trace_back(
         step, previous = np.argwhere(
             [fits & (best[i][:, start, count - 1] == needed) for i in legs]
         )[0]
-        leg, start, end, count = legs[step], int(previous), start, count - 1
+        leg = legs[step]
+        end = start
+        start = int(previous)
+        count -= 1
     return cuts[::-1], total
 
 

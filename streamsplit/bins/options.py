@@ -8,7 +8,7 @@ from typing import Any
 
 from streamsplit import limits
 from streamsplit.bins.find import Recipe
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.options import Method, Settings, Size, Trend, as_names, check_choice, check_number
 from streamsplit.sources.base import find_column
 from streamsplit.table.opening import Table
@@ -36,7 +36,7 @@ class Wishes:
         most = limits.OPTIMAL_BINS if self.method == "optimal" else math.inf
         check_number("max_bins", self.max_bins, 1, most, whole=True)
         if self.trend and self.method != "optimal":
-            raise UsageError("--trend needs the method optimal")
+            raise UsageError(f"{flag('--trend')} needs the method optimal")
 
     def applied_to(self, settings: Settings) -> Settings:
         if settings.min_leaf is None and (self.many or self.method == "optimal"):
@@ -55,7 +55,7 @@ class Wishes:
 
     def _specials(self, features: list[Column]) -> dict[Column, tuple[Plain, ...]]:
         found: dict[Column, set[Any]] = {}
-        for named, value in _by_feature(self.special, features, "--special"):
+        for named, value in _by_feature(self.special, features, flag("--special")):
             plains = {
                 column: from_text(column.type, str(value))
                 for column in ([named] if named else features)
@@ -63,43 +63,46 @@ class Wishes:
             held = {column: plain for column, plain in plains.items() if plain is not None}
             if not held:
                 whose = f"{named.name!r}, which is {named.type}" if named else "any feature's type"
-                raise UsageError(f"--special {value!r} is no value of {whose}")
+                raise UsageError(f"{flag('--special')} {value!r} is no value of {whose}")
             for column, plain in held.items():
                 if plain in column.na:
-                    raise UsageError(f"{value!r} is given to both --special and --na")
+                    raise UsageError(
+                        f"{value!r} is given to both {flag('--special')} and {flag('--na')}"
+                    )
                 found.setdefault(column, set()).add(plain)
         return {column: tuple(sorted(values)) for column, values in found.items()}
 
     def _given_cuts(self, features: list[Column]) -> dict[Column, tuple[Plain, ...]]:
         found: dict[Column, set[Any]] = {}
-        for named, listed in _by_feature(self.cuts, features, "--cuts"):
+        for named, listed in _by_feature(self.cuts, features, flag("--cuts")):
             if not named and self.many:
-                raise UsageError(f"--cuts takes COL=A,B,C, or a mapping; got {listed!r}")
+                raise UsageError(f"{flag('--cuts')} takes COL=A,B,C, or a mapping; got {listed!r}")
             column = named or features[0]
             if not column.has_order:
                 raise UsageError(
-                    f"--cuts needs numbers, dates or times, but {column.name!r} holds categories"
+                    f"{flag('--cuts')} needs numbers, dates or times, but {column.name!r} holds "
+                    "categories"
                 )
             texts = listed.split(",") if isinstance(listed, str) else [str(listed)]
             found.setdefault(column, set()).update(_cut(column, text) for text in texts)
         # An empty list asks for one bin.
         for name in self.cuts if isinstance(self.cuts, Mapping) else ():
-            found.setdefault(_feature(features, name, "--cuts"), set())
+            found.setdefault(_feature(features, name, flag("--cuts")), set())
         return {column: tuple(sorted(cuts)) for column, cuts in found.items()}
 
 
-def _feature(features: list[Column], name: str, flag: str) -> Column:
+def _feature(features: list[Column], name: str, option: str) -> Column:
     try:
         return features[find_column([column.name for column in features], name)]
     except UsageError as error:
-        raise UsageError(f"{flag} names no feature: {error}") from None
+        raise UsageError(f"{option} names no feature: {error}") from None
 
 
-def _by_feature(given: Any, features: list[Column], flag: str) -> list[tuple[Column | None, Any]]:
+def _by_feature(given: Any, features: list[Column], option: str) -> list[tuple[Column | None, Any]]:
     """From a mapping, or from items that may be written COL=VALUE."""
     if isinstance(given, Mapping):
         return [
-            (_feature(features, name, flag), v)
+            (_feature(features, name, option), v)
             for name, values in given.items()
             for v in as_names(values)
         ]
@@ -111,7 +114,7 @@ def _by_feature(given: Any, features: list[Column], flag: str) -> list[tuple[Col
         # A name may hold an equals sign too.
         names = [column.name for column in features if item.startswith(f"{column.name}=")]
         name = max(names, key=len, default=item.partition("=")[0])
-        pairs.append((_feature(features, name, flag), item[len(name) + 1 :]))
+        pairs.append((_feature(features, name, option), item[len(name) + 1 :]))
     return pairs
 
 
@@ -124,5 +127,7 @@ def _cut(column: Column, text: str) -> Plain:
     if plain is None and value_type.family == "decimal":
         plain = from_text(ValueType("decimal"), text)
     if plain is None or (isinstance(plain, float | Decimal) and not math.isfinite(plain)):
-        raise UsageError(f"--cuts has {text!r} for {column.name!r}, which is {value_type}")
+        raise UsageError(
+            f"{flag('--cuts')} has {text!r} for {column.name!r}, which is {value_type}"
+        )
     return plain

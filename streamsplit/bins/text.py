@@ -5,14 +5,15 @@ from streamsplit.bins.find import Layout
 from streamsplit.display.figures import count_text, score_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
-from streamsplit.errors import for_caller
+from streamsplit.errors import flag, for_caller
 from streamsplit.split.question import in_words
 from streamsplit.values.public import short_threshold
 
 _WHY_ONE_BIN = {
     "mdl": "No cut gains enough for Fayyad and Irani's stopping rule, which is strict with few "
-    "rows; --method optimal has no such rule.",
-    "optimal": "No cut leaves both classes and --min-leaf rows in each bin and follows --trend.",
+    f"rows; {flag('--method')} optimal has no such rule.",
+    "optimal": f"No cut leaves both classes and {flag('--min-leaf')} rows in each bin and follows "
+    f"{flag('--trend')}.",
 }
 
 

@@ -11,7 +11,7 @@ from streamsplit import limits
 from streamsplit.curve.points import Thinner, admissible, score_edges
 from streamsplit.curve.result import Curve, Totals, Trace, points_frame, threshold_series
 from streamsplit.display.outcomes import Tally
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, flag
 from streamsplit.search import rounds
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.pruning import BestEdge
@@ -117,8 +117,8 @@ class Tracer:
             thinner.add(edges)
             if self._every and thinner.seen > most:
                 raise DataError(
-                    f"the curve has more than {most:,} points, too many to hold; "
-                    "stream it to a Parquet or CSV file with -o"
+                    f"the curve has more than {most:,} points, too many to hold; stream it to a "
+                    f"Parquet or CSV file with {flag('-o')}"
                 )
             for sweep in sweeps:
                 sweep.add(edges)

@@ -7,7 +7,7 @@ from streamsplit import limits
 from streamsplit.cutoff.find import Aim, find_alerts
 from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.model.parts import Basis
 from streamsplit.options import (
     Direction,
@@ -144,14 +144,14 @@ def _aim(call: Mapping[str, Any], settings: Settings) -> Aim:
     if objective is not None:
         check_choice("maximize", objective, Metric)
         if costs:
-            raise UsageError("give costs or --maximize, not both")
+            raise UsageError(f"give costs or {flag('--maximize')}, not both")
     elif costs:
         objective = "cost"
     elif least or most:
         objective = "precision" if list(least) == ["recall"] and not most else "recall"
     check_number("beta", beta, 1e-100, 1e100)
     if beta is not None and objective != "f1":
-        raise UsageError("--beta goes with f1 for --maximize")
+        raise UsageError(f"{flag('--beta')} goes with f1 for {flag('--maximize')}")
     return Aim(
         objective=objective or "youden",
         beta=float(beta or 1),

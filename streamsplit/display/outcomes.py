@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from streamsplit.display.figures import count_text, number_text, share_text
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.values.conditions import Condition, equal_to
 from streamsplit.values.public import from_text, to_json, to_python, to_text
 from streamsplit.values.types import FLOAT64, Column, Plain, ValueType
@@ -113,7 +113,7 @@ class Classes(Outcome):
         if as_value in self.plains:
             return self.plains.index(as_value)
         listed = ", ".join(self.texts[:20])
-        raise UsageError(f"--positive {positive!r} is no class; the classes are {listed}")
+        raise UsageError(f"{flag('--positive')} {positive!r} is no class; the classes are {listed}")
 
     @staticmethod
     def commonest(tally: Tally) -> int:

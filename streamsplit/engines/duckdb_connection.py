@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, first_line
+from streamsplit.errors import (
+    DataError,
+    EngineError,
+    StreamsplitError,
+    UsageError,
+    first_line,
+    flag,
+)
 from streamsplit.runtime import monitor
 from streamsplit.runtime.signals import cancelled_by_signals
 from streamsplit.runtime.workspace import Workspace
@@ -105,10 +112,13 @@ def translate(error: BaseException) -> BaseException:
     if re.search(
         r"No space left|max_temp_directory_size|File too large|quota exceeded", str(error)
     ):
-        return EngineError(f"the disk for temporary files is full; set --temp-dir ({message})")
+        return EngineError(
+            f"the disk for temporary files is full; set {flag('--temp-dir')} ({message})"
+        )
     if "Out of Memory" in message:
         return EngineError(
-            f"too little memory; raise --memory-limit or lower --threads ({message})"
+            f"too little memory; raise {flag('--memory-limit')} or lower {flag('--threads')} "
+            f"({message})"
         )
     if "TProtocolException" in message:
         return DataError(f"the Parquet data is damaged ({message})")
@@ -148,7 +158,10 @@ class Connection:
                 # DuckDB would run every statement, and the user's SQL is part of this one.
                 with duckdb.connect() as parser:
                     if len(parser.extract_statements(sql)) != 1:
-                        raise UsageError("--where and --query take one expression or one SELECT")
+                        raise UsageError(
+                            f"{flag('--where')} and {flag('--query')} take one expression or one "
+                            "SELECT"
+                        )
             yield self._relation_for(sql)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:

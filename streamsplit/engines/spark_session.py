@@ -4,14 +4,15 @@ from contextlib import suppress
 from typing import Any
 
 from streamsplit.engines.sql.spark import translated_errors
-from streamsplit.errors import UsageError, import_extra
+from streamsplit.errors import UsageError, flag, import_extra
 from streamsplit.runtime.workspace import Workspace
 
 
 def refuse_limits(workspace: Workspace) -> None:
     if workspace.threads or workspace.memory_limit:
         raise UsageError(
-            "--threads and --memory-limit cannot bind a Spark session that is already running"
+            f"{flag('--threads')} and {flag('--memory-limit')} cannot bind a Spark session that "
+            "is already running"
         )
 
 

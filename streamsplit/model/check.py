@@ -12,7 +12,7 @@ from streamsplit.model.matching import columns_of, matched, text_needs
 from streamsplit.model.parts import Basis, Comparison
 from streamsplit.options import Names, Settings, as_names
 from streamsplit.sources.base import Source
-from streamsplit.table.opening import check_numbers, find_columns, open_source
+from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source
 from streamsplit.table.weighing import check_amounts
 
 
@@ -73,7 +73,7 @@ def check(
         )
         census = engine.census(request)
     if not (census.weight > 0).any():
-        raise DataError(f"no rows{' match --where' if settings.where else ''}")
+        raise DataError(no_rows(settings))
     if len(census.rows) == request.most:
         raise DataError(
             f"groups times parts times classes is more than {limits.CHECKED_PARTS:,}, which is the "

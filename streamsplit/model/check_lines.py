@@ -9,7 +9,7 @@ import numpy as np
 from streamsplit.display.figures import count_text
 from streamsplit.display.outcomes import Classes, Group, Outcome, Tally
 from streamsplit.engines.protocol import NO_PART, Census, CensusRequest
-from streamsplit.errors import DataError, warn
+from streamsplit.errors import DataError, flag, warn
 from streamsplit.model.check_result import Check, Wording, stability_index
 from streamsplit.model.parts import Comparison, Now
 from streamsplit.table.levels import grouping, levels
@@ -57,7 +57,7 @@ class CheckLines:
             if self._measured[0].invalid[self._has_target].any():
                 raise DataError(
                     f"the target {target.name!r} is infinite in some rows; leave them out with "
-                    "--where"
+                    f"{flag('--where')}"
                 )
 
     def _classes(self, target: Column, seen: list[Any], place: Array) -> Array:

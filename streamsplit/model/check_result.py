@@ -9,6 +9,7 @@ from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.result import Result
 from streamsplit.display.view import View
+from streamsplit.errors import flag
 from streamsplit.options import PathLike
 
 if TYPE_CHECKING:
@@ -172,7 +173,9 @@ class Checks(Result, list[Check]):
         detailed = sorted(self, key=lambda entry: -entry.psi)[: 1 if keys else _MOST_DETAILS]
         below = ["PSI under 0.1 is usually read as stable, and over 0.25 as a real shift."]
         if len(detailed) < len(self):
-            below.append("The parts of what moved most follow; --format json has them all.")
+            below.append(
+                f"The parts of what moved most follow; {flag('--format')} json has them all."
+            )
         headers = [*names, wording.size, "PSI", *(name.replace("_", " ") for name in metrics)]
         return View(
             headers, rows, range(len(names)), below=below, details=list(map(_parts_view, detailed))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.display.outcomes import Group, Outcome, Tally
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.values.conditions import Route
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Plain, ValueType
@@ -70,7 +70,7 @@ class Added:
 
 def refuse_value(value: str | None, model: str) -> None:
     if value is not None:
-        raise UsageError(f"--value chooses what bins add, and this is {model}")
+        raise UsageError(f"{flag('--value')} chooses what bins add, and this is {model}")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from streamsplit.errors import DataError, EngineError, UsageError, first_line
+from streamsplit.errors import DataError, EngineError, UsageError, first_line, flag
 from streamsplit.values.types import Array
 
 T = TypeVar("T")
@@ -47,7 +47,8 @@ class Query:
         if not can_run():
             raise EngineError(
                 "polars cannot run in a process that was forked after using it; start processes "
-                'with multiprocessing.get_context("spawn"), or read files with --engine duckdb'
+                'with multiprocessing.get_context("spawn"), or read files with '
+                + flag("--engine duckdb")
             )
         _threads_started_in = os.getpid()
         self._failure: BaseException | None = None

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from streamsplit.errors import SourceChangedError, UsageError
+from streamsplit.errors import SourceChangedError, UsageError, flag
 from streamsplit.values.text import is_unicode
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?\s*", re.IGNORECASE)
@@ -20,7 +20,9 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?\s*", re.IGNORECASE
 def parse_size(size: str | int) -> int:
     found = _SIZE.fullmatch(str(size))
     if not found or not float(found[1]):
-        raise UsageError(f"--memory-limit {size!r} is not a size; write it like 512MB or 2GiB")
+        raise UsageError(
+            f"{flag('--memory-limit')} {size!r} is not a size; write it like 512MB or 2GiB"
+        )
     power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
     return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
@@ -53,7 +55,7 @@ class Workspace(ExitStack):
         self.threads = threads
         self.temp_dir = temp_dir
         if temp_dir is not None and not os.path.isdir(temp_dir):
-            raise UsageError(f"--temp-dir {os.fspath(temp_dir)!r} is not a folder")
+            raise UsageError(f"{flag('--temp-dir')} {os.fspath(temp_dir)!r} is not a folder")
         self._numbers = count()
         self._lock = threading.Lock()
         self._folder: Path | None = None
@@ -80,7 +82,7 @@ class Workspace(ExitStack):
                 self._folder = Path(self.enter_context(folder)).absolute()
                 if not is_unicode(str(self._folder)):
                     raise UsageError(
-                        "the name of the temporary folder is not UTF-8; set --temp-dir"
+                        f"the name of the temporary folder is not UTF-8; set {flag('--temp-dir')}"
                     )
         return self._folder
 

@@ -83,7 +83,8 @@ class _Categories:
         side = None
         if objective.has_missing[slot]:
             branches = np.column_stack([branches, objective.missing[:, slot]])
-            categories, side = (*categories, ()), len(categories)
+            side = len(categories)
+            categories = (*categories, ())
         if self._target.rows(branches).min() < objective.min_leaf[slot]:
             return None
         saving = float(objective.parent[slot] - objective.criterion.mass(branches).sum())

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamsplit.errors import warn
+from streamsplit.errors import flag, warn
 from streamsplit.options import CriterionName, Unit, check_choice
 from streamsplit.search import bounds
 from streamsplit.search.targets import NumberTarget
@@ -120,4 +120,4 @@ def criterion_named(name: str | None = None, unit: str | None = None) -> Criteri
 
 def check_unit(*criteria: Criterion) -> None:
     if criteria[0].unit != "bits" and not any(criterion.has_unit for criterion in criteria):
-        warn(f"--unit is for entropy, and changes nothing under {criteria[0].name}")
+        warn(f"{flag('--unit')} is for entropy, and changes nothing under {criteria[0].name}")

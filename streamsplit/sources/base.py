@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import StreamsplitError, UsageError
+from streamsplit.errors import StreamsplitError, UsageError, flag
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def find_column(names: Sequence[str], wanted: object) -> int:
             raise UsageError(f"the name {name!r} is ambiguous: it matches {listed}")
     message = f"no column named {name!r}; {suggest(name, names)}"
     if re.fullmatch(r"c\d+", name):
-        message += " (add --no-header if the file has no header line)"
+        message += f" (add {flag('--no-header')} if the file has no header line)"
     raise UsageError(message)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.sql.spelling import aliased, filtered
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, suggest
@@ -26,7 +26,10 @@ def chosen_relation(settings: Settings, tables: Callable[[], list[tuple[str, ...
         return settings.query.strip().rstrip(";")
     known = tables()
     if settings.table is None:
-        raise UsageError(f"give --table or --query; {suggest('', [name[-1] for name in known])}")
+        raise UsageError(
+            f"give {flag('--table')} or {flag('--query')}; "
+            f"{suggest('', [name[-1] for name in known])}"
+        )
     wanted = settings.table
     for same in (str, lambda text: text.replace('"', "").casefold()):
         # The list is in search order, so the first match is the one the database would take.

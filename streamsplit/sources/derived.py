@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.sql.duckdb import DuckDBEngine
 from streamsplit.engines.sql.spelling import filtered
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
@@ -58,7 +58,7 @@ class DerivedSource(Source):
             self._fields = self._connection.describe(filtered(self._relation, settings.where))
         except UsageError as error:
             raise UsageError(
-                f"cannot use --query, which reads a table named source: {error}"
+                f"cannot use {flag('--query')}, which reads a table named source: {error}"
             ) from error
         self.names = [name for name, _ in self._fields]
 

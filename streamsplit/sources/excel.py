@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from streamsplit.errors import DataError, UsageError, first_line, import_extra
+from streamsplit.errors import DataError, UsageError, first_line, flag, import_extra
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import suggest
 from streamsplit.sources.stores import Part
@@ -51,7 +51,9 @@ def _chosen_sheet(workbook: Any, wanted: str | None, part: Part) -> str:
     filled = [name for name in names if names[1:] and _has_cells(workbook, name)]
     if filled[1:]:
         listed = ", ".join(map(repr, filled))
-        raise UsageError(f"{part} has several sheets with data; give --sheet, one of {listed}")
+        raise UsageError(
+            f"{part} has several sheets with data; give {flag('--sheet')}, one of {listed}"
+        )
     return (filled or names)[0]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from streamsplit.errors import DataError, StreamsplitError
+from streamsplit.errors import DataError, StreamsplitError, flag
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, mentioned
 from streamsplit.sources.stores import Part
@@ -106,7 +106,7 @@ def prune(
         kept = _passing(parts, unstored, where, workspace)
         choose(kept or parts[:1])
     if not kept:
-        raise DataError("no rows: no partition matches --where")
+        raise DataError(f"no rows: no partition matches {flag('--where')}")
 
 
 def _passing(

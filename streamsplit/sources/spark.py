@@ -6,7 +6,7 @@ from typing import Any
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.spark_session import refuse_limits, session_for
 from streamsplit.engines.sql.spark import SparkEngine, translated_errors, type_of
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
@@ -45,7 +45,9 @@ class SparkSource(Source):
             # Spark runs a command at once, and a subquery cannot be one.
             return session.sql(f"SELECT * FROM (\n{settings.query.strip().rstrip(';')}\n)")
         if not settings.table:
-            raise UsageError("give --table or --query to say what Spark should read")
+            raise UsageError(
+                f"give {flag('--table')} or {flag('--query')} to say what Spark should read"
+            )
         return session.table(settings.table)
 
     def open(self, needs: Needs) -> Engine:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, Never, overload
 
 from streamsplit.display.outcomes import Group
 from streamsplit.engines.protocol import WEIGHT
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.options import EngineName, Markers, Names, PathLike, Settings, Unit
 from streamsplit.runtime.files import stream_format
 from streamsplit.search.criteria import check_unit, criterion_named
@@ -50,8 +50,8 @@ def impurity_table(
     chosen = criterion_named(criterion, unit)
     if criterion is not None and not chosen.numeric:
         raise UsageError(
-            "all three impurities of classes are always given; only --criterion variance changes "
-            "that"
+            "all three impurities of classes are always given; only "
+            f"{flag('--criterion variance')} changes that"
         )
     check_unit(chosen)
     with open_table(source, settings, target, (), by=by, numeric=chosen.numeric) as opened:
@@ -156,7 +156,7 @@ def class_counts(
         names = [column.name for column in columns]
         if weight_name.casefold() in map(str.casefold, names):
             raise UsageError(
-                f"a column is named {weight_name!r}; name the counts with --weight-name"
+                f"a column is named {weight_name!r}; name the counts with {flag('--weight-name')}"
             )
         are_integers = not opened.weight or count_population(opened).weighing.gives_integers
 

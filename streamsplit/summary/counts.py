@@ -6,6 +6,7 @@ import polars as pl
 
 from streamsplit.display.result import Result
 from streamsplit.display.view import View
+from streamsplit.errors import flag
 from streamsplit.values.polars import carrier, type_of
 from streamsplit.values.public import to_json, to_text
 from streamsplit.values.types import Plain, ValueType
@@ -47,6 +48,11 @@ class Rows(Result):
         ]
         more = self._scan.select(pl.len()).collect().item() - len(rows)
         below = (
-            [f"... and {more:,} more rows; -o FILE or --format csv gives them all"] if more else []
+            [
+                f"... and {more:,} more rows; {flag('-o')} FILE or {flag('--format')} csv gives "
+                "them all"
+            ]
+            if more
+            else []
         )
         return View(self._schema.names(), rows, words=(), below=below)

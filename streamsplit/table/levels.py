@@ -6,7 +6,7 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.engines.protocol import Carried
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, flag
 from streamsplit.search.request import Groups
 from streamsplit.table.vetting import check_spelling
 from streamsplit.values.types import Array, Column, Plain
@@ -39,12 +39,15 @@ def check_classes(target: Column, classes: int) -> None:
     if classes > limits.CLASSES:
         raise DataError(
             f"the target {target.name!r} looks continuous: it has more than {limits.CLASSES:,} "
-            "values, the limit on classes; to split on its mean, give --criterion variance"
+            "values, the limit on classes; to split on its mean, give "
+            f"{flag('--criterion variance')}"
         )
 
 
 def check_groups(groups: int, counts: int) -> None:
     if groups > limits.GROUPS:
-        raise DataError(f"--by makes more than {limits.GROUPS:,} groups, which is the limit")
+        raise DataError(
+            f"{flag('--by')} makes more than {limits.GROUPS:,} groups, which is the limit"
+        )
     if counts > limits.COUNTS:
         raise DataError(f"groups times classes is more than {limits.COUNTS:,}, which is the limit")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamsplit.engines.protocol import Summary
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, flag
 from streamsplit.search.job import Job
 from streamsplit.search.objective import EPSILON
 from streamsplit.search.request import Groups, Probe
@@ -45,8 +45,8 @@ def number_target(
     """From a census with one line for each slot that has a target."""
     if found.invalid.any():
         raise DataError(
-            f"the target {column.name!r} is infinite in {found.invalid.sum():,.0f} rows; "
-            "leave them out with --where"
+            f"the target {column.name!r} is infinite in {found.invalid.sum():,.0f} rows; leave "
+            f"them out with {flag('--where')}"
         )
     multiplier = _multiplier(column)
     if (found.greatest / 2 - found.least / 2).max() * multiplier > _WIDEST_SPREAD:

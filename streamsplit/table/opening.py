@@ -8,7 +8,7 @@ from typing import Any
 
 from streamsplit import limits
 from streamsplit.engines.protocol import Carried, Engine
-from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError
+from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, flag
 from streamsplit.options import Names, Settings, as_names
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, find_column
@@ -53,7 +53,8 @@ class Table:
         if not column.has_order and column.type.family != "null":
             raise UsageError(
                 f"{who_needs} numbers, dates or times, but {column.name!r} holds categories; best "
-                "and bins can split those (if a word stands for missing, give it to --na)"
+                "and bins can split those (if a word stands for missing, give it to "
+                f"{flag('--na')})"
             )
         return column
 
@@ -80,7 +81,9 @@ def open_source(
         raise
     except OSError as error:
         place = (
-            f": {error.filename}" if error.filename else " (for temporary files, set --temp-dir)"
+            f": {error.filename}"
+            if error.filename
+            else f" (for temporary files, set {flag('--temp-dir')})"
         )
         raise EngineError(f"{error.strerror or error}{place}") from error
 
@@ -100,6 +103,10 @@ def open_columns(
         )
         for column in engine.columns
     }
+
+
+def no_rows(settings: Settings) -> str:
+    return f"no rows match {flag('--where')}" if settings.where else "no rows"
 
 
 def check_numbers(role: str, column: Column) -> None:
@@ -139,12 +146,15 @@ def open_table(
         chosen = sorted(set(named) - set(excluded))
         if len(chosen) > limits.FEATURES:
             raise UsageError(
-                f"there are {len(chosen):,} features and the limit is {limits.FEATURES:,}; "
-                "choose some with -x"
+                f"there are {len(chosen):,} features and the limit is {limits.FEATURES:,}; choose "
+                f"some with {flag('-x')}"
             )
         categorical = frozenset(find_columns(opened, settings.categorical))
         if numeric and label in categorical:
-            raise UsageError("under --criterion variance the target is a number, not --categorical")
+            raise UsageError(
+                f"under {flag('--criterion variance')} the target is a number, not "
+                f"{flag('--categorical')}"
+            )
         further = {name: find_column(opened.names, name) for name in amounts}
         needs = Needs(
             tuple(sorted({label, *chosen, *groups, *weights, *further.values()})),

@@ -10,14 +10,14 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.display.outcomes import Classes, Group, Numbers, Outcome, Tally
 from streamsplit.engines.protocol import CensusRequest, Summary
-from streamsplit.errors import DataError, SourceChangedError, warn
+from streamsplit.errors import DataError, SourceChangedError, flag, warn
 from streamsplit.runtime.monitor import log
 from streamsplit.search.job import Job
 from streamsplit.search.request import Groups, Scope
 from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
 from streamsplit.table.levels import check_classes, check_groups, grouping, levels
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
-from streamsplit.table.opening import SAMPLED_FEATURES, Table
+from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
 from streamsplit.table.vetting import check_spelling
 from streamsplit.table.weighing import Weighing, check_amounts, weigh
 from streamsplit.values.types import Array, Column, Plain
@@ -111,7 +111,7 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
     census = table.engine.census(request)
     if not len(census.rows):
         lacking = " that have every feature" if required else ""
-        raise DataError(f"no rows{' match --where' if table.settings.where else ''}{lacking}")
+        raise DataError(no_rows(table.settings) + lacking)
     if table.weight and census.weights:
         check_amounts(table.weight, census.weights, "weight")
     if len(census.rows) == request.most:
@@ -209,5 +209,5 @@ def _vet_classes(table: Table, classes: Sequence[Plain], rows: int) -> None:
         if has_fractions or (len(classes) > rows / 2 and not table.weight):
             warn(
                 f"the target {target.name!r} looks continuous, but each of its values counts as a "
-                "class; to split on its mean, give --criterion variance"
+                f"class; to split on its mean, give {flag('--criterion variance')}"
             )

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.figures import share_text
-from streamsplit.errors import warn
+from streamsplit.errors import flag, warn
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.splits import Cut
 from streamsplit.table.opening import Table
@@ -76,14 +76,15 @@ def _warn_of_numbers(column: Column, counted: Counted, job: Job, names: list[str
         share = float(rows[counted.ranges.low == words[0]].sum() / rows.sum())
         if is_mostly_numbers or share >= 0.5:
             warn(
-                f"column {column.name!r} holds numbers, but {words[0]!r} in {share_text(share)} of "
-                "its rows, so it is split by categories; if that means missing in a text file, "
-                "give it to --na, and otherwise cast the column or give it to --categorical"
+                f"column {column.name!r} holds numbers, but {words[0]!r} in {share_text(share)} "
+                "of its rows, so it is split by categories; if that means missing in a text "
+                f"file, give it to {flag('--na')}, and otherwise cast the column or give it to "
+                f"{flag('--categorical')}"
             )
     elif is_mostly_numbers:
         warn(
             f"column {column.name!r} is text that looks like numbers, so it is split by "
-            "categories; cast it for a threshold, or give it to --categorical"
+            f"categories; cast it for a threshold, or give it to {flag('--categorical')}"
         )
 
 
@@ -104,7 +105,7 @@ def warn_of_ids(table: Table, rows: int) -> None:
             if size == head:
                 warn(
                     f"column {column.name!r} is a unique integer, like an id; leave it out with "
-                    "--exclude"
+                    f"{flag('--exclude')}"
                 )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streamsplit.engines.protocol import Summary
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, flag
 from streamsplit.search.targets import Amount, of_slots, scale_for
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
@@ -56,7 +56,7 @@ def check_amounts(column: Column, found: Summary, what: str) -> None:
     if found.invalid.any():
         raise DataError(
             f"column {column.name!r} has a missing or infinite {what} in "
-            f"{found.invalid.sum():,.0f} rows; mend them, or leave them out with --where"
+            f"{found.invalid.sum():,.0f} rows; mend them, or leave them out with {flag('--where')}"
         )
     with np.errstate(over="ignore"):
         if math.isinf(found.total.sum()):

@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any, Never
 
 from streamsplit import limits
-from streamsplit.errors import UsageError, warn
+from streamsplit.errors import UsageError, flag, warn
 from streamsplit.model.parts import Basis
 from streamsplit.options import (
     CriterionName,
@@ -73,11 +73,13 @@ def grow_tree(
     check_number("min_gain", min_gain, 0)
     check_number("max_leaves", max_leaves, 1, whole=True)
     if max_depth is None or max_depth > limits.TREE_DEPTH:
-        raise UsageError(f"--max-depth is {max_depth}, and the limit is {limits.TREE_DEPTH}")
+        raise UsageError(
+            f"{flag('--max-depth')} is {max_depth}, and the limit is {limits.TREE_DEPTH}"
+        )
     if max_leaves and max_leaves > 2**max_depth and not multiway:
         warn(
             f"a depth of {max_depth} allows only {2**max_depth} leaves; to reach {max_leaves}, "
-            "raise --max-depth"
+            f"raise {flag('--max-depth')}"
         )
     with open_table(
         source,

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Tally
-from streamsplit.errors import DataError, UsageError, warn
+from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.runtime import monitor
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.growth import Sprout, waiting_leaves
@@ -81,8 +81,8 @@ class Grower:
     def _search(self, nodes: list[Sprout[Rows]]) -> None:
         if len(nodes) > limits.TREE_NODES:
             raise DataError(
-                f"a level of the tree has more than {limits.TREE_NODES:,} nodes to split, which is "
-                "the limit; lower --max-depth or raise --min-leaf"
+                f"a level of the tree has more than {limits.TREE_NODES:,} nodes to split, which "
+                f"is the limit; lower {flag('--max-depth')} or raise {flag('--min-leaf')}"
             )
         job = self._job(nodes)
         criterion = self._splitter.goal.criterion

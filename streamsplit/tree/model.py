@@ -8,7 +8,7 @@ import numpy as np
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import read_model
 from streamsplit.model.matching import columns_of
@@ -86,7 +86,7 @@ class Tree(Model):
         check_choice("value", value, TreeValue)
         outcome = self._outcome
         if positive is not None and value != "share":
-            raise UsageError("--positive names the class for --value share")
+            raise UsageError(f"{flag('--positive')} names the class for {flag('--value')} share")
         if value == "leaf":
             return Added("leaf", self._route, ValueType("integer", 32), range(len(self.leaves)))
         if value == "prediction":

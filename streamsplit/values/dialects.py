@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from decimal import ROUND_FLOOR, Context, Decimal
 
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.public import to_json
 from streamsplit.values.types import CLOCKS, Column, Plain, ValueType
@@ -190,8 +190,7 @@ class PlainNames(Dialect):
     def on_one_line(self, name: str) -> str:
         raise UsageError(
             f"the name {name!r} has a line break, which SQL for {self.name} cannot put on one "
-            "line; "
-            "rename the column with --query, or take the predicates from the JSON"
+            f"line; rename the column with {flag('--query')}, or take the predicates from the JSON"
         )
 
 

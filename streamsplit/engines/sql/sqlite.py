@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
-from streamsplit.errors import EngineError, UsageError
+from streamsplit.errors import EngineError, UsageError, flag
 from streamsplit.runtime import monitor
 from streamsplit.values.dialects import SQLITE
 from streamsplit.values.types import (
@@ -125,7 +125,7 @@ class SQLiteEngine(SqlEngine):
         for allowed, value_type in choices:
             if stored <= allowed:
                 return replace(column, type=value_type)
-        problem = "fractions among integers too big for a double; cast it in --query"
+        problem = f"fractions among integers too big for a double; cast it in {flag('--query')}"
         if not stored <= {"integer", "big", "real"}:
             x = self.known(column)
             [example] = self.fetch(
@@ -134,7 +134,7 @@ class SQLiteEngine(SqlEngine):
                 [object],
             )
             problem = (
-                f"text among its numbers, such as {example[0][:60]}; give it to --na if it "
-                "means missing, or leave those rows out with --where"
+                f"text among its numbers, such as {example[0][:60]}; give it to {flag('--na')} if "
+                f"it means missing, or leave those rows out with {flag('--where')}"
             )
         return replace(column, type=TEXT, problem=Problem(Cause.UNREADABLE, problem))

@@ -8,7 +8,7 @@ import numpy as np
 from streamsplit.engines.duckdb_connection import Connection, name_of, path_literal
 from streamsplit.engines.sql.duckdb import DuckDBEngine
 from streamsplit.engines.sql.spelling import aliased, filtered
-from streamsplit.errors import StreamsplitError, UsageError
+from streamsplit.errors import StreamsplitError, UsageError, flag
 from streamsplit.sources.parquet.dataset import DataSet, Shape
 from streamsplit.sources.parquet.footers import Field
 from streamsplit.sources.stores import Part
@@ -24,7 +24,7 @@ def duckdb_engine(data: DataSet, where: str | None, connection: Connection) -> D
         try:
             connection.describe(f"SELECT * FROM {table}")
         except StreamsplitError as error:
-            raise UsageError(f"cannot use --where: {error}") from error
+            raise UsageError(f"cannot use {flag('--where')}: {error}") from error
     files = [(shape, part) for shape in data.shapes for part in shape.parts]
     rows = {part.path: size.rows for part, size in data.sizes.items()}
     untold = ", ".join(path_literal(part.path) for _, part in files if part.path not in rows)

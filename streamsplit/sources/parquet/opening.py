@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import warn
+from streamsplit.errors import flag, warn
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape, staged
 from streamsplit.sources.stores import S3, Part
@@ -69,9 +69,9 @@ def from_polars(
         workspace.memory_limit and not has_budget
     ):
         warn(
-            "polars takes its limits once for the whole process, so --memory-limit and --threads "
-            "do not bind it; set POLARS_OOC_MEMORY_BUDGET_MB and POLARS_MAX_THREADS before its "
-            "import"
+            f"polars takes its limits once for the whole process, so {flag('--memory-limit')} and "
+            f"{flag('--threads')} do not bind it; set POLARS_OOC_MEMORY_BUDGET_MB and "
+            "POLARS_MAX_THREADS before its import"
         )
     return reader
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.polars.engine import Piece, PolarsEngine
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, flag
 from streamsplit.runtime.polars_queries import collect
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape
@@ -40,7 +40,9 @@ def _within_32_bits(data: DataSet, shape: Shape) -> Iterator[list[Part]]:
     for part in shape.parts:
         rows = data.sizes[part].rows if part in data.sizes else 0
         if rows > MOST_ROWS:
-            raise UsageError(f"{part} has more rows than polars can count; use --engine duckdb")
+            raise UsageError(
+                f"{part} has more rows than polars can count; use {flag('--engine duckdb')}"
+            )
         if total + rows > MOST_ROWS:
             yield parts
             parts = []

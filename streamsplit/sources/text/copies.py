@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from streamsplit.errors import DataError, UsageError
+from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.sources.stores import Part
 
 PIECE = 1 << 22
@@ -53,11 +53,14 @@ def check_encoding(encoding: str | None) -> None:
     try:
         io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
     except LookupError as error:
-        raise UsageError(f"unknown --encoding {encoding!r}") from error
+        raise UsageError(f"unknown {flag('--encoding')} {encoding!r}") from error
 
 
 def wrong_encoding(part: Part, encoding: str | None) -> str:
-    return f"{part} is not {encoding or 'UTF-8'} text; give --encoding, such as cp1252 or utf-16"
+    return (
+        f"{part} is not {encoding or 'UTF-8'} text; give {flag('--encoding')}, such as cp1252 or "
+        "utf-16"
+    )
 
 
 def decoded_copy(part: Part, encoding: str | None, skip: int, target: Path) -> None:

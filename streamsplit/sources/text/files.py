@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from streamsplit.engines.duckdb_connection import Connection, path_literal
-from streamsplit.errors import DataError, warn
+from streamsplit.errors import DataError, flag, warn
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.stores import Part
@@ -125,7 +125,7 @@ class CsvFile(TextFile):
         return DataError(
             f"line {line} of {self.part} has {len(cells)} cells where {width} are expected, with "
             f"{self.layout.delimiter!r} between them; mend the line (is it cut off, or a quote "
-            "left open?) or give --delimiter"
+            f"left open?) or give {flag('--delimiter')}"
         )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from streamsplit.errors import DataError, UsageError
+from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.sources.stores import Part
 from streamsplit.sources.text.copies import PIECE, open_text, wrong_encoding
@@ -67,7 +67,9 @@ def _choose_delimiter(lines: list[str], settings: Settings, expected: str | None
     if settings.delimiter is not None:
         delimiter = _DELIMITER_NAMES.get(settings.delimiter, settings.delimiter)
         if len(delimiter) != 1 or delimiter in '"\r\n':
-            raise UsageError(f"--delimiter must be one character; got {settings.delimiter!r}")
+            raise UsageError(
+                f"{flag('--delimiter')} must be one character; got {settings.delimiter!r}"
+            )
         return delimiter
 
     def fit(delimiter: str) -> tuple[bool, bool, float]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from streamsplit.engines.duckdb_connection import name_of
+from streamsplit.errors import flag
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, NULL, TEXT, ValueType
 
@@ -153,7 +154,7 @@ RIVALS = (
             grouped,
             comma,
             "whose comma may mark decimals or thousands",
-            "give --decimal-comma or --no-decimal-comma",
+            f"give {flag('--decimal-comma')} or {flag('--no-decimal-comma')}",
         )
         # Where prices are in dollars, pounds or yen, a comma before three digits marks thousands.
         for _, grouped, comma in ([POINT, GROUPED, COMMA], WITH_SYMBOLS["€"], WITH_SYMBOLS["%"])
@@ -163,7 +164,7 @@ RIVALS = (
             day,
             month,
             "which may be day first or month first",
-            "give --date-format, such as %d/%m/%Y",
+            f"give {flag('--date-format')}, such as %d/%m/%Y",
         )
         for day, month in zip(DAY_FIRST, MONTH_FIRST, strict=True)
     ),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from streamsplit.engines.duckdb_connection import connect, name_of, path_literal
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import DataError, warn
+from streamsplit.errors import DataError, flag, warn
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
@@ -92,8 +92,8 @@ class TextSource(Source):
     ) -> None:
         if isinstance(reading, Reading) and reading.padded and column.index in needs.features:
             warn(
-                f"column {column.name!r} has leading zeros, as in {reading.padded}, and is read as "
-                "numbers; if it holds codes, give it to --categorical"
+                f"column {column.name!r} has leading zeros, as in {reading.padded}, and is read "
+                f"as numbers; if it holds codes, give it to {flag('--categorical')}"
             )
         if "%y" in (self._settings.date_format or "") and column.type.family in (
             "date",

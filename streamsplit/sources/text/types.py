@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamsplit.engines.duckdb_connection import name_of
+from streamsplit.errors import flag
 from streamsplit.options import Settings
 from streamsplit.sources.base import Needs
 from streamsplit.sources.text.readings import (
@@ -157,15 +158,17 @@ def _verdict(found: _Survey) -> Reading | Doubt:
         return AS_TEXT
     if vague == [DATE_LIKE] and 2 * count <= cells:
         return Doubt(
-            example, "in a date spelling that is not clear", "give --date-format, such as %d/%m/%y"
+            example,
+            "in a date spelling that is not clear",
+            f"give {flag('--date-format')}, such as %d/%m/%y",
         )
     return Doubt(
         stray,
         f"which is not {'a number' if best.type is FLOAT64 else 'a date or time'} like the rest"
         if 2 * count > cells
         else "which is a number with a unit, in a column that is not written one way throughout",
-        "give it to --na if it means missing, remove the line if it is a row of units or totals, "
-        "or give the column to --categorical",
+        f"give it to {flag('--na')} if it means missing, remove the line if it is a row of units "
+        f"or totals, or give the column to {flag('--categorical')}",
     )
 
 
@@ -207,7 +210,9 @@ def _sized(
         return AS_TEXT
     if thousands and doubt_points:
         what = "whose point may mark thousands, since other columns have decimal commas"
-        return Doubt(thousands, what, "give --decimal-comma or --no-decimal-comma")
+        return Doubt(
+            thousands, what, f"give {flag('--decimal-comma')} or {flag('--no-decimal-comma')}"
+        )
     if whole and small:
         fits = (
             f"{style.fits} AND NOT regexp_matches({text}, '[.eE]') "

@@ -63,14 +63,14 @@ def check_known(unknown: Mapping[str, Any], known: Iterable[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Size:
+class RowLimit:
     """A number of rows, or a share of them."""
 
     amount: float
     is_share: bool = False
 
     @staticmethod
-    def of(keyword: str, value: Any, weighted: bool) -> "Size | None":
+    def of(keyword: str, value: Any, weighted: bool) -> "RowLimit | None":
         if value is None:
             return None
         is_share = isinstance(value, str) and value.rstrip().endswith("%")
@@ -86,7 +86,7 @@ class Size:
                 f"{flag_of(keyword)} counts rows, and {number:g} is less than one; "
                 f"for a share of the rows write {100 * number:g}%"
             )
-        return Size(number / 100 if is_share else float(number), is_share)
+        return RowLimit(number / 100 if is_share else float(number), is_share)
 
     def of_total(self, total: Any) -> Any:
         return self.amount * total if self.is_share else self.amount
@@ -112,7 +112,7 @@ class Settings:
     date_format: str | None = None
     encoding: str | None = None
     weight: str | None = None
-    min_leaf: Size | None = None
+    min_leaf: RowLimit | None = None
     missing: Missing = "best"
     multiway: bool = False
     strategy: Strategy = "auto"
@@ -127,7 +127,7 @@ class Settings:
         given = {name: arguments[name] for name in names if arguments.get(name) is not None}
         for name in ("categorical", "na"):
             given[name] = tuple(map(str, as_names(given.get(name))))
-        given["min_leaf"] = Size.of("min_leaf", given.get("min_leaf"), "weight" in given)
+        given["min_leaf"] = RowLimit.of("min_leaf", given.get("min_leaf"), "weight" in given)
         return Settings(**given)
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Never
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
-from streamsplit.bins.options import GivenCuts, Specials, Wishes
+from streamsplit.bins.options import BinOptions, GivenCuts, Specials
 from streamsplit.errors import UsageError, flag, warn
 from streamsplit.model.parts import Basis
 from streamsplit.options import (
@@ -72,7 +72,7 @@ def find_bins(
         warn(
             f"{flag('--unit')} changes nothing in bins: WoE and IV are always in natural logarithms"
         )
-    wishes = Wishes(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
+    wishes = BinOptions(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
     with open_table(source, wishes.applied_to(settings), target, [feature]) as opened:
         opened.features[0].check_usable()
         classes, event, [layout], _ = bin_columns(
@@ -127,7 +127,7 @@ def bin_features(
     """
     settings = Settings.of(locals())
     check_number("min_iv", min_iv, 0)
-    wishes = Wishes(
+    wishes = BinOptions(
         method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True
     )
     with open_table(

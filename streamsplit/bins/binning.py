@@ -10,7 +10,7 @@ from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.model import fields as read
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import Added, Basis, Comparison
+from streamsplit.model.parts import AddedColumn, Baseline, Basis
 from streamsplit.options import BinValue, PathLike
 from streamsplit.split.result import named
 from streamsplit.values.other_dialects import chosen_dialect
@@ -90,10 +90,10 @@ class Binning(Model):
             "features": features,
         }
 
-    def added_columns(self, value: BinValue | None) -> list[Added]:
+    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         return [column for bins in self._applied() for column in bins.added_columns(value)]
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[Baseline]:
         return [comparison for bins in self._applied() for comparison in bins.comparisons()]
 
     def to_sql(self, dialect: str | None = None, value: BinValue = "woe") -> str:

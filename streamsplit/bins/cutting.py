@@ -13,7 +13,7 @@ from streamsplit.options import Method, Trend
 from streamsplit.search import rounds
 from streamsplit.search.categories import named_order
 from streamsplit.search.criteria import criterion_named
-from streamsplit.search.growth import Sprout, waiting_leaves
+from streamsplit.search.growth import GrowingNode, waiting_leaves
 from streamsplit.search.job import Counted
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.quantiles import EdgesAt
@@ -39,7 +39,7 @@ _LEAST_EVIDENCE = 30
 
 
 @dataclass(frozen=True)
-class Cuts:
+class ValueBins:
     """The bins of the values that are neither missing nor special."""
 
     counts: Array
@@ -66,7 +66,7 @@ class _Interval:
     edge: Edges | None = None
 
 
-class Cutter:
+class BinCutter:
     def __init__(
         self,
         population: Population,
@@ -86,7 +86,9 @@ class Cutter:
         self._event = event
         self._least = population.weighing.least_count()
 
-    def cut(self, firsts: dict[Column, Counted], totals: dict[Column, Array]) -> dict[Column, Cuts]:
+    def cut(
+        self, firsts: dict[Column, Counted], totals: dict[Column, Array]
+    ) -> dict[Column, ValueBins]:
         """Categories are put in order of event rate, and then cut like numbers."""
         names: dict[Column, list[tuple[Plain, ...]]] = {}
         ordered = dict(firsts)
@@ -113,7 +115,7 @@ class Cutter:
                 )
                 is_pooled = len(names[column]) < len(firsts[column].ranges)
                 varies = len(firsts[column].ranges) > 1
-                found[column] = Cuts(
+                found[column] = ValueBins(
                     counts, groups=groups, exact=choice.exact and not is_pooled, varies=varies
                 )
                 continue
@@ -125,7 +127,7 @@ class Cutter:
                 )
             )
             cuts = tuple(midpoint(value_type, lower, upper) for lower, upper in neighbours)
-            found[column] = Cuts(
+            found[column] = ValueBins(
                 counts, cuts, neighbours, (), choice.trend, choice.exact, choice.varies
             )
         return found
@@ -155,7 +157,7 @@ class Cutter:
         goal = SplitGoal(criterion_named("entropy", "bits"), np.array([self._min_leaf]))
         weight = self._population.weighing.weight_of_a_count()
         roots = {
-            column: Sprout(
+            column: GrowingNode(
                 _Interval(0 * first.present[:, 0], first.present[:, 0]),
                 self._can_cut(first.present[:, 0]),
             )
@@ -199,7 +201,9 @@ class Cutter:
             np.count_nonzero(sums) > 1 and sums.sum() >= 2 * self._min_leaf * (1 - LIMIT_SLACK)
         )
 
-    def _divide(self, node: Sprout[_Interval], edge: Edges, branches: Array, gain: float) -> None:
+    def _divide(
+        self, node: GrowingNode[_Interval], edge: Edges, branches: Array, gain: float
+    ) -> None:
         interval = node.content
         middle = interval.before + branches[:, 0]
         interval.edge = replace(edge, left=middle[:, None])
@@ -301,9 +305,9 @@ class Cutter:
         return EdgesAt(first, self._target, positions[positions < 1])
 
 
-def _edges_below(node: Sprout[_Interval], width: int) -> Edges:
+def _edges_below(node: GrowingNode[_Interval], width: int) -> Edges:
     edges = Edges.none(width)
-    waiting: list[Sprout[_Interval] | Edges] = [node]
+    waiting: list[GrowingNode[_Interval] | Edges] = [node]
     while waiting:
         item = waiting.pop()
         if isinstance(item, Edges):

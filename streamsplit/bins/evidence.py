@@ -2,7 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+# In the order in which the bins of a feature come.
+BinKind = Literal["range", "categories", "special", "missing"]
 
 
 @dataclass(frozen=True)
@@ -17,8 +20,7 @@ class Bin:
     woe: float | None
     """None unless there are exactly two classes."""
     iv: float | None
-    kind: str = "range"
-    """`range`, `categories`, `special` or `missing`."""
+    kind: BinKind = "range"
     categories: list[Any] | None = None
 
 

@@ -3,7 +3,8 @@
 from itertools import chain
 from typing import Any, get_args
 
-from streamsplit.bins.find import Layout
+from streamsplit.bins.evidence import BinKind
+from streamsplit.bins.find import BinLayout
 from streamsplit.model import fields as read
 from streamsplit.model.fields import require, typed
 from streamsplit.model.parts import Basis
@@ -11,10 +12,12 @@ from streamsplit.options import Missing, Trend
 from streamsplit.values.public import from_json, to_json
 
 FORMAT = 1
-_KINDS = ("range", "categories", "special", "missing")
+_KINDS = get_args(BinKind)
 
 
-def layout_fields(layout: Layout, drops_missing: bool, unseen_woe: float | None) -> dict[str, Any]:
+def layout_fields(
+    layout: BinLayout, drops_missing: bool, unseen_woe: float | None
+) -> dict[str, Any]:
     value_type = layout.column.type
     return {
         "type": "null" if layout.reason else str(value_type),
@@ -29,7 +32,7 @@ def layout_fields(layout: Layout, drops_missing: bool, unseen_woe: float | None)
     }
 
 
-def read_layout(fields: Any, basis: Basis) -> tuple[Layout, bool, float | None]:
+def read_layout(fields: Any, basis: Basis) -> tuple[BinLayout, bool, float | None]:
     """The file's SQL, shares, WoE and IV are worked out anew, from its counts."""
     [column] = read.read_columns({typed(fields, dict)["feature"]: fields["type"]}, basis).values()
 
@@ -64,7 +67,7 @@ def read_layout(fields: Any, basis: Basis) -> tuple[Layout, bool, float | None]:
     require(len(neighbours) in (0, len(cuts)), "its cuts do not match their neighbours")
     for cut, (lower, upper) in zip(cuts, neighbours, strict=False):
         require(lower <= cut < upper, "a cut is not between its neighbours")
-    layout = Layout(
+    layout = BinLayout(
         column=column,
         cuts=cuts,
         neighbours=neighbours,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsplit.bins.cutting import Cuts, Cutter
+from streamsplit.bins.cutting import BinCutter, ValueBins
 from streamsplit.display.outcomes import Classes
 from streamsplit.engines.protocol import CensusRequest
 from streamsplit.errors import DataError, SourceChangedError, flag, for_caller
@@ -24,7 +24,7 @@ from streamsplit.values.types import Array, Column, Plain, Problem
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class BinLayout:
     """One feature's bins: its ranges or groups of categories, then specials, then missing."""
 
     column: Column
@@ -69,7 +69,7 @@ class Layout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class BinPlan:
     method: Method
     trend: Trend
     max_bins: float
@@ -78,8 +78,8 @@ class Recipe:
 
 
 def bin_columns(
-    table: Table, recipe: Recipe, positive: Any, many: bool
-) -> tuple[Classes, int, list[Layout], int]:
+    table: Table, recipe: BinPlan, positive: Any, many: bool
+) -> tuple[Classes, int, list[BinLayout], int]:
     """The classes, the event, each feature's bins, and the table's rows.
 
     With `many`, a column that cannot be used gets a reason; otherwise it is an error.
@@ -99,7 +99,7 @@ def bin_columns(
 
 class _Binner:
     def __init__(
-        self, table: Table, population: Population, recipe: Recipe, event: int, many: bool
+        self, table: Table, population: Population, recipe: BinPlan, event: int, many: bool
     ) -> None:
         self._table = table
         self._population = population
@@ -107,16 +107,16 @@ class _Binner:
         self._many = many
         self._drops_missing = table.settings.missing == "drop"
         min_leaf = float(min_leaf_counts(table, population)[0])
-        self._cutter = Cutter(
+        self._cutter = BinCutter(
             population, recipe.method, recipe.trend, recipe.max_bins, min_leaf, event
         )
         self._listed = self._count_listed()
 
-    def _outline(self, column: Column) -> Layout:
+    def _outline(self, column: Column) -> BinLayout:
         """The bins that need no search: those of given cuts, special values and missing values."""
         cuts = self._recipe.given_cuts.get(column)
         specials = self._recipe.specials.get(column, ())
-        return Layout(
+        return BinLayout(
             column=column, cuts=cuts or (), has_ranges=True, specials=specials, has_missing=True
         )
 
@@ -158,7 +158,7 @@ class _Binner:
         )
         return {column: counts[i, :, : parts[i]] for i, column in enumerate(columns)}
 
-    def layouts(self) -> list[Layout]:
+    def layouts(self) -> list[BinLayout]:
         table = self._table
         recipe = self._recipe
         found = {c: self._given(c) for c in table.features if c in recipe.given_cuts and not c.flaw}
@@ -179,7 +179,7 @@ class _Binner:
                 if not isinstance(first, Problem):
                     usable[searched[column]] = first
                 elif self._many:
-                    found[searched[column]] = Layout(
+                    found[searched[column]] = BinLayout(
                         column=searched[column],
                         method=recipe.method,
                         reason=for_caller(first.reason),
@@ -200,14 +200,14 @@ class _Binner:
         listed = self._listed.get(column)
         return np.asarray(first.present[:, 0] if listed is None else listed[:, :-1].sum(axis=1))
 
-    def _given(self, column: Column) -> Layout:
+    def _given(self, column: Column) -> BinLayout:
         cuts = self._recipe.given_cuts[column]
         counts = self._listed[column]
         return self._finished(
-            column, Cuts(counts[:, : len(cuts) + 1], cuts=cuts), counts[:, -1], "given"
+            column, ValueBins(counts[:, : len(cuts) + 1], cuts=cuts), counts[:, -1], "given"
         )
 
-    def _finished(self, column: Column, cuts: Cuts, missing: Array, method: str) -> Layout:
+    def _finished(self, column: Column, cuts: ValueBins, missing: Array, method: str) -> BinLayout:
         specials = self._recipe.specials.get(column, ())
         special_counts = np.zeros((len(missing), 0))
         if specials:
@@ -224,8 +224,8 @@ class _Binner:
             raise DataError(f"no rows: {column.name!r} is missing in all of them")
         if self._many and counts.shape[1] <= 1 and not cuts.varies:
             reason = (NoCut.CONSTANT if has_values or occurs.any() else NoCut.ALL_MISSING).value
-            return Layout(column=column, method=method, reason=reason)
-        return Layout(
+            return BinLayout(column=column, method=method, reason=reason)
+        return BinLayout(
             column=column,
             cuts=cuts.cuts,
             neighbours=cuts.neighbours,

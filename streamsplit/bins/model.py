@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.bins.evidence import Bin, evidence, total_iv
+from streamsplit.bins.evidence import Bin, BinKind, evidence, total_iv
 from streamsplit.bins.file import FORMAT, layout_fields, read_layout
-from streamsplit.bins.find import Layout
+from streamsplit.bins.find import BinLayout
 from streamsplit.bins.text import bin_labels, bins_view
 from streamsplit.display.outcomes import Tally
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import read_basis, read_event, version
-from streamsplit.model.parts import Added, Basis, Comparison, Now, Part
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, Observed, Part
 from streamsplit.options import BinValue, PathLike, check_choice
 from streamsplit.split.question import in_words
 from streamsplit.values.conditions import Condition, Fork
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from streamsplit.display.panels import Panel, Wording
+    from streamsplit.display.panels import Panel, Titles
 
 
 class Bins(Model):
@@ -32,7 +32,7 @@ class Bins(Model):
 
     def __init__(
         self,
-        layout: Layout,
+        layout: BinLayout,
         basis: Basis,
         event: int,
         drops_missing: bool,
@@ -72,7 +72,7 @@ class Bins(Model):
         self.exact = layout.exact
         self.reason = layout.reason
 
-    def _kind(self, test: Condition) -> str:
+    def _kind(self, test: Condition) -> BinKind:
         if not test.among:
             return "range" if test.takes_present else "missing"
         return "special" if test.among[0] in self.layout.specials else "categories"
@@ -118,18 +118,18 @@ class Bins(Model):
         if self.reason:
             raise UsageError(f"{self.feature!r} has no bins: {self.reason}")
 
-    def column(self, value: BinValue, name: str) -> Added:
+    def column(self, value: BinValue, name: str) -> AddedColumn:
         check_choice("value", value, BinValue)
         self._check_exists()
         if value == "bin":
-            return Added(name, self._route, INT64, [*range(len(self.bins)), None])
+            return AddedColumn(name, self._route, INT64, [*range(len(self.bins)), None])
         if self.iv is None:
             raise UsageError("WoE needs exactly two classes")
-        return Added(
+        return AddedColumn(
             name, self._route, FLOAT64, [*(entry.woe for entry in self.bins), self._unseen_woe]
         )
 
-    def added_columns(self, value: BinValue | None) -> list[Added]:
+    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         value = value or ("bin" if self.iv is None else "woe")
         return [self.column(value, f"{self.feature}_{value}")]
 
@@ -172,7 +172,7 @@ class Bins(Model):
         """Each bin's range, in few digits."""
         return bin_labels(self.layout)
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[Baseline]:
         self._check_exists()
         parts = [
             Part(label, entry.rows, entry.event_rate, self._event)
@@ -185,7 +185,7 @@ class Bins(Model):
                 ((Condition.only_missing(self.layout.column), len(parts)), *route.branches)
             )
 
-        def metrics(now: Now) -> dict[str, Any]:
+        def metrics(now: Observed) -> dict[str, Any]:
             counts = [
                 [t.rows - t.counts[self._event], t.counts[self._event]]
                 for t in now.tallies
@@ -193,7 +193,7 @@ class Bins(Model):
             ]
             return {"iv": total_iv(counts, 1) if len(self.classes) == 2 else None}
 
-        return [Comparison(route=route, parts=parts, metrics=metrics, feature=self.feature)]
+        return [Baseline(route=route, parts=parts, metrics=metrics, feature=self.feature)]
 
     @property
     def event_text(self) -> str:
@@ -212,10 +212,10 @@ class Bins(Model):
             notes,
         )
 
-    def wording(self, title: str) -> "Wording":
-        from streamsplit.display.panels import Wording
+    def wording(self, title: str) -> "Titles":
+        from streamsplit.display.panels import Titles
 
-        return Wording(
+        return Titles(
             title, f"share of {self._basis.outcome.size_word}", f"rate of {self.event_text}"
         )
 

@@ -7,9 +7,17 @@ from decimal import Decimal
 from typing import Any
 
 from streamsplit import limits
-from streamsplit.bins.find import Recipe
+from streamsplit.bins.find import BinPlan
 from streamsplit.errors import UsageError, flag
-from streamsplit.options import Method, Settings, Size, Trend, as_names, check_choice, check_number
+from streamsplit.options import (
+    Method,
+    RowLimit,
+    Settings,
+    Trend,
+    as_names,
+    check_choice,
+    check_number,
+)
 from streamsplit.sources.base import find_column
 from streamsplit.table.opening import Table
 from streamsplit.values.public import from_text
@@ -22,7 +30,7 @@ _USUAL_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Wishes:
+class BinOptions:
     method: Method
     trend: Trend | None
     max_bins: int | None
@@ -40,12 +48,12 @@ class Wishes:
 
     def applied_to(self, settings: Settings) -> Settings:
         if settings.min_leaf is None and (self.many or self.method == "optimal"):
-            return replace(settings, min_leaf=Size(_USUAL_SHARE, is_share=True))
+            return replace(settings, min_leaf=RowLimit(_USUAL_SHARE, is_share=True))
         return settings
 
-    def recipe(self, table: Table) -> Recipe:
+    def recipe(self, table: Table) -> BinPlan:
         usual = _USUAL_BINS if self.method == "optimal" else math.inf
-        return Recipe(
+        return BinPlan(
             method=self.method,
             trend=self.trend or "monotone",
             max_bins=self.max_bins or usual,

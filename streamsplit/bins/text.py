@@ -1,7 +1,7 @@
 """The bins of one feature as words and as a table, for people."""
 
 from streamsplit.bins.evidence import Bin
-from streamsplit.bins.find import Layout
+from streamsplit.bins.find import BinLayout
 from streamsplit.display.figures import count_text, score_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
@@ -17,7 +17,7 @@ _WHY_ONE_BIN = {
 }
 
 
-def bin_labels(layout: Layout) -> list[str]:
+def bin_labels(layout: BinLayout) -> list[str]:
     cuts = [
         short_threshold(cut, *ends)
         for cut, ends in zip(layout.cuts, layout.neighbours, strict=False)
@@ -26,7 +26,7 @@ def bin_labels(layout: Layout) -> list[str]:
 
 
 def bins_view(
-    layout: Layout,
+    layout: BinLayout,
     bins: list[Bin],
     iv: float | None,
     outcome: Outcome,

@@ -175,9 +175,9 @@ def counts(source: Paths, **options: Any) -> None:
     with Workspace(temp_dir=options["temp_dir"]) as workspace:
         path = str(workspace.path(".parquet"))
         _call(streamsplit.class_counts, source, options, output=path)
-        from streamsplit.summary.counts import Rows
+        from streamsplit.summary.counts import CountsFile
 
-        output.write(Rows(path))
+        output.write(CountsFile(path))
 
 
 @command(

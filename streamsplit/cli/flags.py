@@ -136,7 +136,7 @@ strategy = choice(
     default="auto",
     section=WORK,
 )
-missing = choice("--missing", among=options.Missing, help="Rows without x", default="best")
+missing = choice("--missing", among=options.Missing, help="CountsFile without x", default="best")
 searching = together(
     weight,
     flag(

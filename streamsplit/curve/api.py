@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Never, overload
 
-from streamsplit.curve.find import Tracer
+from streamsplit.curve.find import CurveTracer
 from streamsplit.curve.result import Curve
 from streamsplit.errors import UsageError
 from streamsplit.options import (
@@ -115,7 +115,7 @@ def gain_curve(
     with open_table(
         source, settings, target, [feature], numeric=criteria[0].numeric, exported=all
     ) as opened:
-        tracer = Tracer(opened, criteria, all)
+        tracer = CurveTracer(opened, criteria, all)
         if output is None:
             return tracer.curve()
         from streamsplit.runtime.frame_files import write_frames

@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.curve.points import Thinner, admissible, score_edges
-from streamsplit.curve.result import Curve, Totals, Trace, points_frame, threshold_series
+from streamsplit.curve.points import EdgeThinner, admissible, score_edges
+from streamsplit.curve.result import (
+    CriterionScores,
+    Curve,
+    CurveTotals,
+    points_frame,
+    threshold_series,
+)
 from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, flag
 from streamsplit.search import rounds
@@ -45,7 +51,7 @@ def _best_edge(sweep: Sweep, target: Target) -> Edges:
     return winner.edge if winner else Edges.none(target.width)
 
 
-class Tracer:
+class CurveTracer:
     def __init__(self, table: Table, criteria: list[Criterion], every: bool) -> None:
         self._column = table.ordered_feature("a curve needs")
         self._every = every
@@ -79,7 +85,7 @@ class Tracer:
     def _walk(self, consume: Callable[[Edges], None]) -> None:
         rounds.run(self._job, [rounds.EveryEdge(self._first, self._admissible(consume))])
 
-    def _from_buckets(self) -> tuple[Thinner, list[Edges]] | None:
+    def _from_buckets(self) -> tuple[EdgeThinner, list[Edges]] | None:
         """The edges between buckets are real candidates, and a pruned search adds the best."""
         value_type = self._column.type
         first = self._first
@@ -93,7 +99,7 @@ class Tracer:
             return None
         dtype = np.float64 if is_float else np.int64
         ranges = first.ranges
-        thinner = Thinner(self._target, POINTS)
+        thinner = EdgeThinner(self._target, POINTS)
         walk = EdgeWalk(Windows.whole(first.present), self._target, self._admissible(thinner.add))
         low = ranges.low.astype(dtype)
         high = ranges.high.astype(dtype)
@@ -106,11 +112,11 @@ class Tracer:
         rounds.run(self._job, searches)
         return thinner, [_best_edge(search.sweep, self._target) for search in searches]
 
-    def _from_values(self) -> tuple[Thinner, list[Edges]]:
+    def _from_values(self) -> tuple[EdgeThinner, list[Edges]]:
         most = POINTS
         if self._every:
             most = min(limits.CURVE_POINTS, limits.COUNTS // self._target.width)
-        thinner = Thinner(self._target, most)
+        thinner = EdgeThinner(self._target, most)
         sweeps = list(map(Sweep, self._objectives))
 
         def consume(edges: Edges) -> None:
@@ -126,11 +132,13 @@ class Tracer:
         self._walk(consume)
         return thinner, [_best_edge(sweep, self._target) for sweep in sweeps]
 
-    def _trace(self, objective: SplitObjective, edges: Edges, best: int | None = None) -> Trace:
+    def _trace(
+        self, objective: SplitObjective, edges: Edges, best: int | None = None
+    ) -> CriterionScores:
         scores, missing_left = score_edges(objective, edges)
         for name in ("left_rows", "right_rows"):
             scores[name] = self._population.weighing.weights(scores[name])
-        return Trace(
+        return CriterionScores(
             objective.criterion, scores, missing_left if objective.has_missing[0] else None, best
         )
 
@@ -146,7 +154,7 @@ class Tracer:
             for objective, best in zip(self._objectives, bests, strict=True)
         ]
         tally = partial(_tally, self._target, self._population.weighing)
-        totals = Totals(self._first.present[:, 0], self._first.missing[:, 0], tally)
+        totals = CurveTotals(self._first.present[:, 0], self._first.missing[:, 0], tally)
         return Curve(
             self._column, self._population.outcome, edges, totals, traces, self._fits_double
         )

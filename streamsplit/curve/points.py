@@ -34,7 +34,7 @@ def score_edges(objective: SplitObjective, edges: Edges) -> tuple[dict[str, Arra
     return scores, missing_left
 
 
-class Thinner:
+class EdgeThinner:
     """Keeps evenly spaced edges from a stream of unknown length."""
 
     def __init__(self, target: Target, most: int) -> None:

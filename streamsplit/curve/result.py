@@ -44,7 +44,7 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class Trace:
+class CriterionScores:
     """One criterion's scores, as an array for each field of a point."""
 
     criterion: Criterion
@@ -55,7 +55,7 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class Totals:
+class CurveTotals:
     """The sums of the rows that have an x and of those that lack one, and how to read sums."""
 
     present: Array
@@ -105,7 +105,7 @@ def threshold_series(value_type: ValueType, edges: Edges, fits_double: bool) -> 
     return pl.Series(spell(lower, upper).tolist(), dtype=pl.String)
 
 
-def points_frame(thresholds: "pl.Series", traces: Sequence[Trace]) -> "pl.DataFrame":
+def points_frame(thresholds: "pl.Series", traces: Sequence[CriterionScores]) -> "pl.DataFrame":
     import polars as pl
 
     return pl.concat(
@@ -127,8 +127,8 @@ class Curve(Result, Sequence[CurvePoint]):
         column: Column,
         outcome: Outcome,
         edges: Edges,
-        totals: Totals,
-        traces: list[Trace],
+        totals: CurveTotals,
+        traces: list[CriterionScores],
         fits_double: bool,
     ) -> None:
         self._column = column
@@ -230,7 +230,7 @@ class Curve(Result, Sequence[CurvePoint]):
         ends = value_type.plain(edges.lower[edge]), value_type.plain(edges.upper[edge])
         return to_text(value_type, short_threshold(self._threshold(edge), *ends))
 
-    def _verdict(self, trace: Trace, edge: int) -> str:
+    def _verdict(self, trace: CriterionScores, edge: int) -> str:
         gain = trace.scores["gain"][edge]
         verdict = f"Best: {self.feature} <= {self._short(edge)}, {gain_text(trace.criterion, gain)}"
         return verdict if gain else f"{verdict} (gains nothing)"

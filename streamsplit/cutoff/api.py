@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Never
 
 from streamsplit import limits
-from streamsplit.cutoff.find import Aim, find_alerts
+from streamsplit.cutoff.find import CutoffOptions, find_alerts
 from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
 from streamsplit.errors import UsageError, flag
@@ -17,8 +17,8 @@ from streamsplit.options import (
     Missing,
     Names,
     PathLike,
+    RowLimit,
     Settings,
-    Size,
     Strategy,
     check_choice,
     check_number,
@@ -130,12 +130,12 @@ def _find(call: Mapping[str, Any], by: Names) -> Cutoffs:
     return Cutoffs(Cutoff(alert, basis) for alert in alerts)
 
 
-def _aim(call: Mapping[str, Any], settings: Settings) -> Aim:
+def _aim(call: Mapping[str, Any], settings: Settings) -> CutoffOptions:
     least = {name: call[f"min_{name}"] for name in ("precision", "recall", "specificity")}
     least = {name: value for name, value in least.items() if value is not None}
     for name, value in least.items():
         check_number(f"min_{name}", value, 0, 1)
-    most = Size.of("max_flagged", call["max_flagged"], weighted=settings.weight is not None)
+    most = RowLimit.of("max_flagged", call["max_flagged"], weighted=settings.weight is not None)
     costs = {
         name: _cost(name, call[name]) for name in ("cost_fp", "cost_fn") if call[name] is not None
     }
@@ -152,7 +152,7 @@ def _aim(call: Mapping[str, Any], settings: Settings) -> Aim:
     check_number("beta", beta, 1e-100, 1e100)
     if beta is not None and objective != "f1":
         raise UsageError(f"{flag('--beta')} goes with f1 for {flag('--maximize')}")
-    return Aim(
+    return CutoffOptions(
         objective=objective or "youden",
         beta=float(beta or 1),
         cost_fp=costs.get("cost_fp", 1.0),

@@ -9,7 +9,7 @@ from streamsplit.values.types import Array, Column
 
 
 @dataclass(frozen=True)
-class Trade:
+class TradeOff:
     """What each of some thresholds would give."""
 
     x: Array
@@ -21,7 +21,7 @@ class Trade:
 
 def draw_cutoff(
     feature: Column,
-    trade: Trade,
+    trade: TradeOff,
     title: str,
     objective: str,
     cut: Array,

@@ -2,20 +2,21 @@
 
 from typing import Any, get_args
 
-from streamsplit.cutoff.find import Aim, Alert
+from streamsplit.cutoff.find import CutoffFinding, CutoffOptions
+from streamsplit.cutoff.objective import CutoffKind
 from streamsplit.display.outcomes import Group
 from streamsplit.model import fields as read
 from streamsplit.model.confusion import Confusion
 from streamsplit.model.fields import amount, require, typed
 from streamsplit.model.parts import Basis
-from streamsplit.options import Direction, Metric, Missing, Size
+from streamsplit.options import Direction, Metric, Missing, RowLimit
 from streamsplit.values.public import from_json
 
 FORMAT = 1
 _LIMITS = ("precision", "recall", "specificity")
 
 
-def aim_fields(aim: Aim) -> dict[str, Any]:
+def aim_fields(aim: CutoffOptions) -> dict[str, Any]:
     limits: dict[str, Any] = {f"min_{name}": least for name, least in aim.least.items()}
     if most := aim.max_flagged:
         limits["max_flagged"] = f"{100 * most.amount:.12g}%" if most.is_share else most.amount
@@ -25,7 +26,7 @@ def aim_fields(aim: Aim) -> dict[str, Any]:
     return fields | {"beta": aim.beta} if aim.objective == "f1" else fields
 
 
-def _read_aim(fields: dict[str, Any]) -> Aim:
+def _read_aim(fields: dict[str, Any]) -> CutoffOptions:
     limits = dict(typed(fields["limits"], dict))
     most = limits.pop("max_flagged", None)
     least = {
@@ -39,13 +40,13 @@ def _read_aim(fields: dict[str, Any]) -> Aim:
     cost_fp, cost_fn = (
         typed(cost, str) if isinstance(cost, str) else amount(cost) for cost in costs
     )
-    return Aim(
+    return CutoffOptions(
         objective=objective,
         beta=amount(fields["beta"]) if objective == "f1" else 1.0,
         cost_fp=cost_fp,
         cost_fn=cost_fn,
         least=least,
-        max_flagged=Size.of(
+        max_flagged=RowLimit.of(
             "max_flagged", most if isinstance(most, str | None) else amount(most), weighted=True
         ),
         drop_missing=read.one_of(fields["missing"], get_args(Missing), "way with missing values")
@@ -53,7 +54,7 @@ def _read_aim(fields: dict[str, Any]) -> Aim:
     )
 
 
-def read_cutoff(fields: Any) -> tuple[Alert, Basis]:
+def read_cutoff(fields: Any) -> tuple[CutoffFinding, Basis]:
     """The file's SQL, metrics and intervals are worked out anew."""
     read.version(fields, "a cut-off", FORMAT)
     require(fields["model"] == "cutoff", "it is another kind of model")
@@ -70,9 +71,7 @@ def read_cutoff(fields: Any) -> tuple[Alert, Basis]:
             for name, key in keys.items()
         )
         group = Group(tuple(columns[name] for name in keys), tuple(plains))
-    kind = read.one_of(
-        fields["kind"], ("threshold", "nothing", "everything", "none"), "kind of cut-off"
-    )
+    kind = read.one_of(fields["kind"], get_args(CutoffKind), "kind of cut-off")
     threshold, lower, upper = read.read_ends(fields, column) if kind == "threshold" else [None] * 3
     spread: Any = None
     if fields["spread"] is not None:
@@ -82,7 +81,7 @@ def read_cutoff(fields: Any) -> tuple[Alert, Basis]:
             "its spread is not round its threshold",
         )
     aim = _read_aim(fields)
-    alert = Alert(
+    alert = CutoffFinding(
         column=column,
         event=read.read_event(fields, basis),
         aim=aim,

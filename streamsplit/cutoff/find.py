@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from streamsplit.cutoff.objective import Choice, CutoffGoal, CutoffObjective
+from streamsplit.cutoff.objective import CutoffChoice, CutoffGoal, CutoffKind, CutoffObjective
 from streamsplit.cutoff.spread import shares_to_try, spread
 from streamsplit.cutoff.unmet_limits import unmet_limits
 from streamsplit.display.outcomes import Classes, Group
 from streamsplit.model.confusion import Confusion
-from streamsplit.options import Direction, Size
+from streamsplit.options import Direction, RowLimit
 from streamsplit.search import rounds
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
@@ -33,7 +33,7 @@ _DIRECTIONS: tuple[Direction, ...] = ("above", "below")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Aim:
+class CutoffOptions:
     """What the user wants of a cut-off. A cost is a number, or the name of a column."""
 
     objective: str
@@ -41,7 +41,7 @@ class Aim:
     cost_fp: float | str = 1.0
     cost_fn: float | str = 1.0
     least: dict[str, float] = field(default_factory=dict)
-    max_flagged: Size | None = None
+    max_flagged: RowLimit | None = None
     drop_missing: bool = False
 
     @property
@@ -66,7 +66,7 @@ class Aim:
 
 
 @dataclass(frozen=True)
-class Tried:
+class TriedThresholds:
     """What some thresholds would give, for a picture."""
 
     thresholds: list[Plain]
@@ -77,14 +77,14 @@ class Tried:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Alert:
+class CutoffFinding:
     """All that is known of one group's cut-off, in the library's own terms."""
 
     column: Column
     event: int
-    aim: Aim
+    aim: CutoffOptions
     direction: Direction
-    kind: str
+    kind: CutoffKind
     threshold: Plain | None = None
     lower: Plain | None = None
     upper: Plain | None = None
@@ -95,7 +95,7 @@ class Alert:
     spread: tuple[Plain, Plain] | None = None
     reason: str | None = None
     group: Group | None = None
-    tried: Tried | None = field(default=None, compare=False)
+    tried: TriedThresholds | None = field(default=None, compare=False)
 
     def test(self, threshold: Plain | None = None) -> Condition:
         """True for the flagged rows. Another `threshold` may stand in for the real one."""
@@ -111,29 +111,29 @@ class Alert:
 
 
 def find_alerts(
-    table: Table, aim: Aim, positive: Any, direction: Direction | None, resamples: int
-) -> tuple[Classes, list[Alert]]:
+    table: Table, aim: CutoffOptions, positive: Any, direction: Direction | None, resamples: int
+) -> tuple[Classes, list[CutoffFinding]]:
     table.ordered_feature("a cut-off needs")
     if direction is None and table.by:
         # One direction for all groups, so that the list is one rule with several thresholds.
-        plain = Aim(objective="youden", drop_missing=aim.drop_missing)
+        plain = CutoffOptions(objective="youden", drop_missing=aim.drop_missing)
         pooled = replace(table, by=(), amounts={})
-        direction = _Finder(pooled, count_population(pooled), plain, positive, None).direction
+        direction = _CutoffFinder(pooled, count_population(pooled), plain, positive, None).direction
 
-    def work(population: Population) -> tuple[Classes, list[Alert]]:
-        finder = _Finder(table, population, aim, positive, direction)
+    def work(population: Population) -> tuple[Classes, list[CutoffFinding]]:
+        finder = _CutoffFinder(table, population, aim, positive, direction)
         return finder.classes, finder.alerts(resamples)
 
     # A class that the user names may be one that a sample misses.
     return surveyed(table, work, needs_totals=positive is not None)
 
 
-class _Finder:
+class _CutoffFinder:
     def __init__(
         self,
         table: Table,
         population: Population,
-        aim: Aim,
+        aim: CutoffOptions,
         positive: Any,
         direction: Direction | None,
     ) -> None:
@@ -208,12 +208,12 @@ class _Finder:
         best_above, best_below = (s.objective.choices(s.sweep)[0].score for s in searches)
         return "below" if best_below > best_above + margin else "above"
 
-    def _search(self, goals: list[CutoffGoal]) -> list[tuple[CutoffObjective, list[Choice]]]:
+    def _search(self, goals: list[CutoffGoal]) -> list[tuple[CutoffObjective, list[CutoffChoice]]]:
         searches = [BestEdge(self._first, goal, self._target) for goal in goals]
         rounds.run(self._job, searches)
         return [(search.objective, search.objective.choices(search.sweep)) for search in searches]
 
-    def alerts(self, resamples: int) -> list[Alert]:
+    def alerts(self, resamples: int) -> list[CutoffFinding]:
         [(objective, choices)] = self._search([self._goal])
         reasons = {}
         if any(choice.kind == "none" for choice in choices):
@@ -244,7 +244,7 @@ class _Finder:
             return weighing.weight_of_a_count(slot)
         return float(self._population.rows_per_count[slot])
 
-    def _alert(self, objective: CutoffObjective, slot: int, choice: Choice) -> Alert:
+    def _alert(self, objective: CutoffObjective, slot: int, choice: CutoffChoice) -> CutoffFinding:
         population = self._population
         total = objective.total[:, slot]
         weighing = population.weighing
@@ -254,7 +254,7 @@ class _Finder:
         left_out = self._target.rows(self._first.missing)[slot] if self._aim.drop_missing else 0
         to_cost = -weighing.weight_of_a_count(slot)
         nothing = float(objective.goal.measure("cost", 0 * total, total)) * to_cost + 0.0
-        alert = Alert(
+        alert = CutoffFinding(
             column=self._column,
             event=self._event,
             aim=self._aim,
@@ -279,7 +279,7 @@ class _Finder:
     def _uses_buckets(self) -> bool:
         return bool(self._first.probe.key) and self._job.rows > _ROWS_FOR_EXACT_EDGES
 
-    def _edges_to_try(self, choices: list[Choice]) -> Edges:
+    def _edges_to_try(self, choices: list[CutoffChoice]) -> Edges:
         """A few hundred for each slot. Those between buckets have bucket numbers for values."""
         rows = self._target.rows(self._first.present)
         positions = []
@@ -315,7 +315,7 @@ class _Finder:
         )
         return [midpoint(value_type, lower, upper) for lower, upper in ends]
 
-    def _tried(self, objective: CutoffObjective, edges: Edges) -> Tried:
+    def _tried(self, objective: CutoffObjective, edges: Edges) -> TriedThresholds:
         flagged = objective.flagged(edges.slot, edges.left)
         goal = objective.goal
         value, precision, recall = (
@@ -324,4 +324,4 @@ class _Finder:
         if goal.metric == "cost":
             value = -value * self._population.weighing.weight_of_a_count()
         admissible = objective.score(edges.slot, flagged) > -np.inf
-        return Tried(self._thresholds(edges), value, admissible, precision, recall)
+        return TriedThresholds(self._thresholds(edges), value, admissible, precision, recall)

@@ -11,7 +11,7 @@ from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import require
-from streamsplit.model.parts import Added, Basis, Comparison, refuse_value
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, refuse_value
 from streamsplit.options import BinValue, PathLike
 from streamsplit.values.conditions import Route, by_group
 from streamsplit.values.other_dialects import chosen_dialect
@@ -56,11 +56,11 @@ class Cutoffs(Model, list[Cutoff]):
             raise UsageError("there is no cut-off to apply: no group can meet the limits")
         return by_group(_group(self[0]).columns, onward)
 
-    def added_columns(self, value: BinValue | None) -> list[Added]:
+    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         refuse_value(value, "a cut-off")
-        return [Added("flagged", self._route(), BOOLEAN, FLAGS * len(self))]
+        return [AddedColumn("flagged", self._route(), BOOLEAN, FLAGS * len(self))]
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[Baseline]:
         route = self._route()
         return [
             replace(cutoff.comparisons()[0], route=route, first=PARTS * i, group=_group(cutoff))

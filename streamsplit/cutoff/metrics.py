@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from streamsplit.cutoff.find import Aim, Alert
+from streamsplit.cutoff.find import CutoffFinding, CutoffOptions
 from streamsplit.model.confusion import Confusion
-from streamsplit.model.parts import Now
+from streamsplit.model.parts import Observed
 
 
-def cutoff_metrics(alert: Alert, now: Now) -> dict[str, Any]:
+def cutoff_metrics(alert: CutoffFinding, now: Observed) -> dict[str, Any]:
     aim = alert.aim
     event = alert.event
     (tp, fp), (fn, tn) = ((t.counts[event], t.rows - t.counts[event]) for t in now.tallies)
@@ -40,7 +40,7 @@ def cutoff_metrics(alert: Alert, now: Now) -> dict[str, Any]:
     }
 
 
-def _costs(aim: Aim, now: Now, counts: Confusion) -> tuple[float, float]:
+def _costs(aim: CutoffOptions, now: Observed, counts: Confusion) -> tuple[float, float]:
     """Of the misses and the false alarms: a column's total, or else a count for the goal to price.
 
     NaN if the new rows lack the column.

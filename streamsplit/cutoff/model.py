@@ -4,14 +4,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.cutoff.file import FORMAT, aim_fields, read_cutoff
-from streamsplit.cutoff.find import Alert
+from streamsplit.cutoff.find import CutoffFinding
 from streamsplit.cutoff.metrics import cutoff_metrics
 from streamsplit.cutoff.text import cutoff_view, rule_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import Added, Basis, Comparison, Part, refuse_value
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, Part, refuse_value
 from streamsplit.options import BinValue, PathLike
 from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.other_dialects import chosen_dialect
@@ -44,7 +44,7 @@ FLAGS = [True, False, False]
 class Cutoff(Model):
     """It has the fields of its JSON as attributes, and is falsy if the limits cannot be met."""
 
-    def __init__(self, alert: Alert, basis: Basis) -> None:
+    def __init__(self, alert: CutoffFinding, basis: Basis) -> None:
         self.alert = alert
         self._basis = basis
         value_type = alert.column.type
@@ -148,10 +148,10 @@ class Cutoff(Model):
         if not self:
             raise UsageError(f"there is no cut-off to apply: {self.reason}")
 
-    def added_columns(self, value: BinValue | None) -> list[Added]:
+    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         refuse_value(value, "a cut-off")
         self._check_exists()
-        return [Added("flagged", self.route(), BOOLEAN, FLAGS)]
+        return [AddedColumn("flagged", self.route(), BOOLEAN, FLAGS)]
 
     def to_sql(self, dialect: str | None = None) -> str:
         """The predicate that is true for the flagged rows."""
@@ -166,7 +166,7 @@ class Cutoff(Model):
     def to_polars(self) -> "pl.DataFrame":
         return cutoff_frame([self])
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[Baseline]:
         self._check_exists()
         event = self.alert.event
         counts = self.alert.confusion
@@ -175,7 +175,7 @@ class Cutoff(Model):
             Part("not flagged", counts.not_flagged, counts.events_among_not_flagged.value, event),
         ]
         return [
-            Comparison(
+            Baseline(
                 route=self.route(),
                 parts=parts,
                 metrics=partial(cutoff_metrics, self.alert),

@@ -1,6 +1,7 @@
 """The objective of an alert: the best metric or the least cost, within limits."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,9 @@ OTHERS = EventTarget.OTHERS
 # A metric is a few operations on exact counts. Summed weights carry rounding of their own.
 _ROUNDINGS_IF_WHOLE = 4
 _ROUNDINGS = 64
+
+
+CutoffKind = Literal["threshold", "nothing", "everything", "none"]
 
 
 def _ratio(part: Array, whole: Array) -> Array:
@@ -87,10 +91,10 @@ class CutoffGoal:
 
 
 @dataclass(frozen=True)
-class Choice:
+class CutoffChoice:
     """The best cut-off of one slot, before it is dressed for users."""
 
-    kind: str
+    kind: CutoffKind
     flagged: Array
     score: float = -np.inf
     edge: Edges | None = None
@@ -154,19 +158,19 @@ class CutoffObjective(Objective):
     def edgeless(self) -> Array:
         return np.asarray(np.maximum(*self._nothing_and_everything()))
 
-    def choices(self, sweep: Sweep) -> list[Choice]:
+    def choices(self, sweep: Sweep) -> list[CutoffChoice]:
         choices = []
         for slot, (winner, nothing, everything) in enumerate(
             zip(sweep.winners(), *self._nothing_and_everything(), strict=True)
         ):
             no_rows = np.zeros(len(self.present))
             # In order of the rows that they flag.
-            candidates = [Choice("nothing", no_rows, nothing)]
+            candidates = [CutoffChoice("nothing", no_rows, nothing)]
             if winner:
                 flagged = self.flagged(winner.edge.slot, winner.edge.left)[:, 0]
-                candidates.append(Choice("threshold", flagged, winner.score, winner.edge))
-            candidates.append(Choice("everything", self.present[:, slot], everything))
+                candidates.append(CutoffChoice("threshold", flagged, winner.score, winner.edge))
+            candidates.append(CutoffChoice("everything", self.present[:, slot], everything))
             best = max(candidate.score for candidate in candidates)
             near = (c for c in candidates if c.score >= best - self.tolerance[slot])
-            choices.append(next(near) if best > -np.inf else Choice("none", no_rows))
+            choices.append(next(near) if best > -np.inf else CutoffChoice("none", no_rows))
         return choices

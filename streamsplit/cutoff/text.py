@@ -2,7 +2,7 @@
 
 import math
 
-from streamsplit.cutoff.find import Aim, Alert
+from streamsplit.cutoff.find import CutoffFinding, CutoffOptions
 from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
@@ -10,7 +10,7 @@ from streamsplit.split.question import in_words
 from streamsplit.values.public import short_threshold, to_text
 
 
-def rule_text(alert: Alert) -> str:
+def rule_text(alert: CutoffFinding) -> str:
     if alert.kind == "threshold":
         return in_words(alert.test(short_threshold(alert.threshold, alert.lower, alert.upper)))
     return {
@@ -20,13 +20,13 @@ def rule_text(alert: Alert) -> str:
     }[alert.kind]
 
 
-def heading(alert: Alert, outcome: Outcome) -> str:
+def heading(alert: CutoffFinding, outcome: Outcome) -> str:
     if alert.kind == "none":
         return f"No cut-off on {alert.column.name}"
     return f"Flag {rule_text(alert)} as {outcome.class_names[alert.event]}"
 
 
-def spread_text(alert: Alert) -> str:
+def spread_text(alert: CutoffFinding) -> str:
     if not alert.spread:
         return ""
     low, high = alert.spread
@@ -38,18 +38,18 @@ def spread_text(alert: Alert) -> str:
     return " to ".join(to_text(alert.column.type, end) for end in (low, high))
 
 
-def value_text(alert: Alert) -> str:
+def value_text(alert: CutoffFinding) -> str:
     if alert.aim.objective in ("accuracy", "precision", "recall"):
         return share_text(alert.value)
     return number_text(alert.value)
 
 
-def objective_name(aim: Aim) -> str:
+def objective_name(aim: CutoffOptions) -> str:
     names = {"youden": "Youden index", "f1": f"F{aim.beta:g}"}
     return names.get(aim.objective, aim.objective)
 
 
-def aim_text(aim: Aim) -> str:
+def aim_text(aim: CutoffOptions) -> str:
     limits = [f"{name} at least {least * 100:.10g}%" for name, least in aim.least.items()]
     if most := aim.max_flagged:
         amount = f"{100 * most.amount:.10g}%" if most.is_share else count_text(most.amount)
@@ -58,7 +58,7 @@ def aim_text(aim: Aim) -> str:
     return f"{goal} with {' and '.join(limits)}" if limits else goal
 
 
-def cutoff_view(alert: Alert, outcome: Outcome) -> View:
+def cutoff_view(alert: CutoffFinding, outcome: Outcome) -> View:
     counts = alert.confusion
     title = heading(alert, outcome)
     aim = aim_text(alert.aim)
@@ -78,7 +78,7 @@ def cutoff_view(alert: Alert, outcome: Outcome) -> View:
     )
 
 
-def _metrics_view(alert: Alert) -> View:
+def _metrics_view(alert: CutoffFinding) -> View:
     counts = alert.confusion
     shares = {
         "precision": counts.precision,

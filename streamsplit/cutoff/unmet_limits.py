@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from streamsplit.cutoff.objective import EVENTS, OTHERS, Choice, CutoffGoal, CutoffObjective
+from streamsplit.cutoff.objective import EVENTS, OTHERS, CutoffChoice, CutoffGoal, CutoffObjective
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.search.job import Counted
 from streamsplit.table.weighing import Weighing
 
 # For each goal, its objective and each slot's best choice.
-SearchFor = Callable[[list[CutoffGoal]], list[tuple[CutoffObjective, list[Choice]]]]
+SearchFor = Callable[[list[CutoffGoal]], list[tuple[CutoffObjective, list[CutoffChoice]]]]
 
 
 def unmet_limits(
@@ -57,7 +57,7 @@ def unmet_limits(
 
 
 def _nearest(
-    objective: CutoffObjective, choice: Choice, slot: int, weighing: Weighing
+    objective: CutoffObjective, choice: CutoffChoice, slot: int, weighing: Weighing
 ) -> str | None:
     metric = objective.goal.metric
     if choice.kind == "none":

@@ -28,7 +28,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Wording:
+class Titles:
     title: str
     share: str
     rate: str
@@ -36,7 +36,7 @@ class Wording:
 
 
 def draw_parts(
-    panels: Sequence[Panel], wording: Wording, path: PathLike | None, ax: Axes | None
+    panels: Sequence[Panel], wording: Titles, path: PathLike | None, ax: Axes | None
 ) -> Figure:
     """A user's axes hold the first panel alone."""
     if ax is not None:
@@ -66,7 +66,7 @@ def _name(name: str) -> str:
 
 
 def _draw_panel(
-    panel: Panel, wording: Wording, left: Axes, right: Axes | None, has_legend: bool
+    panel: Panel, wording: Titles, left: Axes, right: Axes | None, has_legend: bool
 ) -> None:
     names = panel.names[:_MOST_PARTS]
     title = panel.title + (f" (the first {len(names)})" if len(names) < len(panel.names) else "")

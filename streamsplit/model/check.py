@@ -9,7 +9,7 @@ from streamsplit.errors import DataError, UsageError
 from streamsplit.model.check_lines import CheckLines
 from streamsplit.model.check_result import Checks
 from streamsplit.model.matching import columns_of, matched, text_needs
-from streamsplit.model.parts import Basis, Comparison
+from streamsplit.model.parts import Baseline, Basis
 from streamsplit.options import Names, Settings, as_names
 from streamsplit.sources.base import Source
 from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source
@@ -22,7 +22,7 @@ def _optional(opened: Source, name: str | None) -> int | None:
 
 
 def check(
-    comparisons: list[Comparison], basis: Basis, source: Any, by: Names, settings: Settings
+    comparisons: list[Baseline], basis: Basis, source: Any, by: Names, settings: Settings
 ) -> Checks:
     settings = replace(settings, na=tuple(dict.fromkeys([*basis.na, *settings.na])))
     outcome = basis.outcome

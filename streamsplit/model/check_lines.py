@@ -10,8 +10,8 @@ from streamsplit.display.figures import count_text
 from streamsplit.display.outcomes import Classes, Group, Outcome, Tally
 from streamsplit.engines.protocol import NO_PART, Census, CensusRequest
 from streamsplit.errors import DataError, flag, warn
-from streamsplit.model.check_result import Check, Wording, stability_index
-from streamsplit.model.parts import Comparison, Now
+from streamsplit.model.check_result import Check, CheckWords, stability_index
+from streamsplit.model.parts import Baseline, Observed
 from streamsplit.table.levels import grouping, levels
 from streamsplit.values.public import from_text, to_text
 from streamsplit.values.types import Array, Column
@@ -86,7 +86,7 @@ class CheckLines:
         return np.asarray(np.array([*positions, len(known)])[place])
 
     def entries(
-        self, slot: int, comparisons: list[Comparison], numbered: dict[int, int]
+        self, slot: int, comparisons: list[Baseline], numbered: dict[int, int]
     ) -> list[Check]:
         lines = self._order[self._ends[slot] : self._ends[slot + 1]]
         group = Group(self.groups.columns, self.groups.keys[slot])
@@ -116,7 +116,7 @@ class CheckLines:
             )
         return entries
 
-    def _now(self, comparison: Comparison, lines: Array, part: Array, left_out: float) -> Now:
+    def _now(self, comparison: Baseline, lines: Array, part: Array, left_out: float) -> Observed:
         size = len(comparison.parts)
         weight = self._weight[lines]
         label = self._label[lines]
@@ -147,10 +147,10 @@ class CheckLines:
                 for which in (is_event, ~is_event)
             )
             costs[name] = list(zip(*sides, strict=True))
-        return Now(tallies, errors, costs, left_out)
+        return Observed(tallies, errors, costs, left_out)
 
     def _entry(
-        self, comparison: Comparison, group: Group, now: Now, dropped: float, has_target: bool
+        self, comparison: Baseline, group: Group, now: Observed, dropped: float, has_target: bool
     ) -> Check:
         outcome = self._outcome
         level = "rate" if self._outcome.plains else "mean"
@@ -196,5 +196,5 @@ class CheckLines:
                 (*group.columns, *(own.columns[i] for i in fresh)),
                 (*group.keys, *(own.keys[i] for i in fresh)),
             ),
-            wording=Wording(outcome.size_word, level, name),
+            wording=CheckWords(outcome.size_word, level, name),
         )

@@ -37,7 +37,7 @@ def stability_index(then: Sequence[float], now: Sequence[float]) -> float:
 
 
 @dataclass(frozen=True)
-class Wording:
+class CheckWords:
     size: str
     level: str
     """`rate` or `mean`."""
@@ -56,7 +56,7 @@ class Check:
     metrics: dict[str, Any]
     """Empty if the source has no target."""
     of_group: Group = field(repr=False)
-    wording: Wording = field(repr=False)
+    wording: CheckWords = field(repr=False)
 
     @property
     def group(self) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class Checks(Result, list[Check]):
             names = [part["label"] for part in entry.parts]
             rates = series[wording.level] if entry.metrics else ()
             panels.append(parts.Panel(f"{entry.name}: PSI {entry.psi:.3f}", names, shares, rates))
-        words = parts.Wording(
+        words = parts.Titles(
             "Then against now",
             f"share of {wording.size}",
             wording.level_name,

@@ -6,7 +6,7 @@ from typing import Any, Never
 from streamsplit.display.result import Result
 from streamsplit.model import check, predict
 from streamsplit.model.check_result import Checks
-from streamsplit.model.parts import Added, Basis, Comparison
+from streamsplit.model.parts import AddedColumn, Baseline, Basis
 from streamsplit.options import BinValue, EngineName, Markers, Names, PathLike, Settings
 
 
@@ -18,11 +18,11 @@ class Model(Result):
     def basis(self) -> Basis: ...
 
     @abstractmethod
-    def added_columns(self, value: BinValue | None) -> list[Added]:
+    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         """What `predict` adds."""
 
     @abstractmethod
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[Baseline]:
         """What `check` reports on."""
 
     def predict(

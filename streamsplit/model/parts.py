@@ -38,7 +38,7 @@ class Basis:
 
 
 @dataclass(frozen=True)
-class Added:
+class AddedColumn:
     """A new column, which has one value for each part."""
 
     name: str
@@ -85,7 +85,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Now:
+class Observed:
     """What some new rows that have a target hold, part by part."""
 
     tallies: list[Tally]
@@ -98,13 +98,13 @@ class Now:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Baseline:
     route: Route
     parts: list[Part]
     first: int = 0
     """The number that the route gives the first. Rows that the model left out get the next after
     the last."""
-    metrics: Callable[[Now], dict[str, Any]]
+    metrics: Callable[[Observed], dict[str, Any]]
     feature: str | None = None
     group: Group = field(default_factory=Group)
     cost_columns: Sequence[str] = ()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, warn
 from streamsplit.model.matching import columns_of, matched
-from streamsplit.model.parts import Added, Basis
+from streamsplit.model.parts import AddedColumn, Basis
 from streamsplit.options import PathLike, Settings
 from streamsplit.runtime import monitor
 from streamsplit.runtime.files import stream_format, whole_file
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    added: list[Added], basis: Basis, source: Any, output: PathLike | None, settings: Settings
+    added: list[AddedColumn], basis: Basis, source: Any, output: PathLike | None, settings: Settings
 ) -> Any:
     as_text = output is not None and stream_format(output) == "csv"
     check_output(output, source)
@@ -65,8 +65,8 @@ def predict(
         return _copy(engine, added, output, workspace)
 
 
-def _renamed(added: list[Added], taken: Sequence[str]) -> list[Added]:
-    renamed: list[Added] = []
+def _renamed(added: list[AddedColumn], taken: Sequence[str]) -> list[AddedColumn]:
+    renamed: list[AddedColumn] = []
     for column in added:
         name = unused_name(column.name, [*taken, *(other.name for other in renamed)])
         if name != column.name:
@@ -75,7 +75,9 @@ def _renamed(added: list[Added], taken: Sequence[str]) -> list[Added]:
     return renamed
 
 
-def _extended(rows: "pl.LazyFrame", kept: dict[str, str], added: list[Added]) -> "pl.LazyFrame":
+def _extended(
+    rows: "pl.LazyFrame", kept: dict[str, str], added: list[AddedColumn]
+) -> "pl.LazyFrame":
     """`kept` gives the name of each alias that stays. Columns with one route share its work."""
     import polars as pl
 
@@ -89,7 +91,7 @@ def _extended(rows: "pl.LazyFrame", kept: dict[str, str], added: list[Added]) ->
 
 
 def _new_columns(
-    engine: Engine, added: list[Added], workspace: Workspace, rows: int
+    engine: Engine, added: list[AddedColumn], workspace: Workspace, rows: int
 ) -> "pl.DataFrame":
     import polars as pl
 
@@ -103,7 +105,7 @@ def _new_columns(
 
 
 def _copy(
-    engine: Engine, added: list[Added], output: PathLike | None, workspace: Workspace
+    engine: Engine, added: list[AddedColumn], output: PathLike | None, workspace: Workspace
 ) -> "pl.DataFrame | None":
     import polars as pl
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 @dataclass(eq=False)
-class Sprout(Generic[T]):
+class GrowingNode(Generic[T]):
     """A node while it grows. It keeps its children even if the cap on leaves leaves it whole."""
 
     content: T
@@ -16,14 +16,16 @@ class Sprout(Generic[T]):
     can_split: bool
     path: tuple[int, ...] = ()
     saving: float = 0.0
-    children: list["Sprout[T]"] = field(default_factory=list)
+    children: list["GrowingNode[T]"] = field(default_factory=list)
     opened: bool = False
 
     def add_child(self, content: T, can_split: bool) -> None:
-        self.children.append(Sprout(content, can_split, (*self.path, len(self.children))))
+        self.children.append(GrowingNode(content, can_split, (*self.path, len(self.children))))
 
 
-def waiting_leaves(root: Sprout[T], max_depth: float, max_leaves: float) -> list[Sprout[T]]:
+def waiting_leaves(
+    root: GrowingNode[T], max_depth: float, max_leaves: float
+) -> list[GrowingNode[T]]:
     """The leaves to search next, from left to right; none when growth is over.
 
     The splits that save most are opened first. The caller gives a saving and children to each of
@@ -36,13 +38,13 @@ def waiting_leaves(root: Sprout[T], max_depth: float, max_leaves: float) -> list
     return sorted(waiting, key=lambda node: node.path)
 
 
-def _open_best_first(root: Sprout[T], max_leaves: float) -> list[Sprout[T]]:
+def _open_best_first(root: GrowingNode[T], max_leaves: float) -> list[GrowingNode[T]]:
     """Replays growth with the splits known so far, and returns the leaves that could go on."""
     leaves = 1
     frontier = []
-    queue: list[tuple[float, tuple[int, ...], Sprout[T]]] = []
+    queue: list[tuple[float, tuple[int, ...], GrowingNode[T]]] = []
 
-    def reach(node: Sprout[T]) -> None:
+    def reach(node: GrowingNode[T]) -> None:
         node.opened = False
         if node.children:
             # Twelve digits, so that savings equal but for rounding go left to right.

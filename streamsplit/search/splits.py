@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from streamsplit.values.types import Array, Plain, Problem, ValueType
 
 # A saving is a few masses, each a sum of terms that round a few times.
 _ROUNDINGS = 32
+
+
+SplitKind = Literal["threshold", "missing", "subset", "multiway", "none"]
 
 
 class NoCut(Enum):
@@ -40,7 +44,7 @@ class SplitGoal:
 class Cut:
     """The best split of one slot by one feature, before it is dressed for users."""
 
-    kind: str
+    kind: SplitKind
     branches: Array
     """The sums of each branch. With no split, the one branch holds every row."""
     gain: float = 0.0
@@ -125,7 +129,7 @@ class SplitObjective(Objective):
         gain = saving / self.rows[slot] * self.criterion.scale
         return np.where(saving > self.tolerance[slot], gain, 0.0)
 
-    def cut(self, slot: int, kind: str, branches: Array, saving: float) -> Cut:
+    def cut(self, slot: int, kind: SplitKind, branches: Array, saving: float) -> Cut:
         gain = float(self.gain(slot, saving))
         return Cut(
             kind,
@@ -136,7 +140,9 @@ class SplitObjective(Objective):
             dropped=float(self.dropped[slot]),
         )
 
-    def two_way(self, slot: int, kind: str, left: Array, saving: float, placement: int) -> Cut:
+    def two_way(
+        self, slot: int, kind: SplitKind, left: Array, saving: float, placement: int
+    ) -> Cut:
         """`placement` is a column of `scores`."""
         branches = np.stack([left, np.maximum(self.present[:, slot] - left, 0)], axis=1)
         side = 0 if placement else 1

@@ -7,7 +7,7 @@ import polars as pl
 from streamsplit.errors import DataError, UsageError, first_line, flag, import_extra
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import suggest
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 
 _MOMENT = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
 _MIDNIGHT = " 00:00:00"
@@ -15,7 +15,7 @@ _MIDNIGHT = " 00:00:00"
 _DAY_ZERO = r"^1899-12-3[01] "
 
 
-def sheet_as_csv(part: Part, wanted: str | None, workspace: Workspace) -> Part:
+def sheet_as_csv(part: FilePart, wanted: str | None, workspace: Workspace) -> FilePart:
     fastexcel = import_extra("fastexcel", "excel")
     try:
         with open(part.path, "rb") as file:
@@ -33,7 +33,7 @@ def sheet_as_csv(part: Part, wanted: str | None, workspace: Workspace) -> Part:
     filled = [column for column in cells if column.null_count() < len(column)]
     path = workspace.path(".csv")
     pl.DataFrame(filled).write_csv(path, include_header=False)
-    return Part(str(path), part.partition, f"{part} (sheet {name})")
+    return FilePart(str(path), part.partition, f"{part} (sheet {name})")
 
 
 def _cells(workbook: Any, name: str, dtype: str) -> pl.DataFrame:
@@ -41,7 +41,7 @@ def _cells(workbook: Any, name: str, dtype: str) -> pl.DataFrame:
     return pl.DataFrame(sheet)
 
 
-def _chosen_sheet(workbook: Any, wanted: str | None, part: Part) -> str:
+def _chosen_sheet(workbook: Any, wanted: str | None, part: FilePart) -> str:
     names: list[str] = workbook.sheet_names
     if wanted is not None:
         found = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]

@@ -2,12 +2,15 @@
 
 import os
 import re
+from typing import Literal
 
 from streamsplit.errors import DataError
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
+
+FileKind = Literal["parquet", "json", "csv", "excel", "duckdb", "sqlite"]
 
 _COMPRESSED = (".gz", ".gzip", ".zst", ".zstd")
-_SUFFIXES = {
+_SUFFIXES: dict[FileKind, tuple[str, ...]] = {
     "parquet": (".parquet", ".pq", ".parq"),
     "json": (".jsonl", ".ndjson", ".json"),
     "csv": (".csv", ".tsv"),
@@ -20,7 +23,7 @@ _CLUTTER = re.compile(
 )
 
 
-def suffix_format(path: str) -> str | None:
+def suffix_format(path: str) -> FileKind | None:
     stem, suffix = os.path.splitext(path.lower())
     if suffix in _COMPRESSED:
         suffix = os.path.splitext(stem)[1]
@@ -36,7 +39,7 @@ def is_parquet(magic: bytes) -> bool:
     return magic.startswith(b"PAR1\x15")
 
 
-def format_of(part: Part) -> str:
+def format_of(part: FilePart) -> FileKind:
     if part.is_remote:
         return "parquet"
     magic = part.head()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -57,7 +57,13 @@ def _iceberg(location: str) -> pl.LazyFrame:
 
 
 class LakehouseSource(Source):
-    def __init__(self, kind: str, location: str, settings: Settings, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        kind: Literal["delta", "iceberg"],
+        location: str,
+        settings: Settings,
+        workspace: Workspace,
+    ) -> None:
         self._location = location
         self._settings = settings
         self._workspace = workspace

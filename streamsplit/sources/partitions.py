@@ -9,7 +9,7 @@ from decimal import Decimal
 from streamsplit.errors import DataError, StreamsplitError, flag
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, mentioned
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, INT64, NUMBERS, TEXT, Plain, ValueType
 
@@ -46,21 +46,21 @@ class Partition:
     type: ValueType
     plains: dict[str, Plain | None]
 
-    def of(self, part: Part) -> Plain | None:
+    def of(self, part: FilePart) -> Plain | None:
         text = part.partition.get(self.name)
         return None if text is None else self.plains[text]
 
-    def sql(self, part: Part) -> str:
+    def sql(self, part: FilePart) -> str:
         value = self.of(part)
         return "NULL" if value is None else DUCKDB.literal(self.type, value)
 
 
-def names_in(parts: Sequence[Part]) -> list[str]:
+def names_in(parts: Sequence[FilePart]) -> list[str]:
     return list(dict.fromkeys(name for part in parts for name in part.partition))
 
 
 def typed_for(
-    parts: Sequence[Part], names: Sequence[str], needs: Needs, where: str | None
+    parts: Sequence[FilePart], names: Sequence[str], needs: Needs, where: str | None
 ) -> dict[str, Partition]:
     """Those that a call reads. In a filter they have the type that pruning gave them."""
     filtered_on = set(mentioned(names, where))
@@ -69,7 +69,7 @@ def typed_for(
     return {name: _partition(name, parts, used[name]) for name in names_in(parts) if name in used}
 
 
-def _partition(name: str, parts: Sequence[Part], is_label: bool = False) -> Partition:
+def _partition(name: str, parts: Sequence[FilePart], is_label: bool = False) -> Partition:
     texts = {text for part in parts if (text := part.partition.get(name)) is not None}
     values = {text for text in texts if text.lower() not in _MARKERS}
     has_zeros = any(re.fullmatch(r"0\d+", text) for text in values)
@@ -88,10 +88,10 @@ def _partition(name: str, parts: Sequence[Part], is_label: bool = False) -> Part
 
 
 def prune(
-    parts: list[Part],
+    parts: list[FilePart],
     where: str | None,
     workspace: Workspace,
-    choose: Callable[[list[Part]], Sequence[str]],
+    choose: Callable[[list[FilePart]], Sequence[str]],
 ) -> None:
     """Calls `choose` with the files that a filter leaves. It returns the columns stored in them.
 
@@ -110,8 +110,8 @@ def prune(
 
 
 def _passing(
-    parts: list[Part], names: list[str], where: str | None, workspace: Workspace
-) -> list[Part]:
+    parts: list[FilePart], names: list[str], where: str | None, workspace: Workspace
+) -> list[FilePart]:
     """Those that pass each part of the filter which uses these partition columns alone."""
     if not where or not mentioned(names, where):
         return parts

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from streamsplit.errors import DataError, UsageError, warn
 from streamsplit.sources.formats import is_clutter, is_parquet, suffix_format
-from streamsplit.sources.stores import DISK, Part, Store, pattern_root
+from streamsplit.sources.stores import DISK, FilePart, Store, pattern_root
 from streamsplit.values.text import is_unicode
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -32,7 +32,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _parts_below(root: Sequence[str], paths: Iterable[str], store: Store) -> list[Part]:
+def _parts_below(root: Sequence[str], paths: Iterable[str], store: Store) -> list[FilePart]:
     """Only folders below the root that the user named are partitions, or can hide a file."""
     parts = []
     for path in sorted(paths):
@@ -48,14 +48,14 @@ def _parts_below(root: Sequence[str], paths: Iterable[str], store: Store) -> lis
         }
         if not all(is_unicode(f"{key}{value}") for key, value in values.items()):
             raise DataError(f"a partition in the path {path} is not UTF-8; rename its folder")
-        parts.append(Part(path, values, store=store))
+        parts.append(FilePart(path, values, store=store))
     return parts
 
 
-def _data_files(parts: list[Part], location: str) -> list[Part]:
+def _data_files(parts: list[FilePart], location: str) -> list[FilePart]:
     """Those of a folder's files that hold rows. Hive and Spark give Parquet all sorts of names."""
-    kept: list[Part] = []
-    skipped: list[Part] = []
+    kept: list[FilePart] = []
+    skipped: list[FilePart] = []
     for part in parts:
         readable = ("parquet",) if part.is_remote else ("parquet", "csv", "json")
         if suffix_format(part.path) in readable:
@@ -68,12 +68,12 @@ def _data_files(parts: list[Part], location: str) -> list[Part]:
     return kept
 
 
-def _listing(location: str, store: Store) -> tuple[list[Part], list[Part]]:
+def _listing(location: str, store: Store) -> tuple[list[FilePart], list[FilePart]]:
     """The files that a location names itself, and those in the folders that it names."""
     path = store.absolute(location)
     # A name that exists is never taken for a pattern.
     if store.is_file(path):
-        return [Part(path, label=location, store=store)], []
+        return [FilePart(path, label=location, store=store)], []
     if glob.has_magic(location) and not store.is_folder(path):
         root = store.absolute(pattern_root(location))
         (files, inner) = store.matches(location)
@@ -90,7 +90,7 @@ def local_files(location: str) -> list[str]:
     return [part.path for parts in _listing(location, DISK) for part in parts]
 
 
-def expand(location: str, store: Store) -> list[Part]:
+def expand(location: str, store: Store) -> list[FilePart]:
     if "://" in location and store is DISK and not os.path.exists(location):
         scheme = location.partition("://")[0]
         raise UsageError(f"cannot read {scheme}:// URLs; use a path, s3://, postgresql:// or sc://")
@@ -105,16 +105,16 @@ def expand(location: str, store: Store) -> list[Part]:
     raise DataError(f"no such file: {location}")
 
 
-def expand_all(locations: Iterable[str], store: Store) -> list[Part]:
+def expand_all(locations: Iterable[str], store: Store) -> list[FilePart]:
     """A file that is named twice is read once."""
     parts = [part for location in locations for part in expand(location, store)]
-    unique: dict[str, Part] = {}
+    unique: dict[str, FilePart] = {}
     for identity, part in zip(store.identities([part.path for part in parts]), parts, strict=True):
         unique.setdefault(identity, part)
     return list(unique.values())
 
 
-def refuse_table_files(parts: Sequence[Part]) -> None:
+def refuse_table_files(parts: Sequence[FilePart]) -> None:
     """The Parquet files of a Delta, Iceberg or Hudi table include its deleted rows."""
     store = parts[0].store
     folders: set[str] = set()

@@ -5,14 +5,14 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from streamsplit.errors import DataError, UsageError, import_extra
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Source, is_a, is_spark
-from streamsplit.sources.formats import format_of, suffix_format
+from streamsplit.sources.formats import FileKind, format_of, suffix_format
 from streamsplit.sources.paths import (
     expand_all,
     is_iceberg,
@@ -20,10 +20,12 @@ from streamsplit.sources.paths import (
     refuse_table_files,
     table_refusal,
 )
-from streamsplit.sources.stores import DISK, S3, Part, Store
+from streamsplit.sources.stores import DISK, S3, FilePart, Store
 from streamsplit.values.text import is_unicode
 
-_DATABASES = ("duckdb", "sqlite", "postgres", "spark")
+SourceKind = FileKind | Literal["postgres", "spark", "delta", "iceberg", "frame"]
+
+_DATABASES: tuple[SourceKind, ...] = ("duckdb", "sqlite", "postgres", "spark")
 _MANY_FILES = 100
 _CELLS = ("decimal_comma", "date_format")
 # The options that only some kinds of source can honour, and those kinds.
@@ -76,7 +78,7 @@ def _is_one_table(source: Any) -> bool:
 
 
 def _open(
-    kind: str, found: Any, settings: Settings, workspace: Workspace, expected: str | None
+    kind: SourceKind, found: Any, settings: Settings, workspace: Workspace, expected: str | None
 ) -> Source:
     # Each is imported only if it is needed, as start-up is most of a small job.
     match kind:
@@ -115,7 +117,7 @@ def _open(
     return TextSource(found, kind == "json", settings, workspace, expected)
 
 
-def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[str, Any]:
+def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[SourceKind, Any]:
     """The kind of source, and what its class takes."""
     locations = locations_of(source)
     if locations is not None:
@@ -133,7 +135,7 @@ def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[s
 
 def _recognise_locations(
     locations: list[str], settings: Settings, workspace: Workspace
-) -> tuple[str, Any]:
+) -> tuple[SourceKind, Any]:
     if not any(place.startswith("sc://") for place in locations):
         locations = [unquote(urlsplit(p).path) if p.startswith("file:/") else p for p in locations]
     schemes = {place.partition("://")[0] if "://" in place else "" for place in locations}
@@ -163,16 +165,20 @@ def _alone(items: list[Any]) -> Any:
     return items[0]
 
 
-def _recognise_files(locations: list[str], store: Store, workspace: Workspace) -> tuple[str, Any]:
+def _recognise_files(
+    locations: list[str], store: Store, workspace: Workspace
+) -> tuple[SourceKind, Any]:
     named = expand_all((place for place in locations if place != "-"), store)
     parts = [part if part.is_remote else _readable(part, workspace) for part in named]
     if "-" in locations:
-        parts.append(Part(_spool(sys.stdin.buffer, workspace), label="standard input"))
+        parts.append(FilePart(_spool(sys.stdin.buffer, workspace), label="standard input"))
     # Their footers are read anyway, so thousands of Parquet files need not be opened twice.
     are_parquet = len(parts) > _MANY_FILES and all(
         suffix_format(p.path) == "parquet" for p in parts
     )
-    formats = {"parquet": parts[0]} if are_parquet else {format_of(part): part for part in parts}
+    formats: dict[FileKind, FilePart] = (
+        {"parquet": parts[0]} if are_parquet else {format_of(part): part for part in parts}
+    )
     if "parquet" in formats and named:
         refuse_table_files(named)
     if len(formats) > 1:
@@ -187,11 +193,11 @@ def _recognise_files(locations: list[str], store: Store, workspace: Workspace) -
     return kind, parts
 
 
-def _readable(part: Part, workspace: Workspace) -> Part:
+def _readable(part: FilePart, workspace: Workspace) -> FilePart:
     """As a file that an engine can open, and read more than once."""
     if not os.path.isfile(part.path) and os.path.exists(part.path):
         with open(part.path, "rb") as pipe:
-            return Part(_spool(pipe, workspace), label=str(part))
+            return FilePart(_spool(pipe, workspace), label=str(part))
     if is_unicode(part.path):
         return part
     link = workspace.path("".join(filter(str.isascii, os.path.basename(part.path)[-40:])))

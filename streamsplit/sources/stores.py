@@ -229,7 +229,7 @@ DISK = Disk()
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """One file of a source."""
 
     path: str

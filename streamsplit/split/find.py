@@ -14,7 +14,7 @@ from streamsplit.search.pruning import BestEdge, forecaster
 from streamsplit.search.splits import Cut, NoCut, SplitGoal
 from streamsplit.search.targets import NumberTarget, Target
 from streamsplit.split.question import Question
-from streamsplit.split.result import Finding, Split
+from streamsplit.split.result import Split, SplitFinding
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import branch_moments
 from streamsplit.table.opening import Table
@@ -102,7 +102,7 @@ class Splitter:
         )
         return {
             slot: Split.of(
-                Finding(
+                SplitFinding(
                     question=questions[slot],
                     tallies=tallies.get(slot, []),
                     criterion=goal.criterion,

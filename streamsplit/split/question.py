@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import Literal
 
 from streamsplit.display.outcomes import rounded
-from streamsplit.search.splits import Cut
+from streamsplit.search.splits import Cut, SplitKind
 from streamsplit.search.threshold import midpoint
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import short_threshold, to_text
 from streamsplit.values.types import Column, Plain
+
+MissingSide = Literal["left", "right", "own", "largest"]
 
 _CATEGORIES_SHOWN = 6
 
@@ -17,11 +20,11 @@ _CATEGORIES_SHOWN = 6
 @dataclass(frozen=True, kw_only=True)
 class Question:
     column: Column
-    kind: str
+    kind: SplitKind
     rows: list[float]
     """Of each branch."""
-    missing: str | None = None
-    """left, right, own (the last branch) or largest; None if such rows are left out."""
+    missing: MissingSide | None = None
+    """Where rows without x go: `own` is the last branch; None if such rows are left out."""
     threshold: Plain | None = None
     lower: Plain | None = None
     upper: Plain | None = None
@@ -48,7 +51,7 @@ class Question:
         if cut.kind == "multiway":
             return replace(question, missing="largest" if cut.missing_branch is None else "own")
         side = question.largest if cut.missing_branch is None else cut.missing_branch
-        return replace(question, missing=("left", "right")[side])
+        return replace(question, missing="right" if side else "left")
 
     @cached_property
     def largest(self) -> int:

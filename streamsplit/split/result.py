@@ -10,6 +10,7 @@ from streamsplit.display.result import Result
 from streamsplit.display.view import View
 from streamsplit.options import PathLike
 from streamsplit.search.criteria import Criterion
+from streamsplit.search.splits import SplitKind
 from streamsplit.split.question import Question, in_words
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.other_dialects import chosen_dialect
@@ -28,7 +29,7 @@ _GAINS_NOTHING = "gains nothing"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class SplitFinding:
     """All that is known of a split, in the library's own terms."""
 
     question: Question
@@ -67,7 +68,7 @@ class Split(Result):
     """The best question about one feature. It is falsy if there is none."""
 
     feature: str
-    kind: str
+    kind: SplitKind
     criterion: str
     threshold: Any
     lower: Any
@@ -82,11 +83,11 @@ class Split(Result):
     branches: list[Branch]
     reason: str | None
     group: dict[str, Any] | None
-    finding: Finding = field(compare=False)
+    finding: SplitFinding = field(compare=False)
     """For the library's own use."""
 
     @staticmethod
-    def of(finding: Finding) -> "Split":
+    def of(finding: SplitFinding) -> "Split":
         question = finding.question
         value_type = finding.question.column.type
         ends = to_python(value_type, question.threshold, question.lower, question.upper)

@@ -14,7 +14,7 @@ from streamsplit.values.types import Plain, ValueType
 _ROWS_IN_A_TABLE = 10_000
 
 
-class Rows(Result):
+class CountsFile(Result):
     def __init__(self, path: str) -> None:
         self._scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         self._schema = self._scan.collect_schema()

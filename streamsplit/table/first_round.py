@@ -31,7 +31,7 @@ Forecaster = Callable[[Sequence[Probe]], Forecast]
 
 
 @dataclass(frozen=True)
-class Outline:
+class SampleProfile:
     """What the sample says of a feature. It steers the work and never the answer."""
 
     key: Key
@@ -57,7 +57,7 @@ class FirstRound:
         self._population = population
         self._refuse_ids = refuse_ids
         self._focus = focus
-        self._outlines: dict[Column, Outline] = {}
+        self._outlines: dict[Column, SampleProfile] = {}
         self._vetted: set[Column] = set()
 
     def scans(
@@ -151,7 +151,7 @@ class FirstRound:
             )
         return [probes.get(column) or Probe(column, extents=extents) for column in columns]
 
-    def _outline(self, job: Job, column: Column) -> Outline:
+    def _outline(self, job: Job, column: Column) -> SampleProfile:
         if column not in self._outlines:
             self._take_sample(job, column)
         return self._outlines[column]
@@ -181,7 +181,7 @@ class FirstRound:
                 is_linked = focus is not None
             distinct, repeats = np.unique(x[~np.isnan(x)], return_counts=True)
             is_settled = np.count_nonzero(repeats == 1) < _UNSEEN_SHARE * repeats.sum()
-            self._outlines[column] = Outline(
+            self._outlines[column] = SampleProfile(
                 key=fit_key(distinct, focus),
                 values=len(distinct) if is_settled else np.inf,
                 has_a_common_value=bool(repeats.max(initial=0) > _COMMON_SHARE * len(x)),

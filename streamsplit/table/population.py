@@ -28,7 +28,7 @@ _MANY_CLASSES = 20
 
 
 @dataclass(frozen=True)
-class Lines:
+class TargetLines:
     """The lines of a census that have a target, for whoever needs its further summaries."""
 
     slot: Array
@@ -45,7 +45,7 @@ class Population:
     """Each slot's count of rows that lack a target."""
     rows_per_count: Array = field(default_factory=lambda: np.ones(1))
     """For each slot: how many rows of the table lie behind a count, whatever their weight."""
-    lines: Lines | None = None
+    lines: TargetLines | None = None
 
     @property
     def totals(self) -> Array:
@@ -160,7 +160,7 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
         weighing=weighing,
         unlabelled=totals[-1],
         rows_per_count=slot_rows / np.where(slot_counts > 0, slot_counts, 1),
-        lines=Lines(
+        lines=TargetLines(
             slot[has_target], label[has_target], dict(zip(table.amounts, measured, strict=False))
         ),
     )

@@ -20,9 +20,9 @@ from streamsplit.options import (
     check_number,
 )
 from streamsplit.search.criteria import check_unit, criterion_named
-from streamsplit.search.growth import Sprout
+from streamsplit.search.growth import GrowingNode
 from streamsplit.table.opening import chosen_features, open_table
-from streamsplit.tree.find import Grower, Rows
+from streamsplit.tree.find import NodeRows, TreeGrower
 from streamsplit.tree.model import Tree
 from streamsplit.tree.node import Node
 
@@ -89,12 +89,12 @@ def grow_tree(
         exclude=exclude,
         numeric=measure.numeric,
     ) as opened:
-        grower = Grower(opened, measure, min_gain or 0.0)
+        grower = TreeGrower(opened, measure, min_gain or 0.0)
         grower.grow(max_depth, max_leaves or math.inf)
     outcome = grower.population.outcome
     leaves = count()
 
-    def finished(node: Sprout[Rows]) -> Node:
+    def finished(node: GrowingNode[NodeRows]) -> Node:
         tally = node.content.tally
         if not node.opened:
             return Node(tally.counts, None, [], next(leaves), tally, outcome)

@@ -10,7 +10,7 @@ from streamsplit.model.fields import amount, require, typed
 from streamsplit.model.parts import Basis
 from streamsplit.search.criteria import criterion_named
 from streamsplit.split.question import Question
-from streamsplit.split.result import Finding, Split
+from streamsplit.split.result import Split, SplitFinding
 from streamsplit.tree.node import Node
 from streamsplit.values.public import from_json, to_json
 
@@ -121,7 +121,7 @@ class TreeReader:
             missing_seen=missing_seen,
         )
         return Split.of(
-            Finding(
+            SplitFinding(
                 question=question,
                 tallies=tallies,
                 criterion=criterion,

@@ -9,7 +9,7 @@ from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.runtime import monitor
 from streamsplit.search.criteria import Criterion
-from streamsplit.search.growth import Sprout, waiting_leaves
+from streamsplit.search.growth import GrowingNode, waiting_leaves
 from streamsplit.search.job import Job
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.splits import Cut, choose_feature
@@ -26,7 +26,7 @@ from streamsplit.values.types import Array, Column, Problem
 
 
 @dataclass
-class Rows:
+class NodeRows:
     """What is known of a node."""
 
     counts: Array
@@ -34,7 +34,7 @@ class Rows:
     split: Split | None = None
 
 
-class Grower:
+class TreeGrower:
     def __init__(self, table: Table, criterion: Criterion, min_gain: float) -> None:
         self._min_gain = min_gain
         self._columns = list(table.features)
@@ -60,8 +60,8 @@ class Grower:
         self._splitter = Splitter(
             table, population, criterion, drop_missing=False, refuse_ids=not self.required
         )
-        rows = Rows(population.totals[:, 0], slot_tallies(population)[0])
-        self.root = Sprout(rows, self._can_split(rows))
+        rows = NodeRows(population.totals[:, 0], slot_tallies(population)[0])
+        self.root = GrowingNode(rows, self._can_split(rows))
 
     def grow(self, max_depth: int, max_leaves: float) -> None:
         while nodes := waiting_leaves(self.root, max_depth, max_leaves):
@@ -74,11 +74,11 @@ class Grower:
         if not self._columns:
             raise UsageError("there is no feature to grow a tree from")
 
-    def _can_split(self, rows: Rows) -> bool:
+    def _can_split(self, rows: NodeRows) -> bool:
         has_room = rows.counts.sum() >= 2 * self._splitter.goal.min_leaf[0] * (1 - LIMIT_SLACK)
         return bool(has_room) and self.population.outcome.varies(rows.tally)
 
-    def _search(self, nodes: list[Sprout[Rows]]) -> None:
+    def _search(self, nodes: list[GrowingNode[NodeRows]]) -> None:
         if len(nodes) > limits.TREE_NODES:
             raise DataError(
                 f"a level of the tree has more than {limits.TREE_NODES:,} nodes to split, which "
@@ -109,10 +109,10 @@ class Grower:
             node.content.split = splits[slot]
             node.saving = cut.gain * node.content.counts.sum()
             counts = job.scope.target.counts(cut.branches).T
-            for rows in map(Rows, counts, splits[slot].finding.tallies):
+            for rows in map(NodeRows, counts, splits[slot].finding.tallies):
                 node.add_child(rows, self._can_split(rows))
 
-    def _job(self, nodes: list[Sprout[Rows]]) -> Job:
+    def _job(self, nodes: list[GrowingNode[NodeRows]]) -> Job:
         job = self.population.job
         totals = np.column_stack([node.content.counts for node in nodes])
         target = job.scope.target
@@ -125,7 +125,7 @@ class Grower:
         scope = replace(job.scope, target=target, grouping=route, slots=len(nodes))
         return replace(job, scope=scope, totals=totals)
 
-    def _route(self, node: Sprout[Rows], slots: dict[Sprout[Rows], int]) -> Route:
+    def _route(self, node: GrowingNode[NodeRows], slots: dict[GrowingNode[NodeRows], int]) -> Route:
         """Uses the published conditions, so each level's counts check the rules above it."""
         if not node.opened or not node.content.split:
             return slots.get(node)

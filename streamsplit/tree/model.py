@@ -12,7 +12,7 @@ from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import read_model
 from streamsplit.model.matching import columns_of
-from streamsplit.model.parts import Added, Basis, Comparison, Now, Part, refuse_value
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, Observed, Part, refuse_value
 from streamsplit.options import BinValue, PathLike, TreeValue, check_choice
 from streamsplit.split.question import in_words
 from streamsplit.tree.file import TreeReader, tree_fields
@@ -82,16 +82,18 @@ class Tree(Model):
             )
         ]
 
-    def _column(self, value: TreeValue, positive: Any = None) -> Added:
+    def _column(self, value: TreeValue, positive: Any = None) -> AddedColumn:
         check_choice("value", value, TreeValue)
         outcome = self._outcome
         if positive is not None and value != "share":
             raise UsageError(f"{flag('--positive')} names the class for {flag('--value')} share")
         if value == "leaf":
-            return Added("leaf", self._route, ValueType("integer", 32), range(len(self.leaves)))
+            return AddedColumn(
+                "leaf", self._route, ValueType("integer", 32), range(len(self.leaves))
+            )
         if value == "prediction":
             predictions = [outcome.prediction(leaf.tally) for leaf in self.leaves]
-            return Added(
+            return AddedColumn(
                 "prediction",
                 self._route,
                 outcome.prediction_type,
@@ -102,11 +104,11 @@ class Tree(Model):
             raise UsageError("a tree of a numeric target has no class shares")
         return self._share(outcome.position(positive))
 
-    def _share(self, position: int) -> Added:
+    def _share(self, position: int) -> AddedColumn:
         shares = [leaf.counts[position] / leaf.rows for leaf in self.leaves]
-        return Added(f"share_{self._outcome.texts[position]}", self._route, FLOAT64, shares)
+        return AddedColumn(f"share_{self._outcome.texts[position]}", self._route, FLOAT64, shares)
 
-    def added_columns(self, value: BinValue | None) -> list[Added]:
+    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         refuse_value(value, "a tree")
         return [
             self._column("leaf"),
@@ -144,7 +146,7 @@ class Tree(Model):
             ]
         )
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[Baseline]:
         parts = []
         for leaf, words in zip(self.leaves, self.rules_in_words(), strict=True):
             event = (
@@ -153,9 +155,9 @@ class Tree(Model):
             level = leaf.counts[event] / leaf.rows if self.classes else leaf.tally.mean
             parts.append(Part(f"leaf {leaf.leaf}: {words}", leaf.rows, level, event))
         metrics = self._class_metrics if self.classes else _error_metrics
-        return [Comparison(route=self._route, parts=parts, metrics=metrics)]
+        return [Baseline(route=self._route, parts=parts, metrics=metrics)]
 
-    def _class_metrics(self, now: Now) -> dict[str, Any]:
+    def _class_metrics(self, now: Observed) -> dict[str, Any]:
         counts = np.array([tally.counts for tally in now.tallies])
         confusion = np.zeros((len(self.classes), len(self.classes)), counts.dtype)
         np.add.at(confusion.T, [Classes.commonest(leaf.tally) for leaf in self.leaves], counts)
@@ -258,7 +260,7 @@ class Tree(Model):
         return View(headers, rows, words, optional=[3] if len(self.classes) > 2 else [])
 
 
-def _error_metrics(now: Now) -> dict[str, Any]:
+def _error_metrics(now: Observed) -> dict[str, Any]:
     filled = [(t.rows, t.mean, t.std or 0.0) for t in now.tallies if t.mean is not None]
     rows = sum(size for size, _, _ in filled)
     mean = sum(size * own for size, own, _ in filled) / rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal, cast
 
 from numpy.typing import NDArray
 
@@ -15,6 +15,22 @@ from streamsplit.errors import DataError
 Array = NDArray[Any]
 Plain = int | float | Decimal | str | bytes
 
+Family = Literal[
+    "integer",
+    "float",
+    "decimal",
+    "date",
+    "time",
+    "timestamp",
+    "duration",
+    "boolean",
+    "binary",
+    "text",
+    "label",
+    "null",
+    "nested",
+]
+
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # How an engine carries the timestamp and the date 'infinity'.
 INFINITE_TICKS = 2**63 - 1
@@ -22,8 +38,8 @@ INFINITE_DAYS = 2**31 - 1
 # Every whole number up to this is a double.
 EXACT_IN_DOUBLE = 2**53
 
-NUMBERS = ("integer", "float", "decimal")
-CLOCKS = ("time", "timestamp", "duration")
+NUMBERS: tuple[Family, ...] = ("integer", "float", "decimal")
+CLOCKS: tuple[Family, ...] = ("time", "timestamp", "duration")
 _NAME = re.compile(
     r"(?P<unsigned>u)?int(?P<int>8|16|32|64|128)|float(?P<float>32|64)"
     r"|decimal(?:\((?P<precision>\d+),(?P<scale>\d+)\))?"
@@ -34,13 +50,13 @@ _NAME = re.compile(
 
 @dataclass(frozen=True)
 class ValueType:
-    """`family` is one of NUMBERS or CLOCKS, or date, text, boolean, binary, null or nested.
+    """A column's family, and the width, digits or tick that its family has.
 
     The family `label` is text only after a cast, as an enum or a UUID is, or has a collation
     that takes different strings for equal.
     """
 
-    family: str
+    family: Family
     bits: int = 64
     signed: bool = True
     precision: int | None = None
@@ -140,12 +156,12 @@ class ValueType:
             )
         if found["clock"]:
             return ValueType(
-                found["clock"],
+                cast(Family, found["clock"]),
                 tick=found["unit"],
                 zoned=found["flag"] == ",UTC",
                 stored_as_integer=found["flag"] == ",integer",
             )
-        return ValueType(found["simple"] or "decimal")
+        return ValueType(cast(Family, found["simple"] or "decimal"))
 
 
 def tick_ratio(stored: ValueType, wanted: ValueType) -> tuple[int, int]:

@@ -10,8 +10,8 @@ import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
 from streamsplit.engines.polars.rows import (
+    LabelledRows,
     Lookup,
-    Rows,
     as_carrier,
     examples,
     hashable,
@@ -38,7 +38,7 @@ def _kernel() -> Any:
     return kernel
 
 
-def dense_buckets(rows: Rows, column: Column, key: Key | None, level: int) -> Array:
+def dense_buckets(rows: LabelledRows, column: Column, key: Key | None, level: int) -> Array:
     """Each row's bucket, with 2**level for a missing value. Needs the kernel."""
     found = np.empty(len(rows), np.int32)
     terms = np.array((key or Key()).terms)
@@ -48,11 +48,11 @@ def dense_buckets(rows: Rows, column: Column, key: Key | None, level: int) -> Ar
     return found
 
 
-def _doubles(rows: Rows, column: Column) -> Array:
+def _doubles(rows: LabelledRows, column: Column) -> Array:
     return to_array(rows.features.get_column(number_name(column)), np.float64)
 
 
-def _buckets(rows: Rows, probe: Probe) -> Array:
+def _buckets(rows: LabelledRows, probe: Probe) -> Array:
     """At any level, with MISSING_BUCKET for a missing value."""
     x = _doubles(rows, probe.column)
     position = probe.key.position(x, probe.level) if probe.key else np.clip(x, 0, 0)
@@ -73,7 +73,7 @@ class Sieve:
         wanted[bucket, slot] = 1
         self._wanted = wanted.reshape(-1, places)
 
-    def sift(self, rows: Rows, buckets: Array) -> Rows:
+    def sift(self, rows: LabelledRows, buckets: Array) -> LabelledRows:
         """`buckets` are at this sieve's `level`."""
         positions = np.empty(len(rows), np.uint32)
         found = _kernel().select(self._wanted, buckets, rows.place, positions)
@@ -81,10 +81,10 @@ class Sieve:
 
 
 @dataclass(frozen=True)
-class Found:
+class BucketedRows:
     """Rows with their buckets, if those are known; among survivors, also with their windows."""
 
-    rows: Rows
+    rows: LabelledRows
     bucket: Array | None = None
     window: Array | None = None
 
@@ -100,7 +100,7 @@ class SurvivorFilter:
         if has_kernel():
             self._sieve = Sieve(scope, probe.survivors.level, probe.survivors.codes)
 
-    def find(self, rows: Rows) -> Found:
+    def find(self, rows: LabelledRows) -> BucketedRows:
         probe = self._probe
         level = self._survivors.level
         rows = rows.only([probe.column])
@@ -114,9 +114,9 @@ class SurvivorFilter:
         )
         window, is_complete = self._windows.find(pl.Series(codes))
         if is_complete:
-            return Found(rows, bucket, window)
+            return BucketedRows(rows, bucket, window)
         inside = np.flatnonzero(window >= 0).astype(np.uint32)
-        return Found(rows.take(inside), bucket[inside], window[inside])
+        return BucketedRows(rows.take(inside), bucket[inside], window[inside])
 
 
 class ProbeCounter(ABC):
@@ -133,7 +133,7 @@ class ProbeCounter(ABC):
         self._fields = sum(sizes)
 
     @abstractmethod
-    def add(self, worker: int, found: Found) -> None: ...
+    def add(self, worker: int, found: BucketedRows) -> None: ...
 
     def make_room(self) -> None:  # noqa: B027
         """Follows each `add`, once the worker number has been given back."""
@@ -141,7 +141,7 @@ class ProbeCounter(ABC):
     @abstractmethod
     def finish(self, consume: Callable[[Batch], None]) -> None: ...
 
-    def _add_to(self, table: Array, code: Array, place: Array, rows: Rows) -> None:
+    def _add_to(self, table: Array, code: Array, place: Array, rows: LabelledRows) -> None:
         _kernel().add(
             table, code, place, rows.amounts, [not amount.whole for amount in self._amounts]
         )
@@ -166,7 +166,7 @@ class BucketTable(ProbeCounter):
         self._tables: dict[int, Array] = {}
         self._extents: dict[int, Array] = {}
 
-    def add(self, worker: int, found: Found) -> None:
+    def add(self, worker: int, found: BucketedRows) -> None:
         rows = found.rows
         code = found.bucket
         place = found.rows.place
@@ -225,7 +225,7 @@ class GroupBy(ProbeCounter):
         keys = ["slot", "value" if probe.by_value else "bucket", "label"]
         self._sorter = Sorter(keys, aggregations, workspace, ROWS_IN_MEMORY // probes, probe.most)
 
-    def add(self, worker: int, found: Found) -> None:
+    def add(self, worker: int, found: BucketedRows) -> None:
         rows = found.rows
         probe = self.probe
         if self._sorter.gave_up:
@@ -294,7 +294,7 @@ class ValueTable(GroupBy):
         self._most_codes = min(self._most_codes, probe.most or 0)
         self._workers: dict[int, _Values] = {}
 
-    def add(self, worker: int, found: Found) -> None:
+    def add(self, worker: int, found: BucketedRows) -> None:
         if self._sorter.gave_up:
             return
         if worker not in self._workers:
@@ -316,7 +316,7 @@ class ValueTable(GroupBy):
         self._add_to(own.table, code, rows.place, rows)
         if left_over:
             rest = np.flatnonzero(code < 0).astype(np.uint32)
-            super().add(worker, Found(rows.only([self.probe.column]).take(rest)))
+            super().add(worker, BucketedRows(rows.only([self.probe.column]).take(rest)))
 
     def finish(self, consume: Callable[[Batch], None]) -> None:
         while self._workers:

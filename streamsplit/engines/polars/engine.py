@@ -10,7 +10,7 @@ import polars as pl
 from streamsplit.engines.compiled import has_kernel
 from streamsplit.engines.polars.census import CensusTaker, carried
 from streamsplit.engines.polars.keeping import Kept
-from streamsplit.engines.polars.rows import Labeller, Rows, carrier_of, double, in_scope
+from streamsplit.engines.polars.rows import LabelledRows, Labeller, carrier_of, double, in_scope
 from streamsplit.engines.polars.scan import Scan
 from streamsplit.engines.polars.sorter import Sorter
 from streamsplit.engines.protocol import WEIGHT, Carried, Census, CensusRequest, purpose_of
@@ -185,7 +185,7 @@ def _samples(piece: Piece, wanted: int, rows: int) -> list[pl.LazyFrame]:
     return [piece.frame.slice(start, max(1, wanted // blocks)) for start in starts.tolist()]
 
 
-def _in_batches(pieces: list[Rows]) -> list[Rows]:
+def _in_batches(pieces: list[LabelledRows]) -> list[LabelledRows]:
     """Kept pieces may be tiny, and each call costs about as much as 10,000 rows."""
     batches = []
     start = 0
@@ -193,7 +193,7 @@ def _in_batches(pieces: list[Rows]) -> list[Rows]:
     for end, piece in enumerate(pieces, 1):
         size += len(piece)
         if size >= 1 << 16 or end == len(pieces):
-            batches.append(Rows.joined(pieces[start:end]) if end - start > 1 else piece)
+            batches.append(LabelledRows.joined(pieces[start:end]) if end - start > 1 else piece)
             start = end
             size = 0
     return batches

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamsplit.engines.polars.counters import BucketTable, Sieve, dense_buckets
-from streamsplit.engines.polars.rows import Rows
+from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.search.request import Forecast, Probe, Scope
 from streamsplit.values.types import Array
 
@@ -32,7 +32,7 @@ class Kept:
     level: int
     codes: Array | None
     """None stands for all of them."""
-    pieces: list[Rows] = field(default_factory=list)
+    pieces: list[LabelledRows] = field(default_factory=list)
 
     def serves(self, scope: Scope, probe: Probe) -> bool:
         if scope is not self.scope or not probe.survivors or probe.survivors.level < self.level:
@@ -63,7 +63,7 @@ class Keeper:
     def kept(self) -> list[Kept]:
         return list(self._kept.values())
 
-    def offer(self, rows: Rows, buckets: dict[int, Array]) -> None:
+    def offer(self, rows: LabelledRows, buckets: dict[int, Array]) -> None:
         """After the tables have counted these rows, whose buckets are given for each probe."""
         sieves = self._sieves
         pieces = {i: self._sift(sieves, i, rows, buckets[i]) for i in self._kept}
@@ -81,8 +81,8 @@ class Keeper:
                 self._narrow(rows.only([self.kept[0].probe.column]).bytes / len(rows))
 
     def _sift(
-        self, sieves: dict[int, Sieve], position: int, rows: Rows, buckets: Array | None
-    ) -> Rows:
+        self, sieves: dict[int, Sieve], position: int, rows: LabelledRows, buckets: Array | None
+    ) -> LabelledRows:
         probe = self._tables[position].probe
         sieve = sieves.get(position)
         rows = rows.only([probe.column])
@@ -133,7 +133,7 @@ class SurvivorKeeper:
     def kept(self) -> list[Kept]:
         return list(self._kept.values())
 
-    def offer(self, position: int, rows: Rows) -> None:
+    def offer(self, position: int, rows: LabelledRows) -> None:
         with self._lock:
             if position in self._kept:
                 self._kept[position].pieces.append(rows)

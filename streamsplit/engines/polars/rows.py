@@ -92,7 +92,7 @@ def in_scope(frame: pl.LazyFrame, scope: Scope, probes: Sequence[Probe]) -> pl.L
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     place: Array
     """slot * labels + label, as 32-bit integers."""
     amounts: list[Array | None]
@@ -107,20 +107,22 @@ class Rows:
         arrays = [self.place, *(amount for amount in self.amounts if amount is not None)]
         return sum(array.nbytes for array in arrays) + 8 * self.features.width * len(self)
 
-    def only(self, columns: Sequence[Column]) -> "Rows":
+    def only(self, columns: Sequence[Column]) -> "LabelledRows":
         names = dict.fromkeys(name for c in columns for name in (c.alias, number_name(c)))
-        return Rows(
+        return LabelledRows(
             self.place, self.amounts, pl.DataFrame(list(map(self.features.get_column, names)))
         )
 
-    def take(self, positions: Array) -> "Rows":
+    def take(self, positions: Array) -> "LabelledRows":
         amounts = [None if amount is None else amount.take(positions) for amount in self.amounts]
-        return Rows(self.place.take(positions), amounts, self.features[pl.Series(positions)])
+        return LabelledRows(
+            self.place.take(positions), amounts, self.features[pl.Series(positions)]
+        )
 
     @staticmethod
-    def joined(pieces: Sequence["Rows"]) -> "Rows":
+    def joined(pieces: Sequence["LabelledRows"]) -> "LabelledRows":
         amounts: Any = zip(*(piece.amounts for piece in pieces), strict=True)
-        return Rows(
+        return LabelledRows(
             np.concatenate([piece.place for piece in pieces]),
             [None if parts[0] is None else np.concatenate(parts) for parts in amounts],
             pl.concat([piece.features for piece in pieces], rechunk=True),
@@ -199,7 +201,7 @@ class Labeller:
         if isinstance(target, ClassTarget | EventTarget):
             self._classes = Lookup(carrier_series(target.column.type, target.classes))
 
-    def rows(self, batch: pl.DataFrame) -> Rows:
+    def rows(self, batch: pl.DataFrame) -> LabelledRows:
         target = self._target
         slot = None
         if self._groups:
@@ -234,4 +236,4 @@ class Labeller:
                         added *= earlier
                 amounts.append(added)
         place = label if slot is None else slot * np.int32(target.labels) + label
-        return Rows(place, amounts, batch)
+        return LabelledRows(place, amounts, batch)

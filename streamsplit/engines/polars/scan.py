@@ -6,14 +6,14 @@ from functools import partial
 from queue import LifoQueue
 
 from streamsplit.engines.polars.counters import (
+    BucketedRows,
     BucketTable,
-    Found,
     SurvivorFilter,
     counter_for,
     dense_buckets,
 )
 from streamsplit.engines.polars.keeping import Keeper, Kept, SurvivorKeeper
-from streamsplit.engines.polars.rows import Rows
+from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search.request import Consume, Probe, Request
 
@@ -50,18 +50,18 @@ class Scan:
     def kept(self) -> list[Kept]:
         return self._survivors.kept + (self._keeper.kept if self._keeper else [])
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: LabelledRows) -> None:
         """Several threads may call it at once."""
         buckets = {}
         for position, counter in self._counters.items():
             probe = counter.probe
-            found = Found(rows)
+            found = BucketedRows(rows)
             if position in self._filters:
                 found = self._filters[position].find(rows)
                 self._survivors.offer(position, found.rows)
             elif isinstance(counter, BucketTable):
                 buckets[position] = dense_buckets(rows, probe.column, probe.key, probe.level)
-                found = Found(rows, buckets[position])
+                found = BucketedRows(rows, buckets[position])
             with self._worker() as worker:
                 counter.add(worker, found)
             counter.make_room()

@@ -10,7 +10,7 @@ import numpy as np
 from streamsplit.engines.duckdb_connection import Connection
 from streamsplit.engines.protocol import Carried
 from streamsplit.engines.sql.counts import CountQuery
-from streamsplit.engines.sql.engine import Rows, SqlEngine
+from streamsplit.engines.sql.engine import Records, SqlEngine
 from streamsplit.engines.sql.spelling import aliased
 from streamsplit.search import budget
 from streamsplit.search.request import Request
@@ -43,7 +43,7 @@ class DuckDBEngine(SqlEngine):
         """The columns that the user's SQL should match in any case."""
         self.dialect = Dialect(durations_are_ticks=reads_files)
 
-    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+    def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         yield self.connection.rows(sql)
 
     def spilling_early(self) -> AbstractContextManager[None]:

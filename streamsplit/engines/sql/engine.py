@@ -26,7 +26,7 @@ from streamsplit.values.types import Array, Column
 if TYPE_CHECKING:
     import polars as pl
 
-Rows = Sequence[Sequence[Any]]
+Records = Sequence[Sequence[Any]]
 ROWS_IN_A_PIECE = 1 << 15
 
 
@@ -44,7 +44,7 @@ class SqlEngine(Spelling):
         self.known_rows: int | None = None
 
     @abstractmethod
-    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+    def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         """Yields the result in pieces, and raises only this library's errors."""
 
     def sampled(self, share: float) -> str:
@@ -177,7 +177,7 @@ def _restored(frame: "pl.DataFrame", columns: Sequence[Column]) -> "pl.DataFrame
     return pl.DataFrame(restored)
 
 
-def _by_column(rows: Rows, dtypes: Sequence[Any]) -> list[Array]:
+def _by_column(rows: Records, dtypes: Sequence[Any]) -> list[Array]:
     monitor.log.info("received %d rows", len(rows))
     table = np.array(rows, dtype=object).reshape(len(rows), len(dtypes))
     for cells, dtype in zip(table.T, dtypes, strict=True):

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.rows import tuple_row
 
 from streamsplit.engines.protocol import Carried
-from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
+from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
 from streamsplit.errors import DataError, EngineError, UsageError, first_line
 from streamsplit.search.key import Key
 from streamsplit.values.dialects import POSTGRES
@@ -74,7 +74,7 @@ class PostgresEngine(SqlEngine):
         super().__init__(table, columns)
         self._connection = connection
 
-    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+    def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         # A named cursor keeps memory bounded, but it also rules out a parallel plan.
         cursor: psycopg.Cursor[Any] = (
             psycopg.Cursor(self._connection, row_factory=tuple_row)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
+from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
 from streamsplit.errors import EngineError, StreamsplitError, UsageError, first_line
 from streamsplit.values.dialects import Spark
 from streamsplit.values.types import NANOSECONDS, NESTED, Column, ValueType
@@ -74,7 +74,7 @@ class SparkEngine(SqlEngine):
         self._frame = frame
         self.dialect = Spark(durations_are_ticks=reads_files)
 
-    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+    def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         with translated_errors():
             result = self._frame.sparkSession.sql(sql, source=self._frame)
             rows = iter(result.collect()) if bounded else result.toLocalIterator()

@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Rows, SqlEngine
+from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
 from streamsplit.errors import EngineError, UsageError, flag
 from streamsplit.runtime import monitor
 from streamsplit.values.dialects import SQLITE
@@ -26,7 +26,7 @@ _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _STORED = ("integer", "real", "big", "blob", "date", "timestamp", "text")
 
 
-def run(connection: sqlite3.Connection, sql: str) -> Generator[Rows, None, None]:
+def run(connection: sqlite3.Connection, sql: str) -> Generator[Records, None, None]:
     try:
         with closing(connection.cursor()) as cursor:
             cursor.row_factory = None
@@ -56,7 +56,7 @@ class SQLiteEngine(SqlEngine):
         self._connection = connection
         self.columns = self._with_types(columns)
 
-    def run(self, sql: str, bounded: bool) -> Generator[Rows, None, None]:
+    def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         return run(self._connection, sql)
 
     def carrier(self, value_type: ValueType, x: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from streamsplit.sources.parquet.footers import Field, Schema, Size
+from streamsplit.sources.parquet.footers import Field, FileSize, Schema
 from streamsplit.sources.partitions import Partition
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.values.types import Column
 
 
@@ -14,7 +14,7 @@ class Shape:
     """The files that share a schema."""
 
     schema: Schema
-    parts: list[Part]
+    parts: list[FilePart]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class DataSet:
     columns: Sequence[Column]
     shapes: list[Shape]
     partitions: dict[str, Partition] = field(default_factory=dict)
-    sizes: dict[Part, Size] = field(default_factory=dict)
+    sizes: dict[FilePart, FileSize] = field(default_factory=dict)
     """For the files whose footer told it."""
     by_alias: bool = False
     """Whether the files name columns by alias, as our own temporary ones do."""
@@ -30,7 +30,7 @@ class DataSet:
     """Columns that a filter should match in any case."""
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[FilePart]:
         return [part for shape in self.shapes for part in shape.parts]
 
     def stored(self, shape: Shape, column: Column) -> tuple[int, Field] | None:
@@ -56,4 +56,4 @@ class DataSet:
 def staged(path: str, columns: Sequence[Column], any_case: frozenset[int] = frozenset()) -> DataSet:
     """A temporary file that holds the columns under their aliases."""
     schema = Schema(tuple(Field(column.alias, column.type) for column in columns))
-    return DataSet(columns, [Shape(schema, [Part(path)])], by_alias=True, any_case=any_case)
+    return DataSet(columns, [Shape(schema, [FilePart(path)])], by_alias=True, any_case=any_case)

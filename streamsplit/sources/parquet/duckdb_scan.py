@@ -11,7 +11,7 @@ from streamsplit.engines.sql.spelling import aliased, filtered
 from streamsplit.errors import StreamsplitError, UsageError, flag
 from streamsplit.sources.parquet.dataset import DataSet, Shape
 from streamsplit.sources.parquet.footers import Field
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import Column, tick_ratio
 
@@ -71,7 +71,7 @@ def _typed(column: Column, value: str, field: Field | None) -> str:
     return value if column.type.family == "nested" else f"CAST({value} AS {name_of(column.type)})"
 
 
-def _select(data: DataSet, shape: Shape, parts: Sequence[Part]) -> str:
+def _select(data: DataSet, shape: Shape, parts: Sequence[FilePart]) -> str:
     from_folders = data.from_folders(shape)
     fields = []
     for column in data.columns:

@@ -19,7 +19,7 @@ from arro3.core import DataType
 from arro3.io import read_parquet
 
 from streamsplit.errors import DataError, first_line
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.values.types import BOOLEAN, DATE, NESTED, NULL, TEXT, ValueType
 
 # Most footers are shorter, so one read is enough.
@@ -59,14 +59,14 @@ class Schema:
 
 
 @dataclass(frozen=True)
-class Size:
+class FileSize:
     """Steers the choice of engine and the work, and never an answer."""
 
     rows: int
     row_groups: int
 
 
-def read_footer(part: Part) -> bytes:
+def read_footer(part: FilePart) -> bytes:
     tail = part.head(-_USUAL_LENGTH)
     length = int.from_bytes(tail[-8:-4], "little") + 8
     if len(tail) < 12 or not tail.endswith(b"PAR1"):
@@ -74,7 +74,7 @@ def read_footer(part: Part) -> bytes:
     return tail[-length:] if length <= len(tail) else part.head(-length)
 
 
-def size_and_signature(footer: bytes) -> tuple[Size | None, bytes]:
+def size_and_signature(footer: bytes) -> tuple[FileSize | None, bytes]:
     """Files with the same signature have the same schema, so it is worked out only once.
 
     No reader that is quick to import tells the row groups, hence the look at the bytes.
@@ -86,14 +86,14 @@ def size_and_signature(footer: bytes) -> tuple[Size | None, bytes]:
     groups = _varint(many_groups) if many_groups else few_groups[0] >> 4
     note = footer.find(_ARROW_NOTE, found.end())
     signature = footer[: found.start()] + (footer[note:-8] if note >= 0 else b"")
-    return Size(_varint(rows) >> 1, max(groups, 1)), signature
+    return FileSize(_varint(rows) >> 1, max(groups, 1)), signature
 
 
 def _varint(encoded: bytes) -> int:
     return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(encoded))
 
 
-def _arrow_schema(footer: bytes, part: Part) -> Any:
+def _arrow_schema(footer: bytes, part: FilePart) -> Any:
     """arro3 meets a damaged footer with a Rust panic, whose report must not reach stderr."""
     with _STDERR, open(os.devnull, "wb") as nowhere:
         stderr = os.dup(2)
@@ -111,7 +111,7 @@ def _arrow_schema(footer: bytes, part: Part) -> Any:
             os.close(stderr)
 
 
-def schema_of(footer: bytes, part: Part) -> Schema:
+def schema_of(footer: bytes, part: FilePart) -> Schema:
     # Under another name, the note is not applied.
     bare = _arrow_schema(footer.replace(_ARROW_NOTE, _ARROW_NOTE.lower()), part)
     fields = [_field(field.name, field.type) for field in bare]

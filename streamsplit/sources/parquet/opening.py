@@ -13,7 +13,7 @@ from streamsplit.engines.protocol import Engine
 from streamsplit.errors import flag, warn
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape, staged
-from streamsplit.sources.stores import S3, Part
+from streamsplit.sources.stores import S3, FilePart
 from streamsplit.values.types import Column
 
 if TYPE_CHECKING:
@@ -123,12 +123,12 @@ def _as_polars_wrote(path: str, columns: Sequence[Column]) -> DataSet:
 def _downloaded(data: DataSet, workspace: Workspace) -> DataSet:
     """DuckDB reads S3 only with an extension that it would have to fetch."""
 
-    def download(part: Part) -> Part:
+    def download(part: FilePart) -> FilePart:
         assert isinstance(part.store, S3)
         path = workspace.path(".parquet")
         with open(path, "wb") as file:
             part.store.download(part.path, file)
-        return Part(str(path), part.partition, str(part))
+        return FilePart(str(path), part.partition, str(part))
 
     shapes = [Shape(shape.schema, list(map(download, shape.parts))) for shape in data.shapes]
     return replace(data, shapes=shapes, sizes={})

@@ -12,7 +12,7 @@ from streamsplit.runtime.polars_queries import collect
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape
 from streamsplit.sources.partitions import Partition
-from streamsplit.sources.stores import Part, has_keys_in_environment
+from streamsplit.sources.stores import FilePart, has_keys_in_environment
 from streamsplit.values.polars import dtype_of, series
 
 # polars counts rows in 32 bits.
@@ -34,8 +34,8 @@ def polars_engine(data: DataSet, workspace: Workspace) -> PolarsEngine:
     return PolarsEngine(pieces, data.columns, workspace)
 
 
-def _within_32_bits(data: DataSet, shape: Shape) -> Iterator[list[Part]]:
-    parts: list[Part] = []
+def _within_32_bits(data: DataSet, shape: Shape) -> Iterator[list[FilePart]]:
+    parts: list[FilePart] = []
     total = 0
     for part in shape.parts:
         rows = data.sizes[part].rows if part in data.sizes else 0
@@ -52,7 +52,7 @@ def _within_32_bits(data: DataSet, shape: Shape) -> Iterator[list[Part]]:
     yield parts
 
 
-def _piece(data: DataSet, shape: Shape, parts: Sequence[Part]) -> Piece:
+def _piece(data: DataSet, shape: Shape, parts: Sequence[FilePart]) -> Piece:
     from_folders = data.from_folders(shape)
     scan = pl.scan_parquet(
         [part.path for part in parts],
@@ -86,7 +86,7 @@ def _piece(data: DataSet, shape: Shape, parts: Sequence[Part]) -> Piece:
     return Piece(frame, sum(size.rows for size in sizes), group_rows, few_files)
 
 
-def _partition_values(partition: Partition, parts: Sequence[Part]) -> pl.Expr:
+def _partition_values(partition: Partition, parts: Sequence[FilePart]) -> pl.Expr:
     """polars' own Hive columns would also come from folders above the one that the user named."""
     values = series("", partition.type, [partition.of(part) for part in parts])
     position = {part.path: number for number, part in enumerate(parts)}

@@ -14,15 +14,15 @@ from streamsplit.sources import partitions
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
 from streamsplit.sources.parquet.dataset import DataSet, Shape
 from streamsplit.sources.parquet.footers import (
+    FileSize,
     Schema,
-    Size,
     read_footer,
     schema_of,
     size_and_signature,
 )
 from streamsplit.sources.parquet.opening import open_dataset
 from streamsplit.sources.parquet.widening import widen
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.values.types import EXACT_IN_DOUBLE, NULL, Cause, Column, Problem, ValueType
 
 # From about this many values, the kernel's quicker scans repay polars' slower start.
@@ -33,11 +33,11 @@ _PARALLEL_REQUESTS = 16
 
 
 class ParquetSource(Source):
-    def __init__(self, parts: list[Part], settings: Settings, workspace: Workspace) -> None:
+    def __init__(self, parts: list[FilePart], settings: Settings, workspace: Workspace) -> None:
         self._settings = settings
         self._workspace = workspace
         self._all_parts = parts
-        self._sizes: dict[Part, Size] = {}
+        self._sizes: dict[FilePart, FileSize] = {}
         self._shapes: list[Shape] = []
         partitions.prune(parts, settings.where, workspace, self._read_footers)
         self.names = list(dict.fromkeys([*self._stored_names(), *partitions.names_in(parts)]))
@@ -45,11 +45,11 @@ class ParquetSource(Source):
     def _stored_names(self) -> list[str]:
         return [field.name for shape in self._shapes for field in shape.schema.fields]
 
-    def _read_footers(self, parts: list[Part]) -> list[str]:
+    def _read_footers(self, parts: list[FilePart]) -> list[str]:
         """Makes these the files to read, and returns the names of the columns in them."""
         schemas: dict[bytes, Schema] = {}
-        alike: dict[Schema, list[Part]] = defaultdict(list)
-        members: dict[bytes, list[Part]] = {}
+        alike: dict[Schema, list[FilePart]] = defaultdict(list)
+        members: dict[bytes, list[FilePart]] = {}
         self._sizes = {}
         for part, footer in zip(parts, _footers(parts), strict=True):
             size, signature = size_and_signature(footer)
@@ -113,7 +113,7 @@ class ParquetSource(Source):
     def _column(self, index: int) -> Column:
         name = self.names[index]
         holders: list[tuple[ValueType, Shape]] = []
-        absent: list[Part] = []
+        absent: list[FilePart] = []
         categorical = False
         for shape in self._shapes:
             position = shape.schema.position(name)
@@ -155,12 +155,12 @@ class ParquetSource(Source):
                     return Problem(Cause.UNREADABLE, mix)
         return common
 
-    def _too_big_for_doubles(self, column: Column, shape: Shape) -> Part | None:
+    def _too_big_for_doubles(self, column: Column, shape: Shape) -> FilePart | None:
         from streamsplit.values.dialects import DUCKDB
 
         test = f"{DUCKDB.quote(column.name)} NOT BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE}"
 
-        def has_one(parts: list[Part]) -> bool:
+        def has_one(parts: list[FilePart]) -> bool:
             data = DataSet([column], [Shape(shape.schema, parts)], self._partitions)
             scan = open_dataset(data, "duckdb", test, self._workspace)
             return scan.distinct_in_head([column], 1)[0] > 0
@@ -189,7 +189,7 @@ class ParquetSource(Source):
         return error
 
 
-def _footers(parts: list[Part]) -> Iterable[bytes]:
+def _footers(parts: list[FilePart]) -> Iterable[bytes]:
     if not parts[0].is_remote:
         return map(read_footer, parts)
     from concurrent.futures import ThreadPoolExecutor

@@ -10,7 +10,7 @@ from streamsplit.engines.sql.spark import SparkEngine, name_of, translated_error
 from streamsplit.errors import DataError
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.values.dialects import SPARK
 from streamsplit.values.types import ValueType, tick_ratio
 
@@ -54,7 +54,7 @@ def spark_engine(data: DataSet, workspace: Workspace) -> SparkEngine:
         )
 
 
-def _scan(session: Any, data: DataSet, shape: Shape, parts: list[Part]) -> Any:
+def _scan(session: Any, data: DataSet, shape: Shape, parts: list[FilePart]) -> Any:
     fields = []
     for column in data.columns:
         stored = data.stored(shape, column)

@@ -20,7 +20,7 @@ def is_uncheckable(guess: Reading | Doubt) -> bool:
     return isinstance(guess, Doubt) or guess.fits == "false"
 
 
-class Typist:
+class CellTyper:
     """Works on rows whose columns are the strings r0, r1, ..., and writes them as c0, c1, ..."""
 
     def __init__(

@@ -12,21 +12,21 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from streamsplit.errors import DataError, UsageError, flag
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 
 PIECE = 1 << 22
 # Stands for a quoted cell while the text around it is tidied. No decoded text holds it.
 _QUOTED = "\ud800"
 
 
-def compression_of(part: Part) -> str | None:
+def compression_of(part: FilePart) -> str | None:
     with open(part.path, "rb") as file:
         magic = file.read(4)
     return "gzip" if magic[:2] == b"\x1f\x8b" else "zstd" if magic == b"\x28\xb5\x2f\xfd" else None
 
 
 @contextmanager
-def open_text(part: Part, encoding: str | None) -> Iterator[TextIO]:
+def open_text(part: FilePart, encoding: str | None) -> Iterator[TextIO]:
     """Decompressed and decoded. Line ends stay as they are, since a quoted cell may hold one."""
     opener: Any = open
     damaged: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.error)
@@ -56,14 +56,14 @@ def check_encoding(encoding: str | None) -> None:
         raise UsageError(f"unknown {flag('--encoding')} {encoding!r}") from error
 
 
-def wrong_encoding(part: Part, encoding: str | None) -> str:
+def wrong_encoding(part: FilePart, encoding: str | None) -> str:
     return (
         f"{part} is not {encoding or 'UTF-8'} text; give {flag('--encoding')}, such as cp1252 or "
         "utf-16"
     )
 
 
-def decoded_copy(part: Part, encoding: str | None, skip: int, target: Path) -> None:
+def decoded_copy(part: FilePart, encoding: str | None, skip: int, target: Path) -> None:
     """The text as UTF-8, without its first `skip` lines."""
     with open_text(part, encoding) as file, open(target, "w", encoding="utf-8", newline="") as copy:
         for _ in range(skip):
@@ -78,7 +78,7 @@ def tidy_copy(path: str, delimiter: str | None, target: Path) -> None:
         rf'((?<![^{re.escape(delimiter)}\r\n]) *"(?:[^"]|"")*+(?:"|\Z))' if delimiter else "(?!)"
     )
     with (
-        open_text(Part(path), None) as file,
+        open_text(FilePart(path), None) as file,
         open(target, "w", encoding="utf-8", newline="") as copy,
     ):
         open_cell = ""

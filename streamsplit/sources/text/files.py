@@ -10,10 +10,10 @@ from streamsplit.engines.duckdb_connection import Connection, path_literal
 from streamsplit.errors import DataError, flag, warn
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.sources.text.copies import compression_of, decoded_copy, open_text, tidy_copy
 from streamsplit.sources.text.layout import (
-    Layout,
+    TextLayout,
     ends_with_totals,
     find_line,
     notes_length,
@@ -24,11 +24,11 @@ from streamsplit.values.dialects import DUCKDB
 
 class TextFile(ABC):
     names: Sequence[str]
-    layout: Layout | None = None
+    layout: TextLayout | None = None
     nested: frozenset[int] = frozenset()
     has_decimal_commas = False
 
-    def __init__(self, part: Part, settings: Settings, workspace: Workspace) -> None:
+    def __init__(self, part: FilePart, settings: Settings, workspace: Workspace) -> None:
         self.part = part
         self.path = part.path
         self._encoding = settings.encoding
@@ -71,10 +71,10 @@ class TextFile(ABC):
 
 
 class CsvFile(TextFile):
-    layout: Layout
+    layout: TextLayout
 
     def __init__(
-        self, part: Part, settings: Settings, workspace: Workspace, expected: str | None
+        self, part: FilePart, settings: Settings, workspace: Workspace, expected: str | None
     ) -> None:
         super().__init__(part, settings, workspace)
         self.layout = layout = read_layout(part, settings, expected)
@@ -131,7 +131,7 @@ class CsvFile(TextFile):
 
 class JsonFile(TextFile):
     def __init__(
-        self, part: Part, settings: Settings, workspace: Workspace, connection: Connection
+        self, part: FilePart, settings: Settings, workspace: Workspace, connection: Connection
     ) -> None:
         super().__init__(part, settings, workspace)
         self.use_tidy_copy()

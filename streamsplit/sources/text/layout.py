@@ -12,7 +12,7 @@ from typing import Any
 
 from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import Settings
-from streamsplit.sources.stores import Part
+from streamsplit.sources.stores import FilePart
 from streamsplit.sources.text.copies import PIECE, open_text, wrong_encoding
 
 _HEAD_LINES = 200
@@ -29,7 +29,7 @@ _DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     delimiter: str
     names: tuple[str, ...]
     skip: int
@@ -93,7 +93,7 @@ def _has_name(cells: list[str], expected: str | None) -> bool:
     return expected is not None and expected in (cell.casefold() for cell in cells)
 
 
-def read_layout(part: Part, settings: Settings, expected: str | None) -> Layout:
+def read_layout(part: FilePart, settings: Settings, expected: str | None) -> TextLayout:
     """`expected` is a column that the call needs: the header is the first row that names it."""
     expected = None if settings.no_header or expected is None else expected.strip().casefold()
     with open_text(part, settings.encoding) as file:
@@ -108,7 +108,7 @@ def read_layout(part: Part, settings: Settings, expected: str | None) -> Layout:
     width = _usual_width(rows)[0]
     commas = any(re.fullmatch(r"-?[\d.]+,(\d{1,2}|\d{4,})", cell) for row in rows for cell in row)
     if settings.no_header:
-        return Layout(delimiter, tuple(f"c{i + 1}" for i in range(width)), 0, commas)
+        return TextLayout(delimiter, tuple(f"c{i + 1}" for i in range(width)), 0, commas)
     full = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width]
     position = _header_position(records, full or [0], expected)
     header = rows[position]
@@ -119,7 +119,7 @@ def read_layout(part: Part, settings: Settings, expected: str | None) -> Layout:
         header = [ROW_NAMES, *header]
     names = tuple(name or f"c{i + 1}" for i, name in enumerate(header))
     numbers = not any(re.search(r"[^\W\deE]", row[0]) for row in below if any(row[1:]))
-    return Layout(delimiter, names, records[position][1], commas, numbers)
+    return TextLayout(delimiter, names, records[position][1], commas, numbers)
 
 
 def _header_position(
@@ -162,7 +162,7 @@ def _tail(path: str) -> list[bytes]:
         return file.read().splitlines(keepends=True)[1:]
 
 
-def notes_length(path: str, layout: Layout) -> int:
+def notes_length(path: str, layout: TextLayout) -> int:
     """How many bytes at the end are notes of one cell under the table, and not rows of it."""
     lines = _tail(path)
     length = 0
@@ -188,7 +188,7 @@ def notes_length(path: str, layout: Layout) -> int:
     return notes
 
 
-def ends_with_totals(path: str, layout: Layout) -> bool:
+def ends_with_totals(path: str, layout: TextLayout) -> bool:
     """Whether the last row starts with the word Total, and is not one of several that do."""
     lines = [line.decode(errors="replace") for line in _tail(path)]
     starts = [next(filter(None, cells)) for _, _, cells in _records(lines, layout.delimiter)]
@@ -197,7 +197,7 @@ def ends_with_totals(path: str, layout: Layout) -> bool:
 
 
 def find_line(
-    part: Part, layout: Layout, encoding: str | None, is_faulty: Callable[[list[str]], bool]
+    part: FilePart, layout: TextLayout, encoding: str | None, is_faulty: Callable[[list[str]], bool]
 ) -> tuple[int, list[str]] | None:
     """The first row of data with a known fault. Only a failing call pays for this pass."""
     with open_text(part, encoding) as file:

@@ -116,12 +116,12 @@ def spelled(formats: Sequence[str], timed: bool, guard: str = "true") -> Reading
 _DAY = r"\d{4}-\d\d?-\d\d?"
 _CLOCKS = {"us": r"\d\d?:\d\d(:\d\d(\.\d{1,6})?)?", "ns": r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"}
 ISO = [_iso(DATE, _DAY)] + [
-    _iso(ValueType(value_type, tick=unit, zoned=zoned), pattern)
+    _iso(replace(value_type, tick=unit), pattern)
     for unit, clock in _CLOCKS.items()
-    for value_type, zoned, pattern in (
-        ("timestamp", False, f"{_DAY}([ T]{clock})?"),
-        ("timestamp", True, rf"{_DAY}[ T]{clock}(Z| UTC|[-+]\d\d(:?\d\d)?)"),
-        ("time", False, clock),
+    for value_type, pattern in (
+        (ValueType("timestamp"), f"{_DAY}([ T]{clock})?"),
+        (ValueType("timestamp", zoned=True), rf"{_DAY}[ T]{clock}(Z| UTC|[-+]\d\d(:?\d\d)?)"),
+        (ValueType("time"), clock),
     )
 ]
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")

@@ -12,8 +12,8 @@ from streamsplit.sources import partitions
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
 from streamsplit.sources.parquet.dataset import staged
 from streamsplit.sources.parquet.opening import open_dataset
-from streamsplit.sources.stores import Part
-from streamsplit.sources.text.cells import LOADED, Typist, is_uncheckable
+from streamsplit.sources.stores import FilePart
+from streamsplit.sources.text.cells import LOADED, CellTyper, is_uncheckable
 from streamsplit.sources.text.copies import check_encoding
 from streamsplit.sources.text.files import CsvFile, JsonFile, TextFile
 from streamsplit.sources.text.readings import AS_CODES, AS_TEXT, EMPTY, Doubt, Reading
@@ -24,7 +24,7 @@ from streamsplit.values.types import NESTED, TEXT, Cause, Column, Problem
 class TextSource(Source):
     def __init__(
         self,
-        parts: list[Part],
+        parts: list[FilePart],
         json: bool,
         settings: Settings,
         workspace: Workspace,
@@ -36,9 +36,9 @@ class TextSource(Source):
         self._connection = connect(workspace)
         self._parts = parts
         self._files: list[TextFile] = []
-        opened: dict[Part, TextFile] = {}
+        opened: dict[FilePart, TextFile] = {}
 
-        def choose(chosen: list[Part]) -> list[str]:
+        def choose(chosen: list[FilePart]) -> list[str]:
             for part in chosen:
                 if part not in opened and json:
                     opened[part] = JsonFile(part, settings, workspace, self._connection)
@@ -148,7 +148,7 @@ class TextSource(Source):
 
     def _convert(self, indices: list[int], needs: Needs, path: str) -> dict[int, Reading | Doubt]:
         """One pass, if the first rows tell the types and every later cell agrees."""
-        typist = Typist(self._connection, self._settings, path, in_order=needs.exported)
+        typist = CellTyper(self._connection, self._settings, path, in_order=needs.exported)
         is_whole = typist.load(self._cells(indices), head=True)
         readings = self._readings(typist, indices, needs)
         guessed = set() if is_whole else set(indices)
@@ -167,7 +167,7 @@ class TextSource(Source):
                 typist.unload()
                 return readings
 
-    def _write_directly(self, typist: Typist, readings: dict[int, Reading | Doubt]) -> list[int]:
+    def _write_directly(self, typist: CellTyper, readings: dict[int, Reading | Doubt]) -> list[int]:
         """Returns a column whose first rows were no guide to the rest, if there is one."""
         indices = list(readings)
         own = [i for i in indices if all(self._position(f, i) is not None for f in self._files)]
@@ -178,7 +178,7 @@ class TextSource(Source):
         return misfit
 
     def _readings(
-        self, typist: Typist, indices: list[int], needs: Needs
+        self, typist: CellTyper, indices: list[int], needs: Needs
     ) -> dict[int, Reading | Doubt]:
         commas = any(file.has_decimal_commas for file in self._files)
         fixed = dict.fromkeys(needs.codes, AS_CODES) | dict.fromkeys(needs.text, AS_TEXT)

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from streamsplit.search import budget
 from tests import backends, servers
+from tests.command import Command
 
 settings.register_profile(
     "seeded",
@@ -157,33 +156,8 @@ def people():
 
 @pytest.fixture
 def cli(tmp_path):
-    """Runs the real command in an empty folder, with its own folder for temporary files."""
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    started = []
-
-    def start(*arguments, env=(), **options):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-m", "streamsplit", *map(str, arguments)]
-        environment = {**os.environ, "TMPDIR": str(scratch), **dict(env)}
-        started.append(
-            subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes | options)
-        )
-        return started[-1]
-
-    def finish(process, stdin=""):
-        stdout, stderr = process.communicate(stdin if process.stdin else None, timeout=180)
-        assert "Traceback" not in (stderr or "")
-        assert not list(scratch.iterdir())
-        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
-
-    def run(*arguments, stdin="", status=0, **options):
-        result = finish(start(*arguments, **options), stdin)
-        assert result.returncode == status, result.stderr
-        return result
-
-    run.start, run.finish, run.scratch = start, finish, scratch
-    yield run
+    command = Command(tmp_path)
+    yield command
     # A failed test must not leave an endless query behind.
-    for process in started:
+    for process in command.started:
         process.kill()

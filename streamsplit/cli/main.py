@@ -34,11 +34,11 @@ def main() -> NoReturn:
     _fill_closed_streams()
     errors.speaks_of_flags = True
     try:
-        status = _run()
+        status = run(sys.argv[1:])
     except BaseException as error:
         # An engine may wrap the interrupt in an error of its own.
         if not received and not isinstance(error, KeyboardInterrupt):
-            _exit(_report(error))
+            _exit(report(error))
         stopped_by = received[0] if received else signal.SIGINT
         _say(STOPS[stopped_by])
         os._exit(128 + stopped_by)
@@ -63,7 +63,8 @@ def _fill_closed_streams() -> None:
             setattr(sys, name, open(number, mode, errors="backslashreplace", closefd=False))  # noqa: SIM115
 
 
-def _run() -> int:
+def run(arguments: list[str]) -> int:
+    """The command's exit status. What it raises is for `report`."""
     import click
 
     from streamsplit.cli.commands import cli
@@ -71,7 +72,7 @@ def _run() -> int:
     warnings.showwarning = _show_warning
     warnings.simplefilter("default", StreamsplitWarning)
     try:
-        with cli.make_context("streamsplit", sys.argv[1:]) as context:
+        with cli.make_context("streamsplit", arguments) as context:
             cli.invoke(context)
     except click.exceptions.Exit as done:
         sys.stdout.flush()
@@ -83,7 +84,8 @@ def _run() -> int:
     return 0
 
 
-def _report(error: BaseException) -> int:
+def report(error: BaseException) -> int:
+    """Says what went wrong, and gives the exit status. A bug is raised again."""
     if isinstance(error, StreamsplitError):
         _say(f"error: {error}")
         return 2 if isinstance(error, UsageError) else 1

@@ -89,7 +89,7 @@ def test_a_file_that_may_not_be_read(cli, tmp_path):
     ],
 )
 def test_a_wrong_call_exits_with_2(cli, tmp_path, arguments):
-    assert cli(*arguments, stdin="x,y\n1,0\n", status=2).stdout == ""
+    assert cli.in_new_process(*arguments, stdin="x,y\n1,0\n", status=2).stdout == ""
     assert os.listdir(tmp_path) == ["scratch"]
 
 
@@ -104,7 +104,7 @@ def test_a_wrong_call_exits_with_2(cli, tmp_path, arguments):
 )
 def test_a_missing_extra_gives_the_install_command(cli, tmp_path, module, arguments, extra):
     (tmp_path / f"{module}.py").write_text("raise ImportError")
-    one_line(cli(*arguments, *XY, status=2), f'pip install ".[{extra}]"')
+    one_line(cli.in_new_process(*arguments, *XY, status=2), f'pip install ".[{extra}]"')
 
 
 def test_output_never_replaces_a_source(cli, tmp_path):

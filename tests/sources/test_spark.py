@@ -102,7 +102,7 @@ def test_predict_keeps_rows_on_the_cluster(spark, people, path):
 
 def test_spark_connect(spark, spark_port, people, path, cli):
     query = f"SELECT * FROM parquet.`{path}`"
-    result = cli(
+    result = cli.in_new_process(
         "best",
         f"sc://127.0.0.1:{spark_port}",
         "--query",
@@ -126,7 +126,7 @@ def test_a_refused_connection():
 
 
 def test_the_command_starts_a_local_session(people, path, cli, tmp_path):
-    result = cli(
+    result = cli.in_new_process(
         "best",
         path,
         "--engine",

@@ -1,11 +1,36 @@
-"""Describes the public interface as plain data. `fixtures/b8fe380/interface.json` is its output."""
+"""The public interface as plain data, as in each release's `interface.json`; and its test."""
 
 import dataclasses
 import inspect
+import re
 import typing
+from pathlib import Path
+
+import pytest
 
 import streamsplit
+import streamsplit.sklearn
 from streamsplit.cli.commands import cli
+
+FIXTURES = Path(__file__).parent / "fixtures"
+# numpy picks its logarithm by the CPU, so that release's own last digits of these vary by machine.
+FROM_LOGARITHMS = re.compile(
+    r"(.*/)?(gain|score|entropy|(left_|right_)?impurity|woe|iv|feature_iv|psi)"
+)
+
+
+def still_holds(then, now, place="", exact=False):
+    if isinstance(then, dict):
+        for name, value in then.items():
+            assert name in now, f"{place} lost {name}"
+            still_holds(value, now[name], f"{place}/{name}", exact)
+    elif isinstance(then, list):
+        for position, pair in enumerate(zip(then, now, strict=True)):
+            still_holds(*pair, f"{place}/{position}", exact)
+    elif isinstance(then, float) and FROM_LOGARITHMS.fullmatch(place):
+        assert (type(now), now) == (float, pytest.approx(then, rel=0, abs=1e-14)), place
+    elif exact or then is not None:
+        assert (type(now), now) == (type(then), then), place
 
 
 def keywords(function):
@@ -30,6 +55,16 @@ def members(kind):
     return found
 
 
+def estimator(kind):
+    """What scikit-learn's base classes add varies with its version, so it is left out."""
+    methods = {
+        name: keywords(member)
+        for name, member in inspect.getmembers(kind, inspect.isfunction)
+        if not name.startswith("_") and member.__module__.startswith("streamsplit")
+    }
+    return {"defaults": kind().get_params(), "methods": methods}
+
+
 def flags(command):
     return {
         flag: dict.fromkeys(getattr(parameter.type, "choices", ()))
@@ -48,6 +83,10 @@ def interface():
         "bases": {
             name: {base.__name__: None for base in kind.__mro__ if base.__name__ != "Result"}
             for name, kind in classes.items()
+        },
+        "estimators": {
+            name: estimator(getattr(streamsplit.sklearn, name))
+            for name in streamsplit.sklearn.__all__
         },
         "commands": {name: flags(command) for name, command in cli.commands.items()},
     }

@@ -1,50 +1,44 @@
-"""What release b8fe380 offered, printed and saved. Things may be added, and nothing else."""
+"""What each release offered, printed and saved. Things may be added, and nothing else.
+
+Each folder of fixtures was written by that release's own code, and is never made again.
+"""
 
 import csv
 import json
-import re
 import shutil
-from pathlib import Path
 
 import pytest
 
 import streamsplit as ss
-from tests.compatibility import interface
+from tests.compatibility import FIXTURES, FROM_LOGARITHMS, interface, still_holds
 
-RELEASE = Path(__file__).parent / "fixtures/b8fe380"
-OUTPUTS = json.loads((RELEASE / "outputs.json").read_text())
-# numpy picks its logarithm by the CPU, so that release's own last digits of these vary by machine.
-FROM_LOGARITHMS = re.compile(r"(.*/)?(gain|score|entropy|(left_|right_)?impurity|woe|iv)")
-
-
-def still_holds(then, now, place="", exact=False):
-    if isinstance(then, dict):
-        for name, value in then.items():
-            assert name in now, f"{place} lost {name}"
-            still_holds(value, now[name], f"{place}/{name}", exact)
-    elif isinstance(then, list):
-        for position, pair in enumerate(zip(then, now, strict=True)):
-            still_holds(*pair, f"{place}/{position}", exact)
-    elif isinstance(then, float) and FROM_LOGARITHMS.fullmatch(place):
-        assert (type(now), now) == (float, pytest.approx(then, rel=0, abs=1e-14)), place
-    elif exact or then is not None:
-        assert (type(now), now) == (type(then), then), place
+FIRST = FIXTURES / "b8fe380"
+SECOND = FIXTURES / "ad37142"
+RELEASES = [pytest.param(release, id=release.name) for release in (FIRST, SECOND)]
+CALLS = [
+    pytest.param(release, call, output, id=f"{release.name} {call}")
+    for release in (FIRST, SECOND)
+    for call, output in json.loads((release / "outputs.json").read_text()).items()
+]
+SAVED_MODELS = json.loads((SECOND / "attributes.json").read_text())
 
 
-def test_names_keywords_and_flags():
-    still_holds(json.loads((RELEASE / "interface.json").read_text()), interface())
+@pytest.mark.parametrize("release", RELEASES)
+def test_names_keywords_and_flags(release):
+    still_holds(json.loads((release / "interface.json").read_text()), interface())
 
 
-@pytest.mark.parametrize("call", OUTPUTS)
-def test_output_and_exit_status(cli, tmp_path, call):
-    shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
-    then = OUTPUTS[call]["stdout"]
-    now = cli(*call.split(), status=OUTPUTS[call]["status"]).stdout
+@pytest.mark.parametrize(("release", "call", "output"), CALLS)
+def test_output_and_exit_status(cli, tmp_path, release, call, output):
+    shutil.copytree(release, tmp_path, dirs_exist_ok=True)
+    run = cli.in_new_process if output["status"] else cli
+    then = output["stdout"]
+    now = run(*call.split(), status=output["status"]).stdout
     if not then:
         assert now == then
     elif call.endswith("json"):
         still_holds(json.loads(then), json.loads(now), exact=True)
-    elif call.endswith("csv"):
+    elif call.endswith("csv") or call.startswith("predict"):
         (names, *old), (new_names, *new) = (csv.reader(text.splitlines()) for text in (then, now))
         assert new_names[: len(names)] == names
         for old_row, new_row in zip(old, new, strict=True):
@@ -55,14 +49,21 @@ def test_output_and_exit_status(cli, tmp_path, call):
         assert now == then
 
 
+@pytest.mark.parametrize("name", SAVED_MODELS)
+def test_a_saved_model_opens_whole(name):
+    model = ss.load(SECOND / name)
+    still_holds(json.loads((SECOND / name).read_text()), json.loads(model.to_json()), exact=True)
+    assert [lost for lost in SAVED_MODELS[name] if not hasattr(model, lost)] == []
+
+
 def test_a_saved_tree_opens_whole():
-    tree = ss.Tree.load(RELEASE / "tree.json")
-    assert tree.to_dict() == json.loads((RELEASE / "tree.json").read_text())
-    leaves = tree.predict(RELEASE / "rows.csv")["leaf"].value_counts().sort("leaf")
+    tree = ss.Tree.load(FIRST / "tree.json")
+    assert tree.to_dict() == json.loads((FIRST / "tree.json").read_text())
+    leaves = tree.predict(FIRST / "rows.csv")["leaf"].value_counts().sort("leaf")
     assert leaves["count"].to_list() == [leaf.rows for leaf in tree.leaves]
 
 
 @pytest.mark.parametrize("name", ["counts.parquet", "counts.csv"])
 def test_saved_counts_open_whole(name):
-    from_counts = ss.best_split(RELEASE / name, "score", "y", weight="weight")
-    assert from_counts == ss.best_split(RELEASE / "rows.csv", "score", "y")
+    from_counts = ss.best_split(FIRST / name, "score", "y", weight="weight")
+    assert from_counts == ss.best_split(FIRST / "rows.csv", "score", "y")

@@ -1,11 +1,13 @@
 """Estimators for scikit-learn. They take text columns and gaps as they are, unencoded."""
 
+import json
 import warnings
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from streamsplit import Binning, Tree, old_pickles
 from streamsplit.bins.api import bin_features
 from streamsplit.errors import DataError, StreamsplitWarning, UsageError, import_extra
 from streamsplit.options import CriterionName, Method, Trend, as_names
@@ -22,9 +24,32 @@ from sklearn.utils import multiclass, validation  # noqa: E402
 
 __all__ = ["ExactTreeClassifier", "ExactTreeRegressor", "WoeEncoder"]
 
+old_pickles.provide_old_names()
+
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
+    """What the estimators share: X as a frame, y as labels, and their pickled form."""
+
     categorical: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model is pickled as its JSON, which every later release reads."""
+        state = dict(super().__getstate__())
+        for name in state.keys() & {"tree_", "binning_"}:
+            state[name] = state[name].to_json()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        for name, from_dict, old_fields in (
+            ("tree_", Tree.from_dict, old_pickles.tree_fields),
+            ("binning_", Binning.from_dict, old_pickles.binning_fields),
+        ):
+            if isinstance(state.get(name), str):
+                state[name] = from_dict(json.loads(state[name]))
+            elif name in state:
+                state[name] = from_dict(old_fields(state[name]))
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,6 +150,8 @@ def _weights(sample_weight: Any, y: Array) -> Array | None:
 
 
 class _TreeEstimator(_Estimator):
+    """What the classifier and the regressor share."""
+
     min_leaf: float | str | None
     min_weight_fraction_leaf: float
     """scikit-learn's name for a `min_leaf` that is a share."""
@@ -171,10 +198,15 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
         categorical: Any = None,
         class_weight: Any = None,
     ) -> None:
-        self.criterion, self.max_depth, self.max_leaves = criterion, max_depth, max_leaves
-        self.min_leaf, self.min_gain, self.multiway = min_leaf, min_gain, multiway
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.max_leaves = max_leaves
+        self.min_leaf = min_leaf
+        self.min_gain = min_gain
+        self.multiway = multiway
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.categorical, self.class_weight = categorical, class_weight
+        self.categorical = categorical
+        self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.criterion == "variance":
@@ -213,12 +245,17 @@ class ExactTreeRegressor(base.RegressorMixin, _TreeEstimator):  # type: ignore[m
         multiway: bool = False,
         categorical: Any = None,
     ) -> None:
-        self.max_depth, self.max_leaves, self.min_leaf = max_depth, max_leaves, min_leaf
+        self.max_depth = max_depth
+        self.max_leaves = max_leaves
+        self.min_leaf = min_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.min_gain, self.multiway, self.categorical = min_gain, multiway, categorical
+        self.min_gain = min_gain
+        self.multiway = multiway
+        self.categorical = categorical
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        frame, y = self._frame(X, reset=True), _column(self, y).astype(np.float64)
+        frame = self._frame(X, reset=True)
+        y = _column(self, y).astype(np.float64)
         validation.assert_all_finite(y, input_name="y")
         self._grow(frame, y, _weights(sample_weight, y), "variance")
         return self
@@ -249,9 +286,16 @@ class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
         categorical: Any = None,
         class_weight: Any = None,
     ) -> None:
-        self.method, self.trend, self.max_bins, self.min_leaf = method, trend, max_bins, min_leaf
-        self.min_iv, self.special, self.cuts, self.positive = min_iv, special, cuts, positive
-        self.categorical, self.class_weight = categorical, class_weight
+        self.method = method
+        self.trend = trend
+        self.max_bins = max_bins
+        self.min_leaf = min_leaf
+        self.min_iv = min_iv
+        self.special = special
+        self.cuts = cuts
+        self.positive = positive
+        self.categorical = categorical
+        self.class_weight = class_weight
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
@@ -274,7 +318,8 @@ class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Array:
-        frame, kept = self._frame(X, reset=False), self.iv_ >= self.min_iv
+        frame = self._frame(X, reset=False)
+        kept = self.iv_ >= self.min_iv
         encoded = np.zeros(frame.shape)
         for bins in self.binning_.selected:
             column = frame.get_column(bins.feature).to_frame()

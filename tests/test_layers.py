@@ -12,7 +12,7 @@ ROOT = Path(streamsplit.__file__).parent
 # A feature may use those after it here, and never those before it.
 FEATURES = ["bins", "cutoff", "tree", "summary", "curve", "split"]
 LAYERS = [
-    *("__main__", "cli", "sklearn", "__init__", "saved"),
+    *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
     *FEATURES,
     *("model", "table", "display", "sources", "engines", "search", "runtime", "values"),
     *("options", "limits", "errors"),

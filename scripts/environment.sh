@@ -7,7 +7,8 @@ use_environment() {
     shift 2
     groups=$(for group in "$@"; do printf ' --group %s' "$group"; done)
     # The kernel is built by the install, so a change to it needs another.
-    inputs=$(cat pyproject.toml setup.py streamsplit/engines/kernel.pyx; echo "$PWD$project$groups")
+    kernel="streamsplit/engines/*.pyx streamsplit/engines/*.pxi"
+    inputs=$(cat pyproject.toml setup.py $kernel; echo "$PWD$project$groups")
     stamp=$folder/installed-$(printf %s "$inputs" | cksum | tr ' ' -)
     if [ ! -e "$stamp" ]; then
         echo "Installing into $folder" >&2

@@ -24,7 +24,7 @@ SERVER_ENGINES = [pytest.param(name, marks=pytest.mark.servers) for name in ("po
 
 
 def pytest_addoption(parser):
-    parser.addoption("--servers", action="store_true", help="also run PostgreSQL, Spark and S3")
+    parser.addoption("--all", action="store_true", help="also the slow tests, and those of servers")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,9 +33,13 @@ def pytest_collection_modifyitems(config, items):
         if "spark" in item.nodeid:
             # One worker, so one JVM.
             item.add_marker(pytest.mark.xdist_group("spark"))
-    if not config.getoption("--servers"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("servers")])
-        items[:] = [item for item in items if not item.get_closest_marker("servers")]
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+
+
+def is_quick(item):
+    return not item.get_closest_marker("slow") and not item.get_closest_marker("servers")
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,9 @@
-"""The compiled loops against plain numpy: as installed, and built anew with bounds checks on."""
+"""The compiled loops against plain numpy. test_sanitizer.py runs these again."""
 
-import importlib.util
 import logging
 import math
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -18,8 +14,7 @@ import streamsplit as ss
 from streamsplit.engines.polars import counters, engine, keeping, scan, sorter
 from streamsplit.search.key import Key
 
-installed = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
-pytestmark = pytest.mark.xdist_group("kernel")
+kernel = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
 NUMBERS = [
     "int8",
     "int16",
@@ -32,33 +27,6 @@ NUMBERS = [
     "float64",
     "bool",
 ]
-BUILD = """
-import sys
-from Cython.Build import cythonize
-from setuptools import Extension, setup
-extension = Extension("kernel", ["kernel.pyx"], extra_compile_args=["-O0", "-ffp-contract=off"])
-setup(ext_modules=cythonize([extension], compiler_directives={"boundscheck": True}))
-"""
-
-
-@pytest.fixture(scope="module", params=["installed", "with bounds checks"])
-def kernel(request, tmp_path_factory):
-    if request.param == "installed":
-        return installed
-    folder = tmp_path_factory.mktemp("kernel")
-    (folder / "kernel.pyx").write_bytes(
-        Path(engine.__file__).parents[1].joinpath("kernel.pyx").read_bytes()
-    )
-    subprocess.run(
-        [sys.executable, "-c", BUILD, "build_ext", "--inplace"],
-        cwd=folder,
-        check=True,
-        capture_output=True,
-    )
-    spec = importlib.util.spec_from_file_location("kernel", next(folder.glob("kernel.*.so")))
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def awkward(values, nulls, kind=None):
@@ -79,7 +47,7 @@ def numbers(dtype, nulls, spread=90):
 
 @pytest.mark.parametrize("nulls", [0, 0.2])
 @pytest.mark.parametrize("dtype", NUMBERS)
-def test_buckets_and_extents(kernel, dtype, nulls):
+def test_buckets_and_extents(dtype, nulls):
     column, key = numbers(dtype, nulls), Key(((0.25, 4.0), (-60.0, 0.5)))
     x = column.cast(pa.float64(), safe=False).to_numpy()
     found = np.empty(len(x), np.int32)
@@ -108,7 +76,7 @@ def texts(nulls):
 @pytest.mark.parametrize("most", [5, 10**6])
 @pytest.mark.parametrize("nulls", [0, 0.2])
 @pytest.mark.parametrize("dtype", [*NUMBERS, "text", "spread"])
-def test_codes_come_in_order_of_first_sight(kernel, dtype, nulls, most):
+def test_codes_come_in_order_of_first_sight(dtype, nulls, most):
     column = (
         texts(nulls)
         if dtype == "text"
@@ -127,7 +95,7 @@ def test_codes_come_in_order_of_first_sight(kernel, dtype, nulls, most):
         assert (found.tolist(), codebook.size) == (expected, len(known))
 
 
-def test_rows_outside_a_table_are_skipped_and_write_nothing(kernel):
+def test_rows_outside_a_table_are_skipped_and_write_nothing():
     random = np.random.default_rng(0)
     code, place = random.integers(0, 7, (2, 5_000), np.int32)
     code[1_100::97], place[2_000::89] = random.choice([-1, 7, 2**31 - 1, -(2**31)], 41), -1
@@ -144,7 +112,7 @@ def test_rows_outside_a_table_are_skipped_and_write_nothing(kernel):
     assert out[: kernel.select(wanted, code, place, out)].tolist() == chosen.tolist()
 
 
-def test_arrays_that_do_not_match_are_refused(kernel):
+def test_arrays_that_do_not_match_are_refused():
     three, four, terms = np.zeros(3, np.int32), np.zeros(4, np.int32), np.array([[0.0, 1.0]])
     column = pa.chunked_array([[1.0] * 4])
     for call in (

@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 from streamsplit.errors import UsageError, flag, flag_of, warn
 
@@ -23,6 +23,52 @@ Method = Literal["mdl", "optimal"]
 Trend = Literal["monotone", "up", "down", "one-turn", "any"]
 BinValue = Literal["bin", "woe"]
 TreeValue = Literal["prediction", "leaf", "share"]
+
+
+class SourceOptions(TypedDict, total=False):
+    """The keywords of every function that reads a source. `Settings` has their defaults."""
+
+    where: str | None
+    table: str | None
+    query: str | None
+    sheet: str | None
+    categorical: Names
+    na: Markers
+    delimiter: str | None
+    no_header: bool
+    decimal_comma: bool | None
+    date_format: str | None
+    encoding: str | None
+    engine: EngineName
+    memory_limit: str | int | None
+    threads: int | None
+    temp_dir: PathLike | None
+
+
+class CountOptions(SourceOptions, total=False):
+    """Those of a function that counts rows."""
+
+    weight: str | None
+
+
+class SearchOptions(CountOptions, total=False):
+    """Those of a function that searches for cuts."""
+
+    missing: Missing
+    strategy: Strategy
+    dialect: str | None
+
+
+class LeafOptions(SearchOptions, total=False):
+    """Those of a search whose parts may have a least size."""
+
+    min_leaf: float | str | None
+
+
+class SplitOptions(LeafOptions, total=False):
+    """Those of a search for splits."""
+
+    multiway: bool
 
 
 def as_names(names: Any) -> tuple[Any, ...]:
@@ -50,16 +96,6 @@ def check_number(
     what = "a whole number" if whole else "a number"
     span = f"at least {least}" if most == math.inf else f"from {least} to {most}"
     raise UsageError(f"{flag_of(keyword)} must be {what}, {span}; got {value!r}")
-
-
-def check_known(unknown: Mapping[str, Any], known: Iterable[str]) -> None:
-    for name in unknown:
-        if name == "by":
-            raise UsageError(
-                "this function takes no groups; best_splits, find_cutoffs and impurity_table do"
-            )
-        listed = ", ".join(sorted(set(known) - {"self", "unknown"}))
-        raise UsageError(f"unknown option {name!r}; the options are {listed}")
 
 
 @dataclass(frozen=True)
@@ -119,12 +155,12 @@ class Settings:
     dialect: str | None = None
 
     @staticmethod
-    def of(arguments: Mapping[str, Any]) -> "Settings":
-        """From a public function's `locals()`. None stands for the default."""
-        check_known(arguments["unknown"], arguments)
-        _refuse_arrays(arguments)
-        names = (field.name for field in fields(Settings))
-        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
+    def of(options: SourceOptions) -> "Settings":
+        """From a public function's keywords. None stands for the default."""
+        names = {field.name for field in fields(Settings)}
+        given: dict[str, Any] = {
+            name: value for name, value in options.items() if name in names and value is not None
+        }
         for name in ("categorical", "na"):
             given[name] = tuple(map(str, as_names(given.get(name))))
         given["min_leaf"] = RowLimit.of("min_leaf", given.get("min_leaf"), "weight" in given)
@@ -146,19 +182,3 @@ class Settings:
         for keyword in keywords:
             if getattr(self, keyword) is not getattr(Settings, keyword):
                 raise UsageError(f"{flag_of(keyword)} {why}")
-
-
-def _refuse_arrays(arguments: Mapping[str, Any]) -> None:
-    for keyword in ("feature", "target", "weight", "cost_fp", "cost_fn"):
-        value = arguments.get(keyword)
-        if hasattr(value, "__len__") and not isinstance(value, str):
-            raise UsageError(
-                f"{keyword} takes the name of one column of the source, not a "
-                f"{type(value).__name__}; {FOR_ARRAYS}"
-            )
-
-
-FOR_ARRAYS = (
-    "for arrays (X, y) and sample weights, use ExactTreeClassifier, ExactTreeRegressor or "
-    "WoeEncoder from streamsplit.sklearn"
-)

@@ -15,7 +15,7 @@ LAYERS = [
     *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
     *FEATURES,
     *("model", "table", "display", "sources", "engines", "search", "runtime", "values"),
-    *("options", "limits", "errors"),
+    *("keywords", "options", "limits", "errors"),
 ]
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())

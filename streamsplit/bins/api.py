@@ -1,22 +1,19 @@
 """Bins of one feature, or of every feature."""
 
-from typing import Any, Never
+from typing import Any, Unpack
 
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
 from streamsplit.bins.options import BinOptions, GivenCuts, Specials
 from streamsplit.errors import UsageError, flag, warn
+from streamsplit.keywords import public
 from streamsplit.model.parts import Basis
 from streamsplit.options import (
-    EngineName,
-    Markers,
+    LeafOptions,
     Method,
-    Missing,
     Names,
-    PathLike,
     Settings,
-    Strategy,
     Trend,
     Unit,
     check_choice,
@@ -26,6 +23,7 @@ from streamsplit.table import vetting
 from streamsplit.table.opening import chosen_features, open_table
 
 
+@public
 def find_bins(
     source: Any,
     feature: str,
@@ -38,27 +36,7 @@ def find_bins(
     special: Specials | None = None,
     cuts: GivenCuts | None = None,
     unit: Unit = "bits",
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[LeafOptions],
 ) -> Bins:
     """Bins of one feature, each with its weight of evidence.
 
@@ -66,7 +44,7 @@ def find_bins(
     "optimal", or any `trend`, it is `bin_features` for this one feature. `max_bins` does not count
     the bins of special and missing values. `positive` is the event; by default, the last class.
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     check_choice("unit", unit or "bits", Unit)
     if unit == "nats":
         warn(
@@ -84,6 +62,7 @@ def find_bins(
     return Bins(layout, basis, event, settings.missing == "drop", None if is_plain else 0.0)
 
 
+@public
 def bin_features(
     source: Any,
     target: str,
@@ -97,27 +76,7 @@ def bin_features(
     special: Specials | None = None,
     cuts: GivenCuts | None = None,
     min_iv: float = 0.0,
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[LeafOptions],
 ) -> Binning:
     """Every feature's bins for a target of two classes, by falling information value.
 
@@ -125,7 +84,7 @@ def bin_features(
     `max_bins`. `special` is values for every feature, or a mapping of features to values; `cuts`
     maps features to cuts that are taken as given. Features under `min_iv` are listed, not applied.
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     check_number("min_iv", min_iv, 0)
     wishes = BinOptions(
         method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True

@@ -1,20 +1,17 @@
 """The gain at every threshold of one feature, or at an even choice of them."""
 
 from collections.abc import Sequence
-from typing import Any, Never, overload
+from typing import Any, Unpack, overload
 
 from streamsplit.curve.find import CurveTracer
 from streamsplit.curve.result import Curve
 from streamsplit.errors import UsageError
+from streamsplit.keywords import public
 from streamsplit.options import (
     CriterionName,
-    EngineName,
-    Markers,
-    Missing,
-    Names,
+    LeafOptions,
     PathLike,
     Settings,
-    Strategy,
     Unit,
     as_names,
 )
@@ -34,36 +31,25 @@ def gain_curve(
     all: bool = False,
     output: None = None,
     unit: Unit = "bits",
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[LeafOptions],
 ) -> Curve: ...
 
 
 @overload
 def gain_curve(
-    source: Any, feature: str, target: str, *, output: PathLike, **options: Any
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    criterion: CriterionName | Sequence[CriterionName] = "entropy",
+    all: bool = False,
+    output: PathLike,
+    unit: Unit = "bits",
+    **options: Unpack[LeafOptions],
 ) -> None: ...
 
 
+@public
 def gain_curve(
     source: Any,
     feature: str,
@@ -73,34 +59,14 @@ def gain_curve(
     all: bool = False,
     output: PathLike | None = None,
     unit: Unit = "bits",
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[LeafOptions],
 ) -> Curve | None:
     """Every admissible threshold with its impurity and gain, if there are up to 2,000.
 
     Past that there are about 2,000, exactly scored and with the best among them, unless `all` is
     set. With `output` the points stream to that Parquet or CSV file instead of being returned.
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     criteria = [criterion_named(name, unit) for name in dict.fromkeys(as_names(criterion))]
     if not criteria:
         raise UsageError("no criterion was given")

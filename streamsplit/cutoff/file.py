@@ -2,8 +2,9 @@
 
 from typing import Any, get_args
 
-from streamsplit.cutoff.find import CutoffFinding, CutoffOptions
+from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.objective import CutoffKind
+from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.outcomes import Group
 from streamsplit.model import fields as read
 from streamsplit.model.confusion import Confusion

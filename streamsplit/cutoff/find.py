@@ -1,16 +1,18 @@
 """Finds the best cut-off of each group, and how sure it is."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from streamsplit.cutoff.objective import CutoffChoice, CutoffGoal, CutoffKind, CutoffObjective
+from streamsplit.cutoff.finding import CutoffFinding, TriedThresholds
+from streamsplit.cutoff.objective import CutoffChoice, CutoffGoal, CutoffObjective
+from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.cutoff.spread import shares_to_try, spread
 from streamsplit.cutoff.unmet_limits import unmet_limits
-from streamsplit.display.outcomes import Classes, Group
+from streamsplit.display.outcomes import Classes
 from streamsplit.model.confusion import Confusion
-from streamsplit.options import Direction, RowLimit
+from streamsplit.options import Direction
 from streamsplit.search import rounds
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
@@ -23,94 +25,15 @@ from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, surveyed
 from streamsplit.table.weighing import cost_amount
-from streamsplit.values.conditions import Condition
 from streamsplit.values.public import nearest_plain
-from streamsplit.values.types import Array, Column, Plain
+from streamsplit.values.types import Plain
 
 # Up to this many rows, a further scan is cheap, and makes the spread the same on every engine.
 _ROWS_FOR_EXACT_EDGES = 100_000
 _DIRECTIONS: tuple[Direction, ...] = ("above", "below")
 
 
-@dataclass(frozen=True, kw_only=True)
-class CutoffOptions:
-    """What the user wants of a cut-off. A cost is a number, or the name of a column."""
-
-    objective: str
-    beta: float = 1.0
-    cost_fp: float | str = 1.0
-    cost_fn: float | str = 1.0
-    least: dict[str, float] = field(default_factory=dict)
-    max_flagged: RowLimit | None = None
-    drop_missing: bool = False
-
-    @property
-    def cost_columns(self) -> list[str]:
-        return [cost for cost in (self.cost_fn, self.cost_fp) if isinstance(cost, str)]
-
-    def goal(self, direction: Direction, all_rows: Array, count_weight: Array) -> CutoffGoal:
-        """`all_rows` has each slot's count of rows with a target."""
-        most = None
-        if self.max_flagged:
-            most = self.max_flagged.of_total(all_rows * count_weight) / count_weight
-        return CutoffGoal(
-            direction=direction,
-            metric=self.objective,
-            beta=self.beta,
-            cost_fp=1.0 if isinstance(self.cost_fp, str) else self.cost_fp,
-            cost_fn=1.0 if isinstance(self.cost_fn, str) else self.cost_fn,
-            least=self.least,
-            max_flagged=most,
-            drop_missing=self.drop_missing,
-        )
-
-
-@dataclass(frozen=True)
-class TriedThresholds:
-    """What some thresholds would give, for a picture."""
-
-    thresholds: list[Plain]
-    objective: Array
-    admissible: Array
-    precision: Array
-    recall: Array
-
-
-@dataclass(frozen=True, kw_only=True)
-class CutoffFinding:
-    """All that is known of one group's cut-off, in the library's own terms."""
-
-    column: Column
-    event: int
-    aim: CutoffOptions
-    direction: Direction
-    kind: CutoffKind
-    threshold: Plain | None = None
-    lower: Plain | None = None
-    upper: Plain | None = None
-    value: float | None = None
-    confusion: Confusion
-    dropped: float = 0
-    cost_of_nothing: float | None = None
-    spread: tuple[Plain, Plain] | None = None
-    reason: str | None = None
-    group: Group | None = None
-    tried: TriedThresholds | None = field(default=None, compare=False)
-
-    def test(self, threshold: Plain | None = None) -> Condition:
-        """True for the flagged rows. Another `threshold` may stand in for the real one."""
-        if self.kind == "everything":
-            return Condition(self.column)
-        if self.kind != "threshold":
-            return Condition(self.column, among=())
-        if threshold is None:
-            threshold = self.threshold
-        if self.direction == "above":
-            return Condition(self.column, above=threshold)
-        return Condition(self.column, at_most=threshold)
-
-
-def find_alerts(
+def best_cutoffs(
     table: Table, aim: CutoffOptions, positive: Any, direction: Direction | None, resamples: int
 ) -> tuple[Classes, list[CutoffFinding]]:
     table.ordered_feature("a cut-off needs")

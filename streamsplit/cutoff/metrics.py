@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamsplit.cutoff.find import CutoffFinding, CutoffOptions
+from streamsplit.cutoff.finding import CutoffFinding
+from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.model.confusion import Confusion
 from streamsplit.model.parts import Observed
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.cutoff.file import FORMAT, aim_fields, read_cutoff
-from streamsplit.cutoff.find import CutoffFinding
+from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.metrics import cutoff_metrics
 from streamsplit.cutoff.text import cutoff_view, rule_text
 from streamsplit.display.outcomes import Group

@@ -1,7 +1,7 @@
 """What the picture of a cut-off shows."""
 
 from streamsplit.cutoff.drawing import TradeOff, draw_cutoff
-from streamsplit.cutoff.find import CutoffFinding
+from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.text import heading, objective_name
 from streamsplit.display.canvas import Axes, Figure, positions
 from streamsplit.display.outcomes import Outcome

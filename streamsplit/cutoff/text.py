@@ -2,7 +2,8 @@
 
 import math
 
-from streamsplit.cutoff.find import CutoffFinding, CutoffOptions
+from streamsplit.cutoff.finding import CutoffFinding
+from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View

@@ -1,13 +1,21 @@
 """The Model seam: conditions that send each row to a part. All else follows from those."""
 
 from abc import abstractmethod
-from typing import Any, Never
+from typing import Any, Unpack
 
 from streamsplit.display.result import Result
+from streamsplit.keywords import public
 from streamsplit.model import check, predict
 from streamsplit.model.check_result import Checks
 from streamsplit.model.parts import AddedColumn, Baseline, Basis
-from streamsplit.options import BinValue, EngineName, Markers, Names, PathLike, Settings
+from streamsplit.options import (
+    BinValue,
+    CountOptions,
+    Names,
+    PathLike,
+    Settings,
+    SourceOptions,
+)
 
 
 class Model(Result):
@@ -25,28 +33,14 @@ class Model(Result):
     def comparisons(self) -> list[Baseline]:
         """What `check` reports on."""
 
+    @public
     def predict(
         self,
         source: Any,
         output: PathLike | None = None,
         *,
         value: BinValue | None = None,
-        where: str | None = None,
-        table: str | None = None,
-        query: str | None = None,
-        sheet: str | None = None,
-        categorical: Names = (),
-        na: Markers = (),
-        delimiter: str | None = None,
-        no_header: bool = False,
-        decimal_comma: bool | None = None,
-        date_format: str | None = None,
-        encoding: str | None = None,
-        engine: EngineName = "auto",
-        memory_limit: str | int | None = None,
-        threads: int | None = None,
-        temp_dir: PathLike | None = None,
-        **unknown: Never,
+        **options: Unpack[SourceOptions],
     ) -> Any:
         """The source's rows with the model's columns added.
 
@@ -56,35 +50,19 @@ class Model(Result):
         A polars, pandas, Arrow or Spark frame comes back as the same kind, and anything else as a
         polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
         """
-        settings = Settings.of(locals())
+        settings = Settings.of(options)
         return predict.predict(self.added_columns(value), self.basis, source, output, settings)
 
+    @public
     def check(
         self,
         source: Any,
         by: Names = (),
-        *,
-        weight: str | None = None,
-        where: str | None = None,
-        table: str | None = None,
-        query: str | None = None,
-        sheet: str | None = None,
-        categorical: Names = (),
-        na: Markers = (),
-        delimiter: str | None = None,
-        no_header: bool = False,
-        decimal_comma: bool | None = None,
-        date_format: str | None = None,
-        encoding: str | None = None,
-        engine: EngineName = "auto",
-        memory_limit: str | int | None = None,
-        threads: int | None = None,
-        temp_dir: PathLike | None = None,
-        **unknown: Never,
+        **options: Unpack[CountOptions],
     ) -> Checks:
         """How the rows fall into the model's parts, against the rows that it was made from.
 
         If the source has the target, each entry also says how well the model does.
         """
-        settings = Settings.of(locals())
+        settings = Settings.of(options)
         return check.check(self.comparisons(), self.basis, source, by, settings)

@@ -9,7 +9,8 @@ import numpy as np
 from streamsplit.engines import arrays
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, UsageError, first_line
-from streamsplit.options import FOR_ARRAYS, Settings
+from streamsplit.keywords import FOR_ARRAYS
+from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, is_a, to_read
 from streamsplit.values.types import Cause, Column, Problem, ValueType

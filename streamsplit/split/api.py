@@ -1,17 +1,14 @@
 """The best split of one feature, of each group, and of each feature."""
 
-from typing import Any, Never
+from typing import Any, Unpack
 
 from streamsplit.errors import UsageError, warn
+from streamsplit.keywords import public
 from streamsplit.options import (
     CriterionName,
-    EngineName,
-    Markers,
-    Missing,
     Names,
-    PathLike,
     Settings,
-    Strategy,
+    SplitOptions,
     Unit,
 )
 from streamsplit.search.criteria import Criterion, check_unit, criterion_named
@@ -24,6 +21,7 @@ from streamsplit.table.population import Population, count_population, surveyed
 from streamsplit.values.types import Problem
 
 
+@public
 def best_split(
     source: Any,
     feature: str,
@@ -31,28 +29,7 @@ def best_split(
     *,
     criterion: CriterionName = "entropy",
     unit: Unit = "bits",
-    multiway: bool = False,
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[SplitOptions],
 ) -> Split:
     """The question about `feature` that best tells the classes, or the means, of `target` apart.
 
@@ -61,10 +38,11 @@ def best_split(
     >>> best_split({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "x", "y").threshold
     2.5
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     return _best(source, feature, target, (), criterion_named(criterion, unit), settings)[0]
 
 
+@public
 def best_splits(
     source: Any,
     feature: str,
@@ -73,31 +51,10 @@ def best_splits(
     by: Names,
     criterion: CriterionName = "entropy",
     unit: Unit = "bits",
-    multiway: bool = False,
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[SplitOptions],
 ) -> Splits:
     """One exact split for each group of rows that agree on the `by` columns, sorted by group."""
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     return _best(source, feature, target, by, criterion_named(criterion, unit), settings)
 
 
@@ -123,6 +80,7 @@ def _best(
         return surveyed(opened, search)
 
 
+@public
 def rank_features(
     source: Any,
     target: str,
@@ -131,34 +89,13 @@ def rank_features(
     *,
     criterion: CriterionName = "entropy",
     unit: Unit = "bits",
-    multiway: bool = False,
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[SplitOptions],
 ) -> Splits:
     """Each feature's best split, best first. One that cannot be used comes last, with its reason.
 
     By default every column but the target and the weight is a feature.
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     measure = criterion_named(criterion, unit)
     check_unit(measure)
     with open_table(

@@ -1,11 +1,12 @@
 """Counts with no search: the target in each group, and the aggregate of one feature."""
 
-from typing import TYPE_CHECKING, Any, Literal, Never, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from streamsplit.display.outcomes import Group
 from streamsplit.engines.protocol import WEIGHT
 from streamsplit.errors import UsageError, flag
-from streamsplit.options import EngineName, Markers, Names, PathLike, Settings, Unit
+from streamsplit.keywords import public
+from streamsplit.options import CountOptions, Names, PathLike, Settings, Unit
 from streamsplit.runtime.files import stream_format
 from streamsplit.search.criteria import check_unit, criterion_named
 from streamsplit.sources.protection import check_output
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+@public
 def impurity_table(
     source: Any,
     target: str,
@@ -24,29 +26,13 @@ def impurity_table(
     *,
     criterion: Literal["variance"] | None = None,
     unit: Unit = "bits",
-    weight: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[CountOptions],
 ) -> ImpurityTable:
     """Class counts and the three impurities, overall or for each group, sorted by group.
 
     With criterion="variance", the mean and the variance of a numeric target.
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     chosen = criterion_named(criterion, unit)
     if criterion is not None and not chosen.numeric:
         raise UsageError(
@@ -85,32 +71,24 @@ def class_counts(
     by: Names = (),
     weight_name: str = WEIGHT,
     output: None = None,
-    weight: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[CountOptions],
 ) -> "pl.DataFrame": ...
 
 
 @overload
 def class_counts(
-    source: Any, feature: str, target: str, *, output: PathLike, **options: Any
+    source: Any,
+    feature: str,
+    target: str,
+    *,
+    by: Names = (),
+    weight_name: str = WEIGHT,
+    output: PathLike,
+    **options: Unpack[CountOptions],
 ) -> None: ...
 
 
+@public
 def class_counts(
     source: Any,
     feature: str,
@@ -119,30 +97,14 @@ def class_counts(
     by: Names = (),
     weight_name: str = WEIGHT,
     output: PathLike | None = None,
-    weight: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[CountOptions],
 ) -> "pl.DataFrame | None":
     """One sorted row for each feature value and class, with its count in the column `weight`.
 
     Searching these rows with `weight="weight"` gives what searching the raw rows would. With
     `output` they stream to that Parquet or CSV file instead of being returned.
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     import polars as pl
 
     from streamsplit.runtime.frame_files import Write, write_frames

@@ -2,20 +2,17 @@
 
 import math
 from itertools import count
-from typing import Any, Never
+from typing import Any, Unpack
 
 from streamsplit import limits
 from streamsplit.errors import UsageError, flag, warn
+from streamsplit.keywords import public
 from streamsplit.model.parts import Basis
 from streamsplit.options import (
     CriterionName,
-    EngineName,
-    Markers,
-    Missing,
     Names,
-    PathLike,
     Settings,
-    Strategy,
+    SplitOptions,
     Unit,
     check_number,
 )
@@ -27,6 +24,7 @@ from streamsplit.tree.model import Tree
 from streamsplit.tree.node import Node
 
 
+@public
 def grow_tree(
     source: Any,
     target: str,
@@ -38,35 +36,14 @@ def grow_tree(
     max_leaves: int | None = None,
     criterion: CriterionName = "entropy",
     unit: Unit = "bits",
-    multiway: bool = False,
-    weight: str | None = None,
-    min_leaf: float | str | None = None,
-    missing: Missing = "best",
-    strategy: Strategy = "auto",
-    dialect: str | None = None,
-    where: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    sheet: str | None = None,
-    categorical: Names = (),
-    na: Markers = (),
-    delimiter: str | None = None,
-    no_header: bool = False,
-    decimal_comma: bool | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    engine: EngineName = "auto",
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    temp_dir: PathLike | None = None,
-    **unknown: Never,
+    **options: Unpack[SplitOptions],
 ) -> Tree:
     """A greedy tree in which every split is exact.
 
     A node stays a leaf if its target has one value, or no split gains more than 0 and at least
     `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first.
     """
-    settings = Settings.of(locals())
+    settings = Settings.of(options)
     measure = criterion_named(criterion, unit)
     check_unit(measure)
     check_number("max_depth", max_depth, 0, whole=True)
@@ -76,7 +53,7 @@ def grow_tree(
         raise UsageError(
             f"{flag('--max-depth')} is {max_depth}, and the limit is {limits.TREE_DEPTH}"
         )
-    if max_leaves and max_leaves > 2**max_depth and not multiway:
+    if max_leaves and max_leaves > 2**max_depth and not settings.multiway:
         warn(
             f"a depth of {max_depth} allows only {2**max_depth} leaves; to reach {max_leaves}, "
             f"raise {flag('--max-depth')}"

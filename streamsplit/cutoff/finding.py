@@ -1,0 +1,56 @@
+"""The record of one cut-off, which its model, file, words and picture all read."""
+
+from dataclasses import dataclass, field
+
+from streamsplit.cutoff.objective import CutoffKind
+from streamsplit.cutoff.options import CutoffOptions
+from streamsplit.display.outcomes import Group
+from streamsplit.model.confusion import Confusion
+from streamsplit.options import Direction
+from streamsplit.values.conditions import Condition
+from streamsplit.values.types import Array, Column, Plain
+
+
+@dataclass(frozen=True)
+class TriedThresholds:
+    """What some thresholds would give, for a picture. Each array is (thresholds,)."""
+
+    thresholds: list[Plain]
+    objective: Array
+    admissible: Array
+    precision: Array
+    recall: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutoffFinding:
+    """All that is known of one group's cut-off, in the library's own terms."""
+
+    column: Column
+    event: int
+    aim: CutoffOptions
+    direction: Direction
+    kind: CutoffKind
+    threshold: Plain | None = None
+    lower: Plain | None = None
+    upper: Plain | None = None
+    value: float | None = None
+    confusion: Confusion
+    dropped: float = 0
+    cost_of_nothing: float | None = None
+    spread: tuple[Plain, Plain] | None = None
+    reason: str | None = None
+    group: Group | None = None
+    tried: TriedThresholds | None = field(default=None, compare=False)
+
+    def test(self, threshold: Plain | None = None) -> Condition:
+        """True for the flagged rows. Another `threshold` may stand in for the real one."""
+        if self.kind == "everything":
+            return Condition(self.column)
+        if self.kind != "threshold":
+            return Condition(self.column, among=())
+        if threshold is None:
+            threshold = self.threshold
+        if self.direction == "above":
+            return Condition(self.column, above=threshold)
+        return Condition(self.column, at_most=threshold)

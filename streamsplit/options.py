@@ -23,6 +23,7 @@ Method = Literal["mdl", "optimal"]
 Trend = Literal["monotone", "up", "down", "one-turn", "any"]
 BinValue = Literal["bin", "woe"]
 TreeValue = Literal["prediction", "leaf", "share"]
+ModelValue = BinValue | TreeValue
 
 
 class SourceOptions(TypedDict, total=False):

@@ -1,18 +1,19 @@
 """The bins of many features: what a scorecard starts from."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from typing import TYPE_CHECKING, Any, overload
 
 from streamsplit.bins.file import FORMAT
 from streamsplit.bins.model import Bins
 from streamsplit.display.figures import count_text
+from streamsplit.display.result import entry_named
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.model import fields as read
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import AddedColumn, Baseline, Basis
-from streamsplit.options import BinValue, PathLike
-from streamsplit.split.result import named
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, refuse_for_sql
+from streamsplit.options import ModelValue, PathLike
 from streamsplit.values.other_dialects import chosen_dialect
 
 if TYPE_CHECKING:
@@ -31,18 +32,24 @@ class Binning(Model):
         )
         self.min_iv = min_iv
         first = features[0]
+        self._basis = first.basis
+        self._event_text = first.event_text
+        self._positive_json = first.feature_fields()["positive"]
         self.target = first.target
         self.classes = first.classes
         self.positive = first.positive
 
     @property
     def basis(self) -> Basis:
-        return self.features[0].basis
+        return self._basis
 
     @property
     def selected(self) -> list[Bins]:
         """Those that can be used and reach `min_iv`. Only they are applied and checked."""
-        return [bins for bins in self.features if bins.iv is not None and bins.iv >= self.min_iv]
+        return list(filter(self._is_selected, self.features))
+
+    def _is_selected(self, bins: Bins) -> bool:
+        return bins.iv is not None and bins.iv >= self.min_iv
 
     def __iter__(self) -> Iterator[Bins]:
         return iter(self.features)
@@ -50,11 +57,18 @@ class Binning(Model):
     def __len__(self) -> int:
         return len(self.features)
 
-    def __getitem__(self, key: str | int) -> Bins:
-        found: Bins = (
-            named(key, {b.feature: b for b in self}) if isinstance(key, str) else self.features[key]
-        )
-        return found
+    @overload
+    def __getitem__(self, key: str | int) -> Bins: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Binning": ...
+    def __getitem__(self, key: str | int | slice) -> "Bins | Binning":
+        if isinstance(key, str):
+            return entry_named(key, {bins.feature: bins for bins in self})
+        if isinstance(key, slice):
+            fewer = copy(self)
+            fewer.features = self.features[key]
+            return fewer
+        return self.features[key]
 
     def _applied(self) -> list[Bins]:
         if not self.selected:
@@ -80,31 +94,35 @@ class Binning(Model):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        features = [bins.feature_fields() | {"selected": bins in self.selected} for bins in self]
+        features = [bins.feature_fields() | {"selected": self._is_selected(bins)} for bins in self]
         return {
             "format": FORMAT,
             "model": "binning",
             **self.basis.fields(),
-            "positive": features[0]["positive"],
+            "positive": self._positive_json,
             "min_iv": self.min_iv,
             "features": features,
         }
 
-    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
+    def added_columns(self, value: ModelValue | None) -> list[AddedColumn]:
         return [column for bins in self._applied() for column in bins.added_columns(value)]
 
     def comparisons(self) -> list[Baseline]:
         return [comparison for bins in self._applied() for comparison in bins.comparisons()]
 
-    def to_sql(self, dialect: str | None = None, value: BinValue = "woe") -> str:
+    def to_sql(
+        self, dialect: str | None = None, value: ModelValue | None = "woe", positive: Any = None
+    ) -> str:
         """A select list, with one `CASE ... END AS "<feature>_woe"` for each selected feature."""
+        refuse_for_sql(positive=positive)
         spelling = chosen_dialect(dialect, self.basis.dialect)
         return ",\n".join(
             f"{c.sql(spelling)} AS {spelling.quote(c.name)}" for c in self.added_columns(value)
         )
 
-    def to_expr(self, value: BinValue = "woe") -> "list[pl.Expr]":
+    def to_expr(self, value: ModelValue | None = "woe", positive: Any = None) -> "list[pl.Expr]":
         """Like `to_sql`, as polars expressions for `select` or `with_columns`."""
+        refuse_for_sql(positive=positive)
         return [column.expr() for column in self.added_columns(value)]
 
     def to_polars(self) -> "pl.DataFrame":
@@ -125,11 +143,11 @@ class Binning(Model):
                     pl.lit(bins.feature, pl.String).alias("feature"),
                     pl.all(),
                     pl.lit(bins.iv, pl.Float64).alias("feature_iv"),
-                    pl.lit(bins in self.selected).alias("selected"),
+                    pl.lit(self._is_selected(bins)).alias("selected"),
                     pl.lit(bins.reason, pl.String).alias("reason"),
                 )
             )
-        return pl.concat(frames, how="diagonal_relaxed")
+        return pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed")
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """The strongest features side by side. On `ax`, a bar for each feature's IV."""
@@ -137,7 +155,7 @@ class Binning(Model):
         from streamsplit.display.panels import MOST_PANELS, draw_parts
 
         usable = [bins for bins in self if bins.iv is not None]
-        event = self.features[0].event_text
+        event = self._event_text
         if ax is not None or not usable:
             bars = [Bar(bins.feature, bins.iv or 0, f"{bins.iv:.3f}") for bins in usable]
             return draw_bars(bars, f"Evidence for {event}", "IV", path, ax)
@@ -145,9 +163,6 @@ class Binning(Model):
         return draw_parts(
             panels, usable[0].wording(f"The strongest features for {event}"), path, None
         )
-
-    def _json(self) -> Any:
-        return self.to_dict()
 
     def view(self, most: int | None = None) -> View:
         rows = []
@@ -165,7 +180,7 @@ class Binning(Model):
                 continue
             notes = [
                 bins.trend or "",
-                "" if bins in self.selected else f"left out: IV under {self.min_iv:g}",
+                "" if self._is_selected(bins) else f"left out: IV under {self.min_iv:g}",
             ]
             rows.append(
                 [
@@ -178,7 +193,7 @@ class Binning(Model):
             details.append(bins.view())
             details[-1].above = [f"{bins.feature}: IV {bins.iv:.4f}"]
         above = [
-            f"The event is {self.features[0].event_text}.",
+            f"The event is {self._event_text}.",
             "WoE is above 0 where the event is rarer than usual, and below 0 where it is commoner.",
         ]
         return View(

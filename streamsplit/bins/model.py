@@ -8,12 +8,12 @@ from streamsplit.bins.find import BinLayout
 from streamsplit.bins.text import bin_labels, bins_view
 from streamsplit.display.outcomes import Tally
 from streamsplit.display.view import View
+from streamsplit.display.words import in_words
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import read_basis, read_event, version
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, Observed, Part
-from streamsplit.options import BinValue, PathLike, check_choice
-from streamsplit.split.question import in_words
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, Observed, Part, refuse_for_sql
+from streamsplit.options import BinValue, ModelValue, PathLike, check_choice
 from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import to_json, to_python
@@ -118,7 +118,8 @@ class Bins(Model):
         if self.reason:
             raise UsageError(f"{self.feature!r} has no bins: {self.reason}")
 
-    def column(self, value: BinValue, name: str) -> AddedColumn:
+    def column(self, value: ModelValue, name: str | None = None) -> AddedColumn:
+        name = name or value
         check_choice("value", value, BinValue)
         self._check_exists()
         if value == "bin":
@@ -129,17 +130,21 @@ class Bins(Model):
             name, self._route, FLOAT64, [*(entry.woe for entry in self.bins), self._unseen_woe]
         )
 
-    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
+    def added_columns(self, value: ModelValue | None) -> list[AddedColumn]:
         value = value or ("bin" if self.iv is None else "woe")
         return [self.column(value, f"{self.feature}_{value}")]
 
-    def to_sql(self, dialect: str | None = None, value: BinValue = "bin") -> str:
+    def to_sql(
+        self, dialect: str | None = None, value: ModelValue | None = "bin", positive: Any = None
+    ) -> str:
         """A CASE expression for each row's position in `bins`, or with value="woe" its WoE."""
-        return self.column(value, value).sql(chosen_dialect(dialect, self._basis.dialect))
+        refuse_for_sql(positive=positive)
+        return self.column(value or "bin").sql(chosen_dialect(dialect, self._basis.dialect))
 
-    def to_expr(self, value: BinValue = "bin") -> "pl.Expr":
+    def to_expr(self, value: ModelValue | None = "bin", positive: Any = None) -> "pl.Expr":
         """Like `to_sql`, as a polars expression."""
-        return self.column(value, value).expr()
+        refuse_for_sql(positive=positive)
+        return self.column(value or "bin").expr()
 
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
@@ -225,9 +230,6 @@ class Bins(Model):
 
         self._check_exists()
         return draw_parts([self.panel()], self.wording(f"Bins of {self.feature}"), path, ax)
-
-    def _json(self) -> Any:
-        return self.to_dict()
 
     def view(self, most: int | None = None) -> View:
         return bins_view(self.layout, self.bins, self.iv, self._basis.outcome, self._event, most)

@@ -5,8 +5,8 @@ from streamsplit.bins.find import BinLayout
 from streamsplit.display.figures import count_text, score_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
+from streamsplit.display.words import in_words
 from streamsplit.errors import flag, for_caller
-from streamsplit.split.question import in_words
 from streamsplit.values.public import short_threshold
 
 _WHY_ONE_BIN = {

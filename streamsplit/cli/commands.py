@@ -189,10 +189,10 @@ def counts(source: Paths, **options: Any) -> None:
     *(flags.binning, flags.categorical, flags.value(choices.BinValue, "bin")),
     *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
-def bins(source: Paths, value: str | None, **options: Any) -> None:
+def bins(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
     """Bins of one feature, with WoE and IV."""
     output = _output(source, options)
-    output.write(_call(streamsplit.find_bins, source, options), value=value)
+    output.write_model(_call(streamsplit.find_bins, source, options), value, None)
 
 
 @command(
@@ -203,13 +203,13 @@ def bins(source: Paths, value: str | None, **options: Any) -> None:
     *(flags.binning, flags.categorical, flags.value(choices.BinValue, "woe")),
     *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
-def woe(source: Paths, value: str | None, **options: Any) -> None:
+def woe(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
     """Every feature binned for a scorecard, best IV first.
 
     Each bin holds at least 5% of the rows, unless --min-leaf says otherwise.
     """
     output = _output(source, options)
-    output.write(_call(streamsplit.bin_features, source, options), value=value)
+    output.write_model(_call(streamsplit.bin_features, source, options), value, None)
 
 
 @command(
@@ -241,10 +241,12 @@ def cutoff(source: Paths, by: Paths, **options: Any) -> None:
     ),
     *(flags.output("table", "json", "csv", "sql", "rules", "words"), flags.plot, flags.reading),
 )
-def tree(source: Paths, value: str | None, positive: str | None, **options: Any) -> None:
+def tree(
+    source: Paths, value: choices.ModelValue | None, positive: str | None, **options: Any
+) -> None:
     """A greedy tree of exact splits."""
     output = _output(source, options)
-    output.write(_call(streamsplit.grow_tree, source, options), value=value, positive=positive)
+    output.write_model(_call(streamsplit.grow_tree, source, options), value, positive)
 
 
 @command(
@@ -260,11 +262,15 @@ def tree(source: Paths, value: str | None, positive: str | None, **options: Any)
     *(flags.dialect, flags.output("table", "json", "csv", "sql", "rules", "words"), flags.plot),
 )
 def show(
-    model_file: str, value: str | None, positive: str | None, dialect: str | None, **options: Any
+    model_file: str,
+    value: choices.ModelValue | None,
+    positive: str | None,
+    dialect: str | None,
+    **options: Any,
 ) -> None:
     """A saved model as a table, SQL or a picture."""
     output = _output((model_file,), options)
-    output.write(streamsplit.load(model_file, dialect), value=value, positive=positive)
+    output.write_model(streamsplit.load(model_file, dialect), value, positive)
 
 
 @command(

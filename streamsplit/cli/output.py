@@ -1,16 +1,19 @@
 """Where a command's result goes, and in what form."""
 
-import inspect
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streamsplit.display.result import Result, terminal_width
+from streamsplit.display.result import PlottedResult, Result, terminal_width
 from streamsplit.display.view import wrapped
 from streamsplit.errors import UsageError, warn
+from streamsplit.options import ModelValue
 from streamsplit.runtime.files import STDOUT, format_of, write_file
 from streamsplit.sources.protection import check_output
+
+if TYPE_CHECKING:
+    from streamsplit.model.contract import Model
 
 
 class Output:
@@ -41,26 +44,29 @@ class Output:
         named = self.path == STDOUT or self.path.lower().endswith((".csv", ".parquet", ".pq"))
         return named and self.form in ("csv", "parquet")
 
-    def write(self, result: Result, **sql_options: str | None) -> None:
-        """`sql_options` are keywords of the result's `to_sql`."""
-        anything: Any = result
-        given = {name: value for name, value in sql_options.items() if value is not None}
-        for name in given:
-            if name not in inspect.signature(anything.to_sql).parameters:
-                raise UsageError(f"--{name} does not apply to this model")
-            if self.form != "sql":
-                warn(f"--{name} changes only the SQL; add --format sql")
+    def write(self, result: Result) -> None:
         is_for_a_person = self.path == STDOUT and self.form in ("table", "words")
-        if self.form == "sql" and given:
-            content = f"{anything.to_sql(**given)}\n".encode()
+        if is_for_a_person:
+            self._deliver(result, f"{_fitted(result, self.form)}\n".encode(), is_for_a_person)
         else:
-            content = (
-                f"{_fitted(result, self.form)}\n".encode()
-                if is_for_a_person
-                else result.render(self.form)
-            )
-        if self.picture:
-            anything.plot(self.picture)
+            self._deliver(result, result.render(self.form))
+
+    def write_model(self, model: "Model", value: ModelValue | None, positive: str | None) -> None:
+        """`value` and `positive` choose what its SQL gives."""
+        if value is None and positive is None:
+            self.write(model)
+            return
+        # Made in any case, as this refuses what the model lacks.
+        sql = model.to_sql(value=value, positive=positive)
+        if self.form == "sql":
+            self._deliver(model, f"{sql}\n".encode())
+            return
+        warn(f"--{'value' if value else 'positive'} changes only the SQL; add --format sql")
+        self.write(model)
+
+    def _deliver(self, result: Result, content: bytes, is_for_a_person: bool = False) -> None:
+        if self.picture and isinstance(result, PlottedResult):
+            result.plot(self.picture)
         if not content:
             print("streamsplit: there is no answer, so there is no SQL", file=sys.stderr)
         if is_for_a_person:

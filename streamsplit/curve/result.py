@@ -1,6 +1,7 @@
 """Impurity and gain at each threshold of one feature."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, overload
@@ -9,7 +10,7 @@ import numpy as np
 
 from streamsplit.display.figures import count_text, gain_text, score_text
 from streamsplit.display.outcomes import Outcome, Tally
-from streamsplit.display.result import Result
+from streamsplit.display.result import PlottedResult
 from streamsplit.display.view import View
 from streamsplit.options import PathLike
 from streamsplit.search.criteria import Criterion
@@ -31,6 +32,8 @@ _MOST_STEPS = 60
 
 @dataclass(frozen=True)
 class CurvePoint:
+    """One threshold under one criterion."""
+
     threshold: Any
     left_rows: float
     right_rows: float
@@ -119,7 +122,7 @@ def points_frame(thresholds: "pl.Series", traces: Sequence[CriterionScores]) -> 
     )
 
 
-class Curve(Result, Sequence[CurvePoint]):
+class Curve(PlottedResult, Sequence[CurvePoint]):
     """Points in order of threshold; with several criteria, one criterion after another."""
 
     def __init__(
@@ -137,56 +140,71 @@ class Curve(Result, Sequence[CurvePoint]):
         self._totals = totals
         self._traces = traces
         self._fits_double = fits_double
+        self._positions = range(len(edges) * len(traces))
+        """Of its points among those of the whole curve, from which it may be a slice."""
         self.feature: str = column.name
 
     def __len__(self) -> int:
-        return len(self._edges) * len(self._traces)
+        return len(self._positions)
 
     @overload
     def __getitem__(self, index: int) -> CurvePoint: ...
 
     @overload
-    def __getitem__(self, index: slice) -> list[CurvePoint]: ...
-
-    def __getitem__(self, index: int | slice) -> CurvePoint | list[CurvePoint]:
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return [self[position] for position in chosen]
-        fields = self._fields(chosen)
-        return CurvePoint(
-            **fields | {"threshold": to_python(self._column.type, fields["threshold"])[0]}
-        )
+    def __getitem__(self, index: slice) -> "Curve": ...
+    def __getitem__(self, index: int | slice) -> "CurvePoint | Curve":
+        if not isinstance(index, slice):
+            return self._point(self._positions[index])
+        fewer = copy(self)
+        fewer._positions = self._positions[index]
+        return fewer
 
     def __iter__(self) -> Iterator[CurvePoint]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self._point, self._positions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Curve | list) and list(self) == list(other)
+
+    def __hash__(self) -> int:
+        return hash((self.feature, len(self)))
+
+    def __add__(self, other: Sequence[CurvePoint]) -> list[CurvePoint]:
+        return [*self, *other]
+
+    def _point(self, position: int) -> CurvePoint:
+        fields = self._fields(position)
+        [threshold] = to_python(self._column.type, fields["threshold"])
+        return CurvePoint(**fields | {"threshold": threshold})
 
     @property
     def best(self) -> CurvePoint | None:
         """The best threshold under the first criterion, if there is any threshold."""
         position = self._traces[0].best
-        return None if position is None else self[position]
+        if position is None:
+            return None
+        return self._point(position) if position in self._positions else None
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        points = map(self._fields, range(len(self)))
+        points = map(self._fields, self._positions)
         return [
             point | {"threshold": to_json(self._column.type, point["threshold"])}
             for point in points
         ]
 
     def to_polars(self) -> "pl.DataFrame":
-        return points_frame(
-            threshold_series(self._column.type, self._edges, self._fits_double), self._traces
-        )
+        thresholds = threshold_series(self._column.type, self._edges, self._fits_double)
+        return points_frame(thresholds, self._traces)[np.array(self._positions, np.int64)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """Impurity against threshold above class shares or means, on `ax` if one is given."""
         from streamsplit.curve.plot import Line, draw_curve
         from streamsplit.display.canvas import positions
 
-        size = len(self._edges)
-        bests = {t.best: t for t in self._traces if t.best is not None}
-        even = np.linspace(0, size - 1, min(size, _POINTS_DRAWN))
-        drawn = np.unique([*even.astype(int), *bests]).astype(int)
+        edges = np.unique(np.array(self._positions, np.int64) % max(len(self._edges), 1))
+        size = len(edges)
+        bests = [trace.best for trace in self._traces if trace.best is not None]
+        even = edges[np.linspace(0, size - 1, min(size, _POINTS_DRAWN)).astype(int)]
+        drawn = np.unique([*even, *bests]).astype(int)
         x = positions(self._column.type, list(map(self._threshold, drawn)))
         lines = [
             Line(
@@ -267,7 +285,7 @@ class Curve(Result, Sequence[CurvePoint]):
         has_missing = self._traces[0].missing_left is not None
         several = len(self._traces) > 1
         rows = []
-        for position in range(len(self))[:most]:
+        for position in self._positions[:most]:
             point = self._fields(position)
             edge = position % len(self._edges)
             left = self._edges.left[:, edge]

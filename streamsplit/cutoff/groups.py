@@ -7,12 +7,13 @@ from streamsplit.cutoff.model import FLAGS, PARTS, Cutoff, cutoff_frame
 from streamsplit.cutoff.text import aim_text, objective_name, spread_text, value_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Group
+from streamsplit.display.result import ResultList
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import require
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, refuse_value
-from streamsplit.options import BinValue, PathLike
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, refuse_for_sql, refuse_value
+from streamsplit.options import BinValue, ModelValue, PathLike
 from streamsplit.values.conditions import Route, by_group
 from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.types import BOOLEAN
@@ -27,11 +28,15 @@ def _group(cutoff: Cutoff) -> Group:
     return cutoff.alert.group or Group()
 
 
-class Cutoffs(Model, list[Cutoff]):
+class Cutoffs(ResultList[Cutoff], Model):
     """A list, sorted by group. A row of a group that has no cut-off is neither flagged nor not."""
+
+    __hash__ = None  # type: ignore[assignment]
 
     @property
     def basis(self) -> Basis:
+        if not self:
+            raise UsageError("there is no cut-off in this list")
         return self[0].basis
 
     @staticmethod
@@ -47,8 +52,11 @@ class Cutoffs(Model, list[Cutoff]):
         require(len(set(map(_group, cutoffs))) == len(cutoffs), "a group has two cut-offs")
         return cutoffs
 
-    def to_dicts(self) -> list[dict[str, Any]]:
-        return [cutoff.to_dict() for cutoff in self]
+    def to_dict(self) -> list[dict[str, Any]]:
+        return self.to_dicts()
+
+    def _name_of(self, entry: Cutoff) -> str:
+        return ", ".join(_group(entry).texts)
 
     def _route(self) -> Route:
         onward = {_group(c).keys: c.route(PARTS * i) for i, c in enumerate(self) if c}
@@ -68,15 +76,19 @@ class Cutoffs(Model, list[Cutoff]):
             if cutoff
         ]
 
-    def to_sql(self, dialect: str | None = None) -> str:
+    def to_sql(
+        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
+    ) -> str:
         """One predicate that is true for the flagged rows, with a line for each group."""
+        refuse_for_sql(value=value, positive=positive)
         spelling = chosen_dialect(dialect, self.basis.dialect)
         return "\nOR ".join(
             f"({spelling.all_of([*_group(c).conditions, c.alert.test()])})" for c in self if c
         )
 
-    def to_expr(self) -> "pl.Expr":
+    def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
         """The column that `predict` adds, as a polars expression."""
+        refuse_for_sql(value=value, positive=positive)
         return self.added_columns(None)[0].expr()
 
     def to_polars(self) -> "pl.DataFrame":
@@ -105,10 +117,9 @@ class Cutoffs(Model, list[Cutoff]):
             ax,
         )
 
-    def _json(self) -> Any:
-        return self.to_dicts()
-
     def view(self, most: int | None = None) -> View:
+        if not self:
+            return View((), ())
         first = self[0]
         keys = _group(self[0]).names
         has_value = first.objective not in ("precision", "recall")

@@ -11,8 +11,8 @@ from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, Part, refuse_value
-from streamsplit.options import BinValue, PathLike
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, Part, refuse_for_sql, refuse_value
+from streamsplit.options import BinValue, ModelValue, PathLike
 from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import to_json, to_python
@@ -86,12 +86,6 @@ class Cutoff(Model):
     def __bool__(self) -> bool:
         return self.kind != "none"
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Cutoff) and self.to_dict() == other.to_dict()
-
-    def __hash__(self) -> int:
-        return hash((self.feature, self.sql))
-
     @property
     def rule(self) -> str:
         """For a person to read."""
@@ -153,14 +147,18 @@ class Cutoff(Model):
         self._check_exists()
         return [AddedColumn("flagged", self.route(), BOOLEAN, FLAGS)]
 
-    def to_sql(self, dialect: str | None = None) -> str:
+    def to_sql(
+        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
+    ) -> str:
         """The predicate that is true for the flagged rows."""
+        refuse_for_sql(value=value, positive=positive)
         if not self:
             return ""
         return chosen_dialect(dialect, self._basis.dialect).predicate(self.alert.test())
 
-    def to_expr(self) -> "pl.Expr":
+    def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
         """Like `to_sql`, as a polars expression named `flagged`, which is never null."""
+        refuse_for_sql(value=value, positive=positive)
         return self.added_columns(None)[0].expr()
 
     def to_polars(self) -> "pl.DataFrame":
@@ -192,9 +190,6 @@ class Cutoff(Model):
         from streamsplit.cutoff.plot import plot_cutoff
 
         return plot_cutoff(self.alert, self._basis.outcome, path, ax)
-
-    def _json(self) -> Any:
-        return self.to_dict()
 
     def view(self, most: int | None = None) -> View:
         return cutoff_view(self.alert, self._basis.outcome)

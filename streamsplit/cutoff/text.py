@@ -7,7 +7,7 @@ from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
-from streamsplit.split.question import in_words
+from streamsplit.display.words import in_words
 from streamsplit.values.public import short_threshold, to_text
 
 

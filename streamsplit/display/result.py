@@ -4,7 +4,8 @@ import io
 import json
 import shutil
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
 
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
@@ -14,6 +15,8 @@ from streamsplit.runtime.files import format_of, write_file
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _ROWS_IN_A_REPR = 40
 
@@ -24,6 +27,8 @@ def terminal_width() -> int:
 
 
 class Result(ABC):
+    """What a public function returns."""
+
     @abstractmethod
     def _json(self) -> Any: ...
 
@@ -63,8 +68,6 @@ class Result(ABC):
         return f"{text}\n".encode() if text else b""
 
     def _text(self, form: str) -> str:
-        if form == "sql" and hasattr(self, "to_sql"):
-            return str(self.to_sql())
         if form not in ("table", "json"):
             raise UsageError(f"this result has no {form} form")
         return self.to_json() if form == "json" else self.view().text()
@@ -85,3 +88,58 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return self._short_view().html()
+
+
+class PlottedResult(Result):
+    """A result that has a picture."""
+
+    @abstractmethod
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """The picture, on `ax` if one is given, and also saved to `path`."""
+
+
+class _Entry(Protocol):
+    """What a `ResultList` holds."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+Entry = TypeVar("Entry", bound=_Entry)
+Value = TypeVar("Value")
+
+
+class ResultList(Result, list[Entry]):
+    """A result that is a list. A slice of it is of the same kind."""
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> Entry: ...
+    @overload
+    def __getitem__(self, key: slice) -> Self: ...
+    def __getitem__(self, key: SupportsIndex | str | slice) -> Entry | Self:
+        if isinstance(key, str):
+            return entry_named(key, {self._name_of(entry): entry for entry in self})
+        if isinstance(key, slice):
+            # Unlike a copy, this costs no more than the slice is long.
+            fewer = list.__new__(type(self))
+            fewer.extend(super().__getitem__(key))
+            return fewer
+        return super().__getitem__(key)
+
+    @abstractmethod
+    def _name_of(self, entry: Entry) -> str:
+        """The text by which it is found, as in `ranking["age"]`."""
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """The entries of `--format json`."""
+        return [entry.to_dict() for entry in self]
+
+    def _json(self) -> Any:
+        return self.to_dicts()
+
+
+def entry_named(name: str, entries: Mapping[str, Value]) -> Value:
+    """The entry of exactly this name or, if only one matches, in any case."""
+    alike = [known for known in entries if known.casefold() == name.casefold()]
+    if name not in entries and len(alike) != 1:
+        raise KeyError(f"{name!r} is not among {', '.join(map(repr, list(entries)[:20]))}")
+    return entries[name if name in entries else alike[0]]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Group
-from streamsplit.display.result import Result
+from streamsplit.display.result import PlottedResult, ResultList
 from streamsplit.display.view import View
 from streamsplit.errors import flag
 from streamsplit.options import PathLike
@@ -80,7 +80,7 @@ def _metric_text(name: str, value: Any) -> str:
     return count_text(value) if isinstance(value, int) else number_text(value)
 
 
-class Checks(Result, list[Check]):
+class Checks(ResultList[Check], PlottedResult):
     """A list with one entry for each group and, in a binning, each feature."""
 
     @property
@@ -88,8 +88,8 @@ class Checks(Result, list[Check]):
         """The largest."""
         return max(entry.psi for entry in self)
 
-    def to_dicts(self) -> list[dict[str, Any]]:
-        return [entry.to_dict() for entry in self]
+    def _name_of(self, entry: Check) -> str:
+        return entry.name
 
     def _metric_names(self) -> list[str]:
         return list(
@@ -151,10 +151,9 @@ class Checks(Result, list[Check]):
         )
         return parts.draw_parts(panels, words, path, ax)
 
-    def _json(self) -> Any:
-        return self.to_dicts()
-
     def view(self, most: int | None = None) -> View:
+        if not self:
+            return View((), ())
         keys = self[0].of_group.names
         metrics = self._metric_names()
         wording = self[0].wording

@@ -1,9 +1,9 @@
 """The Model seam: conditions that send each row to a part. All else follows from those."""
 
 from abc import abstractmethod
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from streamsplit.display.result import Result
+from streamsplit.display.result import PlottedResult
 from streamsplit.keywords import public
 from streamsplit.model import check, predict
 from streamsplit.model.check_result import Checks
@@ -11,19 +11,27 @@ from streamsplit.model.parts import AddedColumn, Baseline, Basis
 from streamsplit.options import (
     BinValue,
     CountOptions,
+    ModelValue,
     Names,
     PathLike,
     Settings,
     SourceOptions,
 )
 
+if TYPE_CHECKING:
+    import polars as pl
 
-class Model(Result):
-    """A tree, a cut-off or bins. `save` writes it as JSON, and `streamsplit.load` reads that."""
+
+class Model(PlottedResult):
+    """A tree, a cut-off or bins. `save` writes it as JSON, and `streamsplit.load` reads that.
+
+    Two models are equal if their files are.
+    """
 
     @property
     @abstractmethod
-    def basis(self) -> Basis: ...
+    def basis(self) -> Basis:
+        """What it remembers of how it was made."""
 
     @abstractmethod
     def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
@@ -32,6 +40,34 @@ class Model(Result):
     @abstractmethod
     def comparisons(self) -> list[Baseline]:
         """What `check` reports on."""
+
+    @abstractmethod
+    def to_dict(self) -> Any:
+        """What `--format json` prints: a dictionary or, for cut-offs by group, a list of them."""
+
+    @abstractmethod
+    def to_sql(
+        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
+    ) -> str:
+        """What `--format sql` prints. A model refuses a `value` or `positive` that it lacks."""
+
+    @abstractmethod
+    def to_expr(
+        self, value: ModelValue | None = None, positive: Any = None
+    ) -> "pl.Expr | list[pl.Expr]":
+        """Like `to_sql`, for polars' `select` or `with_columns`."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((type(self), self.basis.outcome.column.name))
+
+    def _json(self) -> Any:
+        return self.to_dict()
+
+    def _text(self, form: str) -> str:
+        return self.to_sql() if form == "sql" else super()._text(form)
 
     @public
     def predict(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.display.outcomes import Group, Outcome, Tally
-from streamsplit.errors import UsageError, flag
+from streamsplit.errors import UsageError, flag, flag_of
 from streamsplit.values.conditions import Route
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Plain, ValueType
@@ -73,6 +73,13 @@ def refuse_value(value: str | None, model: str) -> None:
         raise UsageError(f"{flag('--value')} chooses what bins add, and this is {model}")
 
 
+def refuse_for_sql(**options: object) -> None:
+    """For the options of `to_sql` and `to_expr` that a model has no use for."""
+    for keyword, given in options.items():
+        if given is not None:
+            raise UsageError(f"{flag_of(keyword)} does not apply to this model")
+
+
 @dataclass(frozen=True)
 class Part:
     """As it was when the model was made."""
@@ -99,6 +106,8 @@ class Observed:
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline:
+    """What one entry of a check compares new rows with."""
+
     route: Route
     parts: list[Part]
     first: int = 0

@@ -6,19 +6,20 @@ from itertools import chain
 from typing import Literal
 
 from streamsplit.display.outcomes import rounded
+from streamsplit.display.words import in_words
 from streamsplit.search.splits import Cut, SplitKind
 from streamsplit.search.threshold import midpoint
 from streamsplit.values.conditions import Condition
-from streamsplit.values.public import short_threshold, to_text
+from streamsplit.values.public import short_threshold
 from streamsplit.values.types import Column, Plain
 
 MissingSide = Literal["left", "right", "own", "largest"]
 
-_CATEGORIES_SHOWN = 6
-
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
+    """What a split asks of its feature, and where each answer leads."""
+
     column: Column
     kind: SplitKind
     rows: list[float]
@@ -107,27 +108,3 @@ class Question:
         if self.kind == "multiway":
             return f"{self.column.name}: {len(self.rows):,} branches"
         return in_words(self.shown[self.asked]) if self.shown else ""
-
-
-def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
-    """For a person to read. A long list of categories is cut short; a number never is."""
-    name = condition.column.name
-    value_type = condition.column.type
-    if not condition.takes_present:
-        return f"{name} is missing"
-    above, at_most = (to_text(value_type, end) for end in (condition.above, condition.at_most))
-    if condition.above is not None and condition.at_most is not None:
-        text = f"{above} < {name} <= {at_most}"
-    elif condition.at_most is not None:
-        text = f"{name} <= {at_most}"
-    elif condition.above is not None:
-        text = f"{name} > {above}"
-    elif values := condition.among or condition.not_among:
-        names = [to_text(value_type, value) or '""' for value in values[:most]]
-        more = len(values) - len(names)
-        listed = ", ".join(names) + (f" and {more:,} more" if more else "")
-        one, many = ("=", "in") if condition.among else ("is not", "not in")
-        text = f"{name} {many} {{{listed}}}" if values[1:] else f"{name} {one} {listed}"
-    else:
-        return f"{name} is {'anything' if condition.missing else 'present'}"
-    return f"{text} or missing" if condition.missing else text

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any
 
 from streamsplit.display.figures import count_text, gain_header, gain_text, score_text
 from streamsplit.display.outcomes import Group, Outcome, Tally
-from streamsplit.display.result import Result
+from streamsplit.display.result import PlottedResult, Result, ResultList
 from streamsplit.display.view import View
+from streamsplit.display.words import in_words
 from streamsplit.options import PathLike
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.splits import SplitKind
-from streamsplit.split.question import Question, in_words
+from streamsplit.split.question import Question
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import to_json, to_python
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-T = TypeVar("T")
 _ENDS = ("threshold", "lower", "upper")
 _NOT_PROVED = "not proved best: there are too many categories to try every subset"
 _GAINS_NOTHING = "gains nothing"
@@ -49,6 +49,8 @@ class SplitFinding:
 
 @dataclass(frozen=True)
 class Branch:
+    """One side of a split, with the rows that take it."""
+
     sql: str
     """True for exactly the rows that the branch counts."""
     counts: list[float]
@@ -155,6 +157,9 @@ class Split(Result):
     def _json(self) -> Any:
         return self.to_dict()
 
+    def _text(self, form: str) -> str:
+        return self.to_sql() if form == "sql" else super()._text(form)
+
     def view(self, most: int | None = None) -> View:
         finding = self.finding
         outcome = self.finding.outcome
@@ -196,24 +201,11 @@ def _labels(split: Split) -> tuple[list[str], list[str]]:
     return (group.names, group.texts) if group else (["feature"], [split.feature])
 
 
-class Splits(Result, list[Split]):
+class Splits(ResultList[Split], PlottedResult):
     """A list of splits: one for each feature, or for each group. `splits["age"]` finds one."""
 
-    @overload
-    def __getitem__(self, key: SupportsIndex | str) -> Split: ...
-
-    @overload
-    def __getitem__(self, key: slice) -> "Splits": ...
-
-    def __getitem__(self, key: SupportsIndex | str | slice) -> "Split | Splits":
-        if isinstance(key, str):
-            return named(key, {", ".join(_labels(split)[1]): split for split in self})
-        return (
-            Splits(super().__getitem__(key)) if isinstance(key, slice) else super().__getitem__(key)
-        )
-
-    def to_dicts(self) -> list[dict[str, Any]]:
-        return [split.to_dict() for split in self]
+    def _name_of(self, entry: Split) -> str:
+        return ", ".join(_labels(entry)[1])
 
     def to_sql(self, dialect: str | None = None) -> str:
         """Each branch's predicate on a line of its own, with its group's if there is one."""
@@ -241,8 +233,8 @@ class Splits(Result, list[Split]):
             title = f"Best splits of {self[0].finding.outcome.column.name}"
         return draw_bars(bars, title, measure, path, ax)
 
-    def _json(self) -> Any:
-        return self.to_dicts()
+    def _text(self, form: str) -> str:
+        return self.to_sql() if form == "sql" else super()._text(form)
 
     def view(self, most: int | None = None) -> View:
         if not self:
@@ -268,14 +260,6 @@ class Splits(Result, list[Split]):
         question = len(keys) + len(scores)
         optional = [question + 1, question + 2] if first.group else [question + 1, 0, question + 2]
         return View(headers, rows, [*range(len(keys)), question], below=below, optional=optional)
-
-
-def named(name: str, entries: dict[str, T]) -> T:
-    """The entry of exactly this name or, if only one matches, in any case."""
-    alike = [known for known in entries if known.casefold() == name.casefold()]
-    if name not in entries and len(alike) != 1:
-        raise KeyError(f"{name!r} is not among {', '.join(map(repr, list(entries)[:20]))}")
-    return entries[name if name in entries else alike[0]]
 
 
 def _question_cells(split: Split) -> list[str]:

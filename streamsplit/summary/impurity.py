@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamsplit.display.figures import number_text, score_text
 from streamsplit.display.outcomes import Group, Outcome, Tally
-from streamsplit.display.result import Result
+from streamsplit.display.result import ResultList
 from streamsplit.display.view import View
 
 if TYPE_CHECKING:
@@ -60,17 +60,19 @@ def _measures(outcome: Outcome) -> tuple[str, ...]:
     return MEASURES if outcome.plains else ("mean", "variance")
 
 
-class ImpurityTable(Result, list[Impurity]):
+class ImpurityTable(ResultList[Impurity]):
     """A list with one entry for each group, or just one if there are no groups."""
 
-    def to_dicts(self) -> list[dict[str, Any]]:
-        return [entry.to_dict() for entry in self]
+    def _name_of(self, entry: Impurity) -> str:
+        return ", ".join(entry.of_group.texts)
 
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
         from streamsplit.display.frames import frame_of, group_series, tally_series
 
+        if not self:
+            return pl.DataFrame()
         outcome = self[0].outcome
         return frame_of(
             [
@@ -81,10 +83,9 @@ class ImpurityTable(Result, list[Impurity]):
             ]
         )
 
-    def _json(self) -> Any:
-        return self.to_dicts()
-
     def view(self, most: int | None = None) -> View:
+        if not self:
+            return View((), ())
         outcome = self[0].outcome
         keys = self[0].of_group.names
         measures, spell = (MEASURES, score_text) if outcome.plains else (("variance",), number_text)

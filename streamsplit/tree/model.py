@@ -1,26 +1,23 @@
 """A decision tree, as rules, SQL, a polars expression and a file."""
 
-import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
+from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import read_model
 from streamsplit.model.matching import columns_of
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, Observed, Part, refuse_value
-from streamsplit.options import BinValue, PathLike, TreeValue, check_choice
-from streamsplit.split.question import in_words
+from streamsplit.model.parts import AddedColumn, Baseline, Basis, Part, refuse_value
+from streamsplit.options import BinValue, ModelValue, PathLike, TreeValue, check_choice
 from streamsplit.tree.file import TreeReader, tree_fields
+from streamsplit.tree.metrics import class_metrics, error_metrics
 from streamsplit.tree.node import Node
+from streamsplit.tree.text import rules_text, tree_view
 from streamsplit.values.conditions import merged
 from streamsplit.values.other_dialects import chosen_dialect
-from streamsplit.values.public import to_text
-from streamsplit.values.text import harmless
 from streamsplit.values.types import FLOAT64, ValueType
 
 if TYPE_CHECKING:
@@ -30,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class Tree(Model):
+    """`root` is its top `Node`, and `leaves` runs from left to right."""
+
     def __init__(self, root: Node, dialect: Any, basis: Basis | None = None) -> None:
         self._basis = basis or Basis(root.outcome, dialect)
         self._outcome = root.outcome
@@ -69,20 +68,9 @@ class Tree(Model):
 
     def rules_in_words(self) -> list[str]:
         """For each leaf, its rule for a person to read, with one test for each feature."""
-        return [
-            " and ".join(
-                f"({in_words(test, None)})"
-                if test.missing and test.takes_present and tests[1:]
-                else in_words(test, None)
-                for test in tests
-            )
-            or "any row"
-            for tests in (
-                merged(path) for node, path in self.root.walk(shown=True) if not node.split
-            )
-        ]
+        return [path_in_words(path) for node, path in self.root.walk(shown=True) if not node.split]
 
-    def _column(self, value: TreeValue, positive: Any = None) -> AddedColumn:
+    def _column(self, value: ModelValue, positive: Any = None) -> AddedColumn:
         check_choice("value", value, TreeValue)
         outcome = self._outcome
         if positive is not None and value != "share":
@@ -117,17 +105,22 @@ class Tree(Model):
         ]
 
     def to_sql(
-        self, dialect: str | None = None, value: TreeValue = "prediction", positive: Any = None
+        self,
+        dialect: str | None = None,
+        value: ModelValue | None = "prediction",
+        positive: Any = None,
     ) -> str:
         """One CASE expression for the prediction, the leaf's number or the share of a class.
 
         That class is `positive`, and by default the last.
         """
-        return self._column(value, positive).sql(chosen_dialect(dialect, self._basis.dialect))
+        return self._column(value or "prediction", positive).sql(
+            chosen_dialect(dialect, self._basis.dialect)
+        )
 
-    def to_expr(self, value: TreeValue = "prediction", positive: Any = None) -> "pl.Expr":
+    def to_expr(self, value: ModelValue | None = "prediction", positive: Any = None) -> "pl.Expr":
         """Like `to_sql`, as a polars expression."""
-        return self._column(value, positive).expr()
+        return self._column(value or "prediction", positive).expr()
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for each leaf."""
@@ -154,116 +147,21 @@ class Tree(Model):
             )
             level = leaf.counts[event] / leaf.rows if self.classes else leaf.tally.mean
             parts.append(Part(f"leaf {leaf.leaf}: {words}", leaf.rows, level, event))
-        metrics = self._class_metrics if self.classes else _error_metrics
+        metrics = partial(class_metrics, self.leaves) if self.classes else error_metrics
         return [Baseline(route=self._route, parts=parts, metrics=metrics)]
-
-    def _class_metrics(self, now: Observed) -> dict[str, Any]:
-        counts = np.array([tally.counts for tally in now.tallies])
-        confusion = np.zeros((len(self.classes), len(self.classes)), counts.dtype)
-        np.add.at(confusion.T, [Classes.commonest(leaf.tally) for leaf in self.leaves], counts)
-        accuracy = confusion.trace().item() / sum(tally.rows for tally in now.tallies)
-        metrics = {"accuracy": accuracy, "confusion": confusion.tolist()}
-        if len(self.classes) == 2:
-            # Leaves with the same share tie, and a tie counts half.
-            rank = np.unique(np.array(self._share(1).values), return_inverse=True)[1]
-            others, events = (np.bincount(rank, of_class) for of_class in counts.T)
-            pairs = events.sum() * others.sum()
-            metrics["auc"] = (
-                float(events @ (others.cumsum() - others / 2) / pairs) if pairs else None
-            )
-        return metrics
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """A drawing of the tree, on `ax` if one is given, and also saved to `path`."""
-        from streamsplit.tree.plot import Box, draw_tree
+        from streamsplit.tree.plot import plot_tree
 
-        outcome = self._outcome
-        means = [node.tally.mean or 0.0 for node, _ in self.root.walk()]
-        # A bar starts at 0 unless that would hide the differences.
-        least = min(*means, 0) if min(means) < max(means) / 2 else 2 * min(means) - max(means)
-
-        def box(node: Node, question: str) -> Box:
-            tests = map(in_words, node.tests(shown=True))
-            shares = [count / node.rows for count in node.counts]
-            note = outcome.size_text(node.rows)
-            if not shares:
-                shares = [((node.tally.mean or 0.0) - least) / ((max(means) - least) or 1)]
-                note += f", mean {outcome.gist(node.tally)}"
-            elif not node.split:
-                note += f", predict {self._verdict(node)} ({max(shares):.0%})"
-            return Box(question, note, shares, list(map(box, node.children, tests)))
-
-        names = outcome.class_names
-        return draw_tree(
-            box(self.root, "all rows" if names else f"{self.target}, all rows"), names, path, ax
-        )
-
-    def _verdict(self, node: Node) -> str:
-        outcome = self._outcome
-        return (
-            to_text(outcome.prediction_type, outcome.prediction(node.tally))
-            if self.classes
-            else outcome.gist(node.tally)
-        )
-
-    def _json(self) -> Any:
-        return self.to_dict()
+        return plot_tree(self.root, path, ax)
 
     def _text(self, form: str) -> str:
-        if form not in ("rules", "words"):
-            return super()._text(form)
-        lines = []
-        for leaf, rule in zip(
-            self.leaves, self.rules() if form == "rules" else self.rules_in_words(), strict=True
-        ):
-            size = self._outcome.size_text(leaf.rows)
-            if self.classes:
-                size = f"{count_text(leaf.counts[Classes.commonest(leaf.tally)])} of {size}"
-            lines.append(
-                harmless(
-                    f"leaf {leaf.leaf}: IF {rule} THEN {self.target} = {self._verdict(leaf)} "
-                    f"({size})"
-                )
-            )
-        return "\n".join(lines)
+        if form == "rules":
+            return rules_text(self.leaves, self.rules())
+        if form == "words":
+            return rules_text(self.leaves, self.rules_in_words())
+        return super()._text(form)
 
     def view(self, most: int | None = None) -> View:
-        outcome = self._outcome
-        rows = []
-        total = (self.root.tally.mean or 0) * self.root.rows
-
-        def add(node: Node, label: str, indent: str) -> None:
-            if self.classes:
-                last = "" if node.split else self._verdict(node)
-            else:
-                last = share_text((node.tally.mean or 0) * node.rows / total if total else None)
-            rows.append(
-                [
-                    label,
-                    *outcome.cells(node.tally, brief=True),
-                    last,
-                    "" if node.split else str(node.leaf),
-                ]
-            )
-            for test, child in zip(node.tests(shown=True), node.children, strict=True):
-                joint, rail = ("`- ", "   ") if child is node.children[-1] else ("|- ", "|  ")
-                add(child, indent + joint + in_words(test), indent + rail)
-
-        add(self.root, "all rows", "")
-        headers = [
-            "node",
-            *outcome.headers(brief=True),
-            "predict" if self.classes else "share of total",
-            "leaf",
-        ]
-        words = [0, *([2] if len(self.classes) > 2 else []), *([3] if self.classes else [])]
-        return View(headers, rows, words, optional=[3] if len(self.classes) > 2 else [])
-
-
-def _error_metrics(now: Observed) -> dict[str, Any]:
-    filled = [(t.rows, t.mean, t.std or 0.0) for t in now.tallies if t.mean is not None]
-    rows = sum(size for size, _, _ in filled)
-    mean = sum(size * own for size, own, _ in filled) / rows
-    scatter = sum(size * (std**2 + (own - mean) ** 2) for size, own, std in filled)
-    error = sum(now.squared_errors)
-    return {"rmse": math.sqrt(error / rows), "r2": 1 - error / scatter if scatter else None}
+        return tree_view(self.root)

@@ -12,6 +12,8 @@ from streamsplit.values.public import to_json, to_python
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """Some rows of a tree: a leaf, or a split with a child for each branch."""
+
     counts: list[float]
     """Empty for a numeric target."""
     split: Split | None

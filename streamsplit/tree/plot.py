@@ -7,8 +7,11 @@ import numpy as np
 
 from streamsplit.display import canvas
 from streamsplit.display.canvas import Axes, Figure, inches, label
+from streamsplit.display.words import in_words
 from streamsplit.errors import UsageError
 from streamsplit.options import PathLike
+from streamsplit.tree.node import Node
+from streamsplit.tree.text import prediction_text
 
 _MOST_LEAVES = 64
 _POINTS = 8
@@ -20,6 +23,8 @@ _GAP = 0.35
 
 @dataclass(frozen=True)
 class Box:
+    """A node as it is drawn."""
+
     question: str
     note: str
     shares: Sequence[float]
@@ -32,7 +37,28 @@ class Box:
             yield from child.walk(depth + 1)
 
 
-def draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axes | None) -> Figure:
+def plot_tree(root: Node, path: PathLike | None, ax: Axes | None) -> Figure:
+    outcome = root.outcome
+    means = [node.tally.mean or 0.0 for node, _ in root.walk()]
+    # A bar starts at 0 unless that would hide the differences.
+    least = min(*means, 0) if min(means) < max(means) / 2 else 2 * min(means) - max(means)
+
+    def box(node: Node, question: str) -> Box:
+        shares = [count / node.rows for count in node.counts]
+        note = outcome.size_text(node.rows)
+        if not shares:
+            shares = [((node.tally.mean or 0.0) - least) / ((max(means) - least) or 1)]
+            note += f", mean {outcome.gist(node.tally)}"
+        elif not node.split:
+            note += f", predict {prediction_text(node)} ({max(shares):.0%})"
+        tests = map(in_words, node.tests(shown=True))
+        return Box(question, note, shares, list(map(box, node.children, tests)))
+
+    title = "all rows" if outcome.plains else f"{outcome.column.name}, all rows"
+    return _draw_tree(box(root, title), outcome.class_names, path, ax)
+
+
+def _draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axes | None) -> Figure:
     boxes = list(root.walk())
     leaves = sum(not box.children for box, _ in boxes)
     if leaves > _MOST_LEAVES:

@@ -1,0 +1,43 @@
+"""Conditions in words, for people."""
+
+from collections.abc import Sequence
+
+from streamsplit.values.conditions import Condition, merged
+from streamsplit.values.public import to_text
+
+_CATEGORIES_SHOWN = 6
+
+
+def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
+    """For a person to read. A long list of categories is cut short; a number never is."""
+    name = condition.column.name
+    value_type = condition.column.type
+    if not condition.takes_present:
+        return f"{name} is missing"
+    above, at_most = (to_text(value_type, end) for end in (condition.above, condition.at_most))
+    if condition.above is not None and condition.at_most is not None:
+        text = f"{above} < {name} <= {at_most}"
+    elif condition.at_most is not None:
+        text = f"{name} <= {at_most}"
+    elif condition.above is not None:
+        text = f"{name} > {above}"
+    elif values := condition.among or condition.not_among:
+        names = [to_text(value_type, value) or '""' for value in values[:most]]
+        more = len(values) - len(names)
+        listed = ", ".join(names) + (f" and {more:,} more" if more else "")
+        one, many = ("=", "in") if condition.among else ("is not", "not in")
+        text = f"{name} {many} {{{listed}}}" if len(values) > 1 else f"{name} {one} {listed}"
+    else:
+        return f"{name} is {'anything' if condition.missing else 'present'}"
+    return f"{text} or missing" if condition.missing else text
+
+
+def path_in_words(path: Sequence[Condition]) -> str:
+    """The conditions that lead to a part, with one test for each feature."""
+    tests = merged(path)
+    words = []
+    for test in tests:
+        has_an_or = test.missing and test.takes_present
+        text = in_words(test, None)
+        words.append(f"({text})" if has_an_or and len(tests) > 1 else text)
+    return " and ".join(words) or "any row"

@@ -39,7 +39,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 def is_quick(item):
-    return not item.get_closest_marker("slow") and not item.get_closest_marker("servers")
+    if item.get_closest_marker("servers"):
+        return False
+    slow = item.get_closest_marker("slow")
+    return not slow or any(case in item.name for case in slow.kwargs.get("but", ()))
 
 
 @pytest.fixture(scope="session")

@@ -40,6 +40,7 @@ def run(command, folder, **variables):
     return result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [name for name, page in PAGES.items() if EXAMPLE.search(page.read_text())]
 )
@@ -77,6 +78,7 @@ def test_postgres_examples(postgres, admin, tmp_path):
     assert scored["score_woe"].to_pylist() == in_file.predict(table)["score_woe"].to_pylist()
 
 
+@pytest.mark.slow
 def test_every_help_has_an_example_that_runs(tmp_path):
     write_demo_data(tmp_path, 2_000)
     for command in ["", *cli.commands]:

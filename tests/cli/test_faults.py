@@ -151,6 +151,7 @@ def test_output_is_whole_or_not_at_all(cli, large, tmp_path, name):
     assert sorted(os.listdir(tmp_path)) == [name, "scratch"]
 
 
+@pytest.mark.slow
 def test_full_spills_under_a_memory_limit(cli, large, tmp_path):
     arguments = (
         "best",
@@ -206,12 +207,14 @@ def signal_while_writing(cli, source, folder, engine, stop, inherited):
     return cli.finish(process)
 
 
+@pytest.mark.slow
 def test_a_hang_up_under_nohup_is_ignored(cli, large, tmp_path):
     result = signal_while_writing(cli, large, tmp_path, "duckdb", signal.SIGHUP, signal.SIG_IGN)
     assert result.returncode == 0
     assert sorted(os.listdir(tmp_path)) == ["out.csv", "scratch"]
 
 
+@pytest.mark.slow(but=["duckdb-2", "polars-15"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("engine", ["duckdb", "polars"])
 def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):
@@ -245,6 +248,7 @@ def signal_while_counting(process, stop):
     process.send_signal(stop)
 
 
+@pytest.mark.slow(but=["scans-2", "sqlite-15"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize(
     ("kind", "query"),

@@ -68,6 +68,7 @@ def by_brute_force(table, direction, aim, mix, weighted, missing):
     )
 
 
+@pytest.mark.slow(but=["polars-prune", "sqlite-full"])
 @pytest.mark.parametrize("strategy", ["prune", "full"])
 def test_every_objective_and_mix_of_limits(backend, tiny_budget, strategy):
     loaded, random = backend.load(pa.concat_tables(GROUPS)), np.random.default_rng(len(strategy))
@@ -159,6 +160,7 @@ def test_wrong_calls(people, options, message):
         ss.find_cutoff(people, "age", "y", **options)
 
 
+@pytest.mark.slow(but=["polars"])
 def test_the_spread_repeats_and_narrows(engine):
     random, widths = np.random.default_rng(0), []
     for rows in (500, 20_000, 600_000):

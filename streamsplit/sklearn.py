@@ -14,6 +14,7 @@ from streamsplit.options import CriterionName, Method, Trend, as_names
 from streamsplit.sources.base import is_a
 from streamsplit.sources.series import is_categorical, to_series
 from streamsplit.tree.api import grow_tree
+from streamsplit.values.rounding import tie_key
 from streamsplit.values.text import unused_name
 from streamsplit.values.types import Array
 
@@ -53,7 +54,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         tags.target_tags.required = True
         return tags
 
@@ -226,8 +228,8 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
         return np.asarray(self._shares[leaves])
 
     def predict(self, X: Any) -> Array:
-        # Twelve digits, as in the tree: shares equal but for rounding go to the first class.
-        winners = self.predict_proba(X).round(12).argmax(axis=1)
+        # As in the tree: shares equal but for rounding go to the first class.
+        winners = tie_key(self.predict_proba(X)).argmax(axis=1)
         return np.asarray(self.classes_[winners])
 
 

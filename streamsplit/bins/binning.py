@@ -15,6 +15,7 @@ from streamsplit.model.contract import Model
 from streamsplit.model.parts import AddedColumn, Baseline, Basis, refuse_for_sql
 from streamsplit.options import ModelValue, PathLike
 from streamsplit.values.other_dialects import chosen_dialect
+from streamsplit.values.rounding import tie_key
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,9 +27,9 @@ class Binning(Model):
     """`features` has each one's `Bins`, by falling IV. `binning["age"]` finds one."""
 
     def __init__(self, features: list[Bins], min_iv: float) -> None:
-        # Twelve digits, so that IVs equal but for rounding keep the order of their columns.
+        # IVs equal but for rounding keep the order of their columns.
         self.features = sorted(
-            features, key=lambda bins: (bins.iv is None, -round(bins.iv or 0, 12))
+            features, key=lambda bins: (bins.iv is None, -tie_key(bins.iv or 0, size=1))
         )
         self.min_iv = min_iv
         first = features[0]

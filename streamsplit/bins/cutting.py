@@ -23,6 +23,7 @@ from streamsplit.search.splits import SplitGoal
 from streamsplit.search.sweep import Edges
 from streamsplit.search.threshold import midpoint
 from streamsplit.table.population import Population
+from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import INT64, Array, Column, Plain
 
 # With up to this many values every edge is a candidate, and the bins are exact.
@@ -145,8 +146,8 @@ class BinCutter:
         if rare.any():
             names = [*zip(plains[~rare].tolist()), tuple(plains[rare].tolist())]
             sums = np.column_stack([sums[:, ~rare], sums[:, rare].sum(axis=1)])
-        # Thirteen digits, so that rates equal but for rounding keep the order of their names.
-        order = np.argsort((sums[self._event] / sums.sum(axis=0)).round(13), kind="stable")
+        # Rates equal but for rounding keep the order of their names.
+        order = np.argsort(tie_key(sums[self._event] / sums.sum(axis=0), size=1), kind="stable")
         rank = np.arange(len(order))
         ranges = Ranges(slot=0 * rank, bucket=0 * rank, sums=sums[:, order], low=rank, high=rank)
         probe = Probe(replace(column, type=INT64), by_value=True)

@@ -10,15 +10,11 @@ from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.errors import UsageError, flag
 from streamsplit.values.conditions import Condition, equal_to
 from streamsplit.values.public import from_text, to_json, to_python, to_text
+from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import FLOAT64, Column, Plain, ValueType
 
 _CLASS_COLUMNS = 8
 _CLASSES_IN_A_CELL = 3
-
-
-def rounded(count: float) -> float:
-    """Twelve digits, so that sums of weights which differ only by rounding are equal."""
-    return count if isinstance(count, int) else float(f"{count:.11e}")
 
 
 @dataclass(frozen=True)
@@ -118,7 +114,7 @@ class Classes(Outcome):
     @staticmethod
     def commonest(tally: Tally) -> int:
         """The first, if several tie."""
-        return max(range(len(tally.counts)), key=lambda k: rounded(tally.counts[k]))
+        return max(range(len(tally.counts)), key=lambda k: tie_key(tally.counts[k]))
 
     def fields(self, tally: Tally) -> dict[str, Any]:
         return {"counts": list(tally.counts)}

@@ -9,6 +9,7 @@ from streamsplit import limits
 from streamsplit.search.ranges import Ranges, sums_before
 from streamsplit.search.splits import Cut, SplitObjective
 from streamsplit.search.targets import SplitTarget
+from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Array, ValueType
 
 _CLIMBING_STEPS = 200
@@ -129,8 +130,8 @@ class _Categories:
         return int(np.argmax(savings >= savings.max() - self._tolerance))
 
     def _best_prefix(self, ordering: Array) -> tuple[Array, float]:
-        # Thirteen digits, so that shares equal but for rounding keep the order of their names.
-        order = np.argsort(ordering.round(13), kind="stable")
+        # Shares equal but for rounding keep the order of their names.
+        order = np.argsort(tie_key(ordering, size=1), kind="stable")
         starts = np.arange(len(order)) == 0
         left = sums_before(self._sums[:, order], starts, self._target.whole)[:, 1:]
         savings = self._savings(left).max(axis=1)

@@ -4,6 +4,8 @@ import heapq
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from streamsplit.values.rounding import tie_key
+
 T = TypeVar("T")
 
 
@@ -47,8 +49,8 @@ def _open_best_first(root: GrowingNode[T], max_leaves: float) -> list[GrowingNod
     def reach(node: GrowingNode[T]) -> None:
         node.opened = False
         if node.children:
-            # Twelve digits, so that savings equal but for rounding go left to right.
-            heapq.heappush(queue, (-float(f"{node.saving:.11e}"), node.path, node))
+            # Savings equal but for rounding go left to right.
+            heapq.heappush(queue, (-tie_key(node.saving), node.path, node))
         elif leaves < max_leaves:
             frontier.append(node)
 

@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import chain
 from typing import Literal
 
-from streamsplit.display.outcomes import rounded
 from streamsplit.display.words import in_words
 from streamsplit.search.splits import Cut, SplitKind
 from streamsplit.search.threshold import midpoint
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import short_threshold
+from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Column, Plain
 
 MissingSide = Literal["left", "right", "own", "largest"]
@@ -57,7 +57,7 @@ class Question:
     @cached_property
     def largest(self) -> int:
         """The branch for what was never seen. The last, if several tie."""
-        sizes = list(map(rounded, self.rows))
+        sizes = list(map(tie_key, self.rows))
         return max(reversed(range(len(sizes))), key=sizes.__getitem__)
 
     def _tests(self, threshold: Plain | None, with_missing: bool) -> list[Condition]:

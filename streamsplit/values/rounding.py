@@ -1,0 +1,19 @@
+"""The one meaning of "equal but for rounding", for whatever is put in order."""
+
+from typing import Any
+
+import numpy as np
+
+# Between twelve and thirteen digits. Sums and shares lose three or four of a double's sixteen.
+_BITS = 42
+
+
+def tie_key(numbers: Any, size: float | None = None) -> Any:
+    """A number or an array, made the same wherever only rounding tells two apart.
+
+    Digits count from `size`, as 1 for shares, or else from each number's own first digit.
+    """
+    if isinstance(numbers, int):
+        return numbers
+    exponent = np.frexp(numbers if size is None else size)[1]
+    return np.ldexp(np.rint(np.ldexp(numbers, _BITS - exponent)), exponent - _BITS)

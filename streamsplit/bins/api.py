@@ -50,12 +50,10 @@ def find_bins(
         warn(
             f"{flag('--unit')} changes nothing in bins: WoE and IV are always in natural logarithms"
         )
-    wishes = BinOptions(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
-    with open_table(source, wishes.applied_to(settings), target, [feature]) as opened:
+    asked = BinOptions(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
+    with open_table(source, asked.applied_to(settings), target, [feature]) as opened:
         opened.features[0].check_usable()
-        classes, event, [layout], _ = bin_columns(
-            opened, wishes.recipe(opened), positive, many=False
-        )
+        classes, event, [layout], _ = bin_columns(opened, asked.plan(opened), positive, many=False)
     # Ranges by the default method give NULL for a missing value that they never saw.
     is_plain = layout.method == "mdl" and not layout.groups and not special
     basis = Basis(classes, opened.dialect, settings.na)
@@ -86,17 +84,15 @@ def bin_features(
     """
     settings = Settings.of(options)
     check_number("min_iv", min_iv, 0)
-    wishes = BinOptions(
+    asked = BinOptions(
         method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True
     )
     with open_table(
-        source, wishes.applied_to(settings), target, chosen_features(features), exclude=exclude
+        source, asked.applied_to(settings), target, chosen_features(features), exclude=exclude
     ) as opened:
         if not opened.features:
             raise UsageError("there is no feature to bin")
-        classes, event, layouts, rows = bin_columns(
-            opened, wishes.recipe(opened), positive, many=True
-        )
+        classes, event, layouts, rows = bin_columns(opened, asked.plan(opened), positive, many=True)
         vetting.warn_of_ids(opened, rows)
     basis = Basis(classes, opened.dialect, settings.na)
     return Binning(

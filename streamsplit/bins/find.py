@@ -78,7 +78,7 @@ class BinPlan:
 
 
 def bin_columns(
-    table: Table, recipe: BinPlan, positive: Any, many: bool
+    table: Table, plan: BinPlan, positive: Any, many: bool
 ) -> tuple[Classes, int, list[BinLayout], int]:
     """The classes, the event, each feature's bins, and the table's rows.
 
@@ -87,48 +87,49 @@ def bin_columns(
     population = count_population(table)
     classes = population.outcome
     assert isinstance(classes, Classes)
-    if len(classes.plains) != 2 and (many or recipe.method == "optimal"):
+    if len(classes.plains) != 2 and (many or plan.method == "optimal"):
         raise DataError(
             f"weight of evidence needs exactly two classes, and {classes.column.name!r} has "
             f"{len(classes.plains):,}; make a label of two with {flag('--query')}"
         )
     event = classes.position(positive)
-    layouts = _Binner(table, population, recipe, event, many).layouts()
+    layouts = _Binner(table, population, plan, event, many).layouts()
     return classes, event, layouts, population.job.rows
 
 
 class _Binner:
     def __init__(
-        self, table: Table, population: Population, recipe: BinPlan, event: int, many: bool
+        self, table: Table, population: Population, plan: BinPlan, event: int, many: bool
     ) -> None:
         self._table = table
         self._population = population
-        self._recipe = recipe
+        self._plan = plan
         self._many = many
         self._drops_missing = table.settings.missing == "drop"
         min_leaf = float(min_leaf_counts(table, population)[0])
         self._cutter = BinCutter(
-            population, recipe.method, recipe.trend, recipe.max_bins, min_leaf, event
+            population, plan.method, plan.trend, plan.max_bins, min_leaf, event
         )
-        self._listed = self._count_listed()
+        self._listed: dict[Column, Array] = {}
+        """For each feature with given cuts or specials: (classes, parts of its outline)."""
 
     def _outline(self, column: Column) -> BinLayout:
         """The bins that need no search: those of given cuts, special values and missing values."""
-        cuts = self._recipe.given_cuts.get(column)
-        specials = self._recipe.specials.get(column, ())
+        cuts = self._plan.given_cuts.get(column)
+        specials = self._plan.specials.get(column, ())
         return BinLayout(
             column=column, cuts=cuts or (), has_ranges=True, specials=specials, has_missing=True
         )
 
     def _count_listed(self) -> dict[Column, Array]:
         """In one scan, the class counts of each part of `_outline`."""
-        recipe = self._recipe
+        plan = self._plan
         table = self._table
         population = self._population
         columns = [
             c
             for c in table.features
-            if (c in recipe.given_cuts or recipe.specials.get(c)) and not c.flaw
+            if (c in plan.given_cuts or plan.specials.get(c)) and not c.flaw
         ]
         if not columns:
             return {}
@@ -159,12 +160,13 @@ class _Binner:
         return {column: counts[i, :, : parts[i]] for i, column in enumerate(columns)}
 
     def layouts(self) -> list[BinLayout]:
+        self._listed = self._count_listed()
         table = self._table
-        recipe = self._recipe
-        found = {c: self._given(c) for c in table.features if c in recipe.given_cuts and not c.flaw}
+        plan = self._plan
+        found = {c: self._given(c) for c in table.features if c in plan.given_cuts and not c.flaw}
         # To the search, a special value is missing.
         searched = {
-            replace(c, na=(*c.na, *recipe.specials.get(c, ()))): c
+            replace(c, na=(*c.na, *plan.specials.get(c, ()))): c
             for c in table.features
             if c not in found
         }
@@ -181,7 +183,7 @@ class _Binner:
                 elif self._many:
                     found[searched[column]] = BinLayout(
                         column=searched[column],
-                        method=recipe.method,
+                        method=plan.method,
                         reason=for_caller(first.reason),
                     )
                 else:
@@ -189,7 +191,7 @@ class _Binner:
             totals = {column: self._totals(column, first) for column, first in usable.items()}
             for column, cuts in self._cutter.cut(usable, totals).items():
                 found[column] = self._finished(
-                    column, cuts, usable[column].missing[:, 0], recipe.method
+                    column, cuts, usable[column].missing[:, 0], plan.method
                 )
         return [found[column] for column in table.features]
 
@@ -201,14 +203,14 @@ class _Binner:
         return np.asarray(first.present[:, 0] if listed is None else listed[:, :-1].sum(axis=1))
 
     def _given(self, column: Column) -> BinLayout:
-        cuts = self._recipe.given_cuts[column]
+        cuts = self._plan.given_cuts[column]
         counts = self._listed[column]
         return self._finished(
             column, ValueBins(counts[:, : len(cuts) + 1], cuts=cuts), counts[:, -1], "given"
         )
 
     def _finished(self, column: Column, cuts: ValueBins, missing: Array, method: str) -> BinLayout:
-        specials = self._recipe.specials.get(column, ())
+        specials = self._plan.specials.get(column, ())
         special_counts = np.zeros((len(missing), 0))
         if specials:
             listed = self._listed[column]

@@ -51,7 +51,7 @@ class BinOptions:
             return replace(settings, min_leaf=RowLimit(_USUAL_SHARE, is_share=True))
         return settings
 
-    def recipe(self, table: Table) -> BinPlan:
+    def plan(self, table: Table) -> BinPlan:
         usual = _USUAL_BINS if self.method == "optimal" else math.inf
         return BinPlan(
             method=self.method,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Unpack, overload
 
-from streamsplit.curve.find import CurveTracer
+from streamsplit.curve.find import trace_curve
 from streamsplit.curve.result import Curve
 from streamsplit.errors import UsageError
 from streamsplit.keywords import public
@@ -81,7 +81,7 @@ def gain_curve(
     with open_table(
         source, settings, target, [feature], numeric=criteria[0].numeric, exported=all
     ) as opened:
-        tracer = CurveTracer(opened, criteria, all)
+        tracer = trace_curve(opened, criteria, all)
         if output is None:
             return tracer.curve()
         from streamsplit.runtime.frame_files import write_frames

@@ -20,6 +20,7 @@ from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, flag
 from streamsplit.search import rounds
 from streamsplit.search.criteria import Criterion
+from streamsplit.search.job import Counted
 from streamsplit.search.pruning import BestEdge
 from streamsplit.search.splits import SplitGoal, SplitObjective
 from streamsplit.search.sweep import Edges, EdgeWalk, Sweep
@@ -28,7 +29,7 @@ from streamsplit.search.windows import Windows
 from streamsplit.split.find import min_leaf_counts
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
-from streamsplit.table.population import count_population
+from streamsplit.table.population import Population, count_population
 from streamsplit.table.weighing import Weighing
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array
 
@@ -51,16 +52,31 @@ def _best_edge(sweep: Sweep, target: Target) -> Edges:
     return winner.edge if winner else Edges.none(target.width)
 
 
+def trace_curve(table: Table, criteria: list[Criterion], every: bool) -> "CurveTracer":
+    """Counts round one."""
+    column = table.ordered_feature("a curve needs")
+    population = count_population(table)
+    first = FirstRound(table, population).one(population.job, column, extents=True)
+    return CurveTracer(table, population, first, criteria, every)
+
+
 class CurveTracer:
-    def __init__(self, table: Table, criteria: list[Criterion], every: bool) -> None:
-        self._column = table.ordered_feature("a curve needs")
+    """Goes on from round one to the points of a curve, held or streamed."""
+
+    def __init__(
+        self,
+        table: Table,
+        population: Population,
+        first: Counted,
+        criteria: list[Criterion],
+        every: bool,
+    ) -> None:
+        self._column = first.probe.column
         self._every = every
-        self._population = population = count_population(table)
+        self._population = population
         self._job = population.job
         self._target = population.job.scope.target
-        self._first = first = FirstRound(table, population).one(
-            self._job, self._column, extents=True
-        )
+        self._first = first
         ends = np.concatenate([first.ranges.low[:1], first.ranges.high[-1:]])
         if not self._column.type.ordered:
             ends = np.zeros(0)

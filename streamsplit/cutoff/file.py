@@ -17,17 +17,17 @@ FORMAT = 1
 _LIMITS = ("precision", "recall", "specificity")
 
 
-def aim_fields(aim: CutoffOptions) -> dict[str, Any]:
-    limits: dict[str, Any] = {f"min_{name}": least for name, least in aim.least.items()}
-    if most := aim.max_flagged:
+def options_fields(options: CutoffOptions) -> dict[str, Any]:
+    limits: dict[str, Any] = {f"min_{name}": least for name, least in options.least.items()}
+    if most := options.max_flagged:
         limits["max_flagged"] = f"{100 * most.amount:.12g}%" if most.is_share else most.amount
-    fields = {"limits": limits, "missing": "drop" if aim.drop_missing else "best"}
-    if aim.objective == "cost":
-        return fields | {"cost_fp": aim.cost_fp, "cost_fn": aim.cost_fn}
-    return fields | {"beta": aim.beta} if aim.objective == "f1" else fields
+    fields = {"limits": limits, "missing": "drop" if options.drop_missing else "best"}
+    if options.objective == "cost":
+        return fields | {"cost_fp": options.cost_fp, "cost_fn": options.cost_fn}
+    return fields | {"beta": options.beta} if options.objective == "f1" else fields
 
 
-def _read_aim(fields: dict[str, Any]) -> CutoffOptions:
+def _read_options(fields: dict[str, Any]) -> CutoffOptions:
     limits = dict(typed(fields["limits"], dict))
     most = limits.pop("max_flagged", None)
     least = {
@@ -81,11 +81,11 @@ def read_cutoff(fields: Any) -> tuple[CutoffFinding, Basis]:
             len(spread) == 2 and spread[0] <= threshold <= spread[1],
             "its spread is not round its threshold",
         )
-    aim = _read_aim(fields)
-    alert = CutoffFinding(
+    options = _read_options(fields)
+    finding = CutoffFinding(
         column=column,
         event=read.read_event(fields, basis),
-        aim=aim,
+        options=options,
         direction=read.one_of(fields["direction"], get_args(Direction), "direction"),
         kind=kind,
         threshold=threshold,
@@ -94,9 +94,9 @@ def read_cutoff(fields: Any) -> tuple[CutoffFinding, Basis]:
         value=None if kind == "none" else read.number(fields["value"]),
         confusion=Confusion(**{name: amount(fields[name]) for name in ("tp", "fp", "fn", "tn")}),
         dropped=amount(fields["dropped"]),
-        cost_of_nothing=amount(fields["cost_of_nothing"]) if aim.objective == "cost" else None,
+        cost_of_nothing=amount(fields["cost_of_nothing"]) if options.objective == "cost" else None,
         spread=spread,
         reason=typed(fields["reason"], str) if kind == "none" else None,
         group=group,
     )
-    return alert, basis
+    return finding, basis

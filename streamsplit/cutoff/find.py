@@ -34,131 +34,152 @@ _DIRECTIONS: tuple[Direction, ...] = ("above", "below")
 
 
 def best_cutoffs(
-    table: Table, aim: CutoffOptions, positive: Any, direction: Direction | None, resamples: int
+    table: Table, options: CutoffOptions, positive: Any, direction: Direction | None, resamples: int
 ) -> tuple[Classes, list[CutoffFinding]]:
     table.ordered_feature("a cut-off needs")
     if direction is None and table.by:
         # One direction for all groups, so that the list is one rule with several thresholds.
-        plain = CutoffOptions(objective="youden", drop_missing=aim.drop_missing)
+        plain = CutoffOptions(objective="youden", drop_missing=options.drop_missing)
         pooled = replace(table, by=(), amounts={})
-        direction = _CutoffFinder(pooled, count_population(pooled), plain, positive, None).direction
+        direction = _start(pooled, count_population(pooled), plain, positive, None).direction
 
     def work(population: Population) -> tuple[Classes, list[CutoffFinding]]:
-        finder = _CutoffFinder(table, population, aim, positive, direction)
-        return finder.classes, finder.alerts(resamples)
+        finder = _start(table, population, options, positive, direction)
+        return finder.classes, finder.findings(resamples)
 
     # A class that the user names may be one that a sample misses.
     return surveyed(table, work, needs_totals=positive is not None)
 
 
-class _CutoffFinder:
-    def __init__(
-        self,
-        table: Table,
-        population: Population,
-        aim: CutoffOptions,
-        positive: Any,
-        direction: Direction | None,
-    ) -> None:
-        assert isinstance(population.outcome, Classes)
-        self.classes = population.outcome
-        self._population = population
-        self._aim = aim
-        [self._column] = table.features
-        self._event = self.classes.position(positive)
-        costs = (
-            self._cost(table, aim.cost_fn, of_events=True),
-            self._cost(table, aim.cost_fp, of_events=False),
-        )
-        self._target = target = EventTarget(
-            table.target, population.weighing.count, self.classes.plains, self._event, *costs
-        )
-        totals = population.job.totals
-        all_rows = np.array([float(population.job.rows)]) if totals is None else totals.sum(axis=0)
-        if totals is not None:
-            totals = np.stack(
-                [totals[self._event], np.delete(totals, self._event, axis=0).sum(axis=0)]
-            )
-        self._job: Job = replace(
-            population.job, scope=replace(population.job.scope, target=target), totals=totals
-        )
-        count_weight = population.weighing.count_weight
-        likely = [
-            aim.goal(d, all_rows, count_weight) for d in ([direction] if direction else _DIRECTIONS)
-        ]
-        self._first: Counted = FirstRound(table, population).one(
-            self._job,
-            self._column,
-            lambda probes: forecaster(self._job, probes, likely, rivals=False),
-        )
-        self.direction = direction or self._better_direction()
-        self._goal = aim.goal(
-            self.direction, target.rows(self._first.present + self._first.missing), count_weight
-        )
+def _start(
+    table: Table,
+    population: Population,
+    options: CutoffOptions,
+    positive: Any,
+    direction: Direction | None,
+) -> "_CutoffFinder":
+    """Counts round one, and settles the direction."""
+    assert isinstance(population.outcome, Classes)
+    event = population.outcome.position(positive)
+    job = _event_job(table, population, options, event)
+    all_rows = np.array([float(job.rows)]) if job.totals is None else job.totals.sum(axis=0)
+    likely = [
+        options.goal(side, all_rows, population.weighing.count_weight)
+        for side in ([direction] if direction else _DIRECTIONS)
+    ]
+    first = FirstRound(table, population).one(
+        job, table.features[0], lambda probes: forecaster(job, probes, likely, rivals=False)
+    )
+    direction = direction or _better_direction(job, first, options.drop_missing)
+    return _CutoffFinder(population, job, first, options, event, direction)
 
-    def _cost(self, table: Table, cost: float | str, of_events: bool) -> Amount | None:
-        lines = self._population.lines
-        population = self._population
+
+def _event_job(table: Table, population: Population, options: CutoffOptions, event: int) -> Job:
+    """The population's job, with one class against the rest for its target."""
+
+    def cost_of(cost: float | str, of_events: bool) -> Amount | None:
+        lines = population.lines
         if not isinstance(cost, str) or not lines:
             return None
-        applies = (lines.label == self._event) == of_events
+        applies = (lines.label == event) == of_events
         found = lines.amounts[cost][applies]
-        slots = population.job.scope.slots
+        slots = job.scope.slots
         return cost_amount(
             table.amounts[cost], found, lines.slot[applies], population.weighing, slots
         )
 
-    def _buckets(self) -> Windows:
-        first = self._first
-        return Placer(Windows.whole(first.present), first.probe.level, self._target).place(
-            first.ranges
-        )
+    job = population.job
+    target = EventTarget(
+        table.target,
+        population.weighing.count,
+        population.outcome.plains,
+        event,
+        cost_of(options.cost_fn, of_events=True),
+        cost_of(options.cost_fp, of_events=False),
+    )
+    totals = job.totals
+    if totals is not None:
+        totals = np.stack([totals[event], np.delete(totals, event, axis=0).sum(axis=0)])
+    return replace(job, scope=replace(job.scope, target=target), totals=totals)
 
-    def _better_direction(self) -> Direction:
-        """The one with the larger Youden index; above, if they tie."""
-        goals = [CutoffGoal(direction=d, drop_missing=self._aim.drop_missing) for d in _DIRECTIONS]
-        searches = [BestEdge(self._first, goal, self._target) for goal in goals]
-        above, below = (search.objective for search in searches)
-        margin = 2 * above.tolerance[0]
-        if self._first.probe.key and len(self._first.ranges):
-            # Nearly always, round one's edges in one direction pass its bounds in the other.
-            buckets = self._buckets()
-            for one, other in ((above, below), (below, above)):
-                reached = one.scores(buckets.slot, buckets.before).max()
-                if reached > max(other.bound(buckets).max(), other.edgeless()[0]) + margin:
-                    return one.goal.direction
-        rounds.run(self._job, searches)
-        best_above, best_below = (s.objective.choices(s.sweep)[0].score for s in searches)
-        return "below" if best_below > best_above + margin else "above"
+
+def _buckets(job: Job, first: Counted) -> Windows:
+    return Placer(Windows.whole(first.present), first.probe.level, job.scope.target).place(
+        first.ranges
+    )
+
+
+def _better_direction(job: Job, first: Counted, drop_missing: bool) -> Direction:
+    """The one with the larger Youden index; above, if they tie."""
+    goals = [CutoffGoal(direction=d, drop_missing=drop_missing) for d in _DIRECTIONS]
+    searches = [BestEdge(first, goal, job.scope.target) for goal in goals]
+    above, below = (search.objective for search in searches)
+    margin = 2 * above.tolerance[0]
+    if first.probe.key and len(first.ranges):
+        # Nearly always, round one's edges in one direction pass its bounds in the other.
+        buckets = _buckets(job, first)
+        for one, other in ((above, below), (below, above)):
+            reached = one.scores(buckets.slot, buckets.before).max()
+            if reached > max(other.bound(buckets).max(), other.edgeless()[0]) + margin:
+                return one.goal.direction
+    rounds.run(job, searches)
+    best_above, best_below = (s.objective.choices(s.sweep)[0].score for s in searches)
+    return "below" if best_below > best_above + margin else "above"
+
+
+class _CutoffFinder:
+    """Goes on from round one to each slot's cut-off, its spread and its picture's points."""
+
+    def __init__(
+        self,
+        population: Population,
+        job: Job,
+        first: Counted,
+        options: CutoffOptions,
+        event: int,
+        direction: Direction,
+    ) -> None:
+        assert isinstance(population.outcome, Classes)
+        self.classes = population.outcome
+        self.direction = direction
+        self._population = population
+        self._job = job
+        self._first = first
+        self._options = options
+        self._event = event
+        self._column = first.probe.column
+        self._target = job.scope.target
+        all_rows = self._target.rows(first.present + first.missing)
+        self._goal = options.goal(direction, all_rows, population.weighing.count_weight)
 
     def _search(self, goals: list[CutoffGoal]) -> list[tuple[CutoffObjective, list[CutoffChoice]]]:
         searches = [BestEdge(self._first, goal, self._target) for goal in goals]
         rounds.run(self._job, searches)
         return [(search.objective, search.objective.choices(search.sweep)) for search in searches]
 
-    def alerts(self, resamples: int) -> list[CutoffFinding]:
+    def findings(self, resamples: int) -> list[CutoffFinding]:
         [(objective, choices)] = self._search([self._goal])
         reasons = {}
         if any(choice.kind == "none" for choice in choices):
             reasons = unmet_limits(self._goal, self._search, self._first, self._population.weighing)
         edges = self._edges_to_try(choices)
-        alerts = []
+        findings = []
         ends = np.searchsorted(edges.slot, np.arange(len(choices) + 1))
         for slot, choice in enumerate(choices):
-            alert = self._alert(objective, slot, choice)
+            finding = self._finding(objective, slot, choice)
             own = edges[ends[slot] : ends[slot + 1]]
             if choice.kind == "none":
-                alert = replace(alert, reason=reasons[slot])
+                finding = replace(finding, reason=reasons[slot])
             if len(choices) == 1 and len(own):
-                alert = replace(alert, tried=self._tried(objective, own))
+                finding = replace(finding, tried=self._tried(objective, own))
             if choice.edge and len(own) and resamples:
                 found = spread(objective, slot, own, self._rows_per_count(slot), resamples)
                 if found:
                     low, high = self._thresholds(own[np.array(found)])
-                    around: list[Any] = [low, high, alert.threshold]
-                    alert = replace(alert, spread=(min(around), max(around)))
-            alerts.append(alert)
-        return alerts
+                    around: list[Any] = [low, high, finding.threshold]
+                    finding = replace(finding, spread=(min(around), max(around)))
+            findings.append(finding)
+        return findings
 
     def _rows_per_count(self, slot: int) -> float:
         """A whole weight stands for repeated rows; any other only says how much a row matters."""
@@ -167,20 +188,22 @@ class _CutoffFinder:
             return weighing.weight_of_a_count(slot)
         return float(self._population.rows_per_count[slot])
 
-    def _alert(self, objective: CutoffObjective, slot: int, choice: CutoffChoice) -> CutoffFinding:
+    def _finding(
+        self, objective: CutoffObjective, slot: int, choice: CutoffChoice
+    ) -> CutoffFinding:
         population = self._population
         total = objective.total[:, slot]
         weighing = population.weighing
-        is_cost = self._aim.objective == "cost"
+        is_cost = self._options.objective == "cost"
         tp, fp = weighing.weights(choice.flagged[:2], slot).tolist()
         fn, tn = weighing.weights((total - choice.flagged)[:2], slot).tolist()
-        left_out = self._target.rows(self._first.missing)[slot] if self._aim.drop_missing else 0
+        left_out = self._target.rows(self._first.missing)[slot] if self._options.drop_missing else 0
         to_cost = -weighing.weight_of_a_count(slot)
         nothing = float(objective.goal.measure("cost", 0 * total, total)) * to_cost + 0.0
-        alert = CutoffFinding(
+        finding = CutoffFinding(
             column=self._column,
             event=self._event,
-            aim=self._aim,
+            options=self._options,
             direction=self.direction,
             kind=choice.kind,
             value=None
@@ -192,10 +215,10 @@ class _CutoffFinder:
             group=population.group(slot),
         )
         if not choice.edge:
-            return alert
+            return finding
         lower, upper = map(self._column.type.plain, (choice.edge.lower[0], choice.edge.upper[0]))
         return replace(
-            alert, threshold=midpoint(self._column.type, lower, upper), lower=lower, upper=upper
+            finding, threshold=midpoint(self._column.type, lower, upper), lower=lower, upper=upper
         )
 
     @property
@@ -218,7 +241,7 @@ class _CutoffFinder:
                 )
         search = EdgesAt(self._first, self._target, np.concatenate([np.zeros(0), *positions]))
         if self._uses_buckets:
-            buckets = self._buckets()
+            buckets = _buckets(self._job, self._first)
             number = buckets.bucket
             search.add(
                 Edges(buckets.slot, buckets.before, np.roll(number, 1), number)[buckets.joined]

@@ -28,7 +28,7 @@ class CutoffFinding:
 
     column: Column
     event: int
-    aim: CutoffOptions
+    options: CutoffOptions
     direction: Direction
     kind: CutoffKind
     threshold: Plain | None = None

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.cutoff.model import FLAGS, PARTS, Cutoff, cutoff_frame
-from streamsplit.cutoff.text import aim_text, objective_name, spread_text, value_text
+from streamsplit.cutoff.text import objective_name, options_text, spread_text, value_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.result import ResultList
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def _group(cutoff: Cutoff) -> Group:
-    return cutoff.alert.group or Group()
+    return cutoff.finding.group or Group()
 
 
 class Cutoffs(ResultList[Cutoff], Model):
@@ -43,7 +43,13 @@ class Cutoffs(ResultList[Cutoff], Model):
     def from_dicts(entries: list[Any]) -> "Cutoffs":
         cutoffs = Cutoffs(map(Cutoff.from_dict, entries))
         shared = [
-            (c.alert.column, c.alert.event, c.alert.aim, _group(c).columns, c.basis.fields())
+            (
+                c.finding.column,
+                c.finding.event,
+                c.finding.options,
+                _group(c).columns,
+                c.basis.fields(),
+            )
             for c in cutoffs
         ]
         require(
@@ -83,7 +89,7 @@ class Cutoffs(ResultList[Cutoff], Model):
         refuse_for_sql(value=value, positive=positive)
         spelling = chosen_dialect(dialect, self.basis.dialect)
         return "\nOR ".join(
-            f"({spelling.all_of([*_group(c).conditions, c.alert.test()])})" for c in self if c
+            f"({spelling.all_of([*_group(c).conditions, c.finding.test()])})" for c in self if c
         )
 
     def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
@@ -95,7 +101,7 @@ class Cutoffs(ResultList[Cutoff], Model):
         return cutoff_frame(self)
 
     def _heading(self) -> str:
-        return f"Cut-offs for {self.basis.outcome.class_names[self[0].alert.event]}"
+        return f"Cut-offs for {self.basis.outcome.class_names[self[0].finding.event]}"
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """A bar for each group's objective, with its rule."""
@@ -105,14 +111,14 @@ class Cutoffs(ResultList[Cutoff], Model):
             Bar(
                 ", ".join(_group(c).texts),
                 c.value or 0,
-                f"{c.rule} ({spread_text(c.alert)})" if c.spread else c.rule,
+                f"{c.rule} ({spread_text(c.finding)})" if c.spread else c.rule,
             )
             for c in self
         ]
         return draw_bars(
             bars,
             f"{self._heading()}, with their spreads",
-            objective_name(self[0].alert.aim),
+            objective_name(self[0].finding.options),
             path,
             ax,
         )
@@ -127,8 +133,8 @@ class Cutoffs(ResultList[Cutoff], Model):
             [
                 *_group(c).texts,
                 c.rule,
-                spread_text(c.alert),
-                *([value_text(c.alert)] if has_value else []),
+                spread_text(c.finding),
+                *([value_text(c.finding)] if has_value else []),
                 *map(count_text, (c.flagged, c.tp, c.fn)),
                 *map(share_text, (c.precision, c.recall) if c else (None, None)),
             ]
@@ -138,10 +144,10 @@ class Cutoffs(ResultList[Cutoff], Model):
             *keys,
             "flag",
             "spread (estimate)",
-            *([objective_name(first.alert.aim)] if has_value else []),
+            *([objective_name(first.finding.options)] if has_value else []),
         ]
         headers += ["flagged", "caught", "missed", "precision", "recall"]
-        above = [self._heading(), aim_text(first.alert.aim)]
+        above = [self._heading(), options_text(first.finding.options)]
         below = [f"{', '.join(_group(c).texts)}: {c.reason}" for c in self[:most] if not c]
         return View(
             headers,

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.cutoff.file import FORMAT, aim_fields, read_cutoff
+from streamsplit.cutoff.file import FORMAT, options_fields, read_cutoff
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.metrics import cutoff_metrics
 from streamsplit.cutoff.text import cutoff_view, rule_text
@@ -44,40 +44,40 @@ FLAGS = [True, False, False]
 class Cutoff(Model):
     """It has the fields of its JSON as attributes, and is falsy if the limits cannot be met."""
 
-    def __init__(self, alert: CutoffFinding, basis: Basis) -> None:
-        self.alert = alert
+    def __init__(self, finding: CutoffFinding, basis: Basis) -> None:
+        self.finding = finding
         self._basis = basis
-        value_type = alert.column.type
+        value_type = finding.column.type
         outcome = basis.outcome
-        counts = alert.confusion
-        self.feature = alert.column.name
+        counts = finding.confusion
+        self.feature = finding.column.name
         self.target = outcome.column.name
-        self.positive = outcome.values[alert.event]
+        self.positive = outcome.values[finding.event]
         self.classes: list[Any] = list(outcome.values)
-        self.kind = alert.kind
-        self.direction = alert.direction
-        self.reason = alert.reason
+        self.kind = finding.kind
+        self.direction = finding.direction
+        self.reason = finding.reason
         self.threshold, self.lower, self.upper = to_python(
-            value_type, alert.threshold, alert.lower, alert.upper
+            value_type, finding.threshold, finding.lower, finding.upper
         )
-        self.objective = alert.aim.objective
-        self.value = alert.value
-        self.cost_of_nothing = alert.cost_of_nothing
+        self.objective = finding.options.objective
+        self.value = finding.value
+        self.cost_of_nothing = finding.cost_of_nothing
         self.tp = counts.tp
         self.fp = counts.fp
         self.fn = counts.fn
         self.tn = counts.tn
         self.flagged = counts.flagged
         self.rows = counts.rows
-        self.dropped = alert.dropped
+        self.dropped = finding.dropped
         self.precision = counts.precision.value
         self.precision_interval = counts.precision.interval
         self.recall = counts.recall.value
         self.recall_interval = counts.recall.interval
         self.specificity = counts.specificity.value
-        self.spread = to_python(value_type, *alert.spread) if alert.spread else None
-        self.group = alert.group.values if alert.group else None
-        self.sql = basis.dialect.predicate(alert.test()) if self else None
+        self.spread = to_python(value_type, *finding.spread) if finding.spread else None
+        self.group = finding.group.values if finding.group else None
+        self.sql = basis.dialect.predicate(finding.test()) if self else None
 
     @property
     def basis(self) -> Basis:
@@ -89,7 +89,7 @@ class Cutoff(Model):
     @property
     def rule(self) -> str:
         """For a person to read."""
-        return rule_text(self.alert)
+        return rule_text(self.finding)
 
     @staticmethod
     def from_dict(fields: Any) -> "Cutoff":
@@ -97,43 +97,45 @@ class Cutoff(Model):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        alert = self.alert
-        value_type = self.alert.column.type
-        columns = (alert.column, *(alert.group or Group()).columns)
+        finding = self.finding
+        value_type = self.finding.column.type
+        columns = (finding.column, *(finding.group or Group()).columns)
         return {
             "format": FORMAT,
             "model": "cutoff",
-            **({"group": alert.group.json} if alert.group else {}),
+            **({"group": finding.group.json} if finding.group else {}),
             "feature": self.feature,
             "target": self.target,
-            "positive": self._basis.outcome.json[alert.event],
+            "positive": self._basis.outcome.json[finding.event],
             "kind": self.kind,
             "direction": self.direction,
-            **{end: to_json(value_type, getattr(alert, end)) for end in _ENDS},
+            **{end: to_json(value_type, getattr(finding, end)) for end in _ENDS},
             **{
                 name: getattr(self, name)
                 for name in (*_FIGURES, "precision_interval", "recall_interval")
             },
-            "spread": [to_json(value_type, end) for end in alert.spread] if alert.spread else None,
+            "spread": [to_json(value_type, end) for end in finding.spread]
+            if finding.spread
+            else None,
             "sql": self.sql,
             **({} if self else {"reason": self.reason}),
             **({"cost_of_nothing": self.cost_of_nothing} if self.objective == "cost" else {}),
             "rows": self.rows,
             "dropped": self.dropped,
-            **aim_fields(alert.aim),
+            **options_fields(finding.options),
             **self._basis.fields(),
             "types": {column.name: str(column.type) for column in columns},
         }
 
     def route(self, first: int = 0) -> Fork:
         """To its parts, numbered from `first`."""
-        column = self.alert.column
+        column = self.finding.column
         flagged, not_flagged, left_out = range(first, first + PARTS)
-        missing = left_out if self.alert.aim.drop_missing else not_flagged
+        missing = left_out if self.finding.options.drop_missing else not_flagged
         return Fork(
             (
                 (Condition.only_missing(column), missing),
-                (self.alert.test(), flagged),
+                (self.finding.test(), flagged),
                 (Condition(column), not_flagged),
             )
         )
@@ -154,7 +156,7 @@ class Cutoff(Model):
         refuse_for_sql(value=value, positive=positive)
         if not self:
             return ""
-        return chosen_dialect(dialect, self._basis.dialect).predicate(self.alert.test())
+        return chosen_dialect(dialect, self._basis.dialect).predicate(self.finding.test())
 
     def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
         """Like `to_sql`, as a polars expression named `flagged`, which is never null."""
@@ -166,8 +168,8 @@ class Cutoff(Model):
 
     def comparisons(self) -> list[Baseline]:
         self._check_exists()
-        event = self.alert.event
-        counts = self.alert.confusion
+        event = self.finding.event
+        counts = self.finding.confusion
         parts = [
             Part(f"flagged: {self.rule}", counts.flagged, counts.precision.value, event),
             Part("not flagged", counts.not_flagged, counts.events_among_not_flagged.value, event),
@@ -176,9 +178,9 @@ class Cutoff(Model):
             Baseline(
                 route=self.route(),
                 parts=parts,
-                metrics=partial(cutoff_metrics, self.alert),
+                metrics=partial(cutoff_metrics, self.finding),
                 feature=self.feature,
-                cost_columns=self.alert.aim.cost_columns,
+                cost_columns=self.finding.options.cost_columns,
             )
         ]
 
@@ -189,10 +191,10 @@ class Cutoff(Model):
         """
         from streamsplit.cutoff.plot import plot_cutoff
 
-        return plot_cutoff(self.alert, self._basis.outcome, path, ax)
+        return plot_cutoff(self.finding, self._basis.outcome, path, ax)
 
     def view(self, most: int | None = None) -> View:
-        return cutoff_view(self.alert, self._basis.outcome)
+        return cutoff_view(self.finding, self._basis.outcome)
 
 
 def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":
@@ -210,16 +212,18 @@ def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":
             pl.Series(f"{name}_high", [high for _, high in intervals], pl.Float64),
         ]
 
-    alerts = [cutoff.alert for cutoff in cutoffs]
-    ends = {end: [getattr(alert, end) for alert in alerts] for end in _ENDS}
+    findings = [cutoff.finding for cutoff in cutoffs]
+    ends = {end: [getattr(finding, end) for finding in findings] for end in _ENDS}
     for i, side in enumerate(("low", "high")):
-        ends[f"spread_{side}"] = [alert.spread[i] if alert.spread else None for alert in alerts]
+        ends[f"spread_{side}"] = [
+            finding.spread[i] if finding.spread else None for finding in findings
+        ]
     return frame_of(
         [
-            *group_series([alert.group or Group() for alert in alerts]),
+            *group_series([finding.group or Group() for finding in findings]),
             *fields("feature", "kind", "direction", "objective"),
             *(
-                mixed_series(name, [(alerts[0].column.type, v) for v in values])
+                mixed_series(name, [(findings[0].column.type, v) for v in values])
                 for name, values in ends.items()
             ),
             *fields("value", dtype=pl.Float64),

@@ -10,31 +10,31 @@ from streamsplit.options import PathLike
 
 
 def plot_cutoff(
-    alert: CutoffFinding, outcome: Outcome, path: PathLike | None, ax: Axes | None
+    finding: CutoffFinding, outcome: Outcome, path: PathLike | None, ax: Axes | None
 ) -> Figure:
-    column = alert.column
-    tried = alert.tried
+    column = finding.column
+    tried = finding.tried
     if tried is None:
-        return _plot_sides(alert, outcome, path, ax)
+        return _plot_sides(finding, outcome, path, ax)
     x = positions(column.type, tried.thresholds)
-    cut = positions(column.type, [] if alert.threshold is None else [alert.threshold])
-    spread = positions(column.type, alert.spread or [])
+    cut = positions(column.type, [] if finding.threshold is None else [finding.threshold])
+    spread = positions(column.type, finding.spread or [])
     trade = TradeOff(x, tried.objective, tried.admissible, tried.precision, tried.recall)
-    title = heading(alert, outcome)
-    objective = objective_name(alert.aim)
+    title = heading(finding, outcome)
+    objective = objective_name(finding.options)
     return draw_cutoff(column, trade, title, objective, cut, spread, path, ax)
 
 
 def _plot_sides(
-    alert: CutoffFinding, outcome: Outcome, path: PathLike | None, ax: Axes | None
+    finding: CutoffFinding, outcome: Outcome, path: PathLike | None, ax: Axes | None
 ) -> Figure:
-    counts = alert.confusion
+    counts = finding.confusion
     shares = [rows / (counts.rows or 1) for rows in (counts.flagged, counts.not_flagged)]
     rates = [counts.precision.value, counts.events_among_not_flagged.value]
-    panel = Panel(alert.column.name, ["flagged", "not flagged"], [shares], [rates])
+    panel = Panel(finding.column.name, ["flagged", "not flagged"], [shares], [rates])
     wording = Titles(
-        heading(alert, outcome),
+        heading(finding, outcome),
         f"share of {outcome.size_word}",
-        f"rate of {outcome.class_names[alert.event]}",
+        f"rate of {outcome.class_names[finding.event]}",
     )
     return draw_parts([panel], wording, path, ax)

@@ -11,76 +11,78 @@ from streamsplit.display.words import in_words
 from streamsplit.values.public import short_threshold, to_text
 
 
-def rule_text(alert: CutoffFinding) -> str:
-    if alert.kind == "threshold":
-        return in_words(alert.test(short_threshold(alert.threshold, alert.lower, alert.upper)))
+def rule_text(finding: CutoffFinding) -> str:
+    if finding.kind == "threshold":
+        return in_words(
+            finding.test(short_threshold(finding.threshold, finding.lower, finding.upper))
+        )
     return {
-        "everything": f"every row that has {alert.column.name}",
+        "everything": f"every row that has {finding.column.name}",
         "nothing": "nothing",
         "none": "(none)",
-    }[alert.kind]
+    }[finding.kind]
 
 
-def heading(alert: CutoffFinding, outcome: Outcome) -> str:
-    if alert.kind == "none":
-        return f"No cut-off on {alert.column.name}"
-    return f"Flag {rule_text(alert)} as {outcome.class_names[alert.event]}"
+def heading(finding: CutoffFinding, outcome: Outcome) -> str:
+    if finding.kind == "none":
+        return f"No cut-off on {finding.column.name}"
+    return f"Flag {rule_text(finding)} as {outcome.class_names[finding.event]}"
 
 
-def spread_text(alert: CutoffFinding) -> str:
-    if not alert.spread:
+def spread_text(finding: CutoffFinding) -> str:
+    if not finding.spread:
         return ""
-    low, high = alert.spread
+    low, high = finding.spread
     if isinstance(low, float) and isinstance(high, float) and 0 < high - low < math.inf:
         # Three digits of its width: an estimate deserves no more.
         decimals = 2 - math.floor(math.log10(high - low))
         low = round(low, decimals)
         high = round(high, decimals)
-    return " to ".join(to_text(alert.column.type, end) for end in (low, high))
+    return " to ".join(to_text(finding.column.type, end) for end in (low, high))
 
 
-def value_text(alert: CutoffFinding) -> str:
-    if alert.aim.objective in ("accuracy", "precision", "recall"):
-        return share_text(alert.value)
-    return number_text(alert.value)
+def value_text(finding: CutoffFinding) -> str:
+    if finding.options.objective in ("accuracy", "precision", "recall"):
+        return share_text(finding.value)
+    return number_text(finding.value)
 
 
-def objective_name(aim: CutoffOptions) -> str:
-    names = {"youden": "Youden index", "f1": f"F{aim.beta:g}"}
-    return names.get(aim.objective, aim.objective)
+def objective_name(options: CutoffOptions) -> str:
+    names = {"youden": "Youden index", "f1": f"F{options.beta:g}"}
+    return names.get(options.objective, options.objective)
 
 
-def aim_text(aim: CutoffOptions) -> str:
-    limits = [f"{name} at least {least * 100:.10g}%" for name, least in aim.least.items()]
-    if most := aim.max_flagged:
+def options_text(options: CutoffOptions) -> str:
+    limits = [f"{name} at least {least * 100:.10g}%" for name, least in options.least.items()]
+    if most := options.max_flagged:
         amount = f"{100 * most.amount:.10g}%" if most.is_share else count_text(most.amount)
         limits.append(f"at most {amount} flagged")
-    goal = f"{'least' if aim.objective == 'cost' else 'largest'} {objective_name(aim)}"
+    goal = f"{'least' if options.objective == 'cost' else 'largest'} {objective_name(options)}"
     return f"{goal} with {' and '.join(limits)}" if limits else goal
 
 
-def cutoff_view(alert: CutoffFinding, outcome: Outcome) -> View:
-    counts = alert.confusion
-    title = heading(alert, outcome)
-    aim = aim_text(alert.aim)
+def cutoff_view(finding: CutoffFinding, outcome: Outcome) -> View:
+    counts = finding.confusion
+    title = heading(finding, outcome)
+    options = options_text(finding.options)
     size = outcome.size_text(counts.rows)
-    if alert.dropped:
-        size += f", {count_text(alert.dropped)} dropped"
-    if alert.kind == "none":
-        return View((), (), above=[f"{title}: {alert.reason}", f"{aim}, {size}"])
+    if finding.dropped:
+        size += f", {count_text(finding.dropped)} dropped"
+    if finding.kind == "none":
+        return View((), (), above=[f"{title}: {finding.reason}", f"{options}, {size}"])
     return View(
-        ["", outcome.class_names[alert.event], "others", "all"],
+        ["", outcome.class_names[finding.event], "others", "all"],
         [
             ["flagged", *map(count_text, (counts.tp, counts.fp, counts.flagged))],
             ["not flagged", *map(count_text, (counts.fn, counts.tn, counts.not_flagged))],
         ],
-        above=[title, f"{aim}: {value_text(alert)}; {size}"],
-        details=[_metrics_view(alert)],
+        above=[title, f"{options}: {value_text(finding)}; {size}"],
+        details=[_metrics_view(finding)],
     )
 
 
-def _metrics_view(alert: CutoffFinding) -> View:
-    counts = alert.confusion
+def _metrics_view(finding: CutoffFinding) -> View:
+    counts = finding.confusion
     shares = {
         "precision": counts.precision,
         "recall": counts.recall,
@@ -92,8 +94,8 @@ def _metrics_view(alert: CutoffFinding) -> View:
         if share.interval
     ]
     below = []
-    if alert.spread:
-        below.append(f"Spread of the cut (an estimate, from resampling): {spread_text(alert)}")
-    if alert.cost_of_nothing is not None:
-        below.append(f"Flagging nothing would cost {number_text(alert.cost_of_nothing)}.")
+    if finding.spread:
+        below.append(f"Spread of the cut (an estimate, from resampling): {spread_text(finding)}")
+    if finding.cost_of_nothing is not None:
+        below.append(f"Flagging nothing would cost {number_text(finding.cost_of_nothing)}.")
     return View(["", "value", "95% interval"], rows, below=below)

@@ -19,7 +19,7 @@ from streamsplit.options import (
 from streamsplit.search.criteria import check_unit, criterion_named
 from streamsplit.search.growth import GrowingNode
 from streamsplit.table.opening import chosen_features, open_table
-from streamsplit.tree.find import NodeRows, TreeGrower
+from streamsplit.tree.find import NodeRows, grow
 from streamsplit.tree.model import Tree
 from streamsplit.tree.node import Node
 
@@ -66,9 +66,8 @@ def grow_tree(
         exclude=exclude,
         numeric=measure.numeric,
     ) as opened:
-        grower = TreeGrower(opened, measure, min_gain or 0.0)
-        grower.grow(max_depth, max_leaves or math.inf)
-    outcome = grower.population.outcome
+        grown = grow(opened, measure, min_gain or 0.0, max_depth, max_leaves or math.inf)
+    outcome = grown.population.outcome
     leaves = count()
 
     def finished(node: GrowingNode[NodeRows]) -> Node:
@@ -85,6 +84,6 @@ def grow_tree(
         )
 
     basis = Basis(
-        outcome, opened.dialect, settings.na, tuple(column.name for column in grower.required)
+        outcome, opened.dialect, settings.na, tuple(column.name for column in grown.required)
     )
-    return Tree(finished(grower.root), opened.dialect, basis)
+    return Tree(finished(grown.root), opened.dialect, basis)

@@ -20,7 +20,7 @@ from streamsplit.table import vetting
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
-from streamsplit.table.population import count_population, slot_tallies
+from streamsplit.table.population import Population, count_population, slot_tallies
 from streamsplit.values.conditions import Fork, Route
 from streamsplit.values.types import Array, Column, Problem
 
@@ -30,55 +30,81 @@ class NodeRows:
     """What is known of a node."""
 
     counts: Array
+    """(classes,), or (1,) for a numeric target."""
     tally: Tally
     split: Split | None = None
 
 
-class TreeGrower:
-    def __init__(self, table: Table, criterion: Criterion, min_gain: float) -> None:
+@dataclass(frozen=True)
+class Grown:
+    """A tree as the search leaves it."""
+
+    root: GrowingNode[NodeRows]
+    population: Population
+    required: list[Column]
+    """The features that a row must have to be in the tree."""
+
+
+def grow(
+    table: Table, criterion: Criterion, min_gain: float, max_depth: int, max_leaves: float
+) -> Grown:
+    population = count_population(table)
+    vetting.warn_of_ids(table, population.job.rows)
+    columns = list(table.features)
+    dropped = float(population.unlabelled[0])
+    required: list[Column] = []
+    if table.settings.missing == "drop":
+        # A row is in or out of the whole tree, so that every node's children add up to it.
+        everyone = population
+        unordered = [column for column in columns if column.flaw or not column.has_order]
+        for found in FirstRound(table, everyone, refuse_ids=True).scans(everyone.job, unordered):
+            columns = _without(columns, {c: p for c, p in found.items() if isinstance(p, Problem)})
+        required = columns
+        population = count_population(table, required)
+        ratio = everyone.weighing.weight_of_a_count() / population.weighing.weight_of_a_count()
+        all_rows = (dropped + everyone.totals.sum()) * ratio
+        dropped = max(0.0, all_rows - population.totals.sum())
+    columns = _without(columns, {column: column.flaw for column in columns if column.flaw})
+    splitter = Splitter(table, population, criterion, drop_missing=False, refuse_ids=not required)
+    rows = NodeRows(population.totals[:, 0], slot_tallies(population)[0])
+    grower = _TreeGrower(splitter, columns, rows, min_gain, dropped)
+    while nodes := waiting_leaves(grower.root, max_depth, max_leaves):
+        grower.search(nodes)
+    return Grown(grower.root, population, required)
+
+
+def _without(columns: list[Column], problems: dict[Column, Problem]) -> list[Column]:
+    for column, problem in problems.items():
+        warn(f"column {column.name!r} is left out: {problem.said_of('it')}")
+    kept = [column for column in columns if column not in problems]
+    if not kept:
+        raise UsageError("there is no feature to grow a tree from")
+    return kept
+
+
+class _TreeGrower:
+    """Gives the nodes of one level after another their splits and children."""
+
+    def __init__(
+        self,
+        splitter: Splitter,
+        columns: list[Column],
+        root: NodeRows,
+        min_gain: float,
+        dropped: float,
+    ) -> None:
+        self._splitter = splitter
+        self._population = splitter.population
+        self._columns = columns
         self._min_gain = min_gain
-        self._columns = list(table.features)
-        population = everyone = count_population(table)
-        vetting.warn_of_ids(table, population.job.rows)
-        self._dropped = float(everyone.unlabelled[0])
-        self.required: list[Column] = []
-        """The features that a row must have to be in the tree."""
-        if table.settings.missing == "drop":
-            # A row is in or out of the whole tree, so that every node's children add up to it.
-            unordered = [c for c in self._columns if c.flaw or not c.has_order]
-            for found in FirstRound(table, everyone, refuse_ids=True).scans(
-                everyone.job, unordered
-            ):
-                self._leave_out({c: p for c, p in found.items() if isinstance(p, Problem)})
-            self.required = list(self._columns)
-            population = count_population(table, self.required)
-            ratio = everyone.weighing.weight_of_a_count() / population.weighing.weight_of_a_count()
-            all_rows = (self._dropped + everyone.totals.sum()) * ratio
-            self._dropped = max(0.0, all_rows - population.totals.sum())
-        self._leave_out({column: column.flaw for column in self._columns if column.flaw})
-        self.population = population
-        self._splitter = Splitter(
-            table, population, criterion, drop_missing=False, refuse_ids=not self.required
-        )
-        rows = NodeRows(population.totals[:, 0], slot_tallies(population)[0])
-        self.root = GrowingNode(rows, self._can_split(rows))
-
-    def grow(self, max_depth: int, max_leaves: float) -> None:
-        while nodes := waiting_leaves(self.root, max_depth, max_leaves):
-            self._search(nodes)
-
-    def _leave_out(self, problems: dict[Column, Problem]) -> None:
-        for column, problem in problems.items():
-            warn(f"column {column.name!r} is left out: {problem.said_of('it')}")
-            self._columns.remove(column)
-        if not self._columns:
-            raise UsageError("there is no feature to grow a tree from")
+        self._dropped = dropped
+        self.root = GrowingNode(root, self._can_split(root))
 
     def _can_split(self, rows: NodeRows) -> bool:
         has_room = rows.counts.sum() >= 2 * self._splitter.goal.min_leaf[0] * (1 - LIMIT_SLACK)
-        return bool(has_room) and self.population.outcome.varies(rows.tally)
+        return bool(has_room) and self._population.outcome.varies(rows.tally)
 
-    def _search(self, nodes: list[GrowingNode[NodeRows]]) -> None:
+    def search(self, nodes: list[GrowingNode[NodeRows]]) -> None:
         if len(nodes) > limits.TREE_NODES:
             raise DataError(
                 f"a level of the tree has more than {limits.TREE_NODES:,} nodes to split, which "
@@ -93,7 +119,7 @@ class TreeGrower:
             if problems and nodes[0] is not self.root:
                 column, problem = problems.popitem()
                 raise problem.error(column)
-            self._leave_out(problems)
+            self._columns = _without(self._columns, problems)
             chosen: dict[int, tuple[Column, Cut]] = {}
             by_slot = zip(*(cuts for cuts in found.values() if isinstance(cuts, list)), strict=True)
             for slot, cuts in enumerate(by_slot):
@@ -113,7 +139,7 @@ class TreeGrower:
                 node.add_child(rows, self._can_split(rows))
 
     def _job(self, nodes: list[GrowingNode[NodeRows]]) -> Job:
-        job = self.population.job
+        job = self._population.job
         totals = np.column_stack([node.content.counts for node in nodes])
         target = job.scope.target
         if isinstance(target, NumberTarget):

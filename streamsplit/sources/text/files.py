@@ -77,7 +77,8 @@ class CsvFile(TextFile):
         self, part: FilePart, settings: Settings, workspace: Workspace, expected: str | None
     ) -> None:
         super().__init__(part, settings, workspace)
-        self.layout = layout = read_layout(part, settings, expected)
+        layout = read_layout(part, settings, expected)
+        self.layout = layout
         self.names = layout.names
         self.has_decimal_commas = layout.has_decimal_commas
         if settings.encoding or compression_of(part) or layout.skip > 1:
@@ -130,10 +131,9 @@ class CsvFile(TextFile):
 
 
 class JsonFile(TextFile):
-    def __init__(
-        self, part: FilePart, settings: Settings, workspace: Workspace, connection: Connection
-    ) -> None:
-        super().__init__(part, settings, workspace)
+    def read_keys(self, connection: Connection) -> None:
+        """Sets `names`. Any line may bring a new key, so this reads them all."""
+        part = self.part
         self.use_tidy_copy()
         try:
             keys = connection.rows(

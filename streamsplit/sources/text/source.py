@@ -41,7 +41,9 @@ class TextSource(Source):
         def choose(chosen: list[FilePart]) -> list[str]:
             for part in chosen:
                 if part not in opened and json:
-                    opened[part] = JsonFile(part, settings, workspace, self._connection)
+                    lines = JsonFile(part, settings, workspace)
+                    lines.read_keys(self._connection)
+                    opened[part] = lines
                 elif part not in opened:
                     opened[part] = CsvFile(part, settings, workspace, expected)
             self._files = [opened[part] for part in chosen]

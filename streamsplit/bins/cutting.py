@@ -44,6 +44,7 @@ class ValueBins:
     """The bins of the values that are neither missing nor special."""
 
     counts: Array
+    """(classes, bins)."""
     cuts: tuple[Plain, ...] = ()
     neighbours: tuple[tuple[Plain, Plain], ...] = ()
     groups: tuple[tuple[Plain, ...], ...] = ()
@@ -54,6 +55,8 @@ class ValueBins:
 
 @dataclass(frozen=True)
 class _Chosen:
+    """The edges at which one feature is cut."""
+
     edges: Edges
     varies: bool
     trend: Trend | None = None
@@ -62,12 +65,16 @@ class _Chosen:
 
 @dataclass
 class _Interval:
+    """A range that MDL may cut: the sums (classes,) left of it and inside it."""
+
     before: Array
     sums: Array
     edge: Edges | None = None
 
 
 class BinCutter:
+    """Cuts the features of one scan, from their first round on."""
+
     def __init__(
         self,
         population: Population,

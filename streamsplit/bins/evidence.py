@@ -10,6 +10,8 @@ BinKind = Literal["range", "categories", "special", "missing"]
 
 @dataclass(frozen=True)
 class Bin:
+    """The rows of one range, group of categories, special value, or the missing ones."""
+
     range: str
     sql: str
     counts: list[float]

@@ -70,6 +70,8 @@ class BinLayout:
 
 @dataclass(frozen=True, kw_only=True)
 class BinPlan:
+    """What was asked of bins, with the defaults filled in and the values typed."""
+
     method: Method
     trend: Trend
     max_bins: float
@@ -98,6 +100,8 @@ def bin_columns(
 
 
 class _Binner:
+    """Joins the searched bins of each feature to its special and missing ones."""
+
     def __init__(
         self, table: Table, population: Population, plan: BinPlan, event: int, many: bool
     ) -> None:

@@ -54,7 +54,7 @@ class IntervalSearch(Search):
         count_weight: float,
         least_count: float,
     ) -> None:
-        """For each interval in order, the sums left of it and inside it."""
+        """For each interval in order, the sums left of it and inside it: (width, intervals)."""
         super().__init__(first)
         self._target = target
         self._before = before

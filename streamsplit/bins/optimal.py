@@ -38,11 +38,13 @@ def evidence(events: Array, others: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class BinRules:
+    """What makes a set of bins admissible."""
+
     trend: Trend
     max_bins: int
     min_leaf: float
     totals: Array
-    """The events and the others in all rows, those in special and missing bins included."""
+    """The events and the others in all rows, special and missing ones included: (2,)."""
     least_count: float
     """A class with less than half of this in a bin is not there."""
 
@@ -56,6 +58,8 @@ class BinRules:
 
 @dataclass(frozen=True)
 class Solution:
+    """The best bins among some candidate edges."""
+
     cuts: list[int]
     """Positions among the candidate edges."""
     iv: float
@@ -63,7 +67,7 @@ class Solution:
 
 
 def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
-    """`left` has the events and the others left of each edge, and `present` all that have an x."""
+    """The events and the others: `left` (2, edges) of each edge, and `present` (2,) with an x."""
     points = np.column_stack([np.zeros(2), left, present])
     # Entry [i, j] is about the bin from point i to point j.
     events, others = (row[None, :] - row[:, None] for row in points)

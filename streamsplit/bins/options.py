@@ -31,6 +31,8 @@ _USUAL_SHARE = 0.05
 
 @dataclass(frozen=True)
 class BinOptions:
+    """What was asked of bins, as the user gave it."""
+
     method: Method
     trend: Trend | None
     max_bins: int | None

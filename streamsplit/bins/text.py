@@ -59,6 +59,6 @@ def bins_view(
         detail += f", trend {layout.trend}"
     is_uncut = sum(entry.kind in ("range", "categories") for entry in bins) == 1
     why = _WHY_ONE_BIN.get(layout.method) if is_uncut else None
-    heading = f"{feature} in {len(bins)} {'bins' if bins[1:] else 'bin'}"
+    heading = f"{feature} in {len(bins)} {'bins' if len(bins) > 1 else 'bin'}"
     below = [for_caller(why)] if why else []
     return View(headers, rows, above=[heading, detail], below=below, optional=[3])

@@ -18,12 +18,16 @@ QUESTION, OUTPUT, SOURCE, TEXT, WORK = SECTIONS = (
 
 
 class Flag(click.Option):
+    """An option that knows under which heading of the help it stands."""
+
     def __init__(self, *names: Any, section: str, **settings: Any) -> None:
         super().__init__(*names, **settings)
         self.section = section
 
 
 class Command(click.Command):
+    """A command whose help has its flags in sections."""
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Under a heading for each section."""
         for section in SECTIONS:
@@ -47,7 +51,7 @@ def choice(
 ) -> Decorator:
     """`among` is a Literal or a tuple. The function has the default; it is only shown here."""
     choices = get_args(among) or among
-    listed = f"{', '.join(choices[:-1])} or {choices[-1]}" if choices[1:] else choices[0]
+    listed = f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]
     text = f"{help}: {listed}." + (f"  [default: {default}]" if default else "")
     return flag(*names, type=click.Choice(choices), metavar="NAME", help=text, **settings)
 

@@ -62,6 +62,8 @@ def _keep_freed_memory() -> None:
 
 
 class _Harmless(logging.Formatter):
+    """Keeps users' text in the log from acting on the terminal."""
+
     def format(self, record: logging.LogRecord) -> str:
         return harmless(super().format(record))
 

@@ -15,6 +15,8 @@ _COLOURS = (canvas.DARK, canvas.ORANGE, canvas.GREEN, canvas.PINK)
 
 @dataclass(frozen=True)
 class Line:
+    """One criterion's impurity at each drawn threshold, and the position of the best."""
+
     impurity: Array
     best: int
     note: str
@@ -22,7 +24,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Steps:
-    """Between each two of `ends`, each class's share or else the one mean."""
+    """Between each two of `ends`, each class's share or the one mean: (classes or 1, steps)."""
 
     ends: Array
     heights: Array

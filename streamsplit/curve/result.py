@@ -48,7 +48,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class CriterionScores:
-    """One criterion's scores, as an array for each field of a point."""
+    """One criterion's scores, as an array (edges,) for each field of a point."""
 
     criterion: Criterion
     scores: dict[str, Array]
@@ -59,7 +59,7 @@ class CriterionScores:
 
 @dataclass(frozen=True)
 class CurveTotals:
-    """The sums of the rows that have an x and of those that lack one, and how to read sums."""
+    """The sums (width,) of the rows with an x and of those without, and how to read sums."""
 
     present: Array
     missing: Array

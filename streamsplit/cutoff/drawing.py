@@ -10,7 +10,7 @@ from streamsplit.values.types import Array, Column
 
 @dataclass(frozen=True)
 class TradeOff:
-    """What each of some thresholds would give."""
+    """What each of some thresholds would give. Each array is (thresholds,)."""
 
     x: Array
     objective: Array

@@ -30,6 +30,8 @@ def _ratio(part: Array, whole: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CutoffGoal:
+    """What makes a cut-off admissible, and good."""
+
     direction: Direction = "above"
     metric: str = "youden"
     """One that users may maximise, `cost`, or that of a limit: `specificity` or `flagged`."""
@@ -40,7 +42,7 @@ class CutoffGoal:
     least: dict[str, float] = field(default_factory=dict)
     """Limits on `precision`, `recall` and `specificity`."""
     max_flagged: Array | None = None
-    """For each slot, in counts."""
+    """In counts: (slots,)."""
     drop_missing: bool = False
 
     def objective(self, target: Target, present: Array, missing: Array) -> "CutoffObjective":
@@ -96,6 +98,7 @@ class CutoffChoice:
 
     kind: CutoffKind
     flagged: Array
+    """The sums of the flagged rows: (width,)."""
     score: float = -np.inf
     edge: Edges | None = None
 

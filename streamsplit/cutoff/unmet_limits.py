@@ -27,7 +27,7 @@ def unmet_limits(
         )
         for limit in limits
     ]
-    alone = [replace(free, metric=limit) for limit in goal.least] if limits[1:] else []
+    alone = [replace(free, metric=limit) for limit in goal.least] if len(limits) > 1 else []
     found = search(holding + alone)
     reasons = {}
     for slot in range(first.present.shape[1]):

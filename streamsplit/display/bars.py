@@ -12,6 +12,8 @@ _BARS_WIDTH = 4.0
 
 @dataclass(frozen=True)
 class Bar:
+    """A labelled bar, with a note beside it."""
+
     name: str
     length: float
     note: str

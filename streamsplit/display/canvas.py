@@ -34,6 +34,8 @@ _LEGEND_CLASSES = 10
 
 
 class Picture(Figure):
+    """A figure that a notebook shows without pyplot."""
+
     def _repr_png_(self) -> bytes:
         return _bytes(self, "png")
 

@@ -96,6 +96,8 @@ class Outcome(ABC):
 
 
 class Classes(Outcome):
+    """A target of classes."""
+
     def position(self, positive: Any) -> int:
         """Of the class that a user named; by default the last."""
         if positive is None:
@@ -163,6 +165,8 @@ class Classes(Outcome):
 
 
 class Numbers(Outcome):
+    """A numeric target."""
+
     def fields(self, tally: Tally) -> dict[str, Any]:
         return {"rows": tally.rows, "mean": tally.mean, "std": tally.std}
 
@@ -196,6 +200,8 @@ class Numbers(Outcome):
 
 @dataclass(frozen=True)
 class Group:
+    """The values that some rows share in the `--by` columns. None is a missing value."""
+
     columns: tuple[Column, ...] = ()
     keys: tuple[Plain | None, ...] = ()
 

@@ -18,6 +18,8 @@ _BARS = 2.3
 
 @dataclass(frozen=True)
 class Panel:
+    """The parts of one feature or model."""
+
     title: str
     names: Sequence[str]
     shares: Sequence[Sequence[float]]
@@ -29,6 +31,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Titles:
+    """Of a picture of panels, and of its two axes."""
+
     title: str
     share: str
     rate: str

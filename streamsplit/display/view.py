@@ -70,6 +70,8 @@ def _width_on_two_lines(text: str) -> int:
 
 @dataclass
 class View:
+    """Cells of text, with lines of prose above and below them."""
+
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = (0,)

@@ -38,6 +38,8 @@ def stability_index(then: Sequence[float], now: Sequence[float]) -> float:
 
 @dataclass(frozen=True)
 class CheckWords:
+    """What a check calls its rows, and the figure that it gives for each part."""
+
     size: str
     level: str
     """`rate` or `mean`."""

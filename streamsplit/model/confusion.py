@@ -9,6 +9,8 @@ _Z = 1.959963984540054
 
 @dataclass(frozen=True)
 class Share:
+    """So many rows out of so many."""
+
     part: float
     whole: float
 
@@ -31,6 +33,8 @@ class Share:
 
 @dataclass(frozen=True, kw_only=True)
 class Confusion:
+    """True and false positives and negatives, in rows or weight."""
+
     tp: float
     fp: float
     fn: float

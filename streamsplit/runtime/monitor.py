@@ -13,6 +13,8 @@ log = logging.getLogger("streamsplit")
 
 @dataclass
 class Activity:
+    """What a progress display reads."""
+
     steps: list[str] = field(default_factory=list)
     """What is being done, from the whole task down to its present part."""
     fraction: Callable[[], float | None] | None = None

@@ -34,6 +34,8 @@ class Needs:
 
 
 class Source(ABC):
+    """A table whose column names are known, and whose rows are not yet read."""
+
     names: Sequence[str]
 
     @abstractmethod
@@ -76,7 +78,7 @@ def suggest(name: str, known: Sequence[str]) -> str:
 
     near = difflib.get_close_matches(name, known, n=3, cutoff=0.5)
     listed = ", ".join(map(repr, known[:20])) + (
-        f" and {len(known) - 20} more" if known[20:] else ""
+        f" and {len(known) - 20} more" if len(known) > 20 else ""
     )
     advice = f"did you mean {' or '.join(map(repr, near))}? " if near else ""
     return f"{advice}there are {listed}" if known else "there are none"

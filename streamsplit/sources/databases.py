@@ -57,6 +57,8 @@ def counted_in_place(engine: Engine, own: str, settings: Settings, workspace: Wo
 
 
 class DuckDBSource(Source):
+    """A DuckDB file, connection or relation."""
+
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
         import duckdb
 
@@ -114,6 +116,8 @@ class DuckDBSource(Source):
 
 
 class SQLiteSource(Source):
+    """A SQLite file or connection, read in one snapshot."""
+
     def __init__(
         self, database: str | sqlite3.Connection, settings: Settings, workspace: Workspace
     ) -> None:

@@ -48,8 +48,8 @@ def _chosen_sheet(workbook: Any, wanted: str | None, part: FilePart) -> str:
         if not found:
             raise UsageError(f"{part} has no sheet named {wanted!r}; {suggest(wanted, names)}")
         return wanted if wanted in found else found[0]
-    filled = [name for name in names if names[1:] and _has_cells(workbook, name)]
-    if filled[1:]:
+    filled = [name for name in names if len(names) > 1 and _has_cells(workbook, name)]
+    if len(filled) > 1:
         listed = ", ".join(map(repr, filled))
         raise UsageError(
             f"{part} has several sheets with data; give {flag('--sheet')}, one of {listed}"

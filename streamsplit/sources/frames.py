@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class FrameSource(Source):
+    """A frame or a mapping of columns."""
+
     def __init__(self, data: Any, settings: Settings, workspace: Workspace) -> None:
         self._settings = settings
         self._workspace = workspace

@@ -57,6 +57,8 @@ def _iceberg(location: str) -> pl.LazyFrame:
 
 
 class LakehouseSource(Source):
+    """One version of a Delta or an Iceberg table."""
+
     def __init__(
         self,
         kind: Literal["delta", "iceberg"],

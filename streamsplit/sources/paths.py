@@ -63,7 +63,7 @@ def _data_files(parts: list[FilePart], location: str) -> list[FilePart]:
         elif not is_clutter(part.path) and (magic := part.head()):
             (kept if is_parquet(magic) else skipped).append(part)
     if kept and skipped:
-        others = f" and {len(skipped) - 1} other files" if skipped[1:] else ""
+        others = f" and {len(skipped) - 1} other files" if len(skipped) > 1 else ""
         warn(f"skipped {skipped[0]}{others} in {location}: not in a format that is read from there")
     return kept
 

@@ -49,6 +49,8 @@ def _connect(url: str) -> psycopg.Connection[Any]:
 
 
 class PostgresSource(Source):
+    """A URL or a psycopg connection."""
+
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
         self._settings = settings
         self._workspace = workspace

@@ -160,7 +160,7 @@ def _recognise_locations(
 
 
 def _alone(items: list[Any]) -> Any:
-    if items[1:]:
+    if len(items) > 1:
         raise UsageError("a database or a lakehouse table must be the only source")
     return items[0]
 

@@ -16,6 +16,8 @@ from streamsplit.values.types import Column
 
 
 class SparkSource(Source):
+    """Rows that Spark reads and counts."""
+
     def __init__(self, source: Any, settings: Settings, workspace: Workspace) -> None:
         """The source is a frame, a session, or a list: an sc:// URL, remote paths, or empty."""
         self._settings = settings

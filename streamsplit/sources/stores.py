@@ -20,6 +20,8 @@ def pattern_root(pattern: str) -> str:
 
 
 class Store(ABC):
+    """A place that holds files."""
+
     separator = "/"
 
     @abstractmethod
@@ -56,6 +58,8 @@ class Store(ABC):
 
 
 class Disk(Store):
+    """This machine's files."""
+
     separator = os.sep
 
     def absolute(self, location: str) -> str:

@@ -34,6 +34,8 @@ def min_leaf_counts(table: Table, population: Population) -> Array:
 
 
 class Splitter:
+    """Searches the slots of a job, which are groups or a tree's nodes, for their splits."""
+
     def __init__(
         self,
         table: Table,

@@ -226,7 +226,8 @@ class Splits(ResultList[Split], PlottedResult):
         from streamsplit.display.bars import Bar, draw_bars
 
         bars = [Bar(", ".join(_labels(s)[1]), s.score, s.finding.question.text) for s in self if s]
-        title = measure = ""
+        title = ""
+        measure = ""
         if self:
             criterion = self[0].finding.criterion
             measure = "gain ratio" if criterion.is_ratio else gain_header(criterion)

@@ -15,6 +15,8 @@ _ROWS_IN_A_TABLE = 10_000
 
 
 class CountsFile(Result):
+    """The output of `counts`, read back from its temporary file."""
+
     def __init__(self, path: str) -> None:
         self._scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         self._schema = self._scan.collect_schema()

@@ -91,7 +91,8 @@ class TreeReader:
             f"a split is {kind!a:.40} with missing {missing!a:.40}",
         )
         require(
-            len(branches) == 2 or (kind == "multiway" and branches[1:]), "a split lacks a branch"
+            len(branches) == 2 or (kind == "multiway" and len(branches) > 1),
+            "a split lacks a branch",
         )
         tallies = [self._tally(branch, "mean") for branch in branches]
         threshold, lower, upper = (

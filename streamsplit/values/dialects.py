@@ -139,7 +139,7 @@ class Dialect:
             name = condition.column.name
             is_broken = one_line and name.splitlines() not in ([], [name])
             sql = self.predicate(condition, self.on_one_line(name) if is_broken else None)
-            tests.append(f"({sql})" if condition.missing and conditions[1:] else sql)
+            tests.append(f"({sql})" if condition.missing and len(conditions) > 1 else sql)
         return " AND ".join(tests) or "1 = 1"
 
     def _value_tests(self, condition: Condition, name: str) -> list[str]:
@@ -157,7 +157,7 @@ class Dialect:
     def _listing(self, column: Column, name: str, values: Sequence[Plain], wanted: bool) -> str:
         subject = self.matchable(column.type, name)
         listed = ", ".join(self.literal(column.type, value) for value in values)
-        if values[1:]:
+        if len(values) > 1:
             return f"{subject} {'IN' if wanted else 'NOT IN'} ({listed})"
         return f"{subject} {'=' if wanted else '<>'} {listed}"
 
@@ -195,6 +195,8 @@ class PlainNames(Dialect):
 
 
 class Postgres(Dialect):
+    """PostgreSQL, where NaN is a value that equals itself."""
+
     name = "postgres"
 
     def on_one_line(self, name: str) -> str:
@@ -233,6 +235,8 @@ class Postgres(Dialect):
 
 
 class SQLite(PlainNames):
+    """SQLite, which holds dates and times as ISO text."""
+
     name = "sqlite"
     character = "char"
 
@@ -293,6 +297,8 @@ class SQLite(PlainNames):
 
 
 class Spark(PlainNames):
+    """Spark SQL, and Databricks."""
+
     name = "spark"
 
     def quote(self, name: str) -> str:

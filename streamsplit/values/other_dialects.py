@@ -62,6 +62,8 @@ class MySQL(PlainNames):
 
 
 class ClickHouse(Dialect):
+    """ClickHouse, whose names and strings take backslash escapes."""
+
     name = "clickhouse"
 
     def quote(self, name: str) -> str:
@@ -145,6 +147,8 @@ class Translated(PlainNames):
 
 
 class TransactSQL(Translated):
+    """SQL Server and Fabric."""
+
     def literal(self, value_type: ValueType, value: Plain) -> str:
         if isinstance(value, bool):
             return str(int(value))

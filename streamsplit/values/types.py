@@ -180,6 +180,8 @@ NESTED = ValueType("nested")
 
 
 class Cause(Enum):
+    """The kinds of `Problem`."""
+
     NESTED = auto()
     TYPES_CLASH = auto()
     UNREADABLE = auto()

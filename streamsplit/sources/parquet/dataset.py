@@ -19,6 +19,8 @@ class Shape:
 
 @dataclass(frozen=True)
 class DataSet:
+    """The columns that a call reads, and the files that hold them."""
+
     columns: Sequence[Column]
     shapes: list[Shape]
     partitions: dict[str, Partition] = field(default_factory=dict)

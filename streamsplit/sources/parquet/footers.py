@@ -37,6 +37,8 @@ _BINARY = ValueType("binary")
 
 @dataclass(frozen=True)
 class Field:
+    """One column of one file."""
+
     name: str
     type: ValueType
     is_plain: bool = True
@@ -48,6 +50,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Schema:
+    """The columns of one file."""
+
     fields: tuple[Field, ...]
     suits_polars: bool = True
     """polars panics at a time zone that it does not know, even in a column that is not read."""

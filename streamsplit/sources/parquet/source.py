@@ -33,6 +33,8 @@ _PARALLEL_REQUESTS = 16
 
 
 class ParquetSource(Source):
+    """Files whose footers are read, less the partitions that the filter rules out."""
+
     def __init__(self, parts: list[FilePart], settings: Settings, workspace: Workspace) -> None:
         self._settings = settings
         self._workspace = workspace
@@ -126,7 +128,7 @@ class ParquetSource(Source):
             else:
                 absent += shape.parts
         if absent:
-            others = f" and {len(absent) - 1} other files" if absent[1:] else ""
+            others = f" and {len(absent) - 1} other files" if len(absent) > 1 else ""
             warn(f"column {name!r} is absent from {absent[0]}{others}; it counts as missing there")
         found = self._common_type(Column(name, index, NULL), holders)
         if isinstance(found, Problem):

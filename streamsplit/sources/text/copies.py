@@ -85,7 +85,7 @@ def tidy_copy(path: str, delimiter: str | None, target: Path) -> None:
         while more := file.read(PIECE) + file.readline():
             parts = re.split(quoted, open_cell + more)
             # A piece ends with a line end, so a cell that reaches its end goes on in the next.
-            goes_on = parts[1:] and not parts[-1] and more.endswith(("\r", "\n"))
+            goes_on = len(parts) > 1 and not parts[-1] and more.endswith(("\r", "\n"))
             open_cell = parts[-2] if goes_on and len(parts[-2]) < PIECE else ""
             if open_cell:
                 parts[-2] = ""

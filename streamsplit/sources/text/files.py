@@ -23,6 +23,8 @@ from streamsplit.values.dialects import DUCKDB
 
 
 class TextFile(ABC):
+    """A file, or the tidied copy that stands in for it."""
+
     names: Sequence[str]
     layout: TextLayout | None = None
     nested: frozenset[int] = frozenset()
@@ -71,6 +73,8 @@ class TextFile(ABC):
 
 
 class CsvFile(TextFile):
+    """Delimited text."""
+
     layout: TextLayout
 
     def __init__(
@@ -131,6 +135,8 @@ class CsvFile(TextFile):
 
 
 class JsonFile(TextFile):
+    """JSON Lines."""
+
     def read_keys(self, connection: Connection) -> None:
         """Sets `names`. Any line may bring a new key, so this reads them all."""
         part = self.part

@@ -30,6 +30,8 @@ _DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 
 @dataclass(frozen=True)
 class TextLayout:
+    """What the first lines of a delimited file show."""
+
     delimiter: str
     names: tuple[str, ...]
     skip: int

@@ -22,6 +22,8 @@ from streamsplit.values.types import NESTED, TEXT, Cause, Column, Problem
 
 
 class TextSource(Source):
+    """Text files as one table, whose columns are matched by name."""
+
     def __init__(
         self,
         parts: list[FilePart],

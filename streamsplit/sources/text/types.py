@@ -44,6 +44,8 @@ def _first(test: str) -> str:
 
 @dataclass
 class _Survey:
+    """What the cells of one column look like."""
+
     cells: int
     with_digits: int
     example: str

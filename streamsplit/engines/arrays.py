@@ -10,7 +10,7 @@ import numpy as np
 from streamsplit.engines.protocol import Carried, Census, CensusRequest, Engine, carrier_dtype
 from streamsplit.search import budget
 from streamsplit.search.request import MISSING_BUCKET, Batch, Consume, Request
-from streamsplit.search.targets import ClassTarget
+from streamsplit.search.terms import Listed
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import Array, Column
 
@@ -51,10 +51,12 @@ class ArrayEngine:
         scope = request.scope
         target = request.scope.target
         by_value = all(probe.by_value and not probe.key for probe in request.probes)
-        is_plain = by_value and not scope.weight and not scope.required and scope.grouping == 0
-        if not is_plain or not isinstance(target, ClassTarget):
+        is_plain = by_value and not scope.weight and not scope.tests and scope.grouping == 0
+        digit, *further = target.digits
+        counts_rows = [measure.number for measure in target.measures] == [None]
+        if not is_plain or not counts_rows or further or not isinstance(digit, Listed):
             return self._general.count(request, consume)
-        labels = np.searchsorted(np.array(target.classes), self._arrays[target.column.index])
+        labels = np.searchsorted(np.array(digit.values), self._arrays[digit.column.index])
         for position, probe in enumerate(request.probes):
             order = np.argsort(self._arrays[probe.column.index])
             x = self._arrays[probe.column.index][order]

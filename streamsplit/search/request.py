@@ -8,7 +8,8 @@ import numpy as np
 
 from streamsplit.search.key import Key
 from streamsplit.search.targets import Target
-from streamsplit.values.conditions import Route
+from streamsplit.search.terms import Listed
+from streamsplit.values.conditions import Condition, Route
 from streamsplit.values.types import Array, Column, Plain
 
 MISSING_BUCKET = -1
@@ -33,6 +34,15 @@ class Scope:
     slots: int = 1
     required: tuple[Column, ...] = ()
     """Rows that lack one of these are left out."""
+
+    @property
+    def tests(self) -> tuple[Condition, ...]:
+        """What a row must pass to be counted."""
+        tests = [Condition(column) for column in self.required]
+        for digit in self.target.digits:
+            if isinstance(digit, Listed) and digit.skips_others:
+                tests.append(Condition(digit.column, among=digit.values))
+        return tuple(tests)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """The Target seam: what an engine adds up for a bucket, and what those sums mean.
 
 An engine gives each row a *label* and a few non-negative *amounts*, and adds the amounts up for
-each label. A target folds those into its *sums*. They only grow along x, which pruning rests on.
+each label. It reads both as data, from `digits` and `measures`, and knows no kind of target.
+A target folds those into its *sums*. They only grow along x, which pruning rests on.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from streamsplit.search.terms import Digit, Formula, Listed, Number, PerSlot, Sign, Sum
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column, Plain
 
 # More orderings than this seldom find a better subset, and each costs a climb.
@@ -28,10 +31,10 @@ def scale_for(total: Array) -> Array:
 class Amount:
     """Each row adds `factor * scale[slot]`, times the amount numbered `times` if there is one."""
 
-    factor: Column | None = None
-    """None stands for 1. A numeric target stands for its distance from the slot's centre."""
+    factor: Number | None = None
+    """None stands for 1."""
     scale: Array = field(default_factory=lambda: np.ones(1))
-    """Powers of two, so they round nothing. One entry serves every slot."""
+    """(slots,), or (1,) to serve every slot. Powers of two, so they round nothing."""
     times: int | None = None
     whole: bool = True
     """If not, the engine sums whole and fractional parts apart, so that row order cannot show."""
@@ -47,18 +50,40 @@ def of_slots(table: Array, slot: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Target(ABC):
+    """What is to be explained. Sums have the shape (width, things)."""
+
     column: Column
     count: Amount
     """What a row counts as: 1, or its weight."""
 
     @property
     @abstractmethod
+    def digits(self) -> tuple[Digit, ...]:
+        """What a row's label is made of."""
+
+    @cached_property
     def labels(self) -> int:
-        """How many there are. A row that fits none gets this number."""
+        """How many there are."""
+        return math.prod(digit.size for digit in self.digits)
 
     @property
     def amounts(self) -> tuple[Amount, ...]:
+        """The count comes first."""
         return (self.count,)
+
+    @cached_property
+    def measures(self) -> tuple[Sum, ...]:
+        """The amounts, as an engine adds them up."""
+        measures: list[Sum] = []
+        for amount in self.amounts:
+            factors: list[Number] = [amount.factor] if amount.factor else []
+            if (amount.scale != 1).any():
+                factors.append(PerSlot(amount.scale))
+            if amount.times is not None and (earlier := measures[amount.times].number):
+                factors.append(earlier)
+            product = Formula("times", *factors) if factors else None
+            measures.append(Sum(product, in_parts=not amount.whole))
+        return tuple(measures)
 
     @property
     @abstractmethod
@@ -77,7 +102,7 @@ class Target(ABC):
 
     @abstractmethod
     def fold(self, amounts: Array, slot: Array) -> Array:
-        """Sums from an array indexed by amount, label and thing."""
+        """Sums from the shape (amounts, labels, things), where `slot` is (things,)."""
 
     @abstractmethod
     def counts(self, sums: Array) -> Array:
@@ -111,8 +136,8 @@ class ClassTarget(SplitTarget):
     classes: tuple[Plain, ...]
 
     @property
-    def labels(self) -> int:
-        return len(self.classes)
+    def digits(self) -> tuple[Digit, ...]:
+        return (Listed(self.column, self.classes),)
 
     @property
     def width(self) -> int:
@@ -157,8 +182,8 @@ class EventTarget(Target):
     other_cost: Amount | None = None
 
     @property
-    def labels(self) -> int:
-        return len(self.classes)
+    def digits(self) -> tuple[Digit, ...]:
+        return (Listed(self.column, self.classes),)
 
     @property
     def amounts(self) -> tuple[Amount, ...]:
@@ -186,6 +211,8 @@ class EventTarget(Target):
 
 @dataclass(frozen=True)
 class Moments:
+    """The target's mean and variance in some sets of rows. Each array is (sets,)."""
+
     mean: Array
     variance: Array
     trusted: Array
@@ -202,16 +229,25 @@ class NumberTarget(SplitTarget):
     ROWS, ABOVE, BELOW, SQUARES = range(4)
 
     centre: Array
-    """For each slot, a value near its mean. Like `spread`, in steps of 1 / `multiplier`."""
+    """(slots,): a value near the mean. Like `spread`, in steps of 1 / `multiplier`."""
     spread: Array
-    """For each slot, at least the root of the mean r²."""
+    """(slots,): at least the root of the mean r²."""
     slot_rows: Array
+    """(slots,): the counts."""
     multiplier: float = 1.0
     """Decimals are counted in their last digit, so that 0.1 + 0.2 ties with 0.3."""
 
+    @cached_property
+    def offset(self) -> Number:
+        """r, in steps of 1 / `multiplier`."""
+        y: Number = self.column
+        if self.multiplier != 1:
+            y = Formula("round", Formula("times", y, PerSlot(np.array([self.multiplier]))))
+        return Formula("minus", y, PerSlot(self.centre))
+
     @property
-    def labels(self) -> int:
-        return 2
+    def digits(self) -> tuple[Digit, ...]:
+        return (Sign(self.offset),)
 
     @property
     def width(self) -> int:
@@ -223,10 +259,11 @@ class NumberTarget(SplitTarget):
         spread = np.maximum(self.spread, 1e-140)
         distance = scale_for(self.slot_rows * spread)
         square = np.ldexp(1.0, -np.frexp(spread)[1])
+        size = Formula("abs", self.offset)
         return (
             self.count,
-            Amount(self.column, distance, times=0, whole=False),
-            Amount(self.column, square, times=1, whole=False),
+            Amount(size, distance, times=0, whole=False),
+            Amount(size, square, times=1, whole=False),
         )
 
     def fold(self, amounts: Array, slot: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.rows import as_carrier, compact, double, examples, hashable, having
+from streamsplit.engines.polars.rows import as_carrier, compact, double, examples, hashable, passing
 from streamsplit.engines.polars.sorter import Aggregation, Sorter
 from streamsplit.engines.protocol import (
     NO_PART,
@@ -17,6 +17,7 @@ from streamsplit.engines.protocol import (
 )
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
+from streamsplit.values.conditions import Condition
 from streamsplit.values.polars import by_alias, carrier_series, slot_of
 from streamsplit.values.types import Array, Column
 
@@ -130,7 +131,7 @@ class CensusTaker:
         if not request.keys:
             # This gives a constant route its length.
             fields["row"] = pl.first().is_null()
-        return having(frame, request.required).select(**fields)
+        return passing(frame, list(map(Condition, request.required))).select(**fields)
 
     def add(self, batch: pl.DataFrame) -> None:
         if self._sorter.gave_up or not len(batch):

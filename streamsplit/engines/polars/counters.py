@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.numbers import number_name, value_name
 from streamsplit.engines.polars.rows import (
     LabelledRows,
     Lookup,
     as_carrier,
     examples,
     hashable,
-    number_name,
 )
 from streamsplit.engines.polars.sorter import ROWS_IN_MEMORY, Aggregation, Sorter
 from streamsplit.engines.protocol import carrier_dtype
@@ -232,7 +232,9 @@ class GroupBy(ProbeCounter):
             return
         more: dict[str, Any] = {}
         if probe.by_value:
-            more["value"] = as_carrier(rows.features.get_column(probe.column.alias), self._carrier)
+            more["value"] = as_carrier(
+                rows.features.get_column(value_name(probe.column)), self._carrier
+            )
         if probe.key or not probe.by_value:
             more["bucket"] = _buckets(rows, probe) if found.bucket is None else found.bucket
         if probe.extents:
@@ -302,7 +304,7 @@ class ValueTable(GroupBy):
             self._workers[worker] = _Values(_kernel().Codebook(), empty)
         own = self._workers[worker]
         rows = found.rows
-        series = rows.features.get_column(self.probe.column.alias)
+        series = rows.features.get_column(value_name(self.probe.column))
         code = np.empty(len(rows), np.int32)
         known = own.codebook.size
         left_over = own.codebook.encode(hashable(series), self._most_codes, code)

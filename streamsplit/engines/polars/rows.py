@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.numbers import BatchNumbers, number_name, value_name
 from streamsplit.errors import SourceChangedError
 from streamsplit.search.request import Groups, Probe, Scope
-from streamsplit.search.targets import ClassTarget, EventTarget, NumberTarget, of_slots
+from streamsplit.search.terms import Listed, leaves_of
 from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.polars import by_alias, carrier, carrier_series, known, slot_of
 from streamsplit.values.types import Array, Column, Plain
@@ -56,35 +57,36 @@ def examples(codes: Array, size: int) -> Array:
     return positions
 
 
-def having(frame: pl.LazyFrame, required: Sequence[Column]) -> pl.LazyFrame:
-    tests = [by_alias(Condition(column)) for column in required]
-    return frame.filter(tests) if tests else frame
-
-
-def number_name(column: Column) -> str:
-    """Where a batch has the column's numbers, from which its buckets are found."""
-    return f"{column.alias} as double" if column.type.wide else column.alias
+def passing(frame: pl.LazyFrame, tests: Sequence[Condition]) -> pl.LazyFrame:
+    return frame.filter(map(by_alias, tests)) if tests else frame
 
 
 def in_scope(frame: pl.LazyFrame, scope: Scope, probes: Sequence[Probe]) -> pl.LazyFrame:
     """The rows that a request counts, with the columns that a `Labeller` and the probes read."""
-    frame = having(frame, scope.required)
+    frame = passing(frame, scope.tests)
     target = scope.target
     survivors = probes[0].survivors
     if survivors and len(probes) == 1:
         frame = frame.filter(double(probes[0].column).is_between(survivors.low, survivors.high))
     if scope.weight:
         frame = frame.filter(double(scope.weight) > 0)
-    fields = {} if isinstance(target, NumberTarget) else {"label": compact(target.column)}
-    for amount in target.amounts:
-        if amount.factor:
-            fields[f"{amount.factor.alias} as factor"] = double(amount.factor)
+    fields: dict[str, pl.Expr] = {}
+    columns = [probe.column for probe in probes]
+    numbers = [measure.number for measure in target.measures]
+    for digit in target.digits:
+        if isinstance(digit, Listed):
+            columns.append(digit.column)
+        else:
+            numbers.append(digit.number)
+    columns += [
+        leaf for number in numbers for leaf in leaves_of(number) if isinstance(leaf, Column)
+    ]
     if isinstance(scope.grouping, Groups):
         fields |= {f"group {i}": compact(c) for i, c in enumerate(scope.grouping.columns)}
     elif isinstance(scope.grouping, Fork):
         fields["slot"] = slot_of(scope.grouping, by_alias)
-    for column in (probe.column for probe in probes):
-        fields[column.alias] = compact(column)
+    for column in columns:
+        fields[value_name(column)] = compact(column)
         if column.type.wide:
             fields[number_name(column)] = double(column)
     frame = frame.select(**fields)
@@ -108,7 +110,7 @@ class LabelledRows:
         return sum(array.nbytes for array in arrays) + 8 * self.features.width * len(self)
 
     def only(self, columns: Sequence[Column]) -> "LabelledRows":
-        names = dict.fromkeys(name for c in columns for name in (c.alias, number_name(c)))
+        names = dict.fromkeys(name for c in columns for name in (value_name(c), number_name(c)))
         return LabelledRows(
             self.place, self.amounts, pl.DataFrame(list(map(self.features.get_column, names)))
         )
@@ -198,8 +200,12 @@ class Labeller:
         self._target = target = scope.target
         self._groups = _GroupFinder(scope.grouping) if isinstance(scope.grouping, Groups) else None
         self._is_routed = isinstance(scope.grouping, Fork)
-        if isinstance(target, ClassTarget | EventTarget):
-            self._classes = Lookup(carrier_series(target.column.type, target.classes))
+        self._digits = target.digits
+        self._lists = {
+            digit: Lookup(carrier_series(digit.column.type, digit.values))
+            for digit in self._digits
+            if isinstance(digit, Listed)
+        }
 
     def rows(self, batch: pl.DataFrame) -> LabelledRows:
         target = self._target
@@ -208,32 +214,14 @@ class Labeller:
             slot = self._groups.slots(batch)
         elif self._is_routed:
             slot = batch.get_column("slot").to_numpy()
-        per_row = np.zeros(0, np.int32) if slot is None else slot
-        factors = {
-            column: batch.get_column(f"{column.alias} as factor").to_numpy()
-            for column in {amount.factor for amount in target.amounts if amount.factor}
-        }
-        amounts: list[Array | None] = []
-        # A value that is not finite spoils only sums that are checked, or never used.
-        with np.errstate(all="ignore"):
-            if isinstance(target, NumberTarget):
-                y = factors[target.column]
-                if target.multiplier != 1:
-                    y = np.rint(y * target.multiplier)
-                offset = y - of_slots(target.centre, per_row)
-                label = (offset < 0).astype(np.int32)
-                distance = np.abs(offset, out=offset)
+        numbers = BatchNumbers(batch, np.zeros(0, np.int32) if slot is None else slot)
+        place = slot
+        for digit in self._digits:
+            if isinstance(digit, Listed):
+                found = self._lists[digit].find_all(batch.get_column(value_name(digit.column)))
             else:
-                label = self._classes.find_all(batch.get_column("label"))
-            for amount in target.amounts:
-                added = None
-                if amount.factor:
-                    is_distance = isinstance(target, NumberTarget) and amount is not target.count
-                    factor = distance if is_distance else factors[amount.factor]
-                    added = factor * of_slots(amount.scale, per_row)
-                    earlier = None if amount.times is None else amounts[amount.times]
-                    if earlier is not None:
-                        added *= earlier
-                amounts.append(added)
-        place = label if slot is None else slot * np.int32(target.labels) + label
+                found = (numbers.of(digit.number) < 0).astype(np.int32)
+            place = found if place is None else place * np.int32(digit.size) + found
+        assert place is not None
+        amounts = [numbers.of(m.number) if m.number else None for m in target.measures]
         return LabelledRows(place, amounts, batch)

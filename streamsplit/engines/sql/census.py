@@ -15,7 +15,7 @@ from streamsplit.engines.protocol import (
     carrier_dtype,
 )
 from streamsplit.engines.sql.spelling import Spelling, choose, null_flag, where_all
-from streamsplit.values.conditions import Fork
+from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.types import Array, Column
 
 
@@ -55,9 +55,8 @@ def census_query(sql: Spelling, request: CensusRequest, table: str) -> tuple[str
         fields.append(f"{sql.double(request.weight)} AS weight")
         outputs += _summary(sql, "weight", None, with_squares=False)
     dtypes += [np.float64] * (len(outputs) - len(dtypes))
-    rows = (
-        f"SELECT {', '.join(fields) or '1'} FROM {table}{where_all(sql.having(request.required))}"
-    )
+    tests = sql.passing(list(map(Condition, request.required)))
+    rows = f"SELECT {', '.join(fields) or '1'} FROM {table}{where_all(tests)}"
     named = ", ".join(f"{output} AS output{i}" for i, output in enumerate(outputs))
     grouping = f" GROUP BY {', '.join(keys)}" if keys else ""
     return f"SELECT {named} FROM ({rows}) AS keyed{grouping} LIMIT {request.most}", dtypes

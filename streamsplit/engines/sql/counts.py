@@ -8,8 +8,8 @@ import numpy as np
 from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.engines.sql.spelling import Spelling, choose, null_flag, where_all
 from streamsplit.search.request import MISSING_BUCKET, Batch, Consume, Groups, Probe, Request
-from streamsplit.search.targets import ClassTarget, EventTarget, NumberTarget
-from streamsplit.values.types import Array, ValueType
+from streamsplit.search.terms import Formula, Listed, Number, PerSlot
+from streamsplit.values.types import Array, Column, ValueType
 
 
 class CountQuery:
@@ -88,8 +88,8 @@ class CountQuery:
             return parts[positions[0]] if len(probes) == 1 else choose("probe", parts)
 
         # Constants stay out of GROUP BY, where each would widen the hash table's key.
-        keys = {"label": "label"}
-        outputs = ["label"]
+        keys = {f"digit{i}": f"digit{i}" for i in range(len(self._target.digits))}
+        outputs = list(keys)
         outputs.append("probe" if len(probes) > 1 else f"{positions[0]} AS probe")
         if len(probes) > 1:
             keys["probe"] = "probe"
@@ -165,18 +165,16 @@ class CountQuery:
         target = self._target
         sql = self._sql
         probed = list(dict.fromkeys(probe.column.alias for probe in self._probes))
-        factors = [amount.factor.alias for amount in target.amounts if amount.factor]
         source = self._table
         if isinstance(scope.grouping, Groups):
             source += self._group_join(scope.grouping)
             slot = f"coalesce(listed.number, {scope.slots})"
         else:
             slot = sql.dialect.case(scope.grouping, str, lambda column: column.alias)
-        tests = sql.having(scope.required)
+        tests = sql.passing(scope.tests)
         if scope.weight:
             tests.append(f"{sql.double(scope.weight)} > 0")
-        read = ", ".join(dict.fromkeys([target.column.alias, *factors, *probed]))
-        source = f"(SELECT {slot} AS slot, {read} FROM {source}{where_all(tests)}) AS slotted"
+        read = list(probed)
         per_slot: dict[str, Array] = {}
 
         def constant(values: Array) -> str:
@@ -185,22 +183,28 @@ class CountQuery:
             per_slot[f"constant{len(per_slot)}"] = values
             return f"constant{len(per_slot) - 1}"
 
-        label = sql.carried(target.column)
-        distance = ""
-        if isinstance(target, NumberTarget):
-            y = sql.double(target.column)
-            if target.multiplier != 1:
-                y = f"round({y} * {sql.dialect.double(target.multiplier)})"
-            offset = f"{y} - {constant(target.centre)}"
-            label = f"CASE WHEN {offset} < 0 THEN 1 WHEN {offset} >= 0 THEN 0 ELSE 2 END"
-            distance = f"abs({offset})"
-        amounts: dict[int, str] = {}
-        for i, amount in enumerate(target.amounts):
-            if amount.factor:
-                factor = distance if distance and i else sql.double(amount.factor)
-                amounts[i] = f"({factor} * {constant(amount.scale)})"
-                if amount.times in amounts:
-                    amounts[i] = f"({amounts[i]} * {amounts[amount.times]})"
+        def spelled(number: Number) -> str:
+            if isinstance(number, Formula):
+                return sql.step(number.step, list(map(spelled, number.operands)))
+            if isinstance(number, PerSlot):
+                return constant(number.values)
+            assert isinstance(number, Column)
+            read.append(number.alias)
+            return sql.double(number)
+
+        fields = ["slot", *probed]
+        for i, digit in enumerate(target.digits):
+            if isinstance(digit, Listed):
+                read.append(digit.column.alias)
+                fields.append(f"{sql.carried(digit.column)} AS digit{i}")
+            else:
+                x = spelled(digit.number)
+                fields.append(f"CASE WHEN {x} < 0 THEN 1 WHEN {x} >= 0 THEN 0 END AS digit{i}")
+        for i, measure in enumerate(target.measures):
+            if measure.number:
+                fields.append(f"{spelled(measure.number)} AS amount{i}")
+        aliases = ", ".join(dict.fromkeys(read))
+        source = f"(SELECT {slot} AS slot, {aliases} FROM {source}{where_all(tests)}) AS slotted"
         if per_slot:
             columns = [map(sql.dialect.double, values.tolist()) for values in per_slot.values()]
             lines = [
@@ -208,20 +212,19 @@ class CountQuery:
             ]
             constants = sql.lookup(["number", *per_slot], lines, "constants")
             source += f" LEFT JOIN {constants} ON constants.number = slot"
-        fields = ["slot", f"{label} AS label", *probed]
-        fields += [f"{amount} AS amount{i}" for i, amount in amounts.items()]
         return f"(SELECT {', '.join(fields)} FROM {source}) AS scoped"
 
     def _label_number(self) -> str:
         """Classes are numbered after grouping, when there are few rows left to do it for."""
-        target = self._target
-        if not isinstance(target, ClassTarget | EventTarget):
-            return "label"
-        known = " ".join(
-            f"WHEN label = {self._sql.carried_literal(target.column.type, plain)} THEN {position}"
-            for position, plain in enumerate(target.classes)
-        )
-        return f"CASE {known} ELSE {target.labels} END"
+        label = "0"
+        for i, digit in enumerate(self._target.digits):
+            place = f"digit{i}"
+            if isinstance(digit, Listed):
+                literals = [self._sql.carried_literal(digit.column.type, v) for v in digit.values]
+                known = [f"WHEN digit{i} = {value} THEN {n}" for n, value in enumerate(literals)]
+                place = f"CASE {' '.join(known)} END"
+            label = f"({label}) * {digit.size} + {place}"
+        return f"coalesce({label}, {self._target.labels})"
 
     def _group_join(self, groups: Groups) -> str:
         """Joins by plain equality, which every planner can hash; a flag stands for NULL."""

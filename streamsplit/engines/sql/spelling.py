@@ -1,9 +1,11 @@
 """The expressions that counting needs, which each SQL engine may spell its own way."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 from streamsplit.search.key import Key
+from streamsplit.search.terms import Step
 from streamsplit.values.conditions import Condition
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Column, Plain, ValueType
@@ -31,6 +33,8 @@ def choose(number: str, outcomes: Mapping[int, str]) -> str:
 
 
 class Spelling(ABC):
+    """Standard SQL for each expression. An engine overrides those that it spells otherwise."""
+
     dialect: Dialect
     double_type = "DOUBLE"
     text_type = "VARCHAR"
@@ -101,5 +105,26 @@ class Spelling(ABC):
     def lookup(self, names: Sequence[str], lines: Sequence[str], alias: str) -> str:
         return f"(VALUES {', '.join(f'({line})' for line in lines)}) AS {alias}({', '.join(names)})"
 
-    def having(self, columns: Sequence[Column]) -> list[str]:
-        return [f"({self.dialect.predicate(Condition(c), c.alias)})" for c in columns]
+    def passing(self, tests: Sequence[Condition]) -> list[str]:
+        return [f"({self.dialect.predicate(test, test.column.alias)})" for test in tests]
+
+    def step(self, step: Step, operands: Sequence[str]) -> str:
+        """A formula's step. NULL is a missing number."""
+        x = operands[0]
+        match step:
+            case "minus":
+                return f"({x} - {operands[1]})"
+            case "times":
+                return f"({' * '.join(operands)})"
+            case "times_or_zero":
+                return f"coalesce({' * '.join(operands)}, 0)"
+            case "abs" | "round":
+                return f"{step}({x})"
+            case "fraction":
+                # From 2**52 on a double has no fraction, and some engines' floor would overflow.
+                return f"CASE WHEN {x} > 0 AND {x} < {2**52} THEN {x} - {self.floor(x)} ELSE 0 END"
+            case "if_positive":
+                return f"CASE WHEN {x} > 0 THEN {operands[1]} END"
+            case "is_invalid":
+                largest = self.dialect.double(sys.float_info.max)
+                return f"CASE WHEN abs({x}) <= {largest} THEN 0 ELSE 1 END"

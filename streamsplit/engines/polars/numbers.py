@@ -1,0 +1,87 @@
+"""A request's numbers, worked out with numpy for one batch of rows."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from streamsplit.runtime.polars_queries import to_array
+from streamsplit.search.targets import of_slots
+from streamsplit.search.terms import Formula, Number, PerPart, PerSlot, Step
+from streamsplit.values.types import Array, Column
+
+
+def value_name(column: Column) -> str:
+    """Where a batch has a column. Two uses of one column may differ in what counts as missing."""
+    return f"{column.alias} without {column.na}" if column.na else column.alias
+
+
+def number_name(column: Column) -> str:
+    """Where a batch has the column's numbers."""
+    return f"{value_name(column)} as double" if column.type.wide else value_name(column)
+
+
+def route_name(owner: object) -> str:
+    """Where a batch has the parts of the route of a key or a number."""
+    return f"route {id(owner)}"
+
+
+def _times(*factors: Array) -> Array:
+    return reduce(np.multiply, factors)
+
+
+def _times_or_zero(*factors: Array) -> Array:
+    product = _times(*factors)
+    missing = np.isnan(product)
+    return np.where(missing, 0.0, product) if missing.any() else product
+
+
+def _if_positive(test: Array, number: Array) -> Array:
+    positive = test > 0
+    return number if positive.all() else np.where(positive, number, np.nan)
+
+
+def _fraction(number: Array) -> Array:
+    floor = np.floor(number)
+    return np.asarray(np.subtract(number, floor, out=floor))
+
+
+_STEPS: dict[Step, Callable[..., Array]] = {
+    "minus": np.subtract,
+    "times": _times,
+    "times_or_zero": _times_or_zero,
+    "abs": np.abs,
+    "round": np.rint,
+    "fraction": _fraction,
+    "if_positive": _if_positive,
+    "is_invalid": lambda number: (~np.isfinite(number)).astype(np.float64),
+}
+
+
+class BatchNumbers:
+    """The numbers of one batch, each worked out once. A missing one is NaN."""
+
+    def __init__(self, batch: pl.DataFrame, slot: Array) -> None:
+        self._batch = batch
+        self._slot = slot
+        self._known: dict[Number, Array] = {}
+
+    def of(self, number: Number) -> Array:
+        """(rows,), or (1,) for a constant. Others share it, so it must not be changed."""
+        if number not in self._known:
+            self._known[number] = self._work_out(number)
+        return self._known[number]
+
+    def _work_out(self, number: Number) -> Array:
+        if isinstance(number, Formula):
+            # A value that is not finite spoils only sums that are checked, or never used.
+            with np.errstate(all="ignore"):
+                return _STEPS[number.step](*map(self.of, number.operands))
+        if isinstance(number, PerSlot):
+            return of_slots(number.values, self._slot)
+        if isinstance(number, PerPart):
+            part = self._batch.get_column(route_name(number)).to_numpy()
+            # No part is -1, which takes the last entry.
+            return np.asarray(np.array([*number.values, np.nan])[part])
+        return to_array(self._batch.get_column(number_name(number)), np.float64)

@@ -90,6 +90,15 @@ def test_every_help_has_an_example_that_runs(tmp_path):
         run(["sh", "-ec", example], tmp_path)
 
 
+@pytest.mark.slow
+def test_the_python_examples_pass_mypy(tmp_path):
+    for name, page in PAGES.items():
+        blocks = [code for form, code, _ in EXAMPLE.findall(page.read_text()) if form == "python"]
+        (tmp_path / f"{Path(name).stem.replace('-', '_')}.py").write_text("".join(blocks))
+    checking = ["-m", "mypy", "--strict", "--config-file", ROOT / "pyproject.toml", "."]
+    assert "no issues found" in run([sys.executable, *checking], tmp_path, MYPYPATH=str(ROOT))
+
+
 def test_everything_public_is_documented():
     names = [*cli.commands, *streamsplit.__all__, *estimators.__all__]
     for command in (cli, *cli.commands.values()):

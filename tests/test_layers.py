@@ -69,6 +69,14 @@ def test_no_module_takes_anothers_private_names():
     assert taken + reached == []
 
 
+def test_each_class_has_a_name_of_its_own_and_a_docstring():
+    nodes = [node for tree in TREES.values() for node in ast.walk(tree)]
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    names = [node.name.lstrip("_") for node in classes]
+    assert [name for name in names if names.count(name) > 1] == []
+    assert [node.name for node in classes if not ast.get_docstring(node)] == []
+
+
 def test_the_search_needs_only_numpy():
     names = {
         n.split(".")[0]

@@ -16,9 +16,9 @@ from streamsplit.search.criteria import criterion_named
 from streamsplit.search.growth import GrowingNode, waiting_leaves
 from streamsplit.search.job import Counted
 from streamsplit.search.objective import LIMIT_SLACK
+from streamsplit.search.probes import Probe
 from streamsplit.search.quantiles import EdgesAt
 from streamsplit.search.ranges import Ranges
-from streamsplit.search.request import Probe
 from streamsplit.search.splits import SplitGoal
 from streamsplit.search.sweep import Edges
 from streamsplit.search.threshold import midpoint

@@ -9,12 +9,12 @@ import numpy as np
 
 from streamsplit.bins.cutting import BinCutter, ValueBins
 from streamsplit.display.outcomes import Classes
-from streamsplit.engines.protocol import CensusRequest
 from streamsplit.errors import DataError, SourceChangedError, flag, for_caller
 from streamsplit.options import Method, Trend
 from streamsplit.search.job import Counted
 from streamsplit.search.splits import NoCut
 from streamsplit.split.find import min_leaf_counts
+from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
@@ -140,14 +140,15 @@ class _Binner:
         outlines = list(map(self._outline, columns))
         plains = population.outcome.plains
         parts = [len(outline.tests()) for outline in outlines]
-        census = table.engine.census(
+        census = take_census(
+            table.engine,
             CensusRequest(
                 keys=[table.target],
                 weight=table.weight,
                 required=[table.target],
                 routes=[outline.route() for outline in outlines],
                 most=sum(parts) * (len(plains) + 1) * 4,
-            )
+            ),
         )
         kept = census.weight > 0
         seen, label = levels(table.target, census.keys[0][kept])

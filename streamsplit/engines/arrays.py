@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamsplit.engines.protocol import Carried, Census, CensusRequest, Engine, carrier_dtype
+from streamsplit.engines.protocol import Engine, carrier_dtype
 from streamsplit.search import budget
-from streamsplit.search.request import MISSING_BUCKET, Batch, Consume, Request
+from streamsplit.search.request import Carried, Consume, Lines, Request, Value
 from streamsplit.search.terms import Listed
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import Array, Column
@@ -38,35 +38,40 @@ class ArrayEngine:
     def _general(self) -> Engine:
         return self._open_general()
 
-    def census(self, request: CensusRequest) -> Census:
-        if request != CensusRequest(keys=request.keys[:1], most=request.most) or not request.keys:
-            return self._general.census(request)
-        values, rows = np.unique(self._arrays[request.keys[0].index], return_counts=True)
-        values = values[: request.most]
-        rows = rows[: request.most]
-        zeros = np.zeros_like(rows)
-        return Census(route=zeros, part=zeros, keys=[Carried(values, np.isnan(values))], rows=rows)
-
     def count(self, request: Request, consume: Consume) -> None:
-        scope = request.scope
-        target = request.scope.target
-        by_value = all(probe.by_value and not probe.key for probe in request.probes)
-        is_plain = by_value and not scope.weight and not scope.tests and scope.grouping == 0
-        digit, *further = target.digits
-        counts_rows = [measure.number for measure in target.measures] == [None]
-        if not is_plain or not counts_rows or further or not isinstance(digit, Listed):
+        plan = request.plan
+        keys = [key for grouping in request.groupings for key in grouping.keys]
+        columns = [key.column for key in keys if isinstance(key, Value)]
+        listed = [digit for digit in plan.digits if isinstance(digit, Listed)]
+        is_plain = (
+            not (plan.tests or plan.weight or plan.slot != 0)
+            and [measure.number for measure in plan.sums] == [None]
+            and all(len(own.keys) == 1 and not own.extremes for own in request.groupings)
+            and len(columns) == len(keys)
+            and all(own.in_pieces or not listed for own in request.groupings)
+            and len(listed) == len(plan.digits) <= 1
+        )
+        if not is_plain:
             return self._general.count(request, consume)
-        labels = np.searchsorted(np.array(digit.values), self._arrays[digit.column.index])
-        for position, probe in enumerate(request.probes):
-            order = np.argsort(self._arrays[probe.column.index])
-            x = self._arrays[probe.column.index][order]
-            zeros = np.zeros(len(order), np.int64)
-            bucket = np.where(np.isnan(x), MISSING_BUCKET, zeros)
-            ones = np.ones((1, len(x)))
-            batch = Batch(
-                slot=zeros, bucket=bucket, label=labels[order], amounts=ones, low=x, high=x
+        for position, column in enumerate(columns):
+            x = self._arrays[column.index]
+            if listed:
+                # Each row is a line, or a piece of one.
+                order = np.argsort(x)
+                x = x[order]
+                label = np.searchsorted(
+                    np.array(listed[0].values), self._arrays[listed[0].column.index]
+                )[order]
+                rows = np.ones(len(x))
+            else:
+                x, counts = np.unique(x, return_counts=True)
+                label = np.zeros(len(x), np.int64)
+                rows = counts.astype(np.float64)
+            slot = np.zeros_like(label)
+            values = Carried(x, np.isnan(x))
+            consume(
+                position, Lines(slot=slot, label=label, keys=[values], sums=rows[None], extremes=[])
             )
-            consume(position, batch)
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
@@ -78,11 +83,3 @@ class ArrayEngine:
 
     def export(self, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]) -> None:
         self._general.export(columns, consume)
-
-    def export_counts(
-        self,
-        columns: Sequence[Column],
-        weight: Column | None,
-        consume: Callable[["pl.DataFrame"], None],
-    ) -> None:
-        self._general.export_counts(columns, weight, consume)

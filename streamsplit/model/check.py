@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from streamsplit import limits
-from streamsplit.engines.protocol import CensusRequest
 from streamsplit.errors import DataError, UsageError
 from streamsplit.model.check_lines import CheckLines
 from streamsplit.model.check_result import Checks
@@ -12,6 +11,7 @@ from streamsplit.model.matching import columns_of, matched, text_needs
 from streamsplit.model.parts import Baseline, Basis
 from streamsplit.options import Names, Settings, as_names
 from streamsplit.sources.base import Source
+from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source
 from streamsplit.table.weighing import check_amounts
 
@@ -71,7 +71,7 @@ def check(
             centres=[part.level or 0.0 for part in comparisons[0].parts] if is_numeric else (),
             last_key_is_flag=is_numeric,
         )
-        census = engine.census(request)
+        census = take_census(engine, request)
     if not (census.weight > 0).any():
         raise DataError(no_rows(settings))
     if len(census.rows) == request.most:

@@ -8,10 +8,11 @@ import numpy as np
 
 from streamsplit.display.figures import count_text
 from streamsplit.display.outcomes import Classes, Group, Outcome, Tally
-from streamsplit.engines.protocol import NO_PART, Census, CensusRequest
 from streamsplit.errors import DataError, flag, warn
 from streamsplit.model.check_result import Check, CheckWords, stability_index
 from streamsplit.model.parts import Baseline, Observed
+from streamsplit.search.request import NO_PART
+from streamsplit.table.census import Census, CensusRequest
 from streamsplit.table.levels import grouping, levels
 from streamsplit.values.public import from_text, to_text
 from streamsplit.values.types import Array, Column

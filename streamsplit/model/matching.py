@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamsplit.engines.protocol import CensusRequest, Engine
+from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError
 from streamsplit.sources.base import Needs, Source, find_column
+from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.table.opening import open_columns
 from streamsplit.values.conditions import Condition, Fork, Route, conditions_of
 from streamsplit.values.public import from_text
@@ -67,7 +68,7 @@ def matched(
 
 
 def _is_all_missing(engine: Engine, column: Column) -> bool:
-    return not len(engine.census(CensusRequest(keys=[], required=[column], most=1)).rows)
+    return not len(take_census(engine, CensusRequest(keys=[], required=[column], most=1)).rows)
 
 
 def _comparable(trained: ValueType, given: ValueType) -> bool:

@@ -8,23 +8,27 @@ import numpy as np
 from streamsplit.errors import SourceChangedError
 from streamsplit.search.budget import Budget
 from streamsplit.search.key import MAX_LEVEL
+from streamsplit.search.probes import Batch, Probe, Scope
 from streamsplit.search.ranges import (
     Ranges,
     ValueStream,
     bucket_ranges,
-    check_fits,
     run_starts,
     split_missing,
     sum_by,
     value_ranges,
 )
-from streamsplit.search.request import Batch, Counter, Forecast, Probe, Request, Scope
+from streamsplit.search.request import Counter, Forecast, Lines, Request, UnlistedError
 from streamsplit.values.types import Array
 
 # Dense sums of one feature's values that may be held: 128 MB.
 _MOST_HELD_SUMS = 1 << 24
 # The totals of fractional weights come from a plain sum, whose rounding grows with the rows.
 _TOTALS_SLACK = 1e-6
+
+
+class MisjudgedError(Exception):
+    """The rows do not fit a target that was guessed from a sample."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Counted:
     ranges: Ranges
     present: Array
     missing: Array
-    """For each slot, the sums of the rows that have an x and of those that lack one."""
+    """Both (width, slots): the sums of the rows that have an x and of those that lack one."""
 
     @staticmethod
     def of(probe: Probe, reply: Batch, scope: Scope) -> "Counted":
@@ -57,7 +61,7 @@ class Job:
     rows: int
     """About how many rows the source has."""
     totals: Array | None
-    """The counts that each slot must have, if they are known."""
+    """(counts, slots): what each slot must have. None if the target was guessed from a sample."""
     revisits: bool = False
     """Whether several searches will start from the same first round, one after another."""
 
@@ -92,16 +96,13 @@ class Job:
             return most is not None and sizes[position] > most
 
         def hold(position: int, batch: Batch) -> None:
-            check_fits(batch, self.scope)
             sizes[position] += len(batch)
             held[position].append(batch)
             if too_long(position):
                 held[position].clear()
 
         bounded = self.is_small or not any(probe.by_value for probe in probes)
-        self.counter.count(
-            Request(self.scope, tuple(probes), bounded, forecast, self.revisits), hold
-        )
+        self._ask(probes, hold, bounded, forecast)
         return [
             None if too_long(position) else self._counted(probe, held[position])
             for position, probe in enumerate(probes)
@@ -131,7 +132,34 @@ class Job:
             trace = slack * _TOTALS_SLACK * self.totals.sum()
             agrees = np.allclose(target.counts(totals), self.totals, rtol=slack, atol=trace)
         if not agrees:
-            raise SourceChangedError
+            raise self._misfit()
+
+    def _misfit(self) -> Exception:
+        return MisjudgedError() if self.totals is None else SourceChangedError()
+
+    def _ask(
+        self,
+        probes: Sequence[Probe],
+        consume: Callable[[int, Batch], None],
+        bounded: bool,
+        forecast: Forecast | None = None,
+    ) -> None:
+        request = Request(
+            self.scope.plan,
+            tuple(probe.grouping() for probe in probes),
+            _purpose(probes),
+            bounded,
+            forecast=forecast,
+            revisited=self.revisits,
+        )
+
+        def convert(position: int, lines: Lines) -> None:
+            consume(position, probes[position].batch(lines))
+
+        try:
+            self.counter.count(request, convert)
+        except UnlistedError:
+            raise self._misfit() from None
 
     def stream(
         self,
@@ -143,9 +171,15 @@ class Job:
         streams = [ValueStream(self.scope.target, self.budget.batch, c) for c in consumers]
 
         def add(position: int, batch: Batch) -> None:
-            check_fits(batch, self.scope)
             streams[position].add(split_missing(batch, self.scope)[0])
 
-        self.counter.count(Request(self.scope, tuple(probes), bounded), add)
+        self._ask(probes, add, bounded)
         for stream in streams:
             stream.finish()
+
+
+def _purpose(probes: Sequence[Probe]) -> str:
+    names = [probe.column.name for probe in probes]
+    subject = f"{len(names)} features" if len(names) > 2 else " and ".join(names)
+    closer = all(probe.survivors for probe in probes)
+    return f"looking closer at {subject}" if closer else f"scanning {subject}"

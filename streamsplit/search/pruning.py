@@ -1,14 +1,16 @@
 """The search for a slot's best edge, which drops the buckets that cannot hold it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Generic
 
 import numpy as np
 
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.objective import Goal, Objective, ObjectiveT
+from streamsplit.search.probes import Probe
 from streamsplit.search.ranges import run_starts, sums_before
-from streamsplit.search.request import Batch, Forecast, Probe
+from streamsplit.search.request import Forecast, Lines
 from streamsplit.search.rounds import Search
 from streamsplit.search.sweep import Edges, Sweep, slot_maxima, tie_winners
 from streamsplit.search.targets import Target
@@ -96,11 +98,11 @@ def forecaster(
     """Expects the survivors to lie around the edges that lead so far. Steers speed alone."""
     target = job.scope.target
 
-    def forecast(replies: dict[int, Batch], seen: float, share: float) -> dict[int, Array]:
+    def forecast(replies: dict[int, Lines], seen: float, share: float) -> dict[int, Array]:
         leads = []
         for position, reply in replies.items():
             # Scaled up, the sums meet limits on rows as those of the whole scan will.
-            scaled = Batch(**vars(reply) | {"amounts": np.ceil(reply.amounts / seen)})
+            scaled = probes[position].batch(replace(reply, sums=np.ceil(reply.sums / seen)))
             counted = Counted.of(probes[position], scaled, job.scope)
             placer = Placer(Windows.whole(counted.present), probes[position].level, target)
             buckets = placer.place(counted.ranges)

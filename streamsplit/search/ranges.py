@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamsplit.errors import SourceChangedError
-from streamsplit.search.request import MISSING_BUCKET, Batch, Scope
+from streamsplit.search.probes import Batch, Scope
+from streamsplit.search.request import MISSING_BUCKET
 from streamsplit.search.targets import Target
 from streamsplit.values.types import Array
 
@@ -87,12 +87,6 @@ def sums_before(sums: Array, starts: Array, whole: bool) -> Array:
     scaled = sums * scale
     high = np.floor(scaled)
     return np.asarray((running(high) + running((scaled - high) * 2.0**31) / 2.0**31) / scale)
-
-
-def check_fits(batch: Batch, scope: Scope) -> None:
-    """An unknown label or group was not there when the classes and groups were listed."""
-    if len(batch) and (batch.label.max() >= scope.target.labels or batch.slot.max() >= scope.slots):
-        raise SourceChangedError
 
 
 def _sums(batch: Batch, index: Array, slot: Array, target: Target) -> Array:

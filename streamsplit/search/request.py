@@ -1,18 +1,20 @@
-"""What a search asks of an engine in one round, and what comes back."""
+"""The one thing that is asked of an engine, a GROUP BY, and what comes back."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
 from streamsplit.search.key import Key
-from streamsplit.search.targets import Target
-from streamsplit.search.terms import Listed
-from streamsplit.values.conditions import Condition, Route
+from streamsplit.search.terms import Digit, Extreme, Sum
+from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.types import Array, Column, Plain
 
 MISSING_BUCKET = -1
+NO_PART = -1
 
 
 @dataclass(frozen=True)
@@ -24,109 +26,163 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
-    """The rows to count, the slot of each, and what each adds."""
+class RowPlan:
+    """What a request's groupings share: the rows, the slot and label of each, and what it adds."""
 
-    target: Target
+    sums: tuple[Sum, ...] = (Sum(),)
+    """An engine may leave out a line whose first sum is 0."""
+    tests: tuple[Condition, ...] = ()
+    """Rows that fail one of these are left out."""
     weight: Column | None = None
-    """Rows whose weight is 0 are left out."""
-    grouping: Groups | Route = 0
+    """Rows whose weight is not above 0 are left out."""
+    slot: Groups | Route = 0
+    """Rows that a route leads nowhere are left out."""
     slots: int = 1
-    required: tuple[Column, ...] = ()
-    """Rows that lack one of these are left out."""
+    digits: tuple[Digit, ...] = ()
 
-    @property
-    def tests(self) -> tuple[Condition, ...]:
-        """What a row must pass to be counted."""
-        tests = [Condition(column) for column in self.required]
-        for digit in self.target.digits:
-            if isinstance(digit, Listed) and digit.skips_others:
-                tests.append(Condition(digit.column, among=digit.values))
-        return tuple(tests)
+    @cached_property
+    def labels(self) -> int:
+        return math.prod(digit.size for digit in self.digits)
 
 
 @dataclass(frozen=True)
 class Survivors:
-    """Only rows in these buckets of an earlier round, as sorted `slot << level | bucket` codes."""
+    """Only rows in these buckets of an earlier round."""
 
     level: int
     codes: Array
+    """(windows,): `slot << level | bucket`, sorted."""
     low: float
     high: float
     """Every such row has low <= x <= high, which lets an engine skip reading the others."""
 
 
-@dataclass(frozen=True)
-class Probe:
-    """One feature's part in a round. With no key, all present values are in bucket 0."""
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A key: a column's value, as its carrier."""
+
+    column: Column
+
+
+@dataclass(frozen=True, eq=False)
+class Bucket:
+    """A key: a column's bucket, or MISSING_BUCKET. With no `key`, every value is in bucket 0."""
 
     column: Column
     key: Key | None = None
     level: int = 0
     survivors: Survivors | None = None
-    by_value: bool = False
-    """Count each distinct value. Its reply is sorted by slot and value; a sum may come in parts."""
-    most: int | None = None
-    """By value: the reply is of no use past this many rows, so an engine may cut it short."""
-    extents: bool = False
-    """Give each bucket's least and greatest x, as doubles."""
+    """With these, the grouping's other keys and extremes must be of this column too."""
 
-    def buckets(self, slots: int) -> int:
-        """The most that can hold a value."""
+    def most_filled(self, slots: int) -> int:
+        """How many buckets can hold a value."""
         if self.survivors:
             return len(self.survivors.codes) << (self.level - self.survivors.level)
         return slots << self.level
 
 
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A key: the part that a route leads to, or NO_PART, which counts as missing."""
+
+    route: Route
+
+
+def is_missing(column: Column) -> Part:
+    """A key that is missing where the column is, and otherwise 0."""
+    return Part(Fork(((Condition(column), 0), (Condition.only_missing(column), None))))
+
+
+GroupKey = Value | Bucket | Part
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Asks for one line for each slot, label and combination of keys that has rows."""
+
+    keys: tuple[GroupKey, ...]
+    """A key object that several groupings share is worked out once. At most one is a bucket."""
+    extremes: tuple[Extreme, ...] = ()
+    ordered: bool = False
+    """Whether the lines must come by slot and then by value keys, with missing values last."""
+    in_pieces: bool = False
+    """Whether a line may come as several, whose sums the caller adds up."""
+    most: int | None = None
+    """The reply is of no use past this many lines, so an engine may stop after one more."""
+
+    @cached_property
+    def bucket(self) -> Bucket | None:
+        return next((key for key in self.keys if isinstance(key, Bucket)), None)
+
+    @property
+    def survivors(self) -> Survivors | None:
+        return self.bucket.survivors if self.bucket else None
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A column's carrier values. Where `missing` is set the value means nothing."""
+
+    stored: Any
+    """(lines,): an array, or a polars series of what would have to become Python's strings."""
+    missing: Array
+    """(lines,)"""
+
+    @cached_property
+    def values(self) -> Array:
+        is_array = isinstance(self.stored, np.ndarray)
+        return np.asarray(self.stored if is_array else self.stored.cast(str).to_numpy())
+
+    @staticmethod
+    def of_numbers(numbers: Array) -> "Carried":
+        """Buckets or parts."""
+        return Carried(numbers, numbers < 0)
+
+    def __getitem__(self, which: Array | slice) -> "Carried":
+        return Carried(self.values[which], self.missing[which])
+
+
 @dataclass(frozen=True, kw_only=True)
-class Batch:
-    """Part of one probe's reply, as parallel arrays."""
+class Lines:
+    """Some of one grouping's reply."""
 
     slot: Array
-    bucket: Array
+    """(lines,)"""
     label: Array
-    amounts: Array
-    """One row for each of the target's amounts."""
-    low: Array
-    """The value when counting by value, the least x with extents, and otherwise anything."""
-    high: Array
-
-    @staticmethod
-    def empty(amounts: int) -> "Batch":
-        none = np.zeros(0, np.int64)
-        return Batch(
-            slot=none, bucket=none, label=none, amounts=np.zeros((amounts, 0)), low=none, high=none
-        )
-
-    @staticmethod
-    def joined(batches: list["Batch"]) -> "Batch":
-        if len(batches) == 1:
-            return batches[0]
-        columns = {name: [getattr(b, name) for b in batches] for name in vars(batches[0])}
-        return Batch(**{name: np.concatenate(parts, axis=-1) for name, parts in columns.items()})
+    """(lines,)"""
+    keys: list[Carried]
+    sums: Array
+    """(sums, lines)"""
+    extremes: list[Array]
+    """(lines,) for each."""
 
     def __len__(self) -> int:
         return len(self.slot)
 
-    def __getitem__(self, which: Array | slice) -> "Batch":
-        return Batch(**{name: array[..., which] for name, array in vars(self).items()})
+
+class UnlistedError(Exception):
+    """A row has a class or a group that the plan does not list. Only the caller knows why."""
 
 
-Forecast = Callable[[dict[int, Batch], float, float], dict[int, Array]]
-"""From some probes' counts so far, the share of rows seen, and the share that can be kept: the
+Forecast = Callable[[dict[int, Lines], float, float], dict[int, Array]]
+"""From some groupings' lines so far, the share of rows seen, and the share that can be kept: the
 codes of the buckets that are likely to survive."""
-Consume = Callable[[int, Batch], None]
-"""Takes a probe's position in the request, and a part of its reply."""
+Consume = Callable[[int, Lines], None]
+"""Takes a grouping's position in the request, and some of its lines."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """Amounts per probe, slot, bucket and label, in one scan."""
+    """Groupings that share one scan."""
 
-    scope: Scope
-    probes: tuple[Probe, ...]
+    plan: RowPlan
+    groupings: tuple[Grouping, ...]
+    purpose: str
+    """What a progress bar says."""
     bounded: bool = True
-    """Whether the reply is known to be small enough to fetch in one piece."""
+    """Whether the reply is known to be small enough to fetch in one piece. If not, it streams."""
+    most: int | None = None
+    """An engine may stop after this many lines of all the groupings together."""
     forecast: Forecast | None = None
     """An engine that sees the rows may keep the likely survivors, and so save the next scan."""
     revisited: bool = False
@@ -134,4 +190,7 @@ class Request:
 
 
 class Counter(Protocol):
-    def count(self, request: Request, consume: Consume) -> None: ...
+    """All that a search needs of an engine."""
+
+    def count(self, request: Request, consume: Consume) -> None:
+        """Calls `consume` from one thread at a time. May raise `UnlistedError`."""

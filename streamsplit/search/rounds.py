@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from streamsplit.search.job import Counted, Job
+from streamsplit.search.probes import Probe
 from streamsplit.search.ranges import Ranges, in_order, step_size
-from streamsplit.search.request import Probe, Survivors
+from streamsplit.search.request import Survivors
 from streamsplit.search.sweep import Edges, EdgeWalk
 from streamsplit.search.targets import of_slots
 from streamsplit.search.windows import Placer, Windows

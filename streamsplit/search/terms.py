@@ -83,14 +83,14 @@ class Sum:
     """A measure: the total of a number over the rows of a line."""
 
     number: Number | None = None
-    """None counts the rows."""
+    """None counts the rows. A row that lacks the number spoils the sum."""
     in_parts: bool = False
     """Add up whole and fractional parts apart, so that row order cannot show. Needs number >= 0."""
 
 
 @dataclass(frozen=True, eq=False)
 class Extreme:
-    """A measure: the least or the greatest of a number. It is NaN if every row lacks it."""
+    """A measure: the least or the greatest of a number. It means nothing if every row lacks it."""
 
     which: Literal["min", "max"]
     number: Number

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamsplit.errors import SourceChangedError
+from streamsplit.errors import EngineError, SourceChangedError
 from streamsplit.search.ranges import Ranges, run_starts, sum_by, sums_before
 from streamsplit.search.targets import Target
 from streamsplit.values.types import Array
@@ -88,7 +88,7 @@ class Placer:
         if len(ranges) and (not len(windows) or (self._codes[found] != codes[first]).any()):
             raise SourceChangedError
         if (step < 0).any():
-            raise SourceChangedError("the engine returned values out of order")
+            raise EngineError("the engine returned values out of order")
         offset = windows.before[:, found] + self._seen[:, found]
         before = sums_before(ranges.sums, starts, self._target.whole)
         before += np.repeat(offset, np.diff(first, append=len(ranges)), axis=1)

@@ -3,19 +3,22 @@
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from streamsplit.display.outcomes import Group
-from streamsplit.engines.protocol import WEIGHT
 from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
 from streamsplit.options import CountOptions, Names, PathLike, Settings, Unit
 from streamsplit.runtime.files import stream_format
 from streamsplit.search.criteria import check_unit, criterion_named
+from streamsplit.search.request import Lines, Value
 from streamsplit.sources.protection import check_output
 from streamsplit.summary.impurity import MEASURES, Impurity, ImpurityTable
+from streamsplit.table.census import stream_totals
 from streamsplit.table.opening import open_table
 from streamsplit.table.population import count_population, slot_tallies
 
 if TYPE_CHECKING:
     import polars as pl
+
+WEIGHT = "weight"
 
 
 @public
@@ -107,6 +110,7 @@ def class_counts(
     settings = Settings.of(options)
     import polars as pl
 
+    from streamsplit.engines.polars.rows import restored
     from streamsplit.runtime.frame_files import Write, write_frames
 
     if output is not None:
@@ -123,12 +127,13 @@ def class_counts(
         are_integers = not opened.weight or count_population(opened).weighing.gives_integers
 
         def produce(write: Write) -> None:
-            def named(frame: pl.DataFrame) -> None:
-                frame = frame.filter(pl.col(WEIGHT) > 0)
-                frame = frame.cast({WEIGHT: pl.Int64 if are_integers else pl.Float64})
-                frame.columns = [*names, weight_name]
-                write(frame)
+            def named(lines: Lines) -> None:
+                totals = pl.Series(weight_name, lines.sums[0])
+                fields = [restored(c, key) for c, key in zip(columns, lines.keys, strict=True)]
+                fields.append(totals.cast(pl.Int64 if are_integers else pl.Float64))
+                frame = pl.DataFrame(fields)
+                write(frame if lines.sums.all() else frame.filter(totals > 0))
 
-            opened.engine.export_counts(columns, opened.weight, named)
+            stream_totals(opened.engine, list(map(Value, columns)), opened.weight, named)
 
         return write_frames(produce, output, opened.workspace)

@@ -9,7 +9,8 @@ from streamsplit import limits
 from streamsplit.search.focus import likely_cut
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.key import Key, fit_key
-from streamsplit.search.request import Forecast, Probe
+from streamsplit.search.probes import Probe
+from streamsplit.search.request import Forecast
 from streamsplit.table import vetting
 from streamsplit.table.opening import SAMPLED_FEATURES, Table
 from streamsplit.table.population import Population

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.engines.protocol import Carried
 from streamsplit.errors import DataError, flag
-from streamsplit.search.request import Groups
+from streamsplit.search.request import Carried, Groups
 from streamsplit.table.vetting import check_spelling
 from streamsplit.values.types import Array, Column, Plain
 

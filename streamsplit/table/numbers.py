@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamsplit.engines.protocol import Summary
 from streamsplit.errors import DataError, flag
 from streamsplit.search.job import Job
 from streamsplit.search.objective import EPSILON
-from streamsplit.search.request import Groups, Probe
+from streamsplit.search.probes import Probe
+from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, Moments, NumberTarget
+from streamsplit.table.census import Summary
 from streamsplit.values.conditions import Fork, Route, by_group, grafted
 from streamsplit.values.types import Array, Column
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamsplit import limits
-from streamsplit.engines.protocol import Carried, Engine
+from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, flag
 from streamsplit.options import Names, Settings, as_names
 from streamsplit.runtime.workspace import Workspace
+from streamsplit.search.request import Carried
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.sources.resolve import resolve
 from streamsplit.values.dialects import Dialect

@@ -9,12 +9,13 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Classes, Group, Numbers, Outcome, Tally
-from streamsplit.engines.protocol import CensusRequest, Summary
-from streamsplit.errors import DataError, SourceChangedError, flag, warn
+from streamsplit.errors import DataError, flag, warn
 from streamsplit.runtime.monitor import log
-from streamsplit.search.job import Job
-from streamsplit.search.request import Groups, Scope
+from streamsplit.search.job import Job, MisjudgedError
+from streamsplit.search.probes import Scope
+from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
+from streamsplit.table.census import CensusRequest, Summary, take_census
 from streamsplit.table.levels import check_classes, check_groups, grouping, levels
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
@@ -65,7 +66,7 @@ def surveyed(table: Table, work: Callable[[Population], T], needs_totals: bool =
     if guess:
         try:
             return work(guess)
-        except SourceChangedError:
+        except MisjudgedError:
             log.info("the sample misjudged the target; counting it")
     return work(count_population(table))
 
@@ -108,7 +109,7 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
         last_key_is_flag=table.numeric,
         measured=[column] if table.numeric else tuple(table.amounts.values()),
     )
-    census = table.engine.census(request)
+    census = take_census(table.engine, request)
     if not len(census.rows):
         lacking = " that have every feature" if required else ""
         raise DataError(no_rows(table.settings) + lacking)

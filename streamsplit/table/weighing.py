@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamsplit.engines.protocol import Summary
 from streamsplit.errors import DataError, flag
 from streamsplit.search.targets import Amount, of_slots, scale_for
+from streamsplit.table.census import Summary
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import streamsplit as ss
-from streamsplit.engines.polars import counters, engine, keeping, scan, sorter
+from streamsplit.engines.polars import counters, engine, grouping, keeping, scan, sorter
 from streamsplit.search.key import Key
 
 kernel = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
@@ -147,7 +147,7 @@ def large():
 
 
 def scans(caplog):
-    return caplog.text.count("query: polars: count ") - caplog.text.count("in the first rows")
+    return sum(map(caplog.text.count, ("query: polars: scanning", "query: polars: looking")))
 
 
 def test_one_scan_serves_every_column_and_keeps_the_likely_winners(large, caplog, monkeypatch):
@@ -158,7 +158,7 @@ def test_one_scan_serves_every_column_and_keeps_the_likely_winners(large, caplog
     assert scans(caplog) == 1
     caplog.clear()
     assert ss.rank_features(large, "y") == expected
-    assert "count x, mostly zero, small, word" in caplog.text
+    assert "by x, mostly zero, small, word" in caplog.text
     assert scans(caplog) <= 2
 
 
@@ -190,7 +190,7 @@ def test_what_does_not_fit_in_memory_spills_and_gives_the_same(people, monkeypat
         sorter.Sorter, "_spill", lambda self, rows: spilled.append(spill(self, rows))
     )
     monkeypatch.setattr(sorter.Sorter.__init__, "__defaults__", (50, None))
-    monkeypatch.setattr(counters, "ROWS_IN_MEMORY", 50)
+    monkeypatch.setattr(grouping, "ROWS_IN_MEMORY", 50)
     monkeypatch.setattr(counters, "_MOST_VALUE_SUMS", 60)
     for call, answer in zip(calls, expected, strict=True):
         spilled.clear()
@@ -209,7 +209,7 @@ def test_the_version_says_what_counts(cli):
 def test_no_thread_waits_for_one_that_groups_or_spills(large, monkeypatch):
     """Both are nested polars queries, which may need the very thread that waits."""
     monkeypatch.setattr(scan, "_MOST_WORKERS", 1)
-    monkeypatch.setattr(counters, "ROWS_IN_MEMORY", 50)
+    monkeypatch.setattr(grouping, "ROWS_IN_MEMORY", 50)
     spill, barrier, met = sorter.Sorter._spill, threading.Barrier(2, timeout=20), []
 
     def spill_together(self, rows):

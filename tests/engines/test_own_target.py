@@ -10,7 +10,8 @@ import pytest
 from streamsplit.options import Settings
 from streamsplit.search.job import Job
 from streamsplit.search.key import Key
-from streamsplit.search.request import Groups, Probe, Scope
+from streamsplit.search.probes import Probe, Scope
+from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, Target
 from streamsplit.search.terms import Formula, Listed, PerSlot, Sign
 from streamsplit.table.opening import open_table

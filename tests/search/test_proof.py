@@ -124,9 +124,10 @@ def test_no_round_asks_for_more_than_the_budget(monkeypatch, seed):
     asked, count = [], PolarsEngine.count
 
     def watched(engine, request, consume):
-        scope = request.scope
-        keyed = [probe for probe in request.probes if probe.key and not probe.by_value]
-        asked.append(sum(probe.buckets(scope.slots) for probe in keyed) * scope.target.cost)
+        plan = request.plan
+        keyed = [own.bucket for own in request.groupings if not own.ordered and own.bucket]
+        buckets = sum(bucket.most_filled(plan.slots) for bucket in keyed if bucket.key)
+        asked.append(buckets * plan.labels * len(plan.sums))
         count(engine, request, consume)
 
     monkeypatch.setattr(PolarsEngine, "count", watched)

@@ -8,19 +8,22 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.census import CensusTaker, carried
 from streamsplit.engines.polars.keeping import Kept
-from streamsplit.engines.polars.rows import LabelledRows, Labeller, carrier_of, double, in_scope
+from streamsplit.engines.polars.rows import (
+    LabelledRows,
+    Labeller,
+    carried,
+    carrier_of,
+    double,
+    planned,
+)
 from streamsplit.engines.polars.scan import Scan
-from streamsplit.engines.polars.sorter import Sorter
-from streamsplit.engines.protocol import WEIGHT, Carried, Census, CensusRequest, purpose_of
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import collect, in_parallel, stream
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search import budget
-from streamsplit.search.request import Consume, Request
+from streamsplit.search.request import Carried, Consume, Grouping, Part, Request
 from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.polars import from_carrier
 from streamsplit.values.types import Array, Column
 
 # Reading any rows of a row group costs nearly as much as reading it all. So a sample takes from
@@ -46,6 +49,8 @@ class Piece:
 
 
 class PolarsEngine:
+    """Counts the rows of lazy frames, and keeps some between the rounds of a search."""
+
     dialect = DUCKDB
 
     def __init__(
@@ -65,73 +70,59 @@ class PolarsEngine:
             self.budget = replace(self.budget, values=min(self.budget.values, _VALUES_WITH_KERNEL))
         self._kept: list[Kept] = []
 
-    def _scan(
-        self,
-        query: str,
-        purpose: str,
-        select: Callable[[pl.LazyFrame], pl.LazyFrame],
-        consume: Callable[[pl.DataFrame], None],
-    ) -> None:
-        seen = 0
+    def count(self, request: Request, consume: Consume) -> None:
+        unserved = self._count_kept(request, consume)
+        if not unserved:
+            return
+        plan = request.plan
+        groupings = list(unserved.values())
+        labeller = Labeller(plan)
+        scan = Scan(request, unserved, self._workspace, self.known_rows)
+        sizes: list[int] = []
 
-        def counted(batch: pl.DataFrame) -> None:
-            nonlocal seen
-            seen += len(batch)
-            consume(batch)
+        def add(batch: pl.DataFrame) -> None:
+            sizes.append(len(batch))
+            scan.add(labeller.rows(batch))
 
         def fraction() -> float | None:
-            return seen / self.known_rows if self.known_rows else None
+            return sum(sizes) / self.known_rows if self.known_rows else None
 
-        with monitor.doing(purpose), monitor.running(f"polars: {query}", fraction):
+        with (
+            monitor.doing(request.purpose),
+            monitor.running(_described(request, groupings), fraction),
+        ):
             for piece in self.pieces:
-                in_parallel(select(piece.frame), counted)
+                in_parallel(planned(piece.frame, plan, groupings), add)
+        if not (plan.tests or plan.weight or plan.slot != 0 or groupings[0].survivors):
+            self.known_rows = self.known_rows or sum(sizes)
+        scan.finish(consume)
+        self._kept += scan.kept
 
-    def census(self, request: CensusRequest) -> Census:
-        taker = CensusTaker(request, self._workspace)
-        self._scan(request.purpose, request.purpose, taker.columns, taker.add)
-        census = taker.finish()
-        if not request.required and len(request.routes) == 1:
-            self.known_rows = self.known_rows or int(census.rows.sum())
-        return census
-
-    def count(self, request: Request, consume: Consume) -> None:
-        scope = request.scope
+    def _count_kept(self, request: Request, consume: Consume) -> dict[int, Grouping]:
+        """Answers what it can from rows that were kept, and returns the other groupings."""
         unserved = {}
         still_useful = []
-        for position, probe in enumerate(request.probes):
-            kept = next((kept for kept in self._kept if kept.serves(scope, probe)), None)
+        for position, grouping in enumerate(request.groupings):
+            bucket = grouping.bucket
+            kept = next((k for k in self._kept if bucket and k.serves(request.plan, bucket)), None)
             if not kept:
-                unserved[position] = probe
+                unserved[position] = grouping
                 continue
-            monitor.log.info("the survivors of %s were kept, and need no scan", probe.column.name)
-            scan = Scan(request, {position: probe}, self._workspace, None)
+            name = kept.bucket.column.name
+            monitor.log.info("the survivors of %s were kept, and need no scan", name)
+            scan = Scan(request, {position: grouping}, self._workspace, None)
             with ThreadPoolExecutor(self._workspace.thread_count) as pool:
                 list(pool.map(scan.add, _in_batches(kept.pieces)))
             scan.finish(consume)
             still_useful += scan.kept
-        # A search that sits this round out may need its rows in the next.
-        asked = {probe.column for probe in request.probes}
-        goes_on = any(probe.survivors for probe in request.probes)
-        waiting = [
-            kept
-            for kept in self._kept
-            if goes_on
-            if kept.codes is None or kept.probe.column not in asked
-        ]
-        self._kept = still_useful + waiting
-        kept = None
-        if unserved:
-            probes = list(unserved.values())
-            labeller = Labeller(scope)
-            scan = Scan(request, unserved, self._workspace, self.known_rows)
-            self._scan(
-                f"count {', '.join(probe.column.name for probe in probes)}",
-                purpose_of(request),
-                lambda frame: in_scope(frame, scope, probes),
-                lambda batch: scan.add(labeller.rows(batch)),
-            )
-            scan.finish(consume)
-            self._kept += scan.kept
+        if any(grouping.survivors for grouping in request.groupings):
+            # A search that sits this round out may need its rows in the next.
+            asked = {grouping.bucket.column for grouping in request.groupings if grouping.bucket}
+            still_useful += [
+                k for k in self._kept if k.codes is None or k.bucket.column not in asked
+            ]
+        self._kept = still_useful
+        return unserved
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
@@ -156,21 +147,12 @@ class PolarsEngine:
             for piece in self.pieces:
                 stream(piece.frame.select(column.alias for column in columns), consume)
 
-    def export_counts(
-        self,
-        columns: Sequence[Column],
-        weight: Column | None,
-        consume: Callable[[pl.DataFrame], None],
-    ) -> None:
-        fields = {column.alias: carrier_of(column) for column in columns}
-        sorter = Sorter(list(fields), {WEIGHT: "sum"}, self._workspace)
-        fields[WEIGHT] = double(weight) if weight else pl.lit(1.0)
-        self._scan("count values", "counting values", lambda f: f.select(**fields), sorter.add)
 
-        def restore(frame: pl.DataFrame) -> None:
-            consume(frame.with_columns(from_carrier(c.type, frame[c.alias]) for c in columns))
-
-        sorter.finish(restore)
+def _described(request: Request, groupings: list[Grouping]) -> str:
+    """What the log has in place of SQL."""
+    keys = [key for grouping in groupings for key in grouping.keys]
+    names = dict.fromkeys("part" if isinstance(key, Part) else key.column.name for key in keys)
+    return f"polars: {request.purpose}, by {', '.join(names) or 'nothing'}"
 
 
 def _samples(piece: Piece, wanted: int, rows: int) -> list[pl.LazyFrame]:

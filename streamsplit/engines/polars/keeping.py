@@ -7,7 +7,7 @@ import numpy as np
 
 from streamsplit.engines.polars.counters import BucketTable, Sieve, dense_buckets
 from streamsplit.engines.polars.rows import LabelledRows
-from streamsplit.search.request import Forecast, Probe, Scope
+from streamsplit.search.request import Bucket, Forecast, RowPlan
 from streamsplit.values.types import Array
 
 # With the reader's own memory, this holds a search of one feature under 300 MB.
@@ -25,21 +25,21 @@ _LEAST_SHARE = 0.012
 
 @dataclass
 class Kept:
-    """Every row of a scope that lies in some buckets of a probe, and perhaps some more."""
+    """Every row of a plan that lies in some buckets of a column, and perhaps some more."""
 
-    scope: Scope
-    probe: Probe
+    plan: RowPlan
+    bucket: Bucket
     level: int
     codes: Array | None
-    """None stands for all of them."""
+    """(buckets,); None stands for all of them."""
     pieces: list[LabelledRows] = field(default_factory=list)
 
-    def serves(self, scope: Scope, probe: Probe) -> bool:
-        if scope is not self.scope or not probe.survivors or probe.survivors.level < self.level:
+    def serves(self, plan: RowPlan, bucket: Bucket) -> bool:
+        if plan is not self.plan or not bucket.survivors or bucket.survivors.level < self.level:
             return False
-        if (probe.column, probe.key) != (self.probe.column, self.probe.key):
+        if (bucket.column, bucket.key) != (self.bucket.column, self.bucket.key):
             return False
-        needed = probe.survivors.codes >> (probe.survivors.level - self.level)
+        needed = bucket.survivors.codes >> (bucket.survivors.level - self.level)
         return self.codes is None or bool(np.isin(needed, self.codes).all())
 
 
@@ -47,16 +47,18 @@ class Keeper:
     """Round one. It holds all rows until its memory is full, and then only those near the lead."""
 
     def __init__(
-        self, scope: Scope, tables: dict[int, BucketTable], forecast: Forecast | None, rows: int
+        self, plan: RowPlan, tables: dict[int, BucketTable], forecast: Forecast | None, rows: int
     ) -> None:
         """With no forecast it keeps all rows or none."""
-        self._scope = scope
+        self._plan = plan
         self._tables = tables
         self._forecast = forecast
         self._all_rows = rows
-        self._kept = {i: Kept(scope, t.probe, t.probe.level, None) for i, t in tables.items()}
+        self._kept = {i: Kept(plan, t.bucket, t.bucket.level, None) for i, t in tables.items()}
         self._sieves: dict[int, Sieve] = {}
-        self._bytes = self._seen = self._narrowings = 0
+        self._bytes = 0
+        self._seen = 0
+        self._narrowings = 0
         self._lock = threading.Lock()
 
     @property
@@ -64,32 +66,32 @@ class Keeper:
         return list(self._kept.values())
 
     def offer(self, rows: LabelledRows, buckets: dict[int, Array]) -> None:
-        """After the tables have counted these rows, whose buckets are given for each probe."""
+        """After the tables have counted these rows, whose buckets are given for each table."""
         sieves = self._sieves
         pieces = {i: self._sift(sieves, i, rows, buckets[i]) for i in self._kept}
         with self._lock:
             self._seen += len(rows)
             for position, kept in self._kept.items():
                 kept.pieces.append(pieces[position])
-                # Until the first narrowing the probes share their places and amounts.
+                # Until the first narrowing the tables share their places and amounts.
                 self._bytes += pieces[position].bytes if sieves else 8 * len(rows)
             if not sieves:
                 self._bytes += rows.only([]).bytes
             if not self._forecast and self._bytes / self._seen * self._all_rows > _WHOLE_BYTES:
                 self._kept = {}
             if self._forecast and self._kept and self._bytes > KEPT_BYTES:
-                self._narrow(rows.only([self.kept[0].probe.column]).bytes / len(rows))
+                self._narrow(rows.only([self.kept[0].bucket.column]).bytes / len(rows))
 
     def _sift(
         self, sieves: dict[int, Sieve], position: int, rows: LabelledRows, buckets: Array | None
     ) -> LabelledRows:
-        probe = self._tables[position].probe
+        bucket = self._tables[position].bucket
         sieve = sieves.get(position)
-        rows = rows.only([probe.column])
+        rows = rows.only([bucket.column])
         if not sieve:
             return rows
-        if buckets is None or sieve.level != probe.level:
-            buckets = dense_buckets(rows, probe.column, probe.key, sieve.level)
+        if buckets is None or sieve.level != bucket.level:
+            buckets = dense_buckets(rows, bucket, sieve.level)
         return sieve.sift(rows, buckets)
 
     def _narrow(self, row_bytes: float) -> None:
@@ -108,7 +110,7 @@ class Keeper:
             kept.codes = codes if kept.codes is None else np.intersect1d(codes, kept.codes)
             if len(kept.codes):
                 still[position] = kept
-                sieves[position] = Sieve(self._scope, kept.level, kept.codes)
+                sieves[position] = Sieve(self._plan, kept.level, kept.codes)
                 for number, piece in enumerate(kept.pieces):
                     kept.pieces[number] = self._sift(sieves, position, piece, None)
         self._kept = still
@@ -117,13 +119,13 @@ class Keeper:
 
 
 class SurvivorKeeper:
-    """Later rounds. It holds the survivors themselves, for as many probes as fit."""
+    """Later rounds. It holds the survivors themselves, for as many groupings as fit."""
 
-    def __init__(self, scope: Scope, probes: dict[int, Probe]) -> None:
+    def __init__(self, plan: RowPlan, buckets: dict[int, Bucket]) -> None:
         self._kept = {
-            position: Kept(scope, probe, probe.survivors.level, probe.survivors.codes)
-            for position, probe in probes.items()
-            if probe.survivors and not probe.by_value
+            position: Kept(plan, bucket, bucket.survivors.level, bucket.survivors.codes)
+            for position, bucket in buckets.items()
+            if bucket.survivors
         }
         self._bytes = dict.fromkeys(self._kept, 0)
         self._most_bytes = min(KEPT_BYTES * len(self._kept), _SURVIVORS_BYTES)

@@ -1,19 +1,36 @@
 """From a batch of a table's rows to what counting needs: each row's place and amounts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.numbers import BatchNumbers, number_name, value_name
-from streamsplit.errors import SourceChangedError
-from streamsplit.search.request import Groups, Probe, Scope
-from streamsplit.search.terms import Listed, leaves_of
-from streamsplit.values.conditions import Condition, Fork
-from streamsplit.values.polars import by_alias, carrier, carrier_series, known, slot_of
+from streamsplit.engines.polars.numbers import BatchNumbers, number_name, route_name, value_name
+from streamsplit.engines.protocol import carrier_dtype
+from streamsplit.runtime.polars_queries import to_array
+from streamsplit.search.request import (
+    NO_PART,
+    Carried,
+    Grouping,
+    GroupKey,
+    Groups,
+    Part,
+    RowPlan,
+    UnlistedError,
+)
+from streamsplit.search.terms import Listed, PerPart, Sign, leaves_of
+from streamsplit.values.conditions import Fork
+from streamsplit.values.polars import (
+    by_alias,
+    carrier,
+    carrier_series,
+    from_carrier,
+    known,
+    slot_of,
+)
 from streamsplit.values.types import Array, Column, Plain
 
 
@@ -57,49 +74,77 @@ def examples(codes: Array, size: int) -> Array:
     return positions
 
 
-def passing(frame: pl.LazyFrame, tests: Sequence[Condition]) -> pl.LazyFrame:
-    return frame.filter(map(by_alias, tests)) if tests else frame
+def carried(column: Column, series: pl.Series) -> Carried:
+    dtype = carrier_dtype(column.type)
+    return Carried(
+        series if dtype is object else to_array(series, dtype), series.is_null().to_numpy()
+    )
 
 
-def in_scope(frame: pl.LazyFrame, scope: Scope, probes: Sequence[Probe]) -> pl.LazyFrame:
-    """The rows that a request counts, with the columns that a `Labeller` and the probes read."""
-    frame = passing(frame, scope.tests)
-    target = scope.target
-    survivors = probes[0].survivors
-    if survivors and len(probes) == 1:
-        frame = frame.filter(double(probes[0].column).is_between(survivors.low, survivors.high))
-    if scope.weight:
-        frame = frame.filter(double(scope.weight) > 0)
-    fields: dict[str, pl.Expr] = {}
-    columns = [probe.column for probe in probes]
-    numbers = [measure.number for measure in target.measures]
-    for digit in target.digits:
-        if isinstance(digit, Listed):
-            columns.append(digit.column)
-        else:
-            numbers.append(digit.number)
-    columns += [
-        leaf for number in numbers for leaf in leaves_of(number) if isinstance(leaf, Column)
-    ]
-    if isinstance(scope.grouping, Groups):
-        fields |= {f"group {i}": compact(c) for i, c in enumerate(scope.grouping.columns)}
-    elif isinstance(scope.grouping, Fork):
-        fields["slot"] = slot_of(scope.grouping, by_alias)
-    for column in columns:
-        fields[value_name(column)] = compact(column)
-        if column.type.wide:
-            fields[number_name(column)] = double(column)
-    frame = frame.select(**fields)
-    return frame.drop_nulls("slot") if "slot" in fields else frame
+def restored(column: Column, key: Carried) -> pl.Series:
+    """A key's values in the column's own type, under its name."""
+    stored = key.stored
+    if isinstance(stored, np.ndarray) and stored.dtype == object:
+        series = pl.Series(np.where(key.missing, np.array(None), stored).tolist(), dtype=pl.String)
+    elif isinstance(stored, np.ndarray) and key.missing.any():
+        series = pl.Series(stored).scatter(np.flatnonzero(key.missing), None)
+    else:
+        series = pl.Series(stored)
+    return from_carrier(column.type, series).alias(column.name)
+
+
+def planned(frame: pl.LazyFrame, plan: RowPlan, groupings: Sequence[Grouping]) -> pl.LazyFrame:
+    """The rows that a request counts, with the columns that a `Labeller` and the groupings read."""
+    tests = list(map(by_alias, plan.tests))
+    bucket = groupings[0].bucket
+    if bucket and bucket.survivors and len(groupings) == 1:
+        tests.append(double(bucket.column).is_between(bucket.survivors.low, bucket.survivors.high))
+    if plan.weight:
+        tests.append(double(plan.weight) > 0)
+    frame = frame.filter(tests) if tests else frame
+    frame = frame.select(**_fields(plan, groupings))
+    return frame.drop_nulls("slot") if isinstance(plan.slot, Fork) else frame
+
+
+def _fields(plan: RowPlan, groupings: Sequence[Grouping]) -> dict[str, pl.Expr]:
+    keys = list(dict.fromkeys(key for grouping in groupings for key in grouping.keys))
+    numbers = [measure.number for measure in plan.sums]
+    numbers += [digit.number for digit in plan.digits if isinstance(digit, Sign)]
+    numbers += [extreme.number for grouping in groupings for extreme in grouping.extremes]
+    leaves = list(dict.fromkeys(leaf for number in numbers for leaf in leaves_of(number)))
+    as_numbers = [leaf for leaf in leaves if isinstance(leaf, Column)]
+    as_numbers += [grouping.bucket.column for grouping in groupings if grouping.bucket]
+    as_values = [key.column for key in keys if not isinstance(key, Part)]
+    as_values += [digit.column for digit in plan.digits if isinstance(digit, Listed)]
+    if isinstance(plan.slot, Groups):
+        as_values += plan.slot.columns
+    fields = {value_name(column): compact(column) for column in as_values}
+    for column in as_numbers:
+        fields[number_name(column)] = double(column) if column.type.wide else compact(column)
+    if not fields:
+        # This gives a constant route its length.
+        fields["row"] = pl.first().is_null()
+    for routed in (*keys, *leaves):
+        if isinstance(routed, Part | PerPart):
+            fields[route_name(routed)] = slot_of(routed.route, by_alias).fill_null(NO_PART)
+    if isinstance(plan.slot, Fork):
+        fields["slot"] = slot_of(plan.slot, by_alias)
+    return fields
 
 
 @dataclass(frozen=True)
 class LabelledRows:
+    """A batch of rows, ready to be counted."""
+
     place: Array
-    """slot * labels + label, as 32-bit integers."""
+    """(rows,): slot * labels + label, as 32-bit integers."""
     amounts: list[Array | None]
-    """None where every row adds 1."""
+    """(rows,) for each sum; None where every row adds 1."""
     features: pl.DataFrame
+    numbers: BatchNumbers | None = None
+    """What has been worked out so far, until rows or columns are taken."""
+    codes: dict[GroupKey, tuple[Array, int]] = field(default_factory=dict)
+    """For the groupings that share a key: (rows,) numbers for its values, and how many."""
 
     def __len__(self) -> int:
         return len(self.place)
@@ -155,10 +200,9 @@ class Lookup:
         return found, not (found < 0).any()
 
     def find_all(self, series: pl.Series) -> Array:
-        """A value that is not listed was not there when the classes and groups were counted."""
         found, is_complete = self.find(series)
         if not is_complete:
-            raise SourceChangedError
+            raise UnlistedError
         return found
 
 
@@ -172,6 +216,7 @@ class _GroupFinder:
     """Takes one column at a time, and numbers the combinations that exist so far."""
 
     def __init__(self, groups: Groups) -> None:
+        self._names = list(map(value_name, groups.columns))
         self._steps: list[tuple[Lookup, int, Lookup | None]] = []
         codes = np.zeros(len(groups.keys), np.int64)
         for column, keys in zip(groups.columns, zip(*groups.keys, strict=True), strict=True):
@@ -185,8 +230,8 @@ class _GroupFinder:
 
     def slots(self, batch: pl.DataFrame) -> Array:
         slot = np.zeros(0, np.int32)
-        for number, (values, size, combinations) in enumerate(self._steps):
-            found = values.find_all(batch.get_column(f"group {number}"))
+        for name, (values, size, combinations) in zip(self._names, self._steps, strict=True):
+            found = values.find_all(batch.get_column(name))
             if combinations:
                 found = combinations.find_all(pl.Series(slot.astype(np.int64) * size + found))
             slot = found
@@ -194,13 +239,13 @@ class _GroupFinder:
 
 
 class Labeller:
-    """Turns batches of `in_scope` into `Rows`. Threads may share it."""
+    """Turns batches of `planned` into `LabelledRows`. Threads may share it."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._target = target = scope.target
-        self._groups = _GroupFinder(scope.grouping) if isinstance(scope.grouping, Groups) else None
-        self._is_routed = isinstance(scope.grouping, Fork)
-        self._digits = target.digits
+    def __init__(self, plan: RowPlan) -> None:
+        self._sums = plan.sums
+        self._groups = _GroupFinder(plan.slot) if isinstance(plan.slot, Groups) else None
+        self._is_routed = isinstance(plan.slot, Fork)
+        self._digits = plan.digits
         self._lists = {
             digit: Lookup(carrier_series(digit.column.type, digit.values))
             for digit in self._digits
@@ -208,7 +253,6 @@ class Labeller:
         }
 
     def rows(self, batch: pl.DataFrame) -> LabelledRows:
-        target = self._target
         slot = None
         if self._groups:
             slot = self._groups.slots(batch)
@@ -222,6 +266,7 @@ class Labeller:
             else:
                 found = (numbers.of(digit.number) < 0).astype(np.int32)
             place = found if place is None else place * np.int32(digit.size) + found
-        assert place is not None
-        amounts = [numbers.of(m.number) if m.number else None for m in target.measures]
-        return LabelledRows(place, amounts, batch)
+        if place is None:
+            place = np.zeros(len(batch), np.int32)
+        amounts = [numbers.of(m.number) if m.number else None for m in self._sums]
+        return LabelledRows(place, amounts, batch, numbers)

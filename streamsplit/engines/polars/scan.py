@@ -1,81 +1,83 @@
 """One pass over a request's rows, in which polars' threads hand each batch to the counters."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from queue import LifoQueue
 
 from streamsplit.engines.polars.counters import (
-    BucketedRows,
     BucketTable,
     SurvivorFilter,
+    Workers,
     counter_for,
     dense_buckets,
 )
+from streamsplit.engines.polars.grouping import BucketedRows
 from streamsplit.engines.polars.keeping import Keeper, Kept, SurvivorKeeper
 from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.search.request import Consume, Probe, Request
+from streamsplit.search.request import Consume, Grouping, Request
 
 # Each has tables of its own, of up to 50 MB, as sharing them would thrash the CPU caches.
 _MOST_WORKERS = 8
 
 
 class Scan:
+    """Counts some groupings of a request, from batches that come in any order.
+
+    The threads' contract:
+
+    - polars' own threads call `add`, many at once. The rest is called once they have all ended.
+    - A thread writes to a dense table only while it holds that table's worker number. All else
+      that threads change is under a lock.
+    - Whoever holds a worker or a lock runs no polars query, as the query may need the very thread
+      that is waiting. That rules out grouping, sorting, spilling and whatever a series does through
+      an expression, such as `fill_nan`. numpy, the kernel, and taking columns or rows are safe.
+    - A thread never waits for a second worker or lock while it holds one.
+    """
+
     def __init__(
-        self, request: Request, probes: dict[int, Probe], workspace: Workspace, rows: int | None
+        self,
+        request: Request,
+        groupings: dict[int, Grouping],
+        workspace: Workspace,
+        rows: int | None,
     ) -> None:
-        """Counts these probes of the request, given by position, in a table of about `rows`."""
-        scope = request.scope
+        """The groupings are given by position, and the table has about `rows`."""
+        plan = request.plan
+        workers = Workers(min(workspace.thread_count, _MOST_WORKERS))
         self._counters = {
-            i: counter_for(scope, p, workspace, len(probes)) for i, p in probes.items()
+            position: counter_for(plan, grouping, workspace, len(groupings), workers)
+            for position, grouping in groupings.items()
         }
-        self._filters = {i: SurvivorFilter(scope, p) for i, p in probes.items() if p.survivors}
-        self._survivors = SurvivorKeeper(scope, probes)
-        keyed = {
-            position: counter
-            for position, counter in self._counters.items()
-            if isinstance(counter, BucketTable)
-            and counter.probe.key
-            and not counter.probe.survivors
+        self._filters = {
+            position: SurvivorFilter(plan, grouping.bucket)
+            for position, grouping in groupings.items()
+            if grouping.bucket and grouping.survivors
         }
+        tables = {i: own for i, own in self._counters.items() if isinstance(own, BucketTable)}
+        buckets = {i: own.bucket for i, own in groupings.items() if own.bucket and not own.ordered}
+        self._survivors = SurvivorKeeper(plan, buckets)
+        keyed = {i: own for i, own in tables.items() if own.bucket.key and not own.bucket.survivors}
         self._keeper = None
         if keyed and rows and (request.forecast or request.revisited):
-            self._keeper = Keeper(scope, keyed, request.forecast, rows)
-        self._idle: LifoQueue[int] = LifoQueue()
-        for worker in range(min(workspace.thread_count, _MOST_WORKERS)):
-            self._idle.put(worker)
+            self._keeper = Keeper(plan, keyed, request.forecast, rows)
 
     @property
     def kept(self) -> list[Kept]:
         return self._survivors.kept + (self._keeper.kept if self._keeper else [])
 
     def add(self, rows: LabelledRows) -> None:
-        """Several threads may call it at once."""
         buckets = {}
         for position, counter in self._counters.items():
-            probe = counter.probe
             found = BucketedRows(rows)
             if position in self._filters:
                 found = self._filters[position].find(rows)
                 self._survivors.offer(position, found.rows)
             elif isinstance(counter, BucketTable):
-                buckets[position] = dense_buckets(rows, probe.column, probe.key, probe.level)
+                buckets[position] = dense_buckets(rows, counter.bucket, counter.bucket.level)
                 found = BucketedRows(rows, buckets[position])
-            with self._worker() as worker:
-                counter.add(worker, found)
-            counter.make_room()
+            counter.add(found)
         if self._keeper:
             self._keeper.offer(rows, buckets)
 
     def finish(self, consume: Consume) -> None:
         for position, counter in self._counters.items():
             counter.finish(partial(consume, position))
-
-    @contextmanager
-    def _worker(self) -> Iterator[int]:
-        worker = self._idle.get()
-        try:
-            yield worker
-        finally:
-            self._idle.put(worker)

@@ -15,7 +15,7 @@ ROWS_IN_MEMORY = 250_000
 
 
 class Sorter:
-    """Several threads may add to it."""
+    """A GROUP BY and ORDER BY over the frames that it is given. Several threads may add to it."""
 
     def __init__(
         self,
@@ -44,19 +44,12 @@ class Sorter:
         return self._too_many is not None
 
     def add(self, rows: pl.DataFrame) -> None:
-        self.hold(rows)
-        self.make_room()
-
-    def hold(self, rows: pl.DataFrame) -> None:
+        """No thread may wait for this one: it runs polars queries, which may need that thread."""
         if self.gave_up or not len(rows):
             return
         with self._lock:
             self._held.append(rows)
             self._held_rows += len(rows)
-
-    def make_room(self) -> None:
-        """No thread may wait for this one: it runs polars queries, which may need that thread."""
-        with self._lock:
             if self._held_rows <= self._room:
                 return
             held = self._held

@@ -1,6 +1,5 @@
 """Counting in DuckDB."""
 
-import re
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -8,20 +7,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamsplit.engines.duckdb_connection import Connection
-from streamsplit.engines.protocol import Carried
-from streamsplit.engines.sql.counts import CountQuery
 from streamsplit.engines.sql.engine import Records, SqlEngine
-from streamsplit.engines.sql.spelling import aliased
+from streamsplit.engines.sql.query import CountQuery, aliases_in
 from streamsplit.search import budget
-from streamsplit.search.request import Request
+from streamsplit.search.request import Carried, Request
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Array, Column, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
 
+# DuckDB nests the branches of a union, and refuses a depth of 1,000.
+_MOST_BRANCHES = 500
+
 
 class DuckDBEngine(SqlEngine):
+    """Counts in this process, so its replies come by column and may be large."""
+
     def __init__(
         self,
         connection: Connection,
@@ -59,7 +61,10 @@ class DuckDBEngine(SqlEngine):
     ) -> None:
         from streamsplit.runtime.polars_queries import to_array
 
-        self.frames(sql, lambda frame: consume(list(map(to_array, frame, dtypes))))
+        def column(series: "pl.Series", dtype: Any) -> Any:
+            return series if dtype is object else to_array(series, dtype)
+
+        self.frames(sql, lambda frame: consume(list(map(column, frame, dtypes))))
 
     def frames(self, sql: str, consume: Callable[["pl.DataFrame"], None]) -> None:
         self.connection.frames(sql, consume)
@@ -113,16 +118,18 @@ class DuckDBEngine(SqlEngine):
     def exported(self, column: Column) -> str:
         return column.alias if column.type.family == "nested" else super().exported(column)
 
-    def counted(self, request: Request) -> str:
-        if not self._reads_files:
-            return super().counted(request)
+    def counted(self, query: CountQuery, request: Request) -> str:
+        groupings = request.groupings
+        keys = [key for grouping in groupings for key in grouping.keys]
+        shares_keys = len(set(keys)) < len(keys)
+        if not self._reads_files or shares_keys or not 1 < len(groupings) <= _MOST_BRANCHES:
+            return super().counted(query, request)
         # In Parquet each branch reads only its own feature, so together they make one scan. This
-        # measured four times faster than repeating each row for each probe.
-        query = CountQuery(self, request, "streamsplit AS t")
-        branches = " UNION ALL ".join(map(query.alone, range(len(request.probes))))
-        # Binding every column of a wide table once for each branch would take longer than the scan.
-        words = set(re.findall(r"\bc\d+\b", branches))
-        used = aliased([column for column in self.columns if column.alias in words])
+        # measured four times faster than repeating each row for each grouping.
+        branches = " UNION ALL ".join(
+            query.counted("streamsplit AS t", [i]) for i in range(len(groupings))
+        )
+        used = ", ".join(aliases_in(branches, self.columns)) or "1"
         return f"WITH streamsplit AS NOT MATERIALIZED (SELECT {used} FROM {self.table}) {branches}"
 
     def sampled(self, share: float) -> str:

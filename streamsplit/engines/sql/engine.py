@@ -7,20 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamsplit.engines.protocol import (
-    WEIGHT,
-    Carried,
-    Census,
-    CensusRequest,
-    carrier_dtype,
-    purpose_of,
-)
-from streamsplit.engines.sql.census import census_query, read_census
-from streamsplit.engines.sql.counts import CountQuery
+from streamsplit.engines.protocol import carrier_dtype
+from streamsplit.engines.sql.query import CountQuery
 from streamsplit.engines.sql.spelling import Spelling, aliased, null_flag
 from streamsplit.runtime import monitor
 from streamsplit.search import budget
-from streamsplit.search.request import Consume, Request
+from streamsplit.search.request import Bucket, Carried, Consume, Request, Value
 from streamsplit.values.types import Array, Column
 
 if TYPE_CHECKING:
@@ -66,7 +58,7 @@ class SqlEngine(Spelling):
     def stream(
         self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]
     ) -> None:
-        """Like `fetch`, in pieces."""
+        """Like `fetch`, in pieces. A column of text may come as a polars series."""
         with monitor.running(sql), closing(self.run(sql, bounded=False)) as pieces:
             for rows in pieces:
                 consume(_by_column(rows, dtypes))
@@ -79,24 +71,18 @@ class SqlEngine(Spelling):
                 columns = enumerate(zip(*rows, strict=True))
                 consume(pl.DataFrame([pl.Series(f"{i}", c, strict=False) for i, c in columns]))
 
-    def census(self, request: CensusRequest) -> Census:
-        spilling = self.spilling_early() if request.keys[1:] else nullcontext()
-        with monitor.doing(request.purpose), spilling:
-            return read_census(request, self.fetch(*census_query(self, request, self.table)))
-
     def count(self, request: Request, consume: Consume) -> None:
-        query = CountQuery(self, request, self.table)
-        sql, dtypes = query.finished(self.counted(request))
-        with monitor.doing(purpose_of(request)):
+        query = CountQuery(self, request, self.columns)
+        sql, dtypes = query.finished(self.counted(query, request))
+        spilling = self.spilling_early() if _may_be_long(request) else nullcontext()
+        with monitor.doing(request.purpose), spilling:
             if request.bounded:
                 query.deliver(self.fetch(sql, dtypes), consume)
-                return
-            is_capped = all(probe.most or not probe.by_value for probe in request.probes)
-            with nullcontext() if is_capped else self.spilling_early():
+            else:
                 self.stream(sql, dtypes, lambda arrays: query.deliver(arrays, consume))
 
-    def counted(self, request: Request) -> str:
-        return CountQuery(self, request, self.table).together()
+    def counted(self, query: CountQuery, request: Request) -> str:
+        return query.counted(self.table, range(len(request.groupings)))
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
@@ -138,38 +124,26 @@ class SqlEngine(Spelling):
                 lambda frame: consume(_restored(frame, columns)),
             )
 
-    def export_counts(
-        self,
-        columns: Sequence[Column],
-        weight: Column | None,
-        consume: Callable[["pl.DataFrame"], None],
-    ) -> None:
-        keys = {f"key{i}": column for i, column in enumerate(columns)}
-        fields = [f"{self.carried(column)} AS {name}" for name, column in keys.items()]
-        outputs = [self.on_wire(column.type, name) for name, column in keys.items()]
-        if weight:
-            fields.append(f"{self.double(weight)} AS weight")
-        outputs.append("sum(weight)" if weight else "count(*)")
-        sql = (
-            f"{_select(outputs)} FROM (SELECT {', '.join(fields)} FROM {self.table}) AS keyed "
-            f"GROUP BY {', '.join(keys)} ORDER BY {', '.join(f'{k} ASC NULLS LAST' for k in keys)}"
-        )
 
-        def with_total(frame: "pl.DataFrame") -> None:
-            consume(_restored(frame, columns).hstack([frame.to_series(-1).alias(WEIGHT)]))
-
-        with monitor.doing("counting values"), self.spilling_early():
-            self.frames(sql, with_total)
+def _may_be_long(request: Request) -> bool:
+    """Whether the engine may have to hold about as many groups as there are rows."""
+    for grouping in request.groupings:
+        if sum(isinstance(key, Value) for key in grouping.keys) > 1:
+            return True
+        is_capped = grouping.most or all(isinstance(key, Bucket) for key in grouping.keys)
+        if not is_capped and not request.bounded:
+            return True
+    return False
 
 
 def _restored(frame: "pl.DataFrame", columns: Sequence[Column]) -> "pl.DataFrame":
-    """The first columns of a frame of carriers, in their own types and named by alias."""
+    """A frame of carriers, in the columns' own types and named by alias."""
     import polars as pl
 
     from streamsplit.values.polars import from_carrier
 
     restored = []
-    for column, series in zip(columns, frame, strict=False):
+    for column, series in zip(columns, frame, strict=True):
         is_native = column.type.family == "nested" and series.dtype != pl.Null
         restored.append(
             (series if is_native else from_carrier(column.type, series)).alias(column.alias)

@@ -9,10 +9,10 @@ import numpy as np
 import psycopg
 from psycopg.rows import tuple_row
 
-from streamsplit.engines.protocol import Carried
 from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
 from streamsplit.errors import DataError, EngineError, UsageError, first_line
 from streamsplit.search.key import Key
+from streamsplit.search.request import Carried
 from streamsplit.values.dialects import POSTGRES
 from streamsplit.values.types import MONEY, NESTED, Array, Column, ValueType
 
@@ -64,6 +64,8 @@ def translated_errors(connection: psycopg.Connection[Any]) -> Iterator[None]:
 
 
 class PostgresEngine(SqlEngine):
+    """Counts on the server, over a connection that its source opens and closes."""
+
     dialect = POSTGRES
     double_type = "DOUBLE PRECISION"
     text_type = "TEXT"

@@ -66,6 +66,8 @@ def translated_errors() -> Iterator[None]:
 
 
 class SparkEngine(SqlEngine):
+    """Counts in the session that a Spark frame belongs to."""
+
     text_type = "STRING"
 
     def __init__(self, frame: Any, columns: Sequence[Column], reads_files: bool = False) -> None:

@@ -1,0 +1,240 @@
+"""Adds up the rows of any grouping, with no need of the kernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.numbers import BatchNumbers, number_name, route_name, value_name
+from streamsplit.engines.polars.rows import LabelledRows, as_carrier, carried, examples, hashable
+from streamsplit.engines.polars.sorter import ROWS_IN_MEMORY, Aggregation, Sorter
+from streamsplit.runtime.polars_queries import to_array
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.search.request import (
+    MISSING_BUCKET,
+    Bucket,
+    Carried,
+    Grouping,
+    GroupKey,
+    Lines,
+    Part,
+    RowPlan,
+    Value,
+)
+from streamsplit.values.polars import carrier_series
+from streamsplit.values.types import Array
+
+# Up to this many combinations of keys get a line each, whether or not they occur.
+_MOST_DENSE_LINES = 1 << 16
+
+
+def buckets_of(rows: LabelledRows, bucket: Bucket) -> Array:
+    """(rows,): at any level, with MISSING_BUCKET for a missing value."""
+    x = to_array(rows.features.get_column(number_name(bucket.column)), np.float64)
+    position = bucket.key.position(x, bucket.level) if bucket.key else np.clip(x, 0, 0)
+    # fmax passes over NaN.
+    return np.asarray(np.fmax(position, MISSING_BUCKET, out=position).astype(np.int64))
+
+
+@dataclass(frozen=True)
+class BucketedRows:
+    """Rows with their buckets, if those are known; among survivors, also with their windows."""
+
+    rows: LabelledRows
+    bucket: Array | None = None
+    """(rows,)"""
+    window: Array | None = None
+    """(rows,)"""
+
+
+class GroupingCounter(ABC):
+    """Adds up one grouping. Threads may add at the same time, on the terms that `Scan` states."""
+
+    def __init__(self, plan: RowPlan, grouping: Grouping) -> None:
+        self.plan = plan
+        self.grouping = grouping
+        # A sum in parts takes two fields: its whole part and its fraction.
+        self.in_parts = [measure.in_parts for measure in plan.sums]
+        sizes = [2 if in_parts else 1 for in_parts in self.in_parts]
+        self._first_fields = np.cumsum([0, *sizes[:-1]])
+        self.fields = sum(sizes)
+
+    @abstractmethod
+    def add(self, found: BucketedRows) -> None: ...
+
+    @abstractmethod
+    def finish(self, consume: Callable[[Lines], None]) -> None: ...
+
+    def sums_of(self, fields: Array) -> Array:
+        """From (fields, lines) to (sums, lines)."""
+        if not any(self.in_parts):
+            return fields
+        return np.asarray(np.add.reduceat(fields, self._first_fields, axis=0))
+
+
+class GroupBy(GroupingCounter):
+    """Hands rows to a `Sorter`. Where few lines are expected, it adds up each batch first."""
+
+    def __init__(
+        self, plan: RowPlan, grouping: Grouping, workspace: Workspace, sharers: int
+    ) -> None:
+        """`sharers` is how many groupings share the scan, and so its memory."""
+        super().__init__(plan, grouping)
+        self._keys = {f"key{i}": key for i, key in enumerate(grouping.keys)}
+        self._carriers = {
+            name: carrier_series(key.column.type, []).dtype
+            for name, key in self._keys.items()
+            if isinstance(key, Value)
+        }
+        self._field_names = [f"field{i}" for i in range(self.fields)]
+        self._extremes = {f"extreme{i}": extreme for i, extreme in enumerate(grouping.extremes)}
+        aggregations: dict[str, Aggregation] = dict.fromkeys(self._field_names, "sum")
+        aggregations |= {name: extreme.which for name, extreme in self._extremes.items()}
+        valued = [key.column for key in grouping.keys if isinstance(key, Value)]
+        for name, key in self._keys.items():
+            if isinstance(key, Bucket) and key.column in valued:
+                # It follows from the value, so it need not be sorted on.
+                aggregations[name] = "min"
+        others = [n for n in self._keys if n not in self._carriers and n not in aggregations]
+        # Constants stay out of the keys, unless there is no other.
+        self._has_slot = plan.slots > 1 or not self._keys
+        order = ["slot"] if self._has_slot else []
+        order += [*self._carriers, *others]
+        order += ["label"] if plan.labels > 1 else []
+        room = ROWS_IN_MEMORY // sharers
+        self._sorter = Sorter(order, aggregations, workspace, room, grouping.most)
+
+    def add(self, found: BucketedRows) -> None:
+        rows = found.rows
+        if self._sorter.gave_up or not len(rows):
+            return
+        keys = {name: _key_series(key, found) for name, key in self._keys.items()}
+        numbers = rows.numbers or BatchNumbers(rows.features, rows.place // self.plan.labels)
+        extremes = {name: numbers.of(extreme.number) for name, extreme in self._extremes.items()}
+        fields: list[Array | None] = []
+        for added, in_parts in zip(rows.amounts, self.in_parts, strict=True):
+            if in_parts:
+                fields += np.modf(np.ones(len(rows)) if added is None else added)
+            else:
+                fields.append(added)
+        if self.grouping.most is not None and not self.grouping.ordered:
+            self._add_condensed(rows, keys, fields, extremes)
+        else:
+            filled = [np.ones(len(rows)) if field is None else field for field in fields]
+            self.hold(rows.place, keys, filled, extremes)
+
+    def _add_condensed(
+        self,
+        rows: LabelledRows,
+        keys: dict[str, pl.Series],
+        fields: list[Array | None],
+        extremes: dict[str, Array],
+    ) -> None:
+        places = self.plan.slots * self.plan.labels
+        codes = [(rows.place, places)] if places > 1 or not keys else []
+        for name, key in self._keys.items():
+            if key not in rows.codes:
+                rows.codes[key] = _numbered(keys[name])
+            codes.append(rows.codes[key])
+        line, size = _combined(codes)
+        counts = np.bincount(line, minlength=size).astype(np.float64)
+        filled = np.flatnonzero(counts)
+        example = examples(line, size)[filled]
+        totals = [_totals(line, field, counts)[filled] for field in fields]
+        ends = {}
+        for name, extreme in self._extremes.items():
+            pick = np.fmin if extreme.which == "min" else np.fmax
+            found = np.full(size, np.nan)
+            pick.at(found, line, extremes[name])
+            ends[name] = found[filled]
+        keys = {name: series.gather(example) for name, series in keys.items()}
+        self.hold(rows.place[example], keys, totals, ends)
+
+    def hold(
+        self, place: Array, keys: dict[str, pl.Series], fields: Any, extremes: dict[str, Array]
+    ) -> None:
+        """Takes rows or lines: `fields` is (fields, lines), and the rest are (lines,)."""
+        columns: dict[str, Any] = {}
+        if self._has_slot:
+            columns["slot"] = (place // self.plan.labels).astype(np.int32, copy=False)
+        if self.plan.labels > 1:
+            label = place % self.plan.labels if self.plan.slots > 1 else place
+            columns["label"] = label.astype(np.int32, copy=False)
+        columns |= keys
+        columns |= {name: as_carrier(keys[name], dtype) for name, dtype in self._carriers.items()}
+        columns |= dict(zip(self._field_names, fields, strict=True))
+        columns |= {name: pl.Series(ends, nan_to_null=True) for name, ends in extremes.items()}
+        self._sorter.add(pl.DataFrame(columns))
+
+    def finish(self, consume: Callable[[Lines], None]) -> None:
+        # Pieces would count against `most`.
+        merged = not self.grouping.in_pieces or self.grouping.most is not None
+        self._sorter.finish(lambda frame: consume(self._lines(frame)), merged)
+
+    def _lines(self, frame: pl.DataFrame) -> Lines:
+        def integers(name: str) -> Array:
+            if name not in frame:
+                return np.zeros(len(frame), np.int64)
+            return to_array(frame[name], np.int64)
+
+        keys = [
+            carried(key.column, frame[name])
+            if isinstance(key, Value)
+            else Carried.of_numbers(integers(name))
+            for name, key in self._keys.items()
+        ]
+        return Lines(
+            slot=integers("slot"),
+            label=integers("label"),
+            keys=keys,
+            sums=self.sums_of(np.array([frame[name].to_numpy() for name in self._field_names])),
+            extremes=[frame[name].to_numpy() for name in self._extremes],
+        )
+
+
+def _key_series(key: GroupKey, found: BucketedRows) -> pl.Series:
+    if isinstance(key, Value):
+        return found.rows.features.get_column(value_name(key.column))
+    if isinstance(key, Part):
+        return found.rows.features.get_column(route_name(key))
+    return pl.Series(buckets_of(found.rows, key) if found.bucket is None else found.bucket)
+
+
+def _totals(line: Array, field: Array | None, counts: Array) -> Array:
+    if field is None:
+        return counts
+    # One quick look spares the sum of what is mostly 0 throughout, such as invalid values.
+    if not field[0] and not field.any():
+        return np.zeros_like(counts)
+    return np.bincount(line, field, len(counts))
+
+
+def _numbered(series: pl.Series) -> tuple[Array, int]:
+    """A number from 0 for each row's value, and how many there are."""
+    if not has_kernel():
+        series = series.fill_nan(None) if series.dtype.is_float() else series
+        codes = series.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
+        return codes, int(codes.max()) + 1
+    from streamsplit.engines.kernel import Codebook
+
+    codebook = Codebook()
+    codes = np.empty(len(series), np.int32)
+    codebook.encode(hashable(series), len(series), codes)
+    return codes, codebook.size
+
+
+def _combined(keys: list[tuple[Array, int]]) -> tuple[Array, int]:
+    """A number for each row's combination of numbered keys, and a number above them all."""
+    (line, size), *further = keys
+    for codes, values in further:
+        if size * values <= _MOST_DENSE_LINES:
+            line = line * np.int32(values) + codes
+            size = size * values
+        else:
+            line, size = _numbered(pl.Series(line.astype(np.int64) * values + codes))
+    # numpy would widen it again for each use.
+    return line.astype(np.intp), size

@@ -1,0 +1,349 @@
+"""The SQL for a request, in named steps from the inside out.
+
+`slotted` has the wanted rows with their slots. `named` adds their labels, and whatever is used
+more than once. `keyed` has each grouping's keys and measures, and `counted` adds those up.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamsplit.engines.protocol import carrier_dtype
+from streamsplit.engines.sql.spelling import Spelling, choose, null_flag, where_all
+from streamsplit.search.request import (
+    NO_PART,
+    Bucket,
+    Carried,
+    Consume,
+    Grouping,
+    GroupKey,
+    Groups,
+    Lines,
+    Part,
+    Request,
+    RowPlan,
+    UnlistedError,
+    Value,
+)
+from streamsplit.search.terms import Digit, Formula, Listed, Number, PerPart, PerSlot
+from streamsplit.values.conditions import Fork
+from streamsplit.values.types import Array, Column, ValueType
+
+
+def aliases_in(sql: str, columns: Sequence[Column]) -> list[str]:
+    """The columns that some SQL may read. Binding all of a wide table's would take long."""
+    words = set(re.findall(r"\bc\d+\b", sql))
+    return [column.alias for column in columns if column.alias in words]
+
+
+def _alias(column: Column) -> str:
+    return column.alias
+
+
+def _select(fields: Sequence[str], source: str) -> str:
+    return f"SELECT {', '.join(fields) or '1 AS one'} FROM {source}"
+
+
+class RowSteps:
+    """The steps `slotted` and `named`. It notes what the later steps use as they are spelled."""
+
+    def __init__(self, sql: Spelling, plan: RowPlan) -> None:
+        self._sql = sql
+        self._plan = plan
+        self._names: dict[str, str] = {}
+        self._constants: dict[PerSlot, str] = {}
+
+    def named(self, expression: str) -> str:
+        return self._names.setdefault(expression, f"named{len(self._names)}")
+
+    def measured(self, number: Number) -> str:
+        """Measures share their operands, and only take the last step for themselves."""
+        if not isinstance(number, Formula):
+            return self.named(self._number(number))
+        operands = [self.named(self._number(operand)) for operand in number.operands]
+        return self._sql.step(number.step, operands)
+
+    def digit(self, digit: Digit) -> str:
+        if isinstance(digit, Listed):
+            return self.named(self._sql.carried(digit.column))
+        number = self._number(digit.number)
+        return self.named(f"CASE WHEN {number} < 0 THEN 1 WHEN {number} >= 0 THEN 0 END")
+
+    def _number(self, number: Number) -> str:
+        sql = self._sql
+        if isinstance(number, Formula):
+            return sql.step(number.step, list(map(self._number, number.operands)))
+        if isinstance(number, PerPart):
+            constants = list(map(sql.dialect.double, number.values))
+            return f"({sql.dialect.case(number.route, constants.__getitem__, _alias)})"
+        if not isinstance(number, PerSlot):
+            return sql.double(number)
+        if (number.values == number.values[0]).all():
+            return f"({sql.dialect.double(float(number.values[0]))})"
+        return self._constants.setdefault(number, f"constant{len(self._constants)}")
+
+    def source(self, table: str, columns: Sequence[Column], later_steps: str) -> str:
+        """A FROM item with every name given out so far, and the columns that later steps read."""
+        fields = ["slot", *aliases_in(later_steps, columns)]
+        fields += [f"{expression} AS {name}" for expression, name in self._names.items()]
+        slotted = self._slotted(table, aliases_in(" ".join(fields), columns))
+        return f"({_select(fields, slotted + self._constant_join())}) AS named"
+
+    def _slotted(self, table: str, aliases: list[str]) -> str:
+        plan = self._plan
+        if isinstance(plan.slot, Groups):
+            table += self._group_join(plan.slot)
+            slot = f"coalesce(listed.number, {plan.slots})"
+        else:
+            slot = self._sql.dialect.case(plan.slot, str, _alias)
+        tests = self._sql.passing(plan.tests)
+        if plan.weight:
+            tests.append(f"{self._sql.double(plan.weight)} > 0")
+        return f"({_select([f'{slot} AS slot', *aliases], table)}{where_all(tests)}) AS slotted"
+
+    def _constant_join(self) -> str:
+        if not self._constants:
+            return ""
+        cells = [map(self._sql.dialect.double, own.values.tolist()) for own in self._constants]
+        slots = map(str, range(self._plan.slots))
+        lines = [", ".join(line) for line in zip(slots, *cells, strict=True)]
+        constants = self._sql.lookup(["number", *self._constants.values()], lines, "constants")
+        return f" LEFT JOIN {constants} ON constants.number = slot"
+
+    def _group_join(self, groups: Groups) -> str:
+        """Joins by plain equality, which every planner can hash; a flag stands for NULL."""
+        names = ["number"]
+        tests = []
+        cells = [[str(slot) for slot in range(len(groups.keys))]]
+        for i, column in enumerate(groups.columns):
+            keys = [group[i] for group in groups.keys]
+            value = self._sql.carried(column)
+            present = {key for key in keys if key is not None}
+            spelled = {key: self._sql.carried_literal(column.type, key) for key in present}
+            if spelled:
+                stand_in = min(spelled.values())
+                names.append(f"key{i}")
+                cells.append([stand_in if key is None else spelled[key] for key in keys])
+                filled = f"coalesce({value}, {stand_in})" if None in keys else value
+                tests.append(f"listed.key{i} = {filled}")
+            if None in keys:
+                names.append(f"is_null{i}")
+                cells.append([str(int(key is None)) for key in keys])
+                tests.append(f"listed.is_null{i} = {null_flag(value)}")
+        lines = [", ".join(line) for line in zip(*cells, strict=True)]
+        return f" LEFT JOIN {self._sql.lookup(names, lines, 'listed')} ON {' AND '.join(tests)}"
+
+
+class CountQuery:
+    """The steps `keyed` and `counted`, and the reading of the result.
+
+    Groupings share the result's columns where their keys have the same place and carrier.
+    """
+
+    def __init__(self, sql: Spelling, request: Request, columns: Sequence[Column]) -> None:
+        self._sql = sql
+        self._request = request
+        self._plan = request.plan
+        self._columns = columns
+        # For each column of the result, what it holds for the grouping at each position.
+        self._keys: dict[str, dict[int, GroupKey]] = {}
+        self._extremes: dict[str, dict[int, Number]] = {}
+        self._value_types: dict[str, ValueType] = {}
+        for position, grouping in enumerate(request.groupings):
+            for name, key in _key_names(grouping).items():
+                self._keys.setdefault(name, {})[position] = key
+                if isinstance(key, Value):
+                    self._value_types[name] = key.column.type
+            for name, extreme in zip(_extreme_names(grouping), grouping.extremes, strict=True):
+                self._extremes.setdefault(name, {})[position] = extreme.number
+        self._outputs = self._result_columns()
+
+    def counted(self, table: str, positions: Sequence[int]) -> str:
+        """The aggregate of some groupings in one scan: each row is repeated once for each."""
+        rows = RowSteps(self._sql, self._plan)
+        keys = self._key_fields(rows, positions)
+        measures, aggregates = self._measure_fields(rows, positions)
+        fields = [f"{expression} AS {name}" for name, expression in (keys | measures).items()]
+        where = where_all(self._tests(positions))
+        source = rows.source(table, self._columns, " ".join([*fields, where]))
+        if len(positions) > 1:
+            source += f" CROSS JOIN {self._sql.lookup(['branch'], list(map(str, positions)), 'b')}"
+        keyed = f"({_select(fields, source)}{where}) AS keyed"
+        # Constants stay out of GROUP BY, where each would widen the hash table's key.
+        constants = {"branch": str(positions[0]), "slot": "0"} | dict.fromkeys(self._keys, "NULL")
+        outputs = [
+            name if name in keys else f"{constants[name]} AS {name}" for name in constants | keys
+        ]
+        group_by = f" GROUP BY {', '.join(keys)}" if keys else ""
+        return _select(outputs + aggregates, keyed) + group_by
+
+    def _key_fields(self, rows: RowSteps, positions: Sequence[int]) -> dict[str, str]:
+        fields = {f"digit{i}": rows.digit(digit) for i, digit in enumerate(self._plan.digits)}
+        if len(positions) > 1:
+            fields["branch"] = "branch"
+        if self._plan.slot != 0:
+            fields["slot"] = "slot"
+        for name, keys in self._keys.items():
+            own = {position: keys[position] for position in positions if position in keys}
+            if len(own) == len(positions) > 1 and len(set(own.values())) == 1:
+                fields[name] = rows.named(self._key(own[positions[0]], positions[0]))
+            elif own:
+                fields[name] = _per_branch({i: self._key(k, i) for i, k in own.items()}, positions)
+        return fields
+
+    def _key(self, key: GroupKey, position: int) -> str:
+        sql = self._sql
+        if isinstance(key, Value):
+            return sql.carried(key.column)
+        if isinstance(key, Part):
+            if isinstance(key.route, Fork):
+                return sql.dialect.case(key.route, str, _alias)
+            return str(NO_PART if key.route is None else key.route)
+        if key.key is None:
+            return f"CASE WHEN {sql.carried(key.column)} IS NOT NULL THEN 0 END"
+        is_narrow = not (key.survivors or self._request.groupings[position].extremes)
+        return sql.bucket(key.column, key.key, key.level, is_narrow)
+
+    def _measure_fields(
+        self, rows: RowSteps, positions: Sequence[int]
+    ) -> tuple[dict[str, str], list[str]]:
+        """The fields of `keyed`, and the aggregates over them."""
+        fields = {}
+        aggregates = []
+        for i, measure in enumerate(self._plan.sums):
+            name = f"sum{i}"
+            whole = self._sql.whole_part(name) if measure.in_parts else name
+            total = f"sum({whole})" if measure.number else "count(*)"
+            fraction = f" + sum({name} - {whole})" if measure.number and measure.in_parts else ""
+            aggregates.append(f"CAST({total} AS {self._sql.double_type}){fraction} AS total{i}")
+            if measure.number:
+                fields[name] = rows.measured(measure.number)
+        for name, numbers in self._extremes.items():
+            own = {i: rows.measured(numbers[i]) for i in positions if i in numbers}
+            if own:
+                fields[f"of_{name}"] = _per_branch(own, positions)
+            which = name.partition("_")[0]
+            aggregates.append(f"{which}(of_{name}) AS {name}" if own else f"NULL AS {name}")
+        return fields, aggregates
+
+    def _tests(self, positions: Sequence[int]) -> list[str]:
+        tests = ["slot IS NOT NULL"] if self._plan.slot != 0 else []
+        groupings = {position: self._request.groupings[position] for position in positions}
+        if any(grouping.survivors for grouping in groupings.values()):
+            own = {i: self._survives(grouping.bucket) for i, grouping in groupings.items()}
+            tests.append(_per_branch(own, positions))
+        return tests
+
+    def _survives(self, bucket: Bucket | None) -> str:
+        if not bucket or not bucket.survivors or not bucket.key:
+            return "1 = 1"
+        sql = self._sql
+        survivors = bucket.survivors
+        tests = [
+            f"{sql.compared_double(bucket.column)} {operator} {sql.dialect.double(end)}"
+            for operator, end in ((">=", survivors.low), ("<=", survivors.high))
+            if np.isfinite(end)
+        ]
+        code = sql.bucket(bucket.column, bucket.key, survivors.level)
+        codes = survivors.codes
+        if self._plan.slots > 1:
+            code = f"CAST(slot AS BIGINT) * {1 << survivors.level} + {code}"
+        if codes[-1] - codes[0] < len(codes):
+            tests.append(f"{code} BETWEEN {codes[0]} AND {codes[-1]}")
+        else:
+            tests.append(sql.is_member(code, ",".join(map(str, codes.tolist()))))
+        return " AND ".join(tests)
+
+    def _result_columns(self) -> dict[str, tuple[str, Any]]:
+        """The expression and the numpy type of each column of the result."""
+        outputs: dict[str, tuple[str, Any]] = {
+            "branch": ("branch", np.int64),
+            "slot": ("slot", np.int64),
+            "label": (self._label(), np.int64),
+        }
+        for name in self._keys:
+            if value_type := self._value_types.get(name):
+                outputs[name] = (self._sql.on_wire(value_type, name), carrier_dtype(value_type))
+                outputs[f"no_{name}"] = (null_flag(name), np.int64)
+            else:
+                outputs[name] = (f"coalesce(CAST({name} AS BIGINT), {NO_PART})", np.int64)
+        totals = [f"total{i}" for i in range(len(self._plan.sums))]
+        return outputs | {name: (name, np.float64) for name in (*totals, *self._extremes)}
+
+    def _label(self) -> str:
+        """Listed values are numbered after grouping, when there are few rows left to do it for."""
+        label = "0"
+        for i, digit in enumerate(self._plan.digits):
+            place = f"digit{i}"
+            if isinstance(digit, Listed):
+                literals = [self._sql.carried_literal(digit.column.type, v) for v in digit.values]
+                known = [f"WHEN digit{i} = {value} THEN {n}" for n, value in enumerate(literals)]
+                place = f"CASE {' '.join(known)} END"
+            label = f"({label}) * {digit.size} + {place}"
+        return f"coalesce({label}, {self._plan.labels})"
+
+    def finished(self, counted: str) -> tuple[str, list[Any]]:
+        """The query round an aggregate that gives what `deliver` takes, and its columns' types."""
+        outputs = self._outputs.values()
+        fields = [f"{expression} AS output{i}" for i, (expression, _) in enumerate(outputs)]
+        sql = _select(fields, f"({counted}) AS counted")
+        groupings = self._request.groupings
+        if any(grouping.ordered for grouping in groupings):
+            names = ["branch"] if len(groupings) > 1 else []
+            names += ["slot"] if self._plan.slot != 0 else []
+            names += sorted(self._value_types)
+            # A user's connection may sort downwards by default.
+            sql += f" ORDER BY {', '.join(f'{name} ASC NULLS LAST' for name in names or ['slot'])}"
+        if self._request.most is not None:
+            sql += f" LIMIT {self._request.most}"
+        return sql, [dtype for _, dtype in outputs]
+
+    def deliver(self, arrays: list[Array], consume: Consume) -> None:
+        result = dict(zip(self._outputs, arrays, strict=True))
+        if (result["label"] >= self._plan.labels).any():
+            raise UnlistedError
+        if (result["slot"] >= self._plan.slots).any():
+            raise UnlistedError
+        groupings = self._request.groupings
+        for position in np.flatnonzero(np.bincount(result["branch"])).tolist():
+            own = np.flatnonzero(result["branch"] == position) if len(groupings) > 1 else None
+            consume(position, self._lines(groupings[position], result, own))
+
+    def _lines(self, grouping: Grouping, result: dict[str, Array], own: Array | None) -> Lines:
+        def column(name: str) -> Array:
+            return result[name] if own is None else result[name][own]
+
+        keys = [
+            Carried(column(name), column(f"no_{name}") == 1)
+            if isinstance(key, Value)
+            else Carried.of_numbers(column(name))
+            for name, key in _key_names(grouping).items()
+        ]
+        return Lines(
+            slot=column("slot"),
+            label=column("label"),
+            keys=keys,
+            sums=np.array([column(f"total{i}") for i in range(len(self._plan.sums))]),
+            extremes=list(map(column, _extreme_names(grouping))),
+        )
+
+
+def _per_branch(expressions: dict[int, str], positions: Sequence[int]) -> str:
+    if len(expressions) == len(positions) and len(set(expressions.values())) == 1:
+        return expressions[positions[0]]
+    return choose("branch", expressions)
+
+
+def _key_names(grouping: Grouping) -> dict[str, GroupKey]:
+    """The result's columns for a grouping's keys. The names sort by place."""
+    names = {}
+    for place, key in enumerate(grouping.keys):
+        kind = re.sub(r"\W", "_", key.column.type.carrier) if isinstance(key, Value) else "number"
+        names[f"key{place:04}_{kind}"] = key
+    return names
+
+
+def _extreme_names(grouping: Grouping) -> list[str]:
+    return [f"{extreme.which}_{place}" for place, extreme in enumerate(grouping.extremes)]

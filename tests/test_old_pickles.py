@@ -55,6 +55,7 @@ def test_a_new_pickle_names_no_internal_module(name):
     check_answers(pickle.loads(pickled), name)
 
 
+@pytest.mark.slow
 def test_nothing_need_be_imported_first():
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer)[-1].tree_.target)"
     pickled = (FOLDER / "pipeline.pickle").read_bytes()

@@ -67,6 +67,7 @@ def answers(shared):
     return of
 
 
+@pytest.mark.slow
 def test_scikit_learn(answers):
     checked = list(answers("DecisionTreeClassifier"))
     for answer, arguments, options in checked:
@@ -80,6 +81,7 @@ def test_scikit_learn(answers):
     assert len(checked) == 62
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "criterion"), [("InfoGain", "entropy"), ("GainRatio", "gain-ratio")]
 )
@@ -93,6 +95,7 @@ def test_weka_attribute_scores(answers, method, criterion):
     assert compared == 31
 
 
+@pytest.mark.slow
 def test_weka_cut_points(answers):
     checked = list(answers("Discretize"))
     for answer, arguments, options in checked:
@@ -102,6 +105,7 @@ def test_weka_cut_points(answers):
     assert len(checked) == 31
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target", "rows", "columns", "numbers"),
     [

@@ -214,7 +214,7 @@ def test_a_hang_up_under_nohup_is_ignored(cli, large, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["out.csv", "scratch"]
 
 
-@pytest.mark.slow(but=["duckdb-2", "polars-15"])
+@pytest.mark.slow(but=["polars-15"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("engine", ["duckdb", "polars"])
 def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):

@@ -68,7 +68,7 @@ def by_brute_force(table, direction, aim, mix, weighted, missing):
     )
 
 
-@pytest.mark.slow(but=["polars-prune", "sqlite-full"])
+@pytest.mark.slow(but=["polars-prune"])
 @pytest.mark.parametrize("strategy", ["prune", "full"])
 def test_every_objective_and_mix_of_limits(backend, tiny_budget, strategy):
     loaded, random = backend.load(pa.concat_tables(GROUPS)), np.random.default_rng(len(strategy))
@@ -181,6 +181,7 @@ def test_the_spread_repeats_and_narrows(engine):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "x", "y", "sign"),
     [("telco.csv", "tenure", "Churn", -1), ("bank.csv", "duration", "y", 1)],

@@ -42,6 +42,7 @@ def assert_readable(figure):
     assert [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)] == []
 
 
+@pytest.mark.slow(but=["bank"])
 @pytest.mark.parametrize("kind", RESULTS)
 @pytest.mark.parametrize("name", ["adult.data", "bank.csv", "winequality-red.csv"])
 def test_labels_on_real_data(shared, name, kind):
@@ -58,6 +59,7 @@ def test_labels_on_real_data(shared, name, kind):
     assert_readable(RESULTS[kind](rows, x, y).plot())
 
 
+@pytest.mark.slow
 def test_labels_of_a_scorecard(shared):
     binning = ss.bin_features(shared / "bank.csv", "y")
     assert_readable(binning.plot())

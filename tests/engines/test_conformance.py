@@ -107,6 +107,7 @@ def test_ordered_types_are_exact(backend, tiny_budget):
         assert loaded.sql(f"SELECT {sums} FROM t") == [tuple(expected)], name
 
 
+@pytest.mark.slow(but=["duckdb", "[polars]"])
 def test_counts_keep_types_and_missing_values(backend, tmp_path):
     for name, values in ORDERED.items():
         if backend.holds(values.type):

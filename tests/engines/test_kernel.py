@@ -162,6 +162,7 @@ def test_one_scan_serves_every_column_and_keeps_the_likely_winners(large, caplog
     assert scans(caplog) <= 2
 
 
+@pytest.mark.slow
 def test_a_forecast_that_misses_costs_only_a_scan(large, monkeypatch):
     monkeypatch.setattr(keeping, "KEPT_BYTES", 4 << 20)
     misleading = large.with_columns(

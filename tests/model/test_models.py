@@ -155,6 +155,7 @@ def places(value, path=()):
         yield from places(item, (*path, key))
 
 
+@pytest.mark.slow
 @each_model
 def test_no_field_of_a_file_can_crash_the_loader_or_reach_the_sql(people, tmp_path, kind):
     fields, refused = json.loads(MAKERS[kind](people).to_json()), 0

@@ -95,7 +95,7 @@ def test_one_runs_rounding_does_not_reach_the_next():
     assert sums_before(sums, starts, whole=False).tolist() == [[0, 0.1, 0.1 + 0.2, 0, 1e-40, 4e-40]]
 
 
-@pytest.mark.slow(but=["[0]", "[1]"])
+@pytest.mark.slow(but=["[1]", "[8]"])
 @pytest.mark.parametrize("seed", range(12))
 def test_no_round_asks_for_more_than_the_budget(monkeypatch, seed):
     random, rows, most = np.random.default_rng(seed), 6_000, 2_048

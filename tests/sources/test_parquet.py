@@ -172,6 +172,7 @@ def test_a_query_whose_rows_change_between_rounds(small_budget):
         best_split(duckdb.connect(), "x", "y", query=query)
 
 
+@pytest.mark.slow
 def test_public_files_give_the_values_that_pyarrow_reads(shared, engine):
     may_refuse = {"byte_stream_split_extended.gzip.parquet", "int96_from_spark.parquet"}
     compared = 0

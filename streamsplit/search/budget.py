@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Budget:
+    """The sizes of a round on one kind of engine."""
+
     sample: int
     """Rows sampled to shape the bucket key."""
     first_buckets: int

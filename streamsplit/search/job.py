@@ -38,8 +38,9 @@ class Counted:
     probe: Probe
     ranges: Ranges
     present: Array
+    """(width, slots): the sums of the rows that have an x."""
     missing: Array
-    """Both (width, slots): the sums of the rows that have an x and of those that lack one."""
+    """(width, slots): the sums of those that lack one."""
 
     @staticmethod
     def of(probe: Probe, reply: Batch, scope: Scope) -> "Counted":

@@ -18,7 +18,7 @@ class Objective(ABC):
     """Scores the cuts of one feature, in every slot at once. More is better."""
 
     tolerance: Array
-    """For each slot: scores this close are equal."""
+    """(slots,): scores this close are equal."""
     last_wins = False
     """Whether a tie goes to the highest threshold, and not to the lowest."""
 

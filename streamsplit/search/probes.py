@@ -75,9 +75,7 @@ class Probe:
         bucket = lines.keys[-1].values
         if self.by_value and not self.key:
             bucket = np.where(lines.keys[0].missing, MISSING_BUCKET, 0)
-        low = high = lines.keys[0].values
-        if lines.extremes:
-            low, high = lines.extremes
+        low, high = lines.extremes or [lines.keys[0].values] * 2
         return Batch(
             slot=lines.slot,
             bucket=bucket,

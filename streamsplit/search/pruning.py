@@ -26,6 +26,8 @@ _WIDEST_ZONE = 0.2
 
 
 class BestEdge(Search, Generic[ObjectiveT]):
+    """Keeps only the buckets whose bound can match the best edge seen so far."""
+
     def __init__(
         self, first: Counted, goal: Goal[ObjectiveT], target: Target, rivals: Array | None = None
     ) -> None:
@@ -88,7 +90,8 @@ def survivors(
     alive &= ~(beyond & (incumbent >= 0) & (bound <= (best + tolerance / 4)[slot]))
     # An edge is seen only if both its buckets are kept, so the incumbent's are, whatever rounds.
     leading = where[(where >= 0) & (best >= needed)]
-    alive[leading] = alive[leading - 1] = True
+    alive[leading] = True
+    alive[leading - 1] = True
     return np.asarray(alive)
 
 

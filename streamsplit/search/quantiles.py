@@ -32,7 +32,8 @@ class EdgesAt(Search):
         alive = np.zeros(len(buckets) + 2, bool)
         # The edge may be at the bucket's end, where it takes the next bucket to see it.
         holding = np.searchsorted(ends, self._waiting)
-        alive[holding] = alive[holding + 1] = True
+        alive[holding] = True
+        alive[holding + 1] = True
         return alive[: len(buckets)]
 
     def add(self, edges: Edges) -> None:

@@ -16,7 +16,10 @@ _SUMS_IN_A_STEP = 1 << 19
 
 @dataclass(frozen=True)
 class Ranges:
-    """In order of slot, then of x. A distinct value is a range whose low is its high."""
+    """In order of slot, then of x. A distinct value is a range whose low is its high.
+
+    Arrays are (ranges,), and sums (width, ranges).
+    """
 
     slot: Array
     bucket: Array

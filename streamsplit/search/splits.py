@@ -21,6 +21,8 @@ SplitKind = Literal["threshold", "missing", "subset", "multiway", "none"]
 
 
 class NoCut(Enum):
+    """Why a feature cannot split a slot."""
+
     ALL_MISSING = "every value is missing"
     CONSTANT = "constant: all values are equal"
     TOO_FEW_ROWS = "no split leaves min_leaf rows in each branch"
@@ -32,7 +34,7 @@ class SplitGoal:
 
     criterion: Criterion
     min_leaf: Array = field(default_factory=lambda: np.zeros(1))
-    """For each slot, in counts. One entry serves every slot."""
+    """(slots,), or (1,) to serve every slot. In counts."""
     drop_missing: bool = False
     multiway: bool = False
 
@@ -46,7 +48,7 @@ class Cut:
 
     kind: SplitKind
     branches: Array
-    """The sums of each branch. With no split, the one branch holds every row."""
+    """(width, branches): their sums. With no split, the one branch holds every row."""
     gain: float = 0.0
     score: float = 0.0
     rounding: float = 0.0

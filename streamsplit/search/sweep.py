@@ -14,11 +14,11 @@ from streamsplit.values.types import Array
 
 @dataclass(frozen=True)
 class Edges:
-    """Candidate thresholds in order, each with its neighbouring values."""
+    """Candidate thresholds in order, each with its neighbouring values. Arrays are (edges,)."""
 
     slot: Array
     left: Array
-    """The sums of the rows that have an x and lie left of the edge."""
+    """(width, edges): the sums of the rows that have an x and lie left of the edge."""
     lower: Array
     upper: Array
 

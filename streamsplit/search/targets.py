@@ -267,7 +267,8 @@ class NumberTarget(SplitTarget):
         )
 
     def fold(self, amounts: Array, slot: Array) -> Array:
-        distance, square = (of_slots(a.scale, slot) * self.multiplier for a in self.amounts[1:])
+        distance = of_slots(self.amounts[1].scale, slot) * self.multiplier
+        square = of_slots(self.amounts[2].scale, slot) * self.multiplier
         rows = amounts[0].sum(axis=0)
         squares = amounts[2].sum(axis=0)
         return np.stack([rows, *(amounts[1] / distance), squares / distance / square])

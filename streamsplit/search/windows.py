@@ -12,6 +12,8 @@ from streamsplit.values.types import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Windows:
+    """Buckets in order of slot and x. Arrays are (windows,), and sums (width, windows)."""
+
     level: int
     slot: Array
     bucket: Array

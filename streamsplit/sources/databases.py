@@ -170,6 +170,7 @@ class SQLiteSource(Source):
         renamed = f"WITH streamsplit({every}) AS ({self._relation})"
         table = f"({renamed} SELECT {aliased(columns)} FROM streamsplit) AS t"
         engine = SQLiteEngine(self._connection, table, columns)
+        engine.find_types()
         return counted_in_place(engine, "sqlite", self._settings, self._workspace)
 
 

@@ -50,6 +50,8 @@ class SampleProfile:
 
 
 class FirstRound:
+    """Round one of a table's searches. It samples and vets each feature once."""
+
     def __init__(
         self, table: Table, population: Population, refuse_ids: bool = False, focus: bool = False
     ) -> None:
@@ -164,7 +166,8 @@ class FirstRound:
         columns = ordered[start - start % SAMPLED_FEATURES :][:SAMPLED_FEATURES]
         labels, samples = self._table.sample(columns, job.rows)
         for column, x in zip(columns, samples, strict=True):
-            focus = is_linked = None
+            focus = None
+            is_linked = None
             # The best cut of the whole table says little about a group's.
             if (
                 self._focus

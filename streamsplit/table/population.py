@@ -33,19 +33,23 @@ class TargetLines:
     """The lines of a census that have a target, for whoever needs its further summaries."""
 
     slot: Array
+    """(lines,)"""
     label: Array
+    """(lines,)"""
     amounts: dict[str, Summary]
 
 
 @dataclass(frozen=True)
 class Population:
+    """The rows that a call is about: their target, slots and weights, as a job to search."""
+
     job: Job
     outcome: Outcome
     weighing: Weighing = field(default_factory=Weighing)
     unlabelled: Array = field(default_factory=lambda: np.zeros(1))
-    """Each slot's count of rows that lack a target."""
+    """(slots,): the count of rows that lack a target."""
     rows_per_count: Array = field(default_factory=lambda: np.ones(1))
-    """For each slot: how many rows of the table lie behind a count, whatever their weight."""
+    """(slots,): how many rows of the table lie behind a count, whatever their weight."""
     lines: TargetLines | None = None
 
     @property

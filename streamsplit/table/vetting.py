@@ -91,12 +91,8 @@ def _warn_of_numbers(column: Column, counted: Counted, job: Job, names: list[str
 def warn_of_ids(table: Table, rows: int) -> None:
     """An id can part the classes well, and tells nothing about a new row."""
     unnamed = [] if table.settings.no_header or rows < 20 else ["c1"]
-    suspects = [
-        column
-        for column in table.features
-        if column.type.family == "integer" and not column.problem
-        if _ID_NAME.fullmatch(column.name) or column.name in unnamed
-    ]
+    integers = [c for c in table.features if c.type.family == "integer" and not c.problem]
+    suspects = [c for c in integers if _ID_NAME.fullmatch(c.name) or c.name in unnamed]
     head = min(rows, _ROWS_TO_TELL_AN_ID)
     if suspects and head > 3:
         for column, size in zip(
@@ -111,9 +107,8 @@ def warn_of_ids(table: Table, rows: int) -> None:
 
 def warn_of_chance(column: Column, cuts: Sequence[Cut]) -> None:
     """Among many categories, some subset does well by luck alone."""
-    gain, chance = (
-        float(np.sum([getattr(c, name) for c in cuts])) for name in ("gain", "chance_gain")
-    )
+    gain = float(np.sum([cut.gain for cut in cuts]))
+    chance = float(np.sum([cut.chance_gain for cut in cuts]))
     if chance >= gain / 2 > 0:
         warn(
             f"column {column.name!r} has so many categories that chance alone explains "

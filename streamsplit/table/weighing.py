@@ -21,7 +21,7 @@ class Weighing:
 
     count: Amount = field(default_factory=Amount)
     count_weight: Array = field(default_factory=_one)
-    """For each slot, the weight that a count of 1 stands for. One entry serves every slot."""
+    """(slots,), or (1,) to serve every slot: the weight that a count of 1 stands for."""
     least: Array = field(default_factory=_one)
     """Likewise: no count lies between 0 and this."""
     gives_integers: bool = True

@@ -45,6 +45,8 @@ def translate(error: sqlite3.Error) -> BaseException:
 
 
 class SQLiteEngine(SqlEngine):
+    """Counts in SQLite. Its columns have no types until `find_types` has looked at them."""
+
     dialect = SQLITE
     double_type = "REAL"
     text_type = "TEXT"
@@ -54,7 +56,6 @@ class SQLiteEngine(SqlEngine):
     ) -> None:
         super().__init__(table, columns)
         self._connection = connection
-        self.columns = self._with_types(columns)
 
     def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         return run(self._connection, sql)
@@ -89,7 +90,9 @@ class SQLiteEngine(SqlEngine):
         listed = ", ".join(f"({line})" for line in lines)
         return f"(SELECT {renamed} FROM (VALUES {listed})) AS {alias}"
 
-    def _with_types(self, columns: Sequence[Column]) -> list[Column]:
+    def find_types(self) -> None:
+        """Takes a scan, which also counts the rows."""
+        columns = self.columns
         tests = []
         for x in map(self.known, columns):
             moment = (
@@ -110,7 +113,7 @@ class SQLiteEngine(SqlEngine):
         with monitor.running(sql):
             [[(self.known_rows, *found)]] = list(self.run(sql, bounded=True))
         stored = [set((listed or "").split(",")) & set(_STORED) for listed in found]
-        return list(map(self._typed, columns, stored))
+        self.columns = list(map(self._typed, columns, stored))
 
     def _typed(self, column: Column, stored: set[str]) -> Column:
         choices: tuple[tuple[set[str], ValueType], ...] = (

@@ -37,7 +37,7 @@ class Summary:
     """Only of weights."""
     greatest: Array
     fraction: Array
-    """The largest fractional part."""
+    """The largest fractional part; 0 for a column that is also the flagged key."""
 
     def __getitem__(self, which: Array) -> "Summary":
         return Summary(**{name: array[which] for name, array in vars(self).items()})
@@ -166,6 +166,9 @@ def _column_measures(column: Column, request: CensusRequest) -> dict[str, Sum | 
         measures = _measures(value)
         measures["total"] = Sum(Formula("times_or_zero", *weighted))
         measures["invalid"] = Sum(Formula("times_or_zero", invalid))
+    if request.last_key_is_flag and column == request.keys[-1]:
+        # This is a numeric target, whose fractions nobody needs.
+        del measures["fraction"]
     if request.centres:
         measures["squares"] = Sum(Formula("times_or_zero", *weighted, value))
     return measures

@@ -146,11 +146,13 @@ class GroupBy(GroupingCounter):
         example = examples(line, size)[filled]
         totals = [_totals(line, field, counts)[filled] for field in fields]
         ends = {}
+        # Two numbers may turn out to be one array, such as the weights and the positive ones.
+        known: dict[tuple[int, str], Array] = {}
         for name, extreme in self._extremes.items():
-            pick = np.fmin if extreme.which == "min" else np.fmax
-            found = np.full(size, np.nan)
-            pick.at(found, line, extremes[name])
-            ends[name] = found[filled]
+            asked = (id(extremes[name]), extreme.which)
+            if asked not in known:
+                known[asked] = _extremes(line, extremes[name], size, extreme.which)[filled]
+            ends[name] = known[asked]
         keys = {name: series.gather(example) for name, series in keys.items()}
         self.hold(rows.place[example], keys, totals, ends)
 
@@ -204,13 +206,27 @@ def _key_series(key: GroupKey, found: BucketedRows) -> pl.Series:
     return pl.Series(buckets_of(found.rows, key) if found.bucket is None else found.bucket)
 
 
+def _is_all_zero(numbers: Array) -> bool:
+    """Fractions and counts of invalid values mostly are, and this look is quicker than adding."""
+    return not numbers[0] and not numbers.any()
+
+
 def _totals(line: Array, field: Array | None, counts: Array) -> Array:
     if field is None:
         return counts
-    # One quick look spares the sum of what is mostly 0 throughout, such as invalid values.
-    if not field[0] and not field.any():
-        return np.zeros_like(counts)
-    return np.bincount(line, field, len(counts))
+    return np.zeros_like(counts) if _is_all_zero(field) else np.bincount(line, field, len(counts))
+
+
+def _extremes(line: Array, numbers: Array, size: int, which: str) -> Array:
+    if _is_all_zero(numbers):
+        return np.zeros(size)
+    found = np.full(size, np.inf if which == "min" else -np.inf)
+    if np.isnan(numbers).any():
+        # These pass over NaN, but are slower.
+        (np.fmin if which == "min" else np.fmax).at(found, line, numbers)
+    else:
+        (np.minimum if which == "min" else np.maximum).at(found, line, numbers)
+    return found
 
 
 def _numbered(series: pl.Series) -> tuple[Array, int]:

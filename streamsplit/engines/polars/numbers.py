@@ -1,13 +1,11 @@
 """A request's numbers, worked out with numpy for one batch of rows."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 import polars as pl
 
 from streamsplit.runtime.polars_queries import to_array
-from streamsplit.search.targets import of_slots
 from streamsplit.search.terms import Formula, Number, PerPart, PerSlot, Step
 from streamsplit.values.types import Array, Column
 
@@ -28,7 +26,12 @@ def route_name(owner: object) -> str:
 
 
 def _times(*factors: Array) -> Array:
-    return reduce(np.multiply, factors)
+    product, *further = factors
+    for number, factor in enumerate(further):
+        # After the first step the array is ours, and a new one would cost more than the product.
+        is_ours = number > 0 and len(product) >= len(factor)
+        product = np.multiply(product, factor, out=product if is_ours else None)
+    return product
 
 
 def _times_or_zero(*factors: Array) -> Array:
@@ -47,6 +50,11 @@ def _fraction(number: Array) -> Array:
     return np.asarray(np.subtract(number, floor, out=floor))
 
 
+def _is_invalid(number: Array) -> Array:
+    finite = np.isfinite(number)
+    return np.zeros(len(number)) if finite.all() else (~finite).astype(np.float64)
+
+
 _STEPS: dict[Step, Callable[..., Array]] = {
     "minus": np.subtract,
     "times": _times,
@@ -55,7 +63,7 @@ _STEPS: dict[Step, Callable[..., Array]] = {
     "round": np.rint,
     "fraction": _fraction,
     "if_positive": _if_positive,
-    "is_invalid": lambda number: (~np.isfinite(number)).astype(np.float64),
+    "is_invalid": _is_invalid,
 }
 
 
@@ -79,7 +87,7 @@ class BatchNumbers:
             with np.errstate(all="ignore"):
                 return _STEPS[number.step](*map(self.of, number.operands))
         if isinstance(number, PerSlot):
-            return of_slots(number.values, self._slot)
+            return number.values if len(number.values) == 1 else number.values.take(self._slot)
         if isinstance(number, PerPart):
             part = self._batch.get_column(route_name(number)).to_numpy()
             # No part is -1, which takes the last entry.

@@ -258,11 +258,13 @@ class CountQuery:
 
     def _result_columns(self) -> dict[str, tuple[str, Any]]:
         """The expression and the numpy type of each column of the result."""
-        outputs: dict[str, tuple[str, Any]] = {
-            "branch": ("branch", np.int64),
-            "slot": ("slot", np.int64),
-            "label": (self._label(), np.int64),
-        }
+        outputs: dict[str, tuple[str, Any]] = {}
+        if len(self._request.groupings) > 1:
+            outputs["branch"] = ("branch", np.int64)
+        if self._plan.slot != 0:
+            outputs["slot"] = ("slot", np.int64)
+        if self._plan.digits:
+            outputs["label"] = (self._label(), np.int64)
         for name in self._keys:
             if value_type := self._value_types.get(name):
                 outputs[name] = (self._sql.on_wire(value_type, name), carrier_dtype(value_type))
@@ -301,7 +303,9 @@ class CountQuery:
         return sql, [dtype for _, dtype in outputs]
 
     def deliver(self, arrays: list[Array], consume: Consume) -> None:
-        result = dict(zip(self._outputs, arrays, strict=True))
+        # What is the same in every line is not sent.
+        result = {name: np.zeros(len(arrays[0]), np.int64) for name in ("branch", "slot", "label")}
+        result |= zip(self._outputs, arrays, strict=True)
         if (result["label"] >= self._plan.labels).any():
             raise UnlistedError
         if (result["slot"] >= self._plan.slots).any():

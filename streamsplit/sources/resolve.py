@@ -100,7 +100,7 @@ def _open(
 
             return ParquetSource(found, settings, workspace)
         case "delta" | "iceberg":
-            from streamsplit.sources.lakehouse import LakehouseSource
+            from streamsplit.sources.lakehouse.source import LakehouseSource
 
             return LakehouseSource(kind, found, settings, workspace)
         case "frame":

@@ -9,7 +9,7 @@ from deltalake import DeltaTable, write_deltalake
 from pyiceberg.types import DoubleType
 
 import streamsplit as ss
-from streamsplit.sources.lakehouse import LakehouseSource
+from streamsplit.sources.lakehouse.source import LakehouseSource
 from tests.backends import iceberg_table, plain
 
 

@@ -15,6 +15,7 @@ _CLOSE = "\ufdd1"
 _KEYWORDS = {
     "-x": "features=",
     "-o": "output=",
+    "--raw-csv": "raw_csv=True",
     "--no-header": "no_header=True",
     "--decimal-comma": "decimal_comma=True",
     "--no-decimal-comma": "decimal_comma=False",

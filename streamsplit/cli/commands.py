@@ -170,7 +170,7 @@ def counts(source: Paths, **options: Any) -> None:
 
     output = _output(source, options, has_sql=False)
     if output.can_stream:
-        _call(streamsplit.class_counts, source, options, output=output.path)
+        _call(streamsplit.class_counts, source, options, output=output.path, raw_csv=output.raw_csv)
         return
     with Workspace(temp_dir=options["temp_dir"]) as workspace:
         path = str(workspace.path(".parquet"))
@@ -285,6 +285,7 @@ def show(
         help="Parquet or CSV.  [default: CSV on standard output]",
         section=OUTPUT,
     ),
+    flags.raw_csv,
     flags.reading,
 )
 def predict(model_file: str, source: Paths, **options: Any) -> None:

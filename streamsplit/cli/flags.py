@@ -96,6 +96,7 @@ def output(*formats: str) -> Decorator:
             help="Write here; the extension picks the format.",
             section=OUTPUT,
         ),
+        raw_csv,
     )
 
 
@@ -103,6 +104,12 @@ def value(among: Any, default: str, help: str = "What the SQL gives") -> Decorat
     return choice("--value", among=among, help=help, default=default, section=OUTPUT)
 
 
+raw_csv = flag(
+    "--raw-csv",
+    is_flag=True,
+    help="No apostrophe before text that looks like a formula.",
+    section=OUTPUT,
+)
 sources = click.argument("source", nargs=-1, metavar="SOURCE...")
 model = click.argument("model_file", metavar="MODEL.json")
 feature = once("-x", "--feature", required=True, metavar="COL", help="The column to cut.")
@@ -140,7 +147,7 @@ strategy = choice(
     default="auto",
     section=WORK,
 )
-missing = choice("--missing", among=options.Missing, help="CountsFile without x", default="best")
+missing = choice("--missing", among=options.Missing, help="Rows without x", default="best")
 searching = together(
     weight,
     flag(

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from streamsplit import errors
 from streamsplit.errors import StreamsplitError, StreamsplitWarning, UsageError
+from streamsplit.runtime import panics
 from streamsplit.runtime.signals import STOPS
 
 
@@ -33,6 +34,7 @@ def main() -> NoReturn:
             signal.signal(number, stop)
     _fill_closed_streams()
     errors.speaks_of_flags = True
+    panics.owns_process = True
     try:
         status = run(sys.argv[1:])
     except BaseException as error:

@@ -9,7 +9,7 @@ from streamsplit.display.result import PlottedResult, Result, terminal_width
 from streamsplit.display.view import wrapped
 from streamsplit.errors import UsageError, warn
 from streamsplit.options import ModelValue
-from streamsplit.runtime.files import STDOUT, format_of, write_file
+from streamsplit.runtime.files import STDOUT, check_raw_csv, format_of, write_file
 from streamsplit.sources.protection import check_output
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ class Output:
                 raise UsageError(f"{self.path} is Parquet by its name; leave out --format")
             form = by_name
         self.form: str = form or "table"
+        self.raw_csv: bool = options.pop("raw_csv")
+        check_raw_csv(self.raw_csv, self.form)
         for path in (self.path, self.picture):
             check_output(path, list(sources))
         if self.picture:
@@ -49,7 +51,7 @@ class Output:
         if is_for_a_person:
             self._deliver(result, f"{_fitted(result, self.form)}\n".encode(), is_for_a_person)
         else:
-            self._deliver(result, result.render(self.form))
+            self._deliver(result, result.render(self.form, self.raw_csv))
 
     def write_model(self, model: "Model", value: ModelValue | None, positive: str | None) -> None:
         """`value` and `positive` choose what its SQL gives."""

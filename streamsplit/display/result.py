@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, o
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.options import PathLike
-from streamsplit.runtime.files import format_of, write_file
+from streamsplit.runtime.files import check_raw_csv, format_of, write_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,15 +55,16 @@ class Result(ABC):
         json.dump(self._json(), text := io.StringIO(), allow_nan=False, indent=2)
         return text.getvalue()
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, raw_csv: bool = False) -> None:
         """Writes the file whole or not at all. Its extension picks the format."""
-        write_file(path, self.render(format_of(path)))
+        check_raw_csv(raw_csv, format_of(path))
+        write_file(path, self.render(format_of(path), raw_csv))
 
-    def render(self, form: str) -> bytes:
+    def render(self, form: str, raw_csv: bool = False) -> bytes:
         if form in ("csv", "parquet"):
             from streamsplit.runtime.frame_files import frame_bytes
 
-            return frame_bytes(self.to_polars(), form)
+            return frame_bytes(self.to_polars(), form, raw_csv)
         text = self._text(form)
         return f"{text}\n".encode() if text else b""
 

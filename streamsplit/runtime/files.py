@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from streamsplit.errors import EngineError, UsageError
+from streamsplit.errors import EngineError, UsageError, flag
 from streamsplit.options import PathLike
 from streamsplit.values.text import harmless
 
@@ -32,6 +32,11 @@ def format_of(path: PathLike, allowed: tuple[str, ...] | None = None) -> str:
 
 def stream_format(path: PathLike) -> str:
     return "csv" if path == STDOUT else format_of(path, ("csv", "parquet"))
+
+
+def check_raw_csv(raw_csv: bool, form: str | None) -> None:
+    if raw_csv and form != "csv":
+        raise UsageError(f"{flag('--raw-csv')} is for CSV output")
 
 
 class _Terminal(io.BytesIO):

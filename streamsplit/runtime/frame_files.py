@@ -6,30 +6,62 @@ from typing import IO, Any, TypeVar
 
 import polars as pl
 
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, flag, warn
 from streamsplit.options import PathLike
 from streamsplit.runtime.files import stream_format, whole_file
-from streamsplit.runtime.polars_queries import Query
+from streamsplit.runtime.polars_queries import Query, check_can_run
 from streamsplit.runtime.workspace import Workspace
 
 Write = Callable[[pl.DataFrame], None]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 # A spreadsheet runs a cell that starts like this, unless it is a number or a lone sign.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 _INERT = r"^([-+]+|[-+](inf|(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?))$"
 
 
-def frame_bytes(frame: pl.DataFrame, form: str, header: bool = True) -> bytes:
+def frame_bytes(frame: pl.DataFrame, form: str, raw_csv: bool = False) -> bytes:
     buffer = io.BytesIO()
     if form == "parquet":
         for_parquet(frame).write_parquet(buffer)
-        return buffer.getvalue()
-    if header:
-        _for_csv(pl.DataFrame([frame.columns], orient="row")).write_csv(
-            buffer, include_header=False
-        )
-    _for_csv(frame).write_csv(buffer, include_header=False)
+    else:
+        _CsvWriter(buffer, raw_csv).write(frame, header=True)
     return buffer.getvalue()
+
+
+class _CsvWriter:
+    """Unless it is raw, it guards text that a spreadsheet would run, and says so once."""
+
+    def __init__(self, file: IO[bytes], is_raw: bool) -> None:
+        self._file = file
+        self._is_raw = is_raw
+        self._has_warned = False
+
+    def write(self, frame: pl.DataFrame, header: bool) -> None:
+        if header:
+            self.write(pl.DataFrame([frame.columns], orient="row"), header=False)
+        cells = _for_csv(frame)
+        if not self._is_raw:
+            cells = cells.with_columns(
+                self._guarded(column)
+                for column, dtype in zip(cells, frame.dtypes, strict=True)
+                if dtype in _TEXT
+            )
+        buffer = io.BytesIO()
+        cells.write_csv(buffer, include_header=False)
+        self._file.write(buffer.getvalue())
+
+    def _guarded(self, text: pl.Series) -> pl.Series:
+        runs = (text.str.contains(_FORMULA) & ~text.str.contains(_INERT)).fill_null(False)
+        if not runs.any():
+            return text
+        if not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"text such as {text.filter(runs)[0][:40]!r} gets an apostrophe in front, so that "
+                f"no spreadsheet runs it; for a program to read, give {flag('--raw-csv')}"
+            )
+        return ("'" + text).zip_with(runs, text).alias(text.name)
 
 
 def for_parquet(frame: Frame) -> Frame:
@@ -47,19 +79,19 @@ def _for_csv(frame: pl.DataFrame) -> pl.DataFrame:
         if dtype.is_nested():
             encoded = pl.struct(v=column).struct.json_encode()
             return pl.when(column.is_not_null()).then(encoded.str.slice(5).str.head(-1))
-        if dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return column
-        text = column.cast(pl.String)
-        runs = text.str.contains(_FORMULA) & ~text.str.contains(_INERT)
-        return pl.when(runs).then(pl.lit("'") + text).otherwise(text)
+        return column.cast(pl.String) if dtype in _TEXT else column
 
     return frame.select(cells(i, dtype).alias(str(i)) for i, dtype in enumerate(frame.dtypes))
 
 
 def write_frames(
-    produce: Callable[[Write], None], output: PathLike | None, workspace: Workspace
+    produce: Callable[[Write], None],
+    output: PathLike | None,
+    workspace: Workspace,
+    raw_csv: bool = False,
 ) -> pl.DataFrame | None:
     """Streams what `produce` writes to a Parquet or CSV file. With no file, returns it."""
+    check_can_run()
 
     def run(write: Callable[[pl.DataFrame, int], object]) -> None:
         written = 0
@@ -82,14 +114,17 @@ def write_frames(
     form = stream_format(output)
     with whole_file(output) as file:
         if form == "csv":
-            run(lambda frame, number: file.write(frame_bytes(frame, form, header=not number)))
+            writer = _CsvWriter(file, raw_csv)
+            run(lambda frame, number: writer.write(frame, header=not number))
             return None
         # polars cannot append to Parquet, so the pieces wait on disk.
         pieces: list[Any] = []
 
         def spool(frame: pl.DataFrame, _: int) -> None:
             pieces.append(workspace.path(".arrow"))
-            for_parquet(frame).write_ipc(pieces[-1], compression="lz4")
+            piece = io.BytesIO()
+            for_parquet(frame).write_ipc(piece, compression="lz4")
+            pieces[-1].write_bytes(piece.getbuffer())
 
         run(spool)
         sink_parquet(pl.scan_ipc(pieces, glob=False, hive_partitioning=False), file)
@@ -98,4 +133,24 @@ def write_frames(
 
 def sink_parquet(rows: pl.LazyFrame, file: IO[bytes]) -> None:
     # Snappy, as DuckDB and pyarrow write by default: zstd would take most of the time.
-    Query().run(lambda: for_parquet(rows).sink_parquet(file, compression="snappy"))
+    with WatchedFile(file) as watched:
+        Query().run(lambda: for_parquet(rows).sink_parquet(watched, compression="snappy"))
+
+
+class WatchedFile(io.BytesIO):
+    """On exit, raises the error of a failed write, which a writer reports as one of the data."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        try:
+            return self._file.write(content)
+        except OSError as error:
+            self._failure = error
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        if self._failure:
+            raise self._failure from None

@@ -1,8 +1,11 @@
 """Runs polars queries so that signals and callbacks' errors get through."""
 
+import io
 import os
+import sys
 import threading
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,11 +23,50 @@ POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErro
 _LEAST_BATCH = 1 << 15
 _MOST_BATCH = 1 << 18
 _threads_started_in: int | None = None
+_PROBE_SECONDS = 5
+# Linux's PF_FORKNOEXEC.
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 def can_run() -> bool:
     """polars' threads do not survive a fork, and a query would wait for them for ever."""
-    return _threads_started_in in (None, os.getpid())
+    if _threads_started_in is not None:
+        return _threads_started_in == os.getpid()
+    return not _may_be_forked() or _answers(os.getpid())
+
+
+def _may_be_forked() -> bool:
+    try:
+        with open("/proc/self/stat") as status:
+            flags = int(status.read().rpartition(")")[2].split()[6])
+    except OSError:
+        multiprocessing = sys.modules.get("multiprocessing")
+        return bool(multiprocessing and multiprocessing.parent_process())
+    return bool(flags & _FORKED_WITHOUT_EXEC)
+
+
+@cache
+def _answers(process: int) -> bool:
+    """The caller may have used polars before the fork. Only a query on each of its pools tells."""
+
+    def probe() -> None:
+        file = io.BytesIO()
+        pl.DataFrame({"a": [2, 1], "b": [1, 2]}).sort("a", "b").write_parquet(file)
+        pl.scan_parquet(file.getvalue()).group_by("a").len().collect(engine="streaming")
+
+    thread = threading.Thread(target=probe, daemon=True)
+    thread.start()
+    thread.join(_PROBE_SECONDS)
+    return not thread.is_alive()
+
+
+def check_can_run() -> None:
+    if not can_run():
+        raise EngineError(
+            "polars cannot run in a process that was forked after using it; start processes "
+            'with multiprocessing.get_context("spawn"), or read files with '
+            + flag("--engine duckdb")
+        )
 
 
 def translate(error: BaseException) -> BaseException:
@@ -44,12 +86,7 @@ class Query:
 
     def __init__(self) -> None:
         global _threads_started_in
-        if not can_run():
-            raise EngineError(
-                "polars cannot run in a process that was forked after using it; start processes "
-                'with multiprocessing.get_context("spawn"), or read files with '
-                + flag("--engine duckdb")
-            )
+        check_can_run()
         _threads_started_in = os.getpid()
         self._failure: BaseException | None = None
 

@@ -69,10 +69,12 @@ class FrameSource(Source):
         import polars as pl
 
         from streamsplit.engines.polars.engine import Piece, PolarsEngine
+        from streamsplit.runtime.polars_queries import check_can_run
         from streamsplit.sources.parquet.opening import from_polars
         from streamsplit.sources.series import is_categorical
         from streamsplit.values.polars import type_of
 
+        check_can_run()
         problems: dict[int, Problem] = {}
         frame = self._frame if self._frame is not None else self._converted(indices, problems)
         rows = len(frame) if isinstance(frame, pl.DataFrame) else None

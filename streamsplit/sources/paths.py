@@ -75,7 +75,7 @@ def _listing(location: str, store: Store) -> tuple[list[FilePart], list[FilePart
     if store.is_file(path):
         return [FilePart(path, label=location, store=store)], []
     if glob.has_magic(location) and not store.is_folder(path):
-        root = store.absolute(pattern_root(location))
+        root = store.absolute(pattern_root(location, "/" + store.separator))
         (files, inner) = store.matches(location)
     else:
         root = path

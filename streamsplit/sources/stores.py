@@ -13,10 +13,11 @@ from typing import IO, Any
 from streamsplit.errors import DataError, EngineError, first_line
 
 
-def pattern_root(pattern: str) -> str:
+def pattern_root(pattern: str, separators: str = "/") -> str:
     """The folder in which a pattern starts to match."""
     magic = next(i for i, letter in enumerate(pattern) if letter in "*?[")
-    return pattern[: pattern.rfind("/", 0, magic) + 1] or "."
+    last = max(pattern.rfind(separator, 0, magic) for separator in separators)
+    return pattern[: last + 1] or "."
 
 
 class Store(ABC):

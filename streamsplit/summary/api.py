@@ -6,7 +6,7 @@ from streamsplit.display.outcomes import Group
 from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
 from streamsplit.options import CountOptions, Names, PathLike, Settings, Unit
-from streamsplit.runtime.files import stream_format
+from streamsplit.runtime.files import check_raw_csv, stream_format
 from streamsplit.search.criteria import check_unit, criterion_named
 from streamsplit.search.request import Lines, Value
 from streamsplit.sources.protection import check_output
@@ -100,6 +100,7 @@ def class_counts(
     by: Names = (),
     weight_name: str = WEIGHT,
     output: PathLike | None = None,
+    raw_csv: bool = False,
     **options: Unpack[CountOptions],
 ) -> "pl.DataFrame | None":
     """One sorted row for each feature value and class, with its count in the column `weight`.
@@ -116,6 +117,7 @@ def class_counts(
     if output is not None:
         stream_format(output)
         check_output(output, source)
+    check_raw_csv(raw_csv, None if output is None else stream_format(output))
     with open_table(source, settings, target, [feature], by=by, exported=True) as opened:
         opened.features[0].check_usable()
         columns = list(dict.fromkeys([*opened.by, *opened.features, opened.target]))
@@ -136,4 +138,4 @@ def class_counts(
 
             stream_totals(opened.engine, list(map(Value, columns)), opened.weight, named)
 
-        return write_frames(produce, output, opened.workspace)
+        return write_frames(produce, output, opened.workspace, raw_csv)

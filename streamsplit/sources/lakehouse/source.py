@@ -1,9 +1,9 @@
 """Delta and Iceberg tables. Their libraries say which rows are live, and polars reads those."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from datetime import datetime
+from typing import Literal
 
 import polars as pl
 
@@ -11,20 +11,21 @@ from streamsplit.engines.polars.engine import Piece, PolarsEngine
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, StreamsplitError, first_line, import_extra
 from streamsplit.options import Settings
-from streamsplit.runtime.polars_queries import Query, collect
+from streamsplit.runtime.frame_files import Write, write_frames
+from streamsplit.runtime.polars_queries import Query, check_can_run, collect
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, to_read
+from streamsplit.sources.lakehouse.table import LakeTable
 from streamsplit.sources.parquet.opening import from_polars
 from streamsplit.values.polars import type_of
-from streamsplit.values.types import Column
+from streamsplit.values.types import Column, ValueType
 
 # What deltalake, pyiceberg and Spark write by default, or less. It only steers the work.
 _GROUP_ROWS = 1 << 20
-_ICEBERG_NAMES = {
-    "AWS_ENDPOINT_URL": "s3.endpoint",
-    "AWS_DEFAULT_REGION": "s3.region",
-    "AWS_REGION": "s3.region",
-}
+# polars counts rows in 32 bits.
+_PIECE_ROWS = 1 << 31
+# What polars makes of an INT96 timestamp that 64 bits of nanoseconds cannot hold.
+_CLAMPED = datetime(2262, 4, 11, 23, 47, 16, 854775)
 
 
 @contextmanager
@@ -38,22 +39,16 @@ def _reading(location: str) -> Iterator[None]:
         raise DataError(f"cannot read the table {location}: {first_line(error)}") from error
 
 
-def _delta(location: str) -> pl.LazyFrame:
-    # The table object stays at the version that it was opened at.
-    table: Any = import_extra("deltalake", "delta").DeltaTable(location)
-    mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none")
-    if mapping != "none":
-        # Such files store columns under other names, and a reader that ignored it would see nulls.
-        raise DataError("it uses column mapping, which polars cannot read; use Spark")
-    return pl.scan_delta(table)
+def _open_table(kind: Literal["delta", "iceberg"], location: str) -> LakeTable:
+    if kind == "delta":
+        import_extra("deltalake", "delta")
+        from streamsplit.sources.lakehouse.delta import Delta
 
+        return Delta(location)
+    import_extra("pyiceberg.io.pyarrow", "iceberg")
+    from streamsplit.sources.lakehouse.iceberg import Iceberg
 
-def _iceberg(location: str) -> pl.LazyFrame:
-    # A metadata file never changes: each commit writes a new one.
-    tables = import_extra("pyiceberg.table", "iceberg")
-    # pyiceberg has names of its own for what the other readers take from the environment.
-    store = {key: os.environ[name] for name, key in _ICEBERG_NAMES.items() if name in os.environ}
-    return pl.scan_iceberg(tables.StaticTable.from_metadata(location, store))
+    return Iceberg(location)
 
 
 class LakehouseSource(Source):
@@ -69,18 +64,90 @@ class LakehouseSource(Source):
         self._location = location
         self._settings = settings
         self._workspace = workspace
+        check_can_run()
         with _reading(location):
-            self._frame = _delta(location) if kind == "delta" else _iceberg(location)
+            self._table = _open_table(kind, location)
+            self._frame = self._table.scan()
             self._schema = Query().run(self._frame.collect_schema)
         self.names = self._schema.names()
 
     def open(self, needs: Needs) -> Engine:
         settings = self._settings
-        dtypes = self._schema.dtypes()
-        indices = to_read(self.names, needs, settings.where)
-        columns = [Column(self.names[i], i, type_of(dtypes[i])) for i in indices]
-        frame = self._frame.select(pl.nth(column.index).alias(column.alias) for column in columns)
+        where = settings.where
+        columns = [self._column(index) for index in to_read(self.names, needs, where)]
+        frame = self._frame.select(self._values(c, pl.nth(c.index)) for c in columns)
+        wanted = pl.lit(True)
+        if where:
+            from streamsplit.sources.prefilter import prefilter
+
+            wanted = prefilter(where, columns)
         with _reading(self._location):
-            rows = None if settings.where else collect(self._frame.select(pl.len())).item()
-            reader = PolarsEngine([Piece(frame, rows, _GROUP_ROWS)], columns, self._workspace)
-            return from_polars(reader, settings.engine, settings.where, self._workspace)
+            if not self._table.suits_polars() or _has_clamped_timestamps(frame, columns, wanted):
+                frame = self._copy(columns, wanted)
+            pieces = [Piece(frame, None, _GROUP_ROWS)] if where else _counted_pieces(frame)
+            reader = PolarsEngine(pieces, columns, self._workspace)
+            return from_polars(reader, settings.engine, where, self._workspace)
+
+    def _column(self, index: int) -> Column:
+        name = self.names[index]
+        is_uuid = name in self._table.uuids
+        return Column(name, index, ValueType("label") if is_uuid else type_of(self._schema[name]))
+
+    def _values(self, column: Column, stored: pl.Expr) -> pl.Expr:
+        if column.name in self._table.uuids:
+            digits = stored.ext.storage().bin.encode("hex")
+            stored = digits.str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
+        return stored.alias(column.alias)
+
+    def _copy(self, columns: Sequence[Column], wanted: pl.Expr) -> pl.LazyFrame:
+        """The live rows in a temporary file, as the format's own library finds them."""
+        schema = pl.Schema({column.name: self._schema[column.name] for column in columns})
+
+        def produce(write: Write) -> None:
+            def convert(batch: pl.DataFrame) -> None:
+                values = (
+                    self._values(c, series.cast(schema[c.name]))
+                    for c in columns
+                    for series in [pl.nth(batch.get_column_index(c.name))]
+                )
+                write(batch.select(values).filter(wanted))
+
+            convert(pl.DataFrame(schema=schema))
+            for batch in self._table.batches(schema.names()):
+                convert(batch)
+
+        path = self._workspace.path(".parquet")
+        write_frames(produce, path, self._workspace)
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _has_clamped_timestamps(
+    frame: pl.LazyFrame, columns: Sequence[Column], wanted: pl.Expr
+) -> bool:
+    tests = [
+        pl.col(column.alias) == pl.lit(_CLAMPED).dt.replace_time_zone(zone)
+        for column in columns
+        if column.type.family == "timestamp" and column.type.tick == "us"
+        for zone in ["UTC" if column.type.zoned else None]
+    ]
+    if not tests:
+        return False
+    is_clamped = pl.any_horizontal(tests)
+    # The filter lets polars skip the files that the call will not read.
+    return bool(collect(frame.filter(wanted | is_clamped).select(is_clamped.any())).item())
+
+
+def _counted_pieces(frame: pl.LazyFrame) -> list[Piece]:
+    try:
+        return [Piece(frame, collect(frame.select(pl.len())).item(), _GROUP_ROWS)]
+    except DataError as error:
+        if "maximum length reached" not in str(error):
+            raise
+    pieces: list[Piece] = []
+    while True:
+        part = frame.slice(len(pieces) * _PIECE_ROWS, _PIECE_ROWS)
+        rows = collect(part.select(pl.len())).item()
+        if rows:
+            pieces.append(Piece(part, rows, _GROUP_ROWS))
+        if rows < _PIECE_ROWS:
+            return pieces

@@ -1,0 +1,41 @@
+"""A Delta table, as deltalake sees it."""
+
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+import polars as pl
+from deltalake import DeltaTable, QueryBuilder
+
+from streamsplit.errors import DataError
+from streamsplit.sources.lakehouse.table import LakeTable
+from streamsplit.values.dialects import DUCKDB
+
+
+class _DecodedRoot(DeltaTable):
+    """polars matches the root against decoded paths, and takes no match for no deleted rows."""
+
+    @property
+    def table_uri(self) -> str:
+        uri = super().table_uri
+        return unquote(uri) if uri.startswith("file:") else uri
+
+
+class Delta(LakeTable):
+    """It stays at the version that it was opened at."""
+
+    def __init__(self, location: str) -> None:
+        self._table = _DecodedRoot(location)
+        if self._table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+            # Such files store columns under other names, so polars would see only nulls.
+            raise DataError("it uses column mapping, which polars cannot read; use Spark")
+
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_delta(self._table)
+
+    def suits_polars(self) -> bool:
+        """It would take a path with one of these signs for a pattern."""
+        return not any(sign in self._table.table_uri for sign in "*?[")
+
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        select = f"SELECT {', '.join(map(DUCKDB.quote, names))} FROM live"
+        return map(pl.DataFrame, QueryBuilder().register("live", self._table).execute(select))

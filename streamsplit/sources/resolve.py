@@ -110,9 +110,9 @@ def _open(
     from streamsplit.sources.text.source import TextSource
 
     if kind == "excel":
-        from streamsplit.sources.excel import sheet_as_csv
+        from streamsplit.sources.excel.sheets import sheet_as_csv
 
-        found = [sheet_as_csv(part, settings.sheet, workspace) for part in found]
+        found = [sheet_as_csv(part, settings, workspace, expected) for part in found]
         settings = replace(settings, delimiter=",")
     return TextSource(found, kind == "json", settings, workspace, expected)
 

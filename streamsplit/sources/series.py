@@ -44,6 +44,8 @@ def to_series(values: Any) -> pl.Series:
     if is_a(values, "pyarrow", "Array", "ChunkedArray"):
         return _from_arrow(values)
     if is_a(values, "pandas", "Series", "Index", "Categorical"):
+        if str(values.dtype).startswith("Sparse"):
+            return to_series(np.asarray(values))
         if str(values.dtype) == "category" and len(values.dtype.categories):
             # Converted once for each category, and not once for each row.
             codes = np.asarray(getattr(values, "cat", values).codes, np.int64)

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.figures import share_text
+from streamsplit.display.outcomes import Classes
 from streamsplit.errors import flag, warn
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.splits import Cut
@@ -23,9 +24,15 @@ TOO_MANY_COUNTS = Problem(
     Cause.TOO_MANY_CATEGORIES, f"{TOO_MANY.detail}, or more than {limits.COUNTS:,} counts"
 )
 _NUMBER = re.compile(r"\s*[-+]?[$€£¥]?(\d[\d,.]*|\.\d+)([eE][-+]?\d+)?%?\s*")
+_MONTH = re.compile(
+    r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .']*\d\d(\d\d)?"
+    r"|\d\d(\d\d)?[-/ ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+    r"|(0?[1-9]|1[012])[-/](19|20)\d\d"
+)
 _ID_NAME = re.compile(
     r"(?i:(^|.*[\W_])(id|key|index|idx)|id[\W_].*|row.?(id|n\w*)|unnamed: 0)|.*[a-z]I[Dd]"
 )
+_PLAIN_EVENTS = (("0", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
 _ROWS_TO_TELL_AN_ID = 10_000
 
 
@@ -59,6 +66,12 @@ def vet_categories(
         return TOO_MANY
     if column.type.family == "text" and not column.categorical:
         _warn_of_numbers(column, counted, job, names)
+        if len(names) > 1 and 2 * sum(map(bool, map(_MONTH.fullmatch, names))) > len(names):
+            warn(
+                f"column {column.name!r} looks like dates, as in {names[0]!r}, but is split by "
+                f"categories; in a text file give {flag('--date-format')}, such as %b-%Y, or else "
+                f"cast the column or give it to {flag('--categorical')}"
+            )
     may_be_an_id = refuse_ids and not column.categorical and column.type.family != "boolean"
     if may_be_an_id and (len(names) > max(20, rows / 2) or len(names) >= max(5, 0.9 * rows)):
         detail = f"nearly unique, like an id: {len(names):,} values in {rows:,.0f} rows"
@@ -103,6 +116,16 @@ def warn_of_ids(table: Table, rows: int) -> None:
                     f"column {column.name!r} is a unique integer, like an id; leave it out with "
                     f"{flag('--exclude')}"
                 )
+
+
+def warn_of_guessed_event(classes: Classes) -> None:
+    """The last class is the event unless the user names one, and only some labels make it so."""
+    labels = tuple(text.strip().casefold() for text in classes.texts)
+    if len(labels) > 1 and labels not in _PLAIN_EVENTS and classes.plains != (0, 1):
+        warn(
+            f"the event is taken to be {classes.class_names[-1]}, as that class sorts last; "
+            f"name the event with {flag('--positive')}"
+        )
 
 
 def warn_of_chance(column: Column, cuts: Sequence[Cut]) -> None:

@@ -3,7 +3,7 @@
 import csv
 import sys
 import zipfile
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pytest
@@ -74,6 +74,77 @@ def test_what_is_no_workbook(tmp_path):
 
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "fastexcel", None)
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(ss.StreamsplitError, match=r"pip install.*excel"):
         ss.best_split(workbook(tmp_path / "rows.xlsx", data=ROWS[:3]), "x", "y")
+
+
+Y = [0, 0, 1, 1]
+
+
+def column(tmp_path, cells):
+    return workbook(tmp_path / "x.xlsx", data=[["x", "y"], *zip(cells, Y, strict=True)])
+
+
+def values(book, **options):
+    return ss.class_counts(book, "x", "y", **options)["x"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        ([1.125, "2,5", 3, "4,5"], {}, [1.125, 2.5, 3, 4.5]),
+        ([1.125, 2.25, 3, 4.375], {"decimal_comma": True}, [1.125, 2.25, 3, 4.375]),
+        ([1.125, "2.000,5", 3000, 4000.5], {}, [1.125, 2000.5, 3000, 4000.5]),
+        ([1.125, "2,000.5", 3000, 4000.5], {}, [1.125, 2000.5, 3000, 4000.5]),
+        ([1, 2, 3, 99999999.99], {"na": "99999999.99"}, [1, 2, 3, None]),
+    ],
+)
+def test_a_number_cell_is_never_locale_text(tmp_path, cells, options, expected):
+    assert set(values(column(tmp_path, cells), **options)) == set(expected)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [1e-12, 1 / 3, 99999999.99, 1e20],
+        [timedelta(hours=h) for h in (6, 12, 30, 72)],
+        [timedelta(hours=h) for h in (-30, -1.5, 0, 0.25)],
+        [datetime(2024, 1, 1), *(datetime(2024, 1, 1, 0, 0, s, 250_000) for s in (1, 2, 3))],
+        [time(0), time(1, 30), time(12), time(23, 59, 59)],
+    ],
+)
+def test_cells_are_what_openpyxl_reads(tmp_path, cells, engine):
+    book = column(tmp_path, cells)
+    own = [x for x, _ in list(openpyxl.load_workbook(book)["data"].values)[1:]]
+    assert values(book, engine=engine) == own
+
+
+def test_durations_are_cut_as_durations(tmp_path):
+    book = column(tmp_path, [timedelta(hours=h) for h in (6, 12, 30, 72)])
+    assert ss.best_split(book, "x", "y").threshold == timedelta(hours=21)
+
+
+def test_merged_cells_have_the_merged_value_and_a_title_stays_one(tmp_path):
+    rows = [["Loans"], ["x", "y"], ["north", 0], [None, 0], ["south", 1], [None, 1]]
+    path = workbook(tmp_path / "x.xlsx", data=rows)
+    book = openpyxl.load_workbook(path)
+    for cells in ("A1:B1", "A3:A4", "A5:A6"):
+        book["data"].merge_cells(cells)
+    book.save(path)
+    assert ss.class_counts(path, "x", "y").rows() == [("north", 0, 2), ("south", 1, 2)]
+
+
+def test_a_formula_without_a_result_gets_a_warning(tmp_path):
+    with pytest.warns(ss.StreamsplitWarning, match=r"no stored result \(1, as in A3\)"):
+        ss.best_split(column(tmp_path, [1, "=A2+1", 3, 4]), "x", "y")
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    sheets = {"lists": [["x", "y"], [10, 0], [20, 1]], "data": [["x", "y"], [1, 0], [3, 1]]}
+    path = workbook(tmp_path / "x.xlsx", **sheets)
+    book = openpyxl.load_workbook(path)
+    book["lists"].sheet_state = "hidden"
+    book.save(path)
+    assert ss.best_split(path, "x", "y").threshold == 2
+    assert ss.best_split(path, "x", "y", sheet="lists").threshold == 15

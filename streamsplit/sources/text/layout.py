@@ -102,6 +102,9 @@ def read_layout(part: FilePart, settings: Settings, expected: str | None) -> Tex
         lines = [line for _ in range(_HEAD_LINES) if (line := file.readline(PIECE))]
     if any("\0" in line for line in lines):
         raise DataError(wrong_encoding(part, settings.encoding))
+    first = next((line for line in lines if line.strip() and not line.startswith("%")), "")
+    if re.match(r"(?i)\s*@relation\s", first):
+        raise DataError(f"{part} is in the ARFF format, which is not read; save it as CSV")
     delimiter = _choose_delimiter(lines, settings, expected)
     records = list(_records(lines, delimiter))
     if not records:

@@ -10,7 +10,10 @@ from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, NULL, TEXT, ValueType
 
 # In these expressions v is a trimmed cell, and NULL if it is empty.
-MARKER = "lower(v) IN ('na', 'n/a', '#n/a', 'null', 'nan', '-nan', '?')"
+MARKER = (
+    r"lower(v) IN ('na', 'n/a', 'null', '\n', 'nan', '-nan', '?', '#n/a', '#div/0!', '#value!', "
+    "'#ref!', '#name?', '#num!', '#null!', '#spill!', '#calc!')"
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Reading:
     short: str | None = None
     """For a number that a direct cast may read: a test on the `raw` cell that proves it right."""
     any_case: bool = False
+    merged: str | None = None
+    """A number that is also written with a zero at its end, if there is one."""
     padded: str | None = None
     """A whole number that loses its leading zeros, if there is one."""
 
@@ -82,7 +87,8 @@ WITH_SYMBOLS = {
         _with_symbol(pattern, plain, symbol)
         for pattern, plain in ((_POINT, POINT), (_GROUPED, GROUPED), (_COMMA, COMMA))
     ]
-    for symbol in "$£¥€%"
+    # With no symbol, it is the brackets that set a number apart.
+    for symbol in (*"$£¥€%", "")
 }
 WORDS = [
     Reading(BOOLEAN, "lower(v) IN ('true', 'false')", "lower(v) = 'true'"),
@@ -124,6 +130,12 @@ ISO = [_iso(DATE, _DAY)] + [
         (ValueType("time"), clock),
     )
 ]
+# As a workbook's durations are spelled.
+DURATION = Reading(
+    ValueType("duration", stored_as_integer=True),
+    matches(r"-?PT\d{1,12}(\.\d{1,6})?S"),
+    "CAST(CAST(translate(v, 'PTS', '') AS DECIMAL(30, 6)) * 1000000 AS BIGINT)",
+)
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NAMED_MONTHS = [
     f.replace("%b", m)
@@ -157,7 +169,10 @@ RIVALS = (
             f"give {flag('--decimal-comma')} or {flag('--no-decimal-comma')}",
         )
         # Where prices are in dollars, pounds or yen, a comma before three digits marks thousands.
-        for _, grouped, comma in ([POINT, GROUPED, COMMA], WITH_SYMBOLS["€"], WITH_SYMBOLS["%"])
+        for _, grouped, comma in (
+            [POINT, GROUPED, COMMA],
+            *map(WITH_SYMBOLS.__getitem__, ("€", "%", "")),
+        )
     ),
     *(
         (

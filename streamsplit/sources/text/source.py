@@ -10,12 +10,13 @@ from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
-from streamsplit.sources.parquet.dataset import staged
+from streamsplit.sources.parquet.dataset import DataSet, staged
 from streamsplit.sources.parquet.opening import open_dataset
 from streamsplit.sources.stores import FilePart
 from streamsplit.sources.text.cells import LOADED, CellTyper, is_uncheckable
 from streamsplit.sources.text.copies import check_encoding
 from streamsplit.sources.text.files import CsvFile, JsonFile, TextFile
+from streamsplit.sources.text.filtering import keep_passing_rows
 from streamsplit.sources.text.readings import AS_CODES, AS_TEXT, EMPTY, Doubt, Reading
 from streamsplit.sources.text.types import decide
 from streamsplit.values.types import NESTED, TEXT, Cause, Column, Problem
@@ -60,6 +61,17 @@ class TextSource(Source):
 
     def open(self, needs: Needs) -> Engine:
         where = self._settings.where
+        data = self._stage(needs, where)
+        if where and needs.copied.intersection(mentioned(self.names, where)):
+            typed = self._stage(Needs((), exported=True), where)
+            path = str(self._workspace.path(".parquet"))
+            keep_passing_rows(data, typed, where, path, self._connection)
+            data = replace(data, shapes=[replace(data.shapes[0], parts=[FilePart(path)])])
+            where = None
+        return open_dataset(data, self._settings.engine, where, self._workspace, self._connection)
+
+    def _stage(self, needs: Needs, where: str | None) -> DataSet:
+        """The columns that the call and its filter read, typed, in a temporary file."""
         indices = to_read(self.names, needs, where)
         self._partitions = partitions.typed_for(self._parts, self.names, needs, where)
         for index in indices:
@@ -88,8 +100,7 @@ class TextSource(Source):
         any_case = frozenset(
             i for i, r in readings.items() if isinstance(r, Reading) and r.any_case
         )
-        data = staged(path, columns, any_case)
-        return open_dataset(data, self._settings.engine, where, self._workspace, self._connection)
+        return staged(path, columns, any_case)
 
     def _warn_of_doubts(
         self, column: Column, reading: Reading | Doubt, needs: Needs, path: str
@@ -99,11 +110,23 @@ class TextSource(Source):
                 f"column {column.name!r} has leading zeros, as in {reading.padded}, and is read "
                 f"as numbers; if it holds codes, give it to {flag('--categorical')}"
             )
+        if isinstance(reading, Reading) and reading.merged:
+            warn(
+                f"column {column.name!r} has {reading.merged} with and without a zero at its end, "
+                f"which are one number; if it holds codes, give it to {flag('--categorical')}"
+            )
+        scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
+        if reading is AS_TEXT and column.index in needs.features | needs.labels:
+            nulls = f"SELECT {column.alias} FROM {scan} WHERE {column.alias} IN ('NULL', '\\N')"
+            for (null,) in self._connection.rows(f"{nulls} LIMIT 1"):
+                warn(
+                    f"column {column.name!r} has the text {null}, which counts as a label; if it "
+                    f"means missing, as in a database's dump, give it to {flag('--na')}"
+                )
         if "%y" in (self._settings.date_format or "") and column.type.family in (
             "date",
             "timestamp",
         ):
-            scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
             [(latest,)] = self._connection.rows(
                 f"SELECT year(max({column.alias})) FROM {scan} WHERE {column.alias} > today() + 1"
             )

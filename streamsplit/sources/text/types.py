@@ -8,6 +8,7 @@ from streamsplit.engines.duckdb_connection import name_of
 from streamsplit.errors import flag
 from streamsplit.options import Settings
 from streamsplit.sources.base import Needs
+from streamsplit.sources.text.cells import HEAD_ROWS
 from streamsplit.sources.text.readings import (
     AS_CODES,
     AS_TEXT,
@@ -15,6 +16,7 @@ from streamsplit.sources.text.readings import (
     DATE_LIKE,
     DAY_FIRST,
     DECORATED,
+    DURATION,
     GROUPED,
     ISO,
     MONTH_FIRST,
@@ -94,7 +96,12 @@ def decide(
     if settings.date_format:
         timed = any(f"%{letter}" in settings.date_format.replace("%-", "%") for letter in "HIMST")
         given = [spelled([settings.date_format], timed)]
-    rarer += ISO + OTHER_DATES + ([] if given else DAY_FIRST + MONTH_FIRST) + [DATE_LIKE, DECORATED]
+    rarer += (
+        [*ISO, DURATION]
+        + OTHER_DATES
+        + ([] if given else DAY_FIRST + MONTH_FIRST)
+        + [DATE_LIKE, DECORATED]
+    )
     surveys = _survey(measure, columns, [*given, usual, *WORDS])
     unclear = [
         c
@@ -118,11 +125,31 @@ def decide(
                 verdicts[column] = _sized(style, facts, column in needs.copied, doubt_points)
                 if style in with_symbols and column in needs.copied | needs.categorical:
                     verdicts[column] = AS_TEXT
+    _note_merges(measure, verdicts, needs)
     for column in (needs.labels | needs.categorical) & set(verdicts):
         verdict = verdicts[column]
         if isinstance(verdict, Reading) and verdict.type.family in NUMBERS:
             verdicts[column] = _as_labels(measure, column, verdict)
     return verdicts
+
+
+def _note_merges(measure: Measure, verdicts: dict[int, Reading | Doubt], needs: Needs) -> None:
+    """A program writes a number one way, so 5.1 beside 5.10 are probably codes."""
+    fractional = {
+        column: verdict
+        for column, verdict in verdicts.items()
+        if column in needs.features - needs.categorical
+        and isinstance(verdict, Reading)
+        and verdict.type == FLOAT64
+    }
+    ends_in_zero = matches(r"\d+\.\d*[1-9]0+")
+    head = f"line < {HEAD_ROWS}"
+    twin = (
+        f"list_min(list_intersect(list(DISTINCT rtrim(v, '0')) FILTER ({head} AND {ends_in_zero}), "
+        f"list(v) FILTER ({head})))"
+    )
+    for column, (merged,) in measure([twin], list(fractional), False).items() if fractional else ():
+        verdicts[column] = replace(fractional[column], merged=merged)
 
 
 def _as_labels(measure: Measure, column: int, reading: Reading) -> Reading:

@@ -18,3 +18,4 @@ OPTIMAL_BINS = 100
 RESAMPLES = 100_000
 # Lines of a check: groups times parts times classes.
 CHECKED_PARTS = 1_000_000
+CATEGORY_BYTES = 50_000_000

@@ -53,6 +53,9 @@ def columns(shape, random, start, size, rows):
     if shape == "realistic":
         return realistic(random, size)
     z = random.normal(size=size)
+    if shape == "notes":
+        notes = [f"{number:06} {'note ' * 1_200}" for number in range(start, start + size)]
+        return {"x": z, "note": notes, "y": _linked(random, z)}
     if shape == "sorted":
         share = (np.arange(start, start + size) + 0.5) / rows
         z = np.log(share / (1 - share)) / 1.7
@@ -98,6 +101,7 @@ def columns(shape, random, start, size, rows):
 
 def pieces(shape, rows):
     sizes = {"500 columns": _PIECE // 16, "realistic": 125_000, "hive": 1_000, "one group": rows}
+    sizes["notes"] = rows
     random, size = np.random.default_rng(0), sizes.get(shape, _PIECE)
     for start in range(0, rows, size):
         yield pa.table(columns(shape, random, start, min(size, rows - start), rows))
@@ -110,7 +114,7 @@ def _write_file(path, shape, tables):
             for table in chain([first], tables):
                 out.write_table(table)
         return
-    compression = "zstd" if shape == "realistic" else "snappy"
+    compression = "zstd" if shape in ("realistic", "notes") else "snappy"
     with pq.ParquetWriter(path, first.schema, compression=compression) as out:
         for table in chain([first], tables):
             out.write_table(table, row_group_size=len(table))

@@ -259,6 +259,10 @@ class Works:
                 self._file("normal", 20_000_000), "--strategy", "full", "--engine", "polars"
             ),
         }
+        notes = self._file("notes", 200_000 // self._shrink)
+        for engine in ("duckdb", "polars"):
+            work = f"200,000 unique notes of 6 KB, `rank --engine {engine}`"
+            runs[work] = ours("rank", notes, "-y", "y", "--engine", engine)
         for work, run in self._compare("hard to prune, streamsplit alone", runs).items():
             self._memory(work, run, 600)
 

@@ -76,6 +76,7 @@ class Model(PlottedResult):
         output: PathLike | None = None,
         *,
         value: BinValue | None = None,
+        raw_csv: bool = False,
         **options: Unpack[SourceOptions],
     ) -> Any:
         """The source's rows with the model's columns added.
@@ -87,7 +88,9 @@ class Model(PlottedResult):
         polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
         """
         settings = Settings.of(options)
-        return predict.predict(self.added_columns(value), self.basis, source, output, settings)
+        return predict.predict(
+            self.added_columns(value), self.basis, source, output, settings, raw_csv
+        )
 
     @public
     def check(

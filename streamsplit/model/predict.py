@@ -10,7 +10,7 @@ from streamsplit.model.matching import columns_of, matched
 from streamsplit.model.parts import AddedColumn, Basis
 from streamsplit.options import PathLike, Settings
 from streamsplit.runtime import monitor
-from streamsplit.runtime.files import stream_format, whole_file
+from streamsplit.runtime.files import check_raw_csv, stream_format, whole_file
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, is_a, is_spark
 from streamsplit.sources.protection import check_output
@@ -23,9 +23,15 @@ if TYPE_CHECKING:
 
 
 def predict(
-    added: list[AddedColumn], basis: Basis, source: Any, output: PathLike | None, settings: Settings
+    added: list[AddedColumn],
+    basis: Basis,
+    source: Any,
+    output: PathLike | None,
+    settings: Settings,
+    raw_csv: bool,
 ) -> Any:
     as_text = output is not None and stream_format(output) == "csv"
+    check_raw_csv(raw_csv, "csv" if as_text else None)
     check_output(output, source)
     is_polars = is_a(source, "polars", "DataFrame", "LazyFrame")
     is_frame = (
@@ -62,7 +68,15 @@ def predict(
             return source.with_columns(column.expr() for column in added)
         if in_place:
             return _attach(source, _new_columns(engine, added, workspace, len(source)))
-        return _copy(engine, added, output, workspace)
+        if output is None or as_text or not (fields := opened.stored_fields()):
+            return _copy(engine, added, output, workspace, raw_csv)
+        from streamsplit.sources.parquet.restoring import copy_with_types
+
+        draft = workspace.path(".parquet")
+        _copy(engine, added, draft, workspace)
+        with whole_file(output) as file:
+            copy_with_types(str(draft), fields, file)
+        return None
 
 
 def _renamed(added: list[AddedColumn], taken: Sequence[str]) -> list[AddedColumn]:
@@ -105,7 +119,11 @@ def _new_columns(
 
 
 def _copy(
-    engine: Engine, added: list[AddedColumn], output: PathLike | None, workspace: Workspace
+    engine: Engine,
+    added: list[AddedColumn],
+    output: PathLike | None,
+    workspace: Workspace,
+    raw_csv: bool = False,
 ) -> "pl.DataFrame | None":
     import polars as pl
 
@@ -138,7 +156,7 @@ def _copy(
             engine.columns, lambda batch: write(_extended(batch.lazy(), kept, added).collect())
         )
 
-    return write_frames(produce, output, workspace)
+    return write_frames(produce, output, workspace, raw_csv)
 
 
 def _attach(source: Any, added: "pl.DataFrame") -> Any:

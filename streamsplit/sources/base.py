@@ -5,6 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import StreamsplitError, UsageError, flag
@@ -41,6 +42,10 @@ class Source(ABC):
     @abstractmethod
     def open(self, needs: Needs) -> Engine:
         """Its `columns` include every needed one."""
+
+    def stored_fields(self) -> dict[str, Any]:
+        """The Arrow field of each column whose type an engine would not hand back as it is."""
+        return {}
 
     def blame(self, error: StreamsplitError) -> StreamsplitError:
         """The same error or, if the source can tell where it lay, a better one."""

@@ -115,6 +115,12 @@ class DuckDBEngine(SqlEngine):
     def is_member(self, code: str, codes: str) -> str:
         return f"{code} IN (SELECT unnest(CAST('[{codes}]' AS BIGINT[])))"
 
+    def fingerprint(self, column: Column) -> str:
+        value = self.carried(column)
+        if not column.type.textual:
+            return value
+        return f"CASE WHEN {value} IS NOT NULL THEN hash({value}) END"
+
     def exported(self, column: Column) -> str:
         return column.alias if column.type.family == "nested" else super().exported(column)
 

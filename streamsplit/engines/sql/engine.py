@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.engines.sql.query import CountQuery
-from streamsplit.engines.sql.spelling import Spelling, aliased, null_flag
+from streamsplit.engines.sql.spelling import Spelling, null_flag
 from streamsplit.runtime import monitor
 from streamsplit.search import budget
 from streamsplit.search.request import Bucket, Carried, Consume, Request, Value
@@ -102,9 +102,14 @@ class SqlEngine(Spelling):
             )
         return Carried(labels, flags == 1), values
 
+    def fingerprint(self, column: Column) -> str:
+        """Something that tells the column's values apart, and is short if it can be."""
+        return self.carried(column)
+
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
-        counts = _select([f"count(DISTINCT {self.carried(column)})" for column in columns])
-        head = f"SELECT {aliased(list(dict.fromkeys(columns)))} FROM {self.table} LIMIT {rows}"
+        counts = _select([f"count(DISTINCT v{i})" for i in range(len(columns))])
+        values = ", ".join(f"{self.fingerprint(c)} AS v{i}" for i, c in enumerate(columns))
+        head = f"SELECT {values} FROM {self.table} LIMIT {rows}"
         found = self.fetch(f"{counts} FROM ({head}) AS head", [np.int64] * len(columns))
         return [int(count[0]) for count in found]
 

@@ -7,9 +7,7 @@ cannot say: that an integer is a duration, or a category.
 import base64
 import io
 import json
-import os
 import re
-import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +17,8 @@ from arro3.core import DataType
 from arro3.io import read_parquet
 
 from streamsplit.errors import DataError, first_line
+from streamsplit.runtime import panics
+from streamsplit.sources.parquet.thrift import all_names
 from streamsplit.sources.stores import FilePart
 from streamsplit.values.types import BOOLEAN, DATE, NESTED, NULL, TEXT, ValueType
 
@@ -31,7 +31,6 @@ _SIZES = re.compile(rb"\x00\x16(%b)\x19(?:\xfc(%b)|([\x1c-\xec]))\x19" % (_VARIN
 _NOTE_TEXT = re.compile(_ARROW_NOTE + rb"\x18%b([A-Za-z0-9+/]*)" % _VARINT)
 # In the decoded note: a string of six letters, such as +05:30.
 _OFFSET = re.compile(rb"\x06\0\0\0[+-](?!00:00)\d\d:\d\d")
-_STDERR = threading.Lock()
 _BINARY = ValueType("binary")
 
 
@@ -98,24 +97,24 @@ def _varint(encoded: bytes) -> int:
 
 
 def _arrow_schema(footer: bytes, part: FilePart) -> Any:
-    """arro3 meets a damaged footer with a Rust panic, whose report must not reach stderr."""
-    with _STDERR, open(os.devnull, "wb") as nowhere:
-        stderr = os.dup(2)
-        try:
-            os.dup2(nowhere.fileno(), 2)
+    """arro3 meets a damaged footer with a Rust panic."""
+    try:
+        with panics.unreported():
             return read_parquet(io.BytesIO(footer)).schema
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:
-            raise DataError(
-                f"cannot read {part}: its footer is damaged ({first_line(error)})"
-            ) from None
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        raise DataError(
+            f"cannot read {part}: its footer is damaged ({first_line(error)})"
+        ) from None
 
 
 def schema_of(footer: bytes, part: FilePart) -> Schema:
+    for name in all_names(footer):
+        # arro3 aborts the process when such a name meets Arrow's C interface.
+        if b"\0" in name:
+            shown = name.decode(errors="replace")
+            raise DataError(f"cannot read {part}: the name {shown!r} has a NUL character in it")
     # Under another name, the note is not applied.
     bare = _arrow_schema(footer.replace(_ARROW_NOTE, _ARROW_NOTE.lower()), part)
     fields = [_field(field.name, field.type) for field in bare]
@@ -130,6 +129,18 @@ def schema_of(footer: bytes, part: FilePart) -> Schema:
     zones = re.findall(r'Timestamp\([^,()]*, "(.*?)"\)', "".join(str(f.type) for f in noted))
     suits_polars = all(map(_is_named_zone, zones)) and not _notes_an_offset(footer)
     return Schema(tuple(fields), suits_polars=suits_polars)
+
+
+def arrow_fields(footer: bytes, part: FilePart) -> list[Any]:
+    """As the file's writer saw them, less categories with an order, which a cast would not keep."""
+    schema = _arrow_schema(footer, part)
+    note = schema.metadata_str.get("pandas")
+    unordered = _pandas_categories(note)
+    return [
+        field
+        for field in schema
+        if not (note and DataType.is_dictionary(field.type)) or field.name in unordered
+    ]
 
 
 def _notes_an_offset(footer: bytes) -> bool:

@@ -1,9 +1,9 @@
 """Parquet files, on disk or in S3, as one table."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from streamsplit.engines.compiled import has_kernel
 from streamsplit.engines.protocol import Engine
@@ -16,10 +16,12 @@ from streamsplit.sources.parquet.dataset import DataSet, Shape
 from streamsplit.sources.parquet.footers import (
     FileSize,
     Schema,
+    arrow_fields,
     read_footer,
     schema_of,
     size_and_signature,
 )
+from streamsplit.sources.parquet.long_text import with_long_text_marked
 from streamsplit.sources.parquet.opening import open_dataset
 from streamsplit.sources.parquet.widening import widen
 from streamsplit.sources.stores import FilePart
@@ -74,7 +76,23 @@ class ParquetSource(Source):
             if column.problem and (column.index in needs.copied or mentioned([column.name], where)):
                 column.check_usable()
         self._data = DataSet(columns, self._shapes, self._partitions, self._sizes)
+        columns = with_long_text_marked(self._data, needs.features, where, self._workspace)
+        self._data = replace(self._data, columns=columns)
         return open_dataset(self._data, self._engine(needs), where, self._workspace)
+
+    def stored_fields(self) -> dict[str, Any]:
+        """Only of columns that every file stores alike."""
+        from streamsplit.sources.parquet.restoring import is_changed_by_engines
+
+        if any(shape.schema.needs_polars for shape in self._shapes):
+            return {}
+        parts = [shape.parts[0] for shape in self._shapes]
+        first, *others = (arrow_fields(read_footer(part), part) for part in parts)
+        return {
+            field.name: field
+            for field in first
+            if is_changed_by_engines(field) and all(field in fields for fields in others)
+        }
 
     def _engine(self, needs: Needs) -> str:
         settings = self._settings
@@ -87,9 +105,11 @@ class ParquetSource(Source):
         sizes = data.sizes.values()
         is_large = sum(size.rows for size in sizes) * len(data.columns) >= _VALUES_FOR_POLARS
         fits = all(s.rows <= min(s.row_groups * _MOST_GROUP_ROWS_FOR_POLARS, 2**31) for s in sizes)
-        queries = sys.modules.get("streamsplit.runtime.polars_queries")
-        can_run = has_kernel() and data.suits_polars and (not queries or queries.can_run())
-        return "polars" if is_large and fits and can_run else "duckdb"
+        if not (is_large and fits and has_kernel() and data.suits_polars):
+            return "duckdb"
+        from streamsplit.runtime.polars_queries import can_run
+
+        return "polars" if can_run() else "duckdb"
 
     def _made_sure(self, shape: Shape, used: set[str]) -> Shape:
         """Asks DuckDB, which knows INT96, UUIDs and enums, about the fields that may be those."""

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamsplit.search.terms import Digit, Formula, Listed, Number, PerSlot, Sign, Sum
+from streamsplit.search.terms import Digit, Formula, IntegerPart, Listed, Number, PerSlot, Sign, Sum
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column, Plain
 
 # More orderings than this seldom find a better subset, and each costs a climb.
@@ -236,10 +236,15 @@ class NumberTarget(SplitTarget):
     """(slots,): the counts."""
     multiplier: float = 1.0
     """Decimals are counted in their last digit, so that 0.1 + 0.2 ties with 0.3."""
+    is_past_doubles: bool = False
+    """Whether it has integers that a double would round. The centre is then taken off first."""
 
     @cached_property
     def offset(self) -> Number:
         """r, in steps of 1 / `multiplier`."""
+        if self.is_past_doubles:
+            bulk = Formula("minus", IntegerPart(self.column, True), PerSlot(self.centre))
+            return Formula("minus", bulk, IntegerPart(self.column, False))
         y: Number = self.column
         if self.multiplier != 1:
             y = Formula("round", Formula("times", y, PerSlot(np.array([self.multiplier]))))

@@ -34,6 +34,16 @@ class PerPart:
     values: tuple[float, ...]
 
 
+@dataclass(frozen=True)
+class IntegerPart:
+    """One of two numbers that a double holds exactly, and whose difference is a 64-bit integer."""
+
+    column: Column
+    is_bulk: bool
+    """The bulk is a multiple of `GRAIN`, and the other is the bulk less the integer."""
+    GRAIN = 2048
+
+
 class Formula:
     """One step of arithmetic. A formula that several others use is worked out once."""
 
@@ -42,11 +52,11 @@ class Formula:
         self.operands = operands
 
 
-Number = Column | PerSlot | PerPart | Formula
+Number = Column | IntegerPart | PerSlot | PerPart | Formula
 """A double for each row."""
 
 
-def leaves_of(number: Number | None) -> list[Column | PerSlot | PerPart]:
+def leaves_of(number: Number | None) -> list[Column | IntegerPart | PerSlot | PerPart]:
     if isinstance(number, Formula):
         return [leaf for operand in number.operands for leaf in leaves_of(operand)]
     return [] if number is None else [number]

@@ -12,9 +12,10 @@ from streamsplit.search.objective import EPSILON
 from streamsplit.search.probes import Probe
 from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, Moments, NumberTarget
+from streamsplit.search.terms import IntegerPart
 from streamsplit.table.census import Summary
 from streamsplit.values.conditions import Fork, Route, by_group, grafted
-from streamsplit.values.types import Array, Column
+from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
 # Beyond this, a sum of squares times 2**52 would overflow.
 _WIDEST_SPREAD = 1e140
@@ -30,6 +31,10 @@ def _multiplier(column: Column) -> float:
     """Past 10**15 a double no longer holds a decimal's last digit."""
     scale = column.type.scale or 0
     return 10.0**scale if scale <= 15 else 1.0
+
+
+def _is_past_doubles(column: Column, values: Array) -> bool:
+    return column.type.family == "integer" and bool(np.abs(values).max() >= EXACT_IN_DOUBLE)
 
 
 def _round_centre(mean: Array, closeness: Array) -> Array:
@@ -58,10 +63,20 @@ def number_target(
     centre[slot] = np.clip(found.total / weights, found.least, found.greatest) * multiplier
     if multiplier > 1:
         centre = np.rint(centre)
+    is_past_doubles = _is_past_doubles(column, np.concatenate([found.least, found.greatest]))
+    if is_past_doubles:
+        # The census saw the values rounded.
+        spread += 2 * IntegerPart.GRAIN
     # Even if one far value makes all of the spread, this is within the standard deviation of
     # ten billion rows.
     return NumberTarget(
-        column, count, _round_centre(centre, spread / 2**17), spread, slot_counts, multiplier
+        column,
+        count,
+        _round_centre(centre, spread / 2**17),
+        spread,
+        slot_counts,
+        multiplier,
+        is_past_doubles,
     )
 
 
@@ -69,7 +84,7 @@ def guessed_target(column: Column, sample: Array, rows: int) -> NumberTarget | N
     multiplier = _multiplier(column)
     with np.errstate(all="ignore"):
         spread = np.ptp(sample, keepdims=True) * multiplier * _HEADROOM
-    if not 0 < spread[0] < _WIDEST_SPREAD:
+    if not 0 < spread[0] < _WIDEST_SPREAD or _is_past_doubles(column, sample):
         return None
     centre = _round_centre(
         sample.mean(keepdims=True) * multiplier, sample.std(keepdims=True) * multiplier / 8
@@ -79,7 +94,8 @@ def guessed_target(column: Column, sample: Array, rows: int) -> NumberTarget | N
 
 def centred_on(target: NumberTarget, mean: Array, std: Array, counts: Array) -> NumberTarget:
     """For a tree's next level, whose slots have these means and standard deviations."""
-    spread = std * target.multiplier
+    # A mean past 2**53 is rounded, so the rows may all lie to one side of it.
+    spread = std * target.multiplier + IntegerPart.GRAIN * target.is_past_doubles
     centre = _round_centre(mean * target.multiplier, spread / 8)
     return replace(target, centre=centre, spread=2 * spread, slot_rows=counts)
 
@@ -118,6 +134,7 @@ def branch_moments(
             }
             # What the last measure cannot rule out.
             spread = np.sqrt(variance[again] + 64 * EPSILON * squares[again] / counts[again])
+            spread += IntegerPart.GRAIN * target.is_past_doubles
             closer = replace(
                 target,
                 count=target.count.in_slots(parent[again]),

@@ -178,3 +178,13 @@ def test_a_database_without_an_encoding(postgres, admin):
     url = postgres.url().replace("/postgres?", "/old?")
     query = "SELECT * FROM (VALUES (1, 'a'), (3, 'b')) AS t (x, y)"
     assert best_split(url, "x", "y", query=query).classes == ["a", "b"]
+
+
+def test_a_numeric_target_neither_underflows_nor_loses_digits(postgres):
+    def split(values, kind):
+        rows = ", ".join(f"({x}, CAST({y} AS {kind}))" for x, y in enumerate(values, 1))
+        query = f"SELECT * FROM (VALUES {rows}) AS t(x, y)"
+        return best_split(postgres.url(), "x", "y", query=query, criterion="variance")
+
+    assert split([-1, 1e-200, 0, 1], "float8").gain == pytest.approx(1 / 3)
+    assert split([2**62] * 3 + [2**62 + 100], "bigint").threshold == 3.5

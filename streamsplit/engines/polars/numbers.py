@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.runtime.polars_queries import to_array
-from streamsplit.search.terms import Formula, Number, PerPart, PerSlot, Step
+from streamsplit.search.terms import Formula, IntegerPart, Number, PerPart, PerSlot, Step
 from streamsplit.values.types import Array, Column
 
 
@@ -18,6 +18,10 @@ def value_name(column: Column) -> str:
 def number_name(column: Column) -> str:
     """Where a batch has the column's numbers."""
     return f"{value_name(column)} as double" if column.type.wide else value_name(column)
+
+
+def part_name(part: IntegerPart) -> str:
+    return f"{value_name(part.column)} {'bulk' if part.is_bulk else 'rest'}"
 
 
 def route_name(owner: object) -> str:
@@ -86,6 +90,8 @@ class BatchNumbers:
             # A value that is not finite spoils only sums that are checked, or never used.
             with np.errstate(all="ignore"):
                 return _STEPS[number.step](*map(self.of, number.operands))
+        if isinstance(number, IntegerPart):
+            return to_array(self._batch.get_column(part_name(number)), np.float64)
         if isinstance(number, PerSlot):
             return number.values if len(number.values) == 1 else number.values.take(self._slot)
         if isinstance(number, PerPart):

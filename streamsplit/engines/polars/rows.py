@@ -8,7 +8,13 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.numbers import BatchNumbers, number_name, route_name, value_name
+from streamsplit.engines.polars.numbers import (
+    BatchNumbers,
+    number_name,
+    part_name,
+    route_name,
+    value_name,
+)
 from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.search.request import (
@@ -21,7 +27,7 @@ from streamsplit.search.request import (
     RowPlan,
     UnlistedError,
 )
-from streamsplit.search.terms import Listed, PerPart, Sign, leaves_of
+from streamsplit.search.terms import IntegerPart, Listed, PerPart, Sign, leaves_of
 from streamsplit.values.conditions import Fork
 from streamsplit.values.polars import (
     by_alias,
@@ -121,6 +127,10 @@ def _fields(plan: RowPlan, groupings: Sequence[Grouping]) -> dict[str, pl.Expr]:
     fields = {value_name(column): compact(column) for column in as_values}
     for column in as_numbers:
         fields[number_name(column)] = double(column) if column.type.wide else compact(column)
+    for part in leaves:
+        if isinstance(part, IntegerPart):
+            whole = known(part.column).cast(pl.Int128)
+            fields[part_name(part)] = (whole if part.is_bulk else 0) - whole % part.GRAIN
     if not fields:
         # This gives a constant route its length.
         fields["row"] = pl.first().is_null()

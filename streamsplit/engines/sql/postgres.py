@@ -1,5 +1,6 @@
 """Counting in PostgreSQL."""
 
+import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
 from streamsplit.errors import DataError, EngineError, UsageError, first_line
 from streamsplit.search.key import Key
 from streamsplit.search.request import Carried
+from streamsplit.search.terms import Step
 from streamsplit.values.dialects import POSTGRES
 from streamsplit.values.types import MONEY, NESTED, Array, Column, ValueType
 
@@ -144,6 +146,20 @@ class PostgresEngine(SqlEngine):
         if column.type.family != "float":
             return bucket
         return f"CASE WHEN {self.known(column)} <> 'NaN' THEN {bucket} END"
+
+    def step(self, step: Step, operands: Sequence[str]) -> str:
+        if step not in ("times", "times_or_zero"):
+            return super().step(step, operands)
+        # PostgreSQL raises an error where IEEE arithmetic would round a product to 0.
+        tiny = self.dialect.double(sys.float_info.min)
+        product, *factors = operands
+        for factor in factors:
+            size = f"abs({factor})"
+            vanishes = (
+                f"{size} < 1 AND abs({product}) < {tiny} / greatest(least({size}, 1), {tiny})"
+            )
+            product = f"(CASE WHEN {vanishes} THEN 0 ELSE {product} * {factor} END)"
+        return super().step(step, [product])
 
     def is_member(self, code: str, codes: str) -> str:
         return f"{code} = ANY(CAST('{{{codes}}}' AS BIGINT[]))"

@@ -27,7 +27,7 @@ from streamsplit.search.request import (
     UnlistedError,
     Value,
 )
-from streamsplit.search.terms import Digit, Formula, Listed, Number, PerPart, PerSlot
+from streamsplit.search.terms import Digit, Formula, IntegerPart, Listed, Number, PerPart, PerSlot
 from streamsplit.values.conditions import Fork
 from streamsplit.values.types import Array, Column, ValueType
 
@@ -78,6 +78,10 @@ class RowSteps:
         if isinstance(number, PerPart):
             constants = list(map(sql.dialect.double, number.values))
             return f"({sql.dialect.case(number.route, constants.__getitem__, _alias)})"
+        if isinstance(number, IntegerPart):
+            whole = sql.carried(number.column)
+            part = f"{whole if number.is_bulk else 0} - CAST({whole} % {number.GRAIN} AS INTEGER)"
+            return f"CAST({part} AS {sql.double_type})"
         if not isinstance(number, PerSlot):
             return sql.double(number)
         if (number.values == number.values[0]).all():

@@ -161,8 +161,13 @@ class Binning(Model):
             bars = [Bar(bins.feature, bins.iv or 0, f"{bins.iv:.3f}") for bins in usable]
             return draw_bars(bars, f"Evidence for {event}", "IV", path, ax)
         panels = [bins.panel() for bins in usable[:MOST_PANELS]]
+        which = (
+            f"{len(panels)} strongest of {len(usable):,}"
+            if len(panels) < len(usable)
+            else "strongest"
+        )
         return draw_parts(
-            panels, usable[0].wording(f"The strongest features for {event}"), path, None
+            panels, usable[0].wording(f"The {which} features for {event}"), path, None
         )
 
     def view(self, most: int | None = None) -> View:

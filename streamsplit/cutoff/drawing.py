@@ -7,6 +7,8 @@ from streamsplit.display.canvas import Axes, Figure, label
 from streamsplit.options import PathLike
 from streamsplit.values.types import Array, Column
 
+_WIDEST_LINEAR = 5
+
 
 @dataclass(frozen=True)
 class TradeOff:
@@ -14,6 +16,7 @@ class TradeOff:
 
     x: Array
     objective: Array
+    is_cost: bool
     admissible: Array
     precision: Array
     recall: Array
@@ -68,6 +71,10 @@ def draw_cutoff(
             )
     top.set_title(label(title, 75, lines=2), loc="left", pad=24, fontsize=11)
     top.set_ylabel(objective)
+    if trade.is_cost and 0 < _WIDEST_LINEAR * trade.objective.min() < trade.objective.max():
+        # Flagging every row may cost so much that the least cost would look like 0.
+        top.set_yscale("log")
+        top.set_ylabel(f"{objective} (log scale)")
     bottom.set_ylim(-0.02, 1.02)
     canvas.as_percent(bottom.yaxis)
     canvas.feature_axis(bottom, feature.name, feature.type)

@@ -19,7 +19,8 @@ def plot_cutoff(
     x = positions(column.type, tried.thresholds)
     cut = positions(column.type, [] if finding.threshold is None else [finding.threshold])
     spread = positions(column.type, finding.spread or [])
-    trade = TradeOff(x, tried.objective, tried.admissible, tried.precision, tried.recall)
+    is_cost = finding.options.objective == "cost"
+    trade = TradeOff(x, tried.objective, is_cost, tried.admissible, tried.precision, tried.recall)
     title = heading(finding, outcome)
     objective = objective_name(finding.options)
     return draw_cutoff(column, trade, title, objective, cut, spread, path, ax)

@@ -30,6 +30,8 @@ class Box:
     shares: Sequence[float]
     """How its bar is filled: by each class, or as far as its mean reaches."""
     children: Sequence["Box"]
+    start: float
+    """Where along the bar its filling starts. A negative mean runs left from there."""
 
     def walk(self, depth: int = 0) -> Iterator[tuple["Box", int]]:
         yield self, depth
@@ -41,18 +43,26 @@ def plot_tree(root: Node, path: PathLike | None, ax: Axes | None) -> Figure:
     outcome = root.outcome
     means = [node.tally.mean or 0.0 for node, _ in root.walk()]
     # A bar starts at 0 unless that would hide the differences.
-    least = min(*means, 0) if min(means) < max(means) / 2 else 2 * min(means) - max(means)
+    origin = 0.0
+    if min(means) > max(means) / 2 > 0:
+        origin = 2 * min(means) - max(means)
+    least = min(*means, origin)
+    span = (max(*means, origin) - least) or 1
 
     def box(node: Node, question: str) -> Box:
         shares = [count / node.rows for count in node.counts]
         note = outcome.size_text(node.rows)
         if not shares:
-            shares = [((node.tally.mean or 0.0) - least) / ((max(means) - least) or 1)]
+            shares = [((node.tally.mean or 0.0) - origin) / span]
             note += f", mean {outcome.gist(node.tally)}"
+        elif len(shares) == 2:
+            note += f", {outcome.gist(node.tally)} {outcome.class_names[-1]}"
         elif not node.split:
             note += f", predict {prediction_text(node)} ({max(shares):.0%})"
         tests = map(in_words, node.tests(shown=True))
-        return Box(question, note, shares, list(map(box, node.children, tests)))
+        return Box(
+            question, note, shares, list(map(box, node.children, tests)), (origin - least) / span
+        )
 
     title = "all rows" if outcome.plains else f"{outcome.column.name}, all rows"
     return _draw_tree(box(root, title), outcome.class_names, path, ax)
@@ -98,7 +108,9 @@ def _draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axe
                 [right, joint, joint, right + _GAP], [y, y, end, end], color="#888888", lw=0.8
             )
         parts = widths[depth] * np.array(box.shares)
-        axes.barh(y, parts, _BAR, left=left + parts.cumsum() - parts, color=colours, zorder=2)
+        starts = left + widths[depth] * box.start + parts.cumsum() - parts
+        fill = canvas.ORANGE if parts[0] < 0 else colours
+        axes.barh(y, parts, _BAR, left=starts, color=fill, zorder=2)
         axes.barh(y, widths[depth], _BAR, left=left, color="#e4e4e4", zorder=1)
         question, note = texts[id(box)]
         axes.text(

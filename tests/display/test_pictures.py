@@ -81,3 +81,28 @@ def test_a_rare_class_is_drawn_at_its_true_rate():
     shares = ss.gain_curve(rows, "x", "y").plot().axes[1]
     x, height = shares.collections[0].get_paths()[0].vertices.T
     assert height.max() > 0.9 and height[x < 2.5].max() < 0.01
+
+
+def test_a_negative_mean_runs_left():
+    rows = {"x": [1, 2, 3, 4], "y": [-5.0, -5.0, 3.0, 3.0]}
+    [axes] = ss.grow_tree(rows, "y", criterion="variance").plot().axes
+    below, above = (bars[0] for bars in axes.containers[:4:2])
+    assert below.get_x() == pytest.approx(above.get_x())
+    assert below.get_width() / above.get_width() == pytest.approx(-5 / 3)
+
+
+def test_a_leaf_shows_the_rate_of_a_rare_event():
+    rows = {"x": [0] * 1_000 + [1] * 1_000, "y": [0] * 1_996 + [1] * 4}
+    [axes] = ss.grow_tree(rows, "y").plot().axes
+    assert "1,000 rows, 0.4% y=1" in [text.get_text().replace("0.40", "0.4") for text in axes.texts]
+
+
+def test_a_cost_curve_does_not_flatten_its_optimum():
+    rows = {"x": list(range(200)), "y": [int(n > 180 or n == 170) for n in range(200)]}
+    assert ss.find_cutoff(rows, "x", "y", cost_fp=5).plot().axes[0].get_yscale() == "log"
+
+
+def test_woe_says_how_many_features_it_draws():
+    x = [0] * 100 + [1] * 100
+    rows = {f"x{i}": x for i in range(8)} | {"y": [0] * 90 + [1] * 100 + [0] * 10}
+    assert "6 strongest of 8" in ss.bin_features(rows, "y").plot().get_suptitle()

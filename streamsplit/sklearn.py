@@ -101,9 +101,15 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         frame = frame.with_columns(to_series(y).alias(target))
         if weights is not None:
             frame = frame.with_columns(pl.Series(weight, weights))
+        given = as_names(self.categorical)
+        if given and all(isinstance(c, bool | np.bool_) for c in given):
+            if len(given) != len(names):
+                raise UsageError(
+                    f"categorical is a mask of {len(given)}, and X has {len(names)} columns"
+                )
+            given = tuple(np.flatnonzero(given))
         chosen = [
-            names[c] if isinstance(c, int | np.integer) else c
-            for c in (*as_names(self.categorical), *self._declared)
+            names[c] if isinstance(c, int | np.integer) else c for c in (*given, *self._declared)
         ]
         return {
             "source": frame,

@@ -34,15 +34,22 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
     run = cli.in_new_process if output["status"] else cli
     then = output["stdout"]
     now = run(*call.split(), status=output["status"]).stdout
+    # That release's spread was too narrow where costs differ from row to row.
+    mended = "spread" if "--cost-fn amount" in call else None
     if not then:
         assert now == then
     elif call.endswith("json"):
-        still_holds(json.loads(then), json.loads(now), exact=True)
+        kept = json.loads(
+            then, object_pairs_hook=lambda pairs: {k: v for k, v in pairs if k != mended}
+        )
+        still_holds(kept, json.loads(now), exact=True)
     elif call.endswith("csv") or call.startswith("predict"):
         (names, *old), (new_names, *new) = (csv.reader(text.splitlines()) for text in (then, now))
         assert new_names[: len(names)] == names
         for old_row, new_row in zip(old, new, strict=True):
             for name, *cells in zip(names, old_row, new_row, strict=False):
+                if mended and name.startswith(mended):
+                    continue
                 is_figure = cells[0] and FROM_LOGARITHMS.fullmatch(name)
                 still_holds(*(map(float, cells) if is_figure else cells), name)
     else:

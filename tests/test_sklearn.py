@@ -13,6 +13,8 @@ import streamsplit as ss
 from streamsplit.sklearn import ExactTreeClassifier, ExactTreeRegressor, WoeEncoder
 
 
+# One check takes a species of iris for its event, which the petals tell apart without fail.
+@pytest.mark.filterwarnings("ignore:.*separates the classes:streamsplit.StreamsplitWarning")
 @parametrize_with_checks([ExactTreeClassifier(), ExactTreeRegressor(), WoeEncoder()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

@@ -54,6 +54,7 @@ def find_bins(
     with open_table(source, asked.applied_to(settings), target, [feature]) as opened:
         opened.features[0].check_usable()
         classes, event, [layout], _ = bin_columns(opened, asked.plan(opened), positive, many=False)
+        asked.warn_of_doubts([layout], event, settings.min_leaf)
     # Ranges by the default method give NULL for a missing value that they never saw.
     is_plain = layout.method == "mdl" and not layout.groups and not special
     basis = Basis(classes, opened.dialect, settings.na)
@@ -93,6 +94,7 @@ def bin_features(
         if not opened.features:
             raise UsageError("there is no feature to bin")
         classes, event, layouts, rows = bin_columns(opened, asked.plan(opened), positive, many=True)
+        asked.warn_of_doubts(layouts, event, settings.min_leaf)
         vetting.warn_of_ids(opened, rows)
     basis = Basis(classes, opened.dialect, settings.na)
     return Binning(

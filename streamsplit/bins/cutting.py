@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamsplit.bins import optimal
+from streamsplit.bins import doubts, grouping, optimal
 from streamsplit.bins.mdl import IntervalSearch, passes_mdl
 from streamsplit.bins.optimal import BinRules
 from streamsplit.options import Method, Trend
@@ -61,6 +61,8 @@ class _Chosen:
     varies: bool
     trend: Trend | None = None
     exact: bool = False
+    groups: list[list[int]] | None = None
+    """The ranks of each bin's categories, where that beats every cut of their order."""
 
 
 @dataclass
@@ -117,7 +119,11 @@ class BinCutter:
             )
             if column in names:
                 ends = [0, *edges.upper.tolist(), len(names[column])]
-                runs = (names[column][start:end] for start, end in itertools.pairwise(ends))
+                runs = [names[column][start:end] for start, end in itertools.pairwise(ends)]
+                if choice.groups:
+                    runs = [[names[column][rank] for rank in ranks] for ranks in choice.groups]
+                    sums = ordered[column].ranges.sums
+                    counts = np.column_stack([sums[:, r].sum(axis=1) for r in choice.groups])
                 groups = tuple(
                     tuple(sorted(name for pool in run for name in pool)) for run in runs if run
                 )
@@ -219,6 +225,13 @@ class BinCutter:
         for before, sums in zip((interval.before, middle), branches.T, strict=True):
             node.add_child(_Interval(before, sums), self._can_cut(sums))
 
+    def _rows_per_count(self) -> float:
+        """A whole weight stands for repeated rows; any other only says how much a row matters."""
+        weighing = self._population.weighing
+        if weighing.gives_integers:
+            return weighing.weight_of_a_count()
+        return float(self._population.rows_per_count[0])
+
     def _two_classes(self, sums: Array) -> Array:
         return sums[[self._event, 1 - self._event]]
 
@@ -248,6 +261,15 @@ class BinCutter:
             )
             trend = best.trend if best.cuts else None
             chosen[column] = _Chosen(edges[np.array(best.cuts, int)], len(edges) > 0, trend, exact)
+            iv = best.iv
+            if column in ranked and not exact and len(edges) < grouping.MOST_CATEGORIES:
+                each = self._two_classes(firsts[column].ranges.sums)
+                groups, iv = grouping.best_grouping(each, rule)
+                groups.sort(key=lambda ranks: tie_key(each[0, ranks].sum() / each[:, ranks].sum()))
+                chosen[column] = replace(
+                    chosen[column], exact=True, groups=groups if iv > best.iv else None
+                )
+            doubts.warn_of_separation(column.name, left, present, self._rows_per_count(), iv)
             if best.cuts and not is_complete:
                 nearby[column] = self._nearby(firsts[column], edges, best.cuts)
         rounds.run(self._job, list(nearby.values()))

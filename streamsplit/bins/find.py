@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsplit.bins.cutting import BinCutter, ValueBins
 from streamsplit.display.outcomes import Classes
-from streamsplit.errors import DataError, SourceChangedError, flag, for_caller
+from streamsplit.errors import DataError, SourceChangedError, flag, for_caller, warn
 from streamsplit.options import Method, Trend
 from streamsplit.search.job import Counted
 from streamsplit.search.splits import NoCut
@@ -95,6 +95,9 @@ def bin_columns(
             f"{len(classes.plains):,}; make a label of two with {flag('--query')}"
         )
     event = classes.position(positive)
+    for column in table.features if many else ():
+        if column.problem:
+            warn(f"column {column.name!r} is not binned: {column.problem.said_of('it')}")
     layouts = _Binner(table, population, plan, event, many).layouts()
     return classes, event, layouts, population.job.rows
 

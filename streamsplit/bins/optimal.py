@@ -66,18 +66,24 @@ class Solution:
     trend: Trend
 
 
-def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
-    """The events and the others: `left` (2, edges) of each edge, and `present` (2,) with an x."""
-    points = np.column_stack([np.zeros(2), left, present])
-    # Entry [i, j] is about the bin from point i to point j.
-    events, others = (row[None, :] - row[:, None] for row in points)
+def worth_of(events: Array, others: Array, rules: BinRules) -> Array:
+    """What bins with these counts add to the IV; minus infinity for one that is not allowed."""
     allowed = (np.minimum(events, others) > rules.least_count / 2) & (
         events + others >= rules.min_leaf * (1 - LIMIT_SLACK) - 4e-16 * rules.totals.sum()
     )
     with np.errstate(all="ignore"):
         iv = evidence(events / rules.totals[0], others / rules.totals[1])[1]
-        rate = np.where(allowed, events / (events + others), 0)
-    worth = np.where(allowed, np.rint(iv / _GRAIN) * _GRAIN - _COST_OF_A_BIN, -np.inf)
+    return np.where(allowed, np.rint(iv / _GRAIN) * _GRAIN - _COST_OF_A_BIN, -np.inf)
+
+
+def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
+    """The events and the others: `left` (2, edges) of each edge, and `present` (2,) with an x."""
+    points = np.column_stack([np.zeros(2), left, present])
+    # Entry [i, j] is about the bin from point i to point j.
+    events, others = (row[None, :] - row[:, None] for row in points)
+    worth = worth_of(events, others, rules)
+    with np.errstate(all="ignore"):
+        rate = np.where(worth > -np.inf, events / (events + others), 0)
     best = Solution([], -np.inf, rules.trend)
     for shape in _SHAPES[rules.trend]:
         cuts, total = _solve(worth, rate, shape, min(rules.most_bins(), len(worth) - 1))

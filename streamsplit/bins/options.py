@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from streamsplit import limits
-from streamsplit.bins.find import BinPlan
-from streamsplit.errors import UsageError, flag
+from streamsplit.bins.doubts import warn_of_given_cuts
+from streamsplit.bins.find import BinLayout, BinPlan
+from streamsplit.errors import UsageError, flag, warn
 from streamsplit.options import (
     Method,
     RowLimit,
@@ -62,6 +65,24 @@ class BinOptions:
             specials=self._specials(table.features),
             given_cuts=self._given_cuts(table.features),
         )
+
+    def warn_of_doubts(
+        self, layouts: list[BinLayout], event: int, min_leaf: RowLimit | None
+    ) -> None:
+        """Of what was asked and the rows do not bear out. `min_leaf` is the user's own."""
+        for layout in layouts:
+            if layout.method == "given" and layout.counts:
+                counts = np.array(layout.counts)
+                ranges = counts[: len(layout.cuts) + 1]
+                warn_of_given_cuts(
+                    layout.column.name, ranges, event, self.trend, min_leaf, counts.sum()
+                )
+        seen = {layout.column: layout.specials for layout in layouts if not layout.reason}
+        features = [layout.column for layout in layouts]
+        for named, value in _by_feature(self.special, features, flag("--special")):
+            # A code that is given for every feature need not occur in any.
+            if named and named in seen and from_text(named.type, str(value)) not in seen[named]:
+                warn(f"no row has the {flag('--special')} value {value!r} in {named.name!r}")
 
     def _specials(self, features: list[Column]) -> dict[Column, tuple[Plain, ...]]:
         found: dict[Column, set[Any]] = {}

@@ -11,10 +11,11 @@ from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.cutoff.spread import shares_to_try, spread
 from streamsplit.cutoff.unmet_limits import unmet_limits
 from streamsplit.display.outcomes import Classes
+from streamsplit.errors import DataError, flag
 from streamsplit.model.confusion import Confusion
 from streamsplit.options import Direction
 from streamsplit.search import rounds
-from streamsplit.search.job import Counted, Job
+from streamsplit.search.job import Counted, Job, MisjudgedError
 from streamsplit.search.pruning import BestEdge, forecaster
 from streamsplit.search.quantiles import EdgesAt
 from streamsplit.search.sweep import Edges
@@ -24,6 +25,7 @@ from streamsplit.search.windows import Placer, Windows
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, surveyed
+from streamsplit.table.vetting import warn_of_guessed_event
 from streamsplit.table.weighing import cost_amount
 from streamsplit.values.public import nearest_plain
 from streamsplit.values.types import Plain
@@ -48,7 +50,10 @@ def best_cutoffs(
         return finder.classes, finder.findings(resamples)
 
     # A class that the user names may be one that a sample misses.
-    return surveyed(table, work, needs_totals=positive is not None)
+    classes, findings = surveyed(table, work, needs_totals=positive is not None)
+    if positive is None:
+        warn_of_guessed_event(classes)
+    return classes, findings
 
 
 def _start(
@@ -60,6 +65,13 @@ def _start(
 ) -> "_CutoffFinder":
     """Counts round one, and settles the direction."""
     assert isinstance(population.outcome, Classes)
+    if positive is None and len(population.outcome.plains) == 1:
+        if population.job.totals is None:
+            raise MisjudgedError
+        raise DataError(
+            f"every row has {population.outcome.class_names[0]}, so there is nothing to tell "
+            f"apart; if that class is the event, give it to {flag('--positive')}"
+        )
     event = population.outcome.position(positive)
     job = _event_job(table, population, options, event)
     all_rows = np.array([float(job.rows)]) if job.totals is None else job.totals.sum(axis=0)
@@ -162,6 +174,11 @@ class _CutoffFinder:
         reasons = {}
         if any(choice.kind == "none" for choice in choices):
             reasons = unmet_limits(self._goal, self._search, self._first, self._population.weighing)
+            other: Direction = "below" if self.direction == "above" else "above"
+            [(_, reversed_choices)] = self._search([replace(self._goal, direction=other)])
+            for slot, choice in enumerate(reversed_choices):
+                if choice.kind == "threshold":
+                    reasons[slot] += f"; the other direction, {other}, meets what was asked"
         edges = self._edges_to_try(choices)
         findings = []
         ends = np.searchsorted(edges.slot, np.arange(len(choices) + 1))

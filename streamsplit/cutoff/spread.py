@@ -54,6 +54,10 @@ def spread(
         factor = draws / np.where(expected > 0, expected, 1)[:, None]
         # A cost grows with the rows of its class.
         sums = pieces[:, None] * np.tile(factor, (len(pieces) // len(expected), 1, 1))
+        if len(pieces) > len(expected):
+            sums[len(expected) :] *= _luck_of_costs(
+                pieces[len(expected) :], expected, draws, random
+            )
         left = np.cumsum(sums[:, :, :-1], axis=2)
         resampled = goal.objective(target, left[:, :, -1], sums[:, :, -1])
         # With the two ends, which stand for flagging nothing and flagging everything.
@@ -69,3 +73,23 @@ def spread(
         return None
     low, high = np.quantile(positions, [0.025, 0.975], method="nearest")
     return int(low), int(high)
+
+
+def _luck_of_costs(costs: Array, rows: Array, draws: Array, random: np.random.Generator) -> Array:
+    """A factor round 1 for the cost of the rows drawn, as a few rows may bear most of it.
+
+    `costs` and `rows` are (classes, pieces), and `draws` is (classes, resamples, pieces).
+    """
+    luck = np.ones(draws.shape)
+    for k, (cost, count) in enumerate(zip(costs, rows, strict=True)):
+        filled = count > 0
+        if np.count_nonzero(filled) < 2 or not cost.any():
+            continue
+        means = cost[filled] / cost.sum() * count.sum() / count[filled]
+        # Neighbouring pieces differ by chance more than by trend, which shows how rows vary.
+        variance = np.mean(np.diff(means) ** 2 / (1 / count[filled][1:] + 1 / count[filled][:-1]))
+        if variance > 1e-9:
+            # At the most, one row bears all of a piece's cost.
+            shape = np.maximum(draws[k], 1) / np.minimum(variance, count - 1).clip(min=1e-9)
+            luck[k] = random.gamma(shape, 1 / shape)
+    return luck

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamsplit.display.outcomes import Tally
-from streamsplit.errors import for_caller
+from streamsplit.errors import flag, for_caller, warn
 from streamsplit.search import rounds
 from streamsplit.search.categories import category_cuts
 from streamsplit.search.criteria import Criterion
@@ -30,7 +30,28 @@ def min_leaf_counts(table: Table, population: Population) -> Array:
         return np.zeros(1)
     if size.is_share:
         return np.asarray(size.amount * population.totals.sum(axis=0))
-    return np.asarray(size.amount / population.weighing.count_weight)
+    least = np.asarray(size.amount / population.weighing.count_weight)
+    if table.weight:
+        _warn_of_weights(size.amount, least, population)
+    return least
+
+
+def _warn_of_weights(amount: float, least: Array, population: Population) -> None:
+    """The limit is a weight, which a user may take for rows or for a share."""
+    weighing = population.weighing
+    totals = population.totals.sum(axis=0)
+    rows = totals * population.rows_per_count
+    advice = "for a share of the weight, write it as in 5%"
+    if (2 * least > totals * (1 + 1e-9)).all() and (2 * amount <= rows).any():
+        warn(
+            f"{flag('--min-leaf')} is a weight, and {amount:g} is more than half of all the "
+            f"weight, so nothing can be split; {advice}"
+        )
+    elif 0 < amount < 1 and (least <= weighing.least).all():
+        warn(
+            f"{flag('--min-leaf')} is a weight, and every row weighs at least {amount:g}, so it "
+            f"changes nothing; {advice}"
+        )
 
 
 class Splitter:

@@ -10,6 +10,8 @@ from streamsplit.search.request import Carried, Groups
 from streamsplit.table.vetting import check_spelling
 from streamsplit.values.types import Array, Column, Plain
 
+FOR_A_MEAN = f"to split on its mean, give {flag('--criterion variance')} to best, rank or tree"
+
 
 def levels(column: Column, carried: Carried) -> tuple[list[Plain], Array]:
     """The sorted values, and each line's place among them. Missing comes after them all."""
@@ -38,8 +40,7 @@ def check_classes(target: Column, classes: int) -> None:
     if classes > limits.CLASSES:
         raise DataError(
             f"the target {target.name!r} looks continuous: it has more than {limits.CLASSES:,} "
-            "values, the limit on classes; to split on its mean, give "
-            f"{flag('--criterion variance')}"
+            f"values, the limit on classes; {FOR_A_MEAN}"
         )
 
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Classes, Group, Numbers, Outcome, Tally
-from streamsplit.errors import DataError, flag, warn
+from streamsplit.errors import DataError, warn
 from streamsplit.runtime.monitor import log
 from streamsplit.search.job import Job, MisjudgedError
 from streamsplit.search.probes import Scope
 from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
 from streamsplit.table.census import CensusRequest, Summary, take_census
-from streamsplit.table.levels import check_classes, check_groups, grouping, levels
+from streamsplit.table.levels import FOR_A_MEAN, check_classes, check_groups, grouping, levels
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
 from streamsplit.table.vetting import check_spelling
@@ -214,5 +214,5 @@ def _vet_classes(table: Table, classes: Sequence[Plain], rows: int) -> None:
         if has_fractions or (len(classes) > rows / 2 and not table.weight):
             warn(
                 f"the target {target.name!r} looks continuous, but each of its values counts as a "
-                f"class; to split on its mean, give {flag('--criterion variance')}"
+                f"class; {FOR_A_MEAN}"
             )

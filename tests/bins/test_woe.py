@@ -79,7 +79,8 @@ def test_scaling_all_weights_changes_no_bin(loans, engine, scale):
 
 def test_every_way_to_apply_bins_gives_each_row_the_same_woe(backend, loans, tmp_path):
     options = {"special": [-999, -1], "cuts": {"w": [0.25, 0.5, 7]}}
-    fitted = backend.load(plain(loans)).call(ss.bin_features, "y", **options)
+    with pytest.warns(ss.StreamsplitWarning, match="'w' leave bin 3 empty"):
+        fitted = backend.load(plain(loans)).call(ss.bin_features, "y", **options)
     fitted.save(tmp_path / "bins.json")
     binning = ss.load(tmp_path / "bins.json")
     assert binning.to_dict() == fitted.to_dict() == json.loads((tmp_path / "bins.json").read_text())

@@ -45,6 +45,26 @@ def least_class_mass(
     return np.asarray(least)
 
 
+def least_entropy(
+    entropy: Callable[[Array], Array], left: Array, inside: Array, right: Array
+) -> Array:
+    """Entropy is a sum over classes, which gives a close bound at a small cost for any number.
+
+    With f(c) = c ln c, a side's mass is f(rows) - sum of f(class). The first lies above its
+    tangent, and each of the others above its chord over the bucket's rows of that class.
+    """
+    if len(inside) <= _MOST_FOR_CORNERS:
+        return least_class_mass(entropy, left, inside, right)
+    rises = []
+    for side in (left, right):
+        with np.errstate(all="ignore"):
+            chord = np.where(side > 0, side * np.log1p(inside / side), 0)
+            rise = inside * (np.log(side.sum(axis=0) / (side + inside)) + 1) - chord
+        # Rows added to a side never lower its mass. fmax passes over the NaN of no rows.
+        rises.append(np.fmax(rise, 0))
+    return np.asarray(entropy(left) + entropy(right) + np.minimum(*rises).sum(axis=0))
+
+
 def least_squared_error(left: Array, inside: Array, right: Array) -> Array:
     """A side's mass is -total²/rows, so the box has two dimensions and four corners."""
     rows, above, below, squares = inside

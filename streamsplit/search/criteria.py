@@ -79,7 +79,8 @@ class Criterion:
         return float(self.impurity(branch_rows[:, None])[0]) if self.is_ratio else 1.0
 
     def least_mass(self, left: Array, inside: Array, right: Array) -> Array:
-        return bounds.least_class_mass(self.mass, left, inside, right)
+        least = bounds.least_entropy if self.mass is entropy else bounds.least_class_mass
+        return least(self.mass, left, inside, right)
 
     def magnitude(self, total: Array, whole: bool) -> Array:
         """The size of the numbers whose rounding reaches a saving."""

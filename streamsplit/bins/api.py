@@ -51,7 +51,9 @@ def find_bins(
             f"{flag('--unit')} changes nothing in bins: WoE and IV are always in natural logarithms"
         )
     asked = BinOptions(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
-    with open_table(source, asked.applied_to(settings), target, [feature]) as opened:
+    with open_table(
+        source, asked.applied_to(settings), target, [feature], many_rounds=True
+    ) as opened:
         opened.features[0].check_usable()
         classes, event, [layout], _ = bin_columns(opened, asked.plan(opened), positive, many=False)
         asked.warn_of_doubts([layout], event, settings.min_leaf)
@@ -89,7 +91,12 @@ def bin_features(
         method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True
     )
     with open_table(
-        source, asked.applied_to(settings), target, chosen_features(features), exclude=exclude
+        source,
+        asked.applied_to(settings),
+        target,
+        chosen_features(features),
+        exclude=exclude,
+        many_rounds=True,
     ) as opened:
         if not opened.features:
             raise UsageError("there is no feature to bin")

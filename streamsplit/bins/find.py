@@ -181,9 +181,7 @@ class _Binner:
         first_round = FirstRound(
             replace(table, features=list(searched)), self._population, refuse_ids=self._many
         )
-        for firsts in first_round.scans(
-            replace(self._population.job, revisits=True), list(searched)
-        ):
+        for firsts in first_round.scans(self._population.job, list(searched)):
             usable: dict[Column, Counted] = {}
             for column, first in firsts.items():
                 if not isinstance(first, Problem):

@@ -35,7 +35,7 @@ class ArrayEngine:
         self._open_general = general
 
     @cached_property
-    def _general(self) -> Engine:
+    def general(self) -> Engine:
         return self._open_general()
 
     def count(self, request: Request, consume: Consume) -> None:
@@ -52,7 +52,7 @@ class ArrayEngine:
             and len(listed) == len(plan.digits) <= 1
         )
         if not is_plain:
-            return self._general.count(request, consume)
+            return self.general.count(request, consume)
         for position, column in enumerate(columns):
             x = self._arrays[column.index]
             if listed:
@@ -76,10 +76,10 @@ class ArrayEngine:
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
-        return self._general.sample(target, features, wanted, rows)
+        return self.general.sample(target, features, wanted, rows)
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
-        return self._general.distinct_in_head(columns, rows)
+        return self.general.distinct_in_head(columns, rows)
 
     def export(self, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]) -> None:
-        self._general.export(columns, consume)
+        self.general.export(columns, consume)

@@ -23,6 +23,8 @@ from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import NESTED, ValueType
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     import polars as pl
 
 _TYPES = {
@@ -130,6 +132,15 @@ def translate(error: BaseException) -> BaseException:
     return EngineError(message)
 
 
+def _awaited(batch: "Future[Any]") -> Any:
+    """The stream passes DuckDB's errors on as plain exceptions."""
+    error = batch.exception()
+    if error:
+        # Its traceback holds the stream.
+        raise translate(error) from error.with_traceback(None)
+    return batch.result()
+
+
 class Connection:
     """The one place that runs a DuckDB query."""
 
@@ -169,22 +180,21 @@ class Connection:
             return [] if relation is None else relation.fetchall()
 
     def frames(self, sql: str, consume: Callable[["pl.DataFrame"], None]) -> None:
-        """Streams the result. No other thread reads it, so a failure leaves the connection free."""
+        """Streams the result. Nothing reads it after a failure, so the connection is left free."""
+        from concurrent.futures import ThreadPoolExecutor
+
         import polars as pl
         from arro3.core import RecordBatchReader
 
         with self.query(sql) as relation:
             batches = iter(RecordBatchReader.from_arrow(relation))
+            # Python handles no signal while the stream holds a thread, so that is not this one.
             try:
-                while True:
-                    try:
-                        batch = next(batches, None)
-                    except Exception as error:
-                        # The stream passes DuckDB's errors on as plain exceptions.
-                        raise translate(error) from error
-                    if batch is None:
-                        return
-                    consume(pl.DataFrame(batch))
+                with ThreadPoolExecutor(1) as pool:
+                    coming = pool.submit(next, batches, None)
+                    while (batch := _awaited(coming)) is not None:
+                        coming = pool.submit(next, batches, None)
+                        consume(pl.DataFrame(batch))
             finally:
                 # A traceback would keep the stream, and so the query, alive.
                 del batches

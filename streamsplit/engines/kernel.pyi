@@ -21,6 +21,9 @@ class Codebook:
         With `most` 0 it only reads, so threads may share it.
         """
 
+def renumber(codes: Array, numbers: Array, out: Array) -> None:
+    """Writes `numbers[code]` for each row."""
+
 def add(
     table: Array, code: Array, place: Array, amounts: Sequence[Array | None], splits: Sequence[bool]
 ) -> int:
@@ -35,3 +38,8 @@ def widen_extents(extents: Array, code: Array, place: Array, column: object) -> 
 
 def select(wanted: Array, code: Array, place: Array, out: Array) -> int:
     """Writes the positions of the rows whose entry in `wanted` is set, and returns how many."""
+
+def follow(
+    nodes: Array, thresholds: Array, entries: Array, inputs: Sequence[Array], steps: int, out: Array
+) -> None:
+    """Moves each row's node in `out` on by so many steps, through a table of forks."""

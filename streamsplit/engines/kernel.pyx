@@ -16,7 +16,9 @@ cdef enum:
 include "kernel_arrow.pxi"
 # find_buckets
 include "kernel_buckets.pxi"
-# Codebook
+# Codebook and renumber
 include "kernel_codebook.pxi"
 # add, widen_extents and select
 include "kernel_tables.pxi"
+# follow
+include "kernel_routes.pxi"

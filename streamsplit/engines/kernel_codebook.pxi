@@ -322,3 +322,27 @@ cdef class Codebook:
             raise MemoryError
         blocks.finish()
         return unknown
+
+
+ctypedef fused narrow:
+    uint8_t
+    uint16_t
+    uint32_t
+
+
+def renumber(const narrow[::1] codes, const int32_t[::1] numbers, int32_t[::1] out):
+    """Writes `numbers[code]` for each row. numpy would first widen the codes to 64 bits."""
+    cdef Py_ssize_t row
+    cdef Py_ssize_t rows = codes.shape[0]
+    cdef Py_ssize_t count = numbers.shape[0]
+    cdef narrow greatest = 0
+    if out.shape[0] != rows:
+        raise ValueError("the arrays differ in length")
+    with nogil:
+        for row in range(rows):
+            greatest = max(greatest, codes[row])
+        if <Py_ssize_t>greatest < count:
+            for row in range(rows):
+                out[row] = numbers[codes[row]]
+    if rows and <Py_ssize_t>greatest >= count:
+        raise IndexError("a code has no number")

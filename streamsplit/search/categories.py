@@ -1,13 +1,12 @@
 """Splits of an unordered feature: two subsets, or one branch for each category."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
 
 from streamsplit import limits
 from streamsplit.search.ranges import Ranges, sums_before
-from streamsplit.search.splits import Cut, SplitObjective
+from streamsplit.search.splits import BEATEN, Cut, SplitObjective
 from streamsplit.search.targets import SplitTarget
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Array, ValueType
@@ -26,20 +25,39 @@ def named_order(values: Array, value_type: ValueType) -> tuple[Array, Array]:
 
 
 def category_cuts(
-    ranges: Ranges, objective: SplitObjective, value_type: ValueType, rows_per_count: Array
+    ranges: Ranges,
+    objective: SplitObjective,
+    value_type: ValueType,
+    rows_per_count: Array,
+    rivals: Array | None = None,
 ) -> list[Cut]:
-    """The best split of each slot."""
+    """The best split of each slot. `rivals` is as for `BestEdge`."""
     ends = np.searchsorted(ranges.slot, np.arange(objective.slots + 1))
     alone = objective.edgeless()
-    cuts = []
-    for slot, (start, end) in enumerate(itertools.pairwise(ends)):
-        names, order = named_order(ranges.low[start:end], value_type)
+    needed = objective.needed(rivals)
+    cuts = [BEATEN] * objective.slots
+    for slot in np.flatnonzero(_most_saving(ranges, objective) >= needed).tolist():
+        start = ends[slot]
+        names, order = named_order(ranges.low[start : ends[slot + 1]], value_type)
         categories = _Categories(objective, slot, ranges.sums[:, start + order], names)
         cut = categories.best(alone[slot])
+        if rivals is not None and cut.kind != "none":
+            saving = cut.gain * objective.rows[slot] / objective.criterion.scale
+            if saving + objective.tolerance[slot] < needed[slot]:
+                continue
+            rivals[slot] = max(rivals[slot], saving - objective.tolerance[slot])
         if cut.gain and len(names) > limits.ENUMERATED_CATEGORIES:
             cut = replace(cut, chance_gain=categories.chance_gain(rows_per_count[slot]))
-        cuts.append(cut)
+        cuts[slot] = cut
     return cuts
+
+
+def _most_saving(ranges: Ranges, objective: SplitObjective) -> Array:
+    """(slots,): mass is concave, so no subset saves more than a branch for each category."""
+    mass = objective.criterion.mass
+    apart = np.bincount(ranges.slot, mass(ranges.sums), objective.slots) + mass(objective.missing)
+    # Each category's mass adds a rounding.
+    return np.asarray(objective.parent - apart + limits.CATEGORIES * objective.tolerance)
 
 
 class _Categories:

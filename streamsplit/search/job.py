@@ -63,8 +63,6 @@ class Job:
     """About how many rows the source has."""
     totals: Array | None
     """(counts, slots): what each slot must have. None if the target was guessed from a sample."""
-    revisits: bool = False
-    """Whether several searches will start from the same first round, one after another."""
 
     @property
     def is_small(self) -> bool:
@@ -131,7 +129,8 @@ class Job:
         else:
             slack = 0 if target.count.whole else _TOTALS_SLACK
             trace = slack * _TOTALS_SLACK * self.totals.sum()
-            agrees = np.allclose(target.counts(totals), self.totals, rtol=slack, atol=trace)
+            gap = np.abs(target.counts(totals) - self.totals)
+            agrees = bool((gap <= trace + slack * self.totals).all())
         if not agrees:
             raise self._misfit()
 
@@ -151,7 +150,6 @@ class Job:
             _purpose(probes),
             bounded,
             forecast=forecast,
-            revisited=self.revisits,
         )
 
         def convert(position: int, lines: Lines) -> None:

@@ -54,4 +54,5 @@ ObjectiveT = TypeVar("ObjectiveT", bound=Objective, covariant=True)
 class Goal(Protocol[ObjectiveT]):
     """What the user wants, before a feature's totals are known."""
 
-    def objective(self, target: Target, present: Array, missing: Array) -> ObjectiveT: ...
+    def objective(self, target: Target, present: Array, missing: Array) -> ObjectiveT:
+        """The slots may be those of several features, one feature after another."""

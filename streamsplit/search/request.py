@@ -185,8 +185,6 @@ class Request:
     """An engine may stop after this many lines of all the groupings together."""
     forecast: Forecast | None = None
     """An engine that sees the rows may keep the likely survivors, and so save the next scan."""
-    revisited: bool = False
-    """Whether later searches will start from this round again, so that all its rows are useful."""
 
 
 class Counter(Protocol):

@@ -81,8 +81,11 @@ class EveryEdge(Search):
         self._consume(edges)
 
 
-def run(job: Job, searches: Sequence[Search]) -> None:
-    """Takes each search from its first round to its last. They share their scans."""
+def run(job: Job, searches: Sequence[Search], meanwhile: Callable[[], None] | None = None) -> None:
+    """Takes each search from its first round to its last. They share their scans.
+
+    `meanwhile` is called once, after a first look at the buckets and before any is dropped.
+    """
     target = job.scope.target
     step = step_size(target, job.budget.batch)
     for search in searches:
@@ -94,8 +97,10 @@ def run(job: Job, searches: Sequence[Search]) -> None:
     searches = [search for search in searches if not search.first.probe.by_value]
     replies = [(search, search.first) for search in searches if search.key]
     number = 1
+    if meanwhile and not replies:
+        meanwhile()
     while replies:
-        _narrow(job, replies, number)
+        _narrow(job, replies, number, meanwhile if number == 1 else None)
         finer = _finer_probes(job, searches)
         counted = job.count_buckets(list(finer.values())) if finer else []
         replies = list(zip(finer, counted, strict=True))
@@ -140,7 +145,12 @@ def _stream_edges(job: Job, searches: list[Search]) -> None:
         finisher.finish()
 
 
-def _narrow(job: Job, replies: list[tuple[Search, Counted]], number: int) -> None:
+def _narrow(
+    job: Job,
+    replies: list[tuple[Search, Counted]],
+    number: int,
+    meanwhile: Callable[[], None] | None,
+) -> None:
     """Leaves each search with the buckets that it still needs."""
     placed: dict[Search, tuple[Windows, Ranges]] = {}
     for search, counted in replies:
@@ -157,13 +167,18 @@ def _narrow(job: Job, replies: list[tuple[Search, Counted]], number: int) -> Non
         for s, (buckets, _) in placed.items()
         if len(buckets) > _MANY_BUCKETS
     }
-    for search, alive in _survivors({s: runs for s, (runs, _) in coarse.items()}).items():
-        alive = np.repeat(alive, coarse[search][1])
-        placed[search] = (placed[search][0].keep(alive), placed[search][1][alive])
-    verdicts = _survivors({search: buckets for search, (buckets, _) in placed.items()})
+    for search, (buckets, _) in placed.items():
+        search.look(coarse[search][0] if search in coarse else buckets)
+    if meanwhile:
+        meanwhile()
+    for search, (runs, lengths) in coarse.items():
+        inside = np.repeat(search.keeps(runs), lengths)
+        placed[search] = (placed[search][0].keep(inside), placed[search][1][inside])
+    for search in coarse:
+        search.look(placed[search][0])
     for search, counted in replies:
         (buckets, ranges) = placed[search]
-        alive = verdicts[search]
+        alive = search.keeps(buckets)
         search.windows = buckets.keep(alive)
         ranges = ranges[alive]
         share = _shares(job, search.first, ranges)
@@ -177,12 +192,6 @@ def _narrow(job: Job, replies: list[tuple[Search, Counted]], number: int) -> Non
             *(number, search.column.name, len(ranges), sizes[search]),
             *(round(share.sum() * job.rows), 100 * share.sum()),
         )
-
-
-def _survivors(buckets: dict[Search, Windows]) -> dict[Search, Array]:
-    for search, own in buckets.items():
-        search.look(own)
-    return {search: search.keeps(own) for search, own in buckets.items()}
 
 
 def _shares(job: Job, first: Counted, ranges: Ranges) -> Array:

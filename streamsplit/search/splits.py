@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.objective import EPSILON, LIMIT_SLACK, Objective
-from streamsplit.search.sweep import Sweep
+from streamsplit.search.sweep import Sweep, Winner
 from streamsplit.search.targets import Target, of_slots
 from streamsplit.search.windows import Windows
 from streamsplit.values.types import Array, Plain, Problem, ValueType
@@ -65,6 +66,10 @@ class Cut:
     reason: NoCut | Problem | None = None
 
 
+BEATEN = Cut("none", np.zeros((0, 1)))
+"""Stands for a cut that was not worked out, because another feature has a better one."""
+
+
 class SplitObjective(Objective):
     """A split's score is its *saving*: the parent's mass less its branches'."""
 
@@ -81,7 +86,7 @@ class SplitObjective(Objective):
         self.rows = target.rows(self.total)
         self.parent = self.criterion.mass(self.total)
         self.tolerance = _ROUNDINGS * EPSILON * self.criterion.magnitude(self.total, target.whole)
-        self.min_leaf = np.broadcast_to(goal.min_leaf * (1 - LIMIT_SLACK), self.slots)
+        self.min_leaf = np.tile(goal.min_leaf * (1 - LIMIT_SLACK), self.slots // len(goal.min_leaf))
         self.limited = bool(self.min_leaf.any())
 
     def sides(self, slot: Array, left: Array) -> tuple[Array, Array]:
@@ -164,22 +169,41 @@ class SplitObjective(Objective):
             reason = NoCut.CONSTANT
         return Cut("none", self.total[:, [slot]], dropped=float(self.dropped[slot]), reason=reason)
 
-    def cuts(self, sweep: Sweep, value_type: ValueType) -> list[Cut]:
+    def cuts(self, sweep: Sweep, value_type: ValueType, rivals: Array | None = None) -> list[Cut]:
         """The best cut of each slot, once the sweep has seen every edge that might be it."""
-        cuts = []
-        for slot, (winner, alone) in enumerate(zip(sweep.winners(), self.edgeless(), strict=True)):
-            # A split of present from missing must beat every threshold; a tie is not enough.
-            if winner and winner.score >= alone - self.tolerance[slot]:
-                edge = winner.edge
-                cut = self.two_way(
-                    slot, "threshold", edge.left[:, 0], winner.score, winner.placement
-                )
-                lower = value_type.plain(edge.lower[0])
-                upper = value_type.plain(edge.upper[0])
-                cuts.append(replace(cut, lower=lower, upper=upper))
-            else:
-                cuts.append(self.last_resort(slot, alone, bool(sweep.varies[slot])))
+        cuts = [BEATEN] * self.slots
+        winners = sweep.winners()
+        for slot in self.contenders(sweep, rivals):
+            cuts[slot] = self.best_cut(slot, winners[slot], bool(sweep.varies[slot]), value_type)
         return cuts
+
+    def contenders(self, sweep: Sweep, rivals: Array | None) -> list[int]:
+        """The slots whose best cut is as good as the `rivals` have reached, or all of them."""
+        best = np.maximum(sweep.best, self._alone)
+        return np.flatnonzero(best >= self.needed(rivals)).tolist()
+
+    def needed(self, rivals: Array | None) -> Array:
+        """(slots,): with a smaller saving than this, a cut neither beats nor ties the `rivals`."""
+        if rivals is None:
+            return np.full(self.slots, -np.inf)
+        return np.asarray(np.tile(rivals, self.slots // len(rivals)) - 4 * self.tolerance)
+
+    @cached_property
+    def _alone(self) -> Array:
+        return self.edgeless()
+
+    def best_cut(
+        self, slot: int, winner: Winner | None, varies: bool, value_type: ValueType
+    ) -> Cut:
+        alone = self._alone[slot]
+        # A split of present from missing must beat every threshold; a tie is not enough.
+        if not winner or winner.score < alone - self.tolerance[slot]:
+            return self.last_resort(slot, alone, varies)
+        edge = winner.edge
+        cut = self.two_way(slot, "threshold", edge.left[:, 0], winner.score, winner.placement)
+        lower = value_type.plain(edge.lower[0])
+        upper = value_type.plain(edge.upper[0])
+        return replace(cut, lower=lower, upper=upper)
 
 
 def best_first(cuts: list[Cut]) -> list[int]:

@@ -20,7 +20,7 @@ _EVERY_COLUMN = re.compile(
 
 
 class DerivedSource(Source):
-    """The query runs anew in each scan, so its rows are never held."""
+    """The query runs anew in each scan of it."""
 
     def __init__(
         self, plain: Source, settings: Settings, workspace: Workspace, labels: Sequence[str]
@@ -49,6 +49,7 @@ class DerivedSource(Source):
                 column.check_usable()
         self._originals = {column.name: column for column in reader.columns}
         self._connection = reader.connection
+        self._source_rows = reader.source_rows
         listed = by_name(reader.columns, reader.any_case)
         self._relation = (
             f"WITH source AS NOT MATERIALIZED (SELECT {listed} FROM {reader.table}) "
@@ -74,5 +75,5 @@ class DerivedSource(Source):
                 )
             )
         table = table_of(self._relation, self._settings.where, len(self.names))
-        engine = DuckDBEngine(self._connection, table, columns)
+        engine = DuckDBEngine(self._connection, table, columns, source_rows=self._source_rows)
         return counted_in_place(engine, "duckdb", self._settings, self._workspace)

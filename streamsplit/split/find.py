@@ -9,10 +9,11 @@ from streamsplit.errors import flag, for_caller, warn
 from streamsplit.search import rounds
 from streamsplit.search.categories import category_cuts
 from streamsplit.search.criteria import Criterion
-from streamsplit.search.job import Job
+from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
-from streamsplit.search.splits import Cut, NoCut, SplitGoal
+from streamsplit.search.splits import BEATEN, Cut, NoCut, SplitGoal
 from streamsplit.search.targets import NumberTarget, Target
+from streamsplit.search.together import StackedSearch, stacks
 from streamsplit.split.question import Question
 from streamsplit.split.result import Split, SplitFinding
 from streamsplit.table.first_round import FirstRound
@@ -77,34 +78,60 @@ class Splitter:
     ) -> dict[Column, list[Cut] | Problem]:
         """Each column's best cut of each slot. With `rivals`, only the best column's need be."""
         goal = self.goal
-        target = job.scope.target
         floor = np.full(job.scope.slots, -np.inf) if rivals else None
-        rows_per_count = np.broadcast_to(self.population.rows_per_count, job.scope.slots)
         found: dict[Column, list[Cut] | Problem] = {}
         for firsts in self._first.scans(
             job, columns, lambda probes: forecaster(job, probes, [goal], rivals)
         ):
-            searches = []
-            for column, first in firsts.items():
-                if isinstance(first, Problem):
-                    found[column] = first
-                elif column.has_order:
-                    searches.append(BestEdge(first, goal, target, floor))
-                else:
-                    objective = goal.objective(target, first.present, first.missing)
-                    found[column] = cuts = category_cuts(
-                        first.ranges, objective, column.type, rows_per_count
-                    )
-                    if floor is not None:
-                        gains = np.array(
-                            [cut.gain if cut.kind != "none" else -np.inf for cut in cuts]
-                        )
-                        reached = gains * np.maximum(objective.rows, 1e-300) / goal.criterion.scale
-                        np.maximum(floor, reached - objective.tolerance, out=floor)
-            rounds.run(job, searches)
-            for search in searches:
-                found[search.column] = search.objective.cuts(search.sweep, search.column.type)
+            found |= {c: first for c, first in firsts.items() if isinstance(first, Problem)}
+            counted = [first for first in firsts.values() if isinstance(first, Counted)]
+            found |= self._cuts_of_one_scan(job, counted, floor)
         return {column: found[column] for column in columns}
+
+    def _cuts_of_one_scan(
+        self, job: Job, firsts: list[Counted], floor: Array | None
+    ) -> dict[Column, list[Cut]]:
+        """The cheapest go first, so that they raise the floor which the others must reach."""
+        target = job.scope.target
+        ordered = [first for first in firsts if first.probe.column.has_order]
+        found: dict[Column, list[Cut]] = {}
+        for stack in stacks(job, [first for first in ordered if first.probe.by_value]):
+            found |= self._cuts_among_values(job, stack, floor)
+
+        def search_categories() -> None:
+            rows_per_count = np.broadcast_to(self.population.rows_per_count, job.scope.slots)
+            for first in firsts:
+                column = first.probe.column
+                if not column.has_order:
+                    objective = self.goal.objective(target, first.present, first.missing)
+                    found[column] = category_cuts(
+                        first.ranges, objective, column.type, rows_per_count, floor
+                    )
+
+        searches = [BestEdge(f, self.goal, target, floor) for f in ordered if not f.probe.by_value]
+        rounds.run(job, searches, meanwhile=search_categories)
+        for search in searches:
+            found[search.column] = search.objective.cuts(search.sweep, search.column.type, floor)
+        return found
+
+    def _cuts_among_values(
+        self, job: Job, firsts: list[Counted], floor: Array | None
+    ) -> dict[Column, list[Cut]]:
+        search = StackedSearch(job, firsts, self.goal, floor)
+        search.run()
+        columns = [first.probe.column for first in firsts]
+        cuts = [[BEATEN] * job.scope.slots for _ in columns]
+        winners = search.sweep.winners()
+        for stacked in search.objective.contenders(search.sweep, floor):
+            feature, slot = divmod(stacked, job.scope.slots)
+            winner = winners[stacked]
+            cuts[feature][slot] = search.objective.best_cut(
+                stacked,
+                search.with_values(feature, winner) if winner else None,
+                bool(search.sweep.varies[stacked]),
+                columns[feature].type,
+            )
+        return dict(zip(columns, cuts, strict=True))
 
     def splits(
         self, job: Job, chosen: dict[int, tuple[Column, Cut]], dropped: Array

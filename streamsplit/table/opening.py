@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamsplit import limits
+from streamsplit.engines.choice import read_once
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, flag
 from streamsplit.options import Names, Settings, as_names
@@ -128,8 +129,12 @@ def open_table(
     numeric: bool = False,
     amounts: Sequence[str] = (),
     exported: bool = False,
+    many_rounds: bool = False,
 ) -> Iterator[Table]:
-    """With `features` None, every column that has no other part to play is one."""
+    """With `features` None, every column that has no other part to play is one.
+
+    `many_rounds` says that one search will follow another, so that the rows are best read once.
+    """
     asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
     label_names = [*map(str, as_names(by)), *([] if numeric else [str(target)])]
     with open_source(source, settings, str(target), label_names) as (opened, workspace):
@@ -177,6 +182,10 @@ def open_table(
                 check_numbers(role, columns[index])
         if features is None:
             chosen = [index for index in chosen if not _is_row_number(columns[index])]
+        if chosen and not needs.sorts_all:
+            # Groups, weights and costs take a census before the search.
+            many_rounds = many_rounds or bool(groups or weights or further)
+            engine = read_once(engine, settings.engine, many_rounds, workspace)
         yield Table(
             engine=engine,
             settings=settings,

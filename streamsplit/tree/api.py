@@ -65,6 +65,7 @@ def grow_tree(
         chosen_features(features),
         exclude=exclude,
         numeric=measure.numeric,
+        many_rounds=True,
     ) as opened:
         grown = grow(opened, measure, min_gain or 0.0, max_depth, max_leaves or math.inf)
     outcome = grown.population.outcome

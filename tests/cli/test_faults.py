@@ -234,26 +234,29 @@ ENDLESS_SCANS = " UNION ALL ".join(
     f"SELECT range AS x, range % 2 AS y FROM range({10**15 + scan}) WHERE hash(range) = 1"
     for scan in range(4)
 )
+# The first rows come at once, and then no more.
+STALLING = f"SELECT range AS x, range % 2 AS y FROM range({10**15}) WHERE x < 1e6 OR hash(x) = 1"
 
 
 def signal_while_counting(process, stop):
     log = []
     for line in process.stderr:
         log.append(line)
-        if "count(" in line:
+        # A query that counts the rows, or hands them over.
+        if "count(" in line or "AS output0" in line:
             break
-    assert "count(" in log[-1], log
+    assert "count(" in log[-1] or "AS output0" in log[-1], log
     # A query is logged just before it starts.
     time.sleep(0.5)
     process.send_signal(stop)
 
 
-@pytest.mark.slow(but=["scans-2", "sqlite-15"])
+@pytest.mark.slow(but=["scans-2", "stalls-2", "sqlite-15"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize(
     ("kind", "query"),
-    [(duckdb, ENDLESS), (duckdb, ENDLESS_SCANS), (sqlite3, ENDLESS)],
-    ids=["duckdb", "duckdb scans", "sqlite"],
+    [(duckdb, ENDLESS), (duckdb, ENDLESS_SCANS), (duckdb, STALLING), (sqlite3, ENDLESS)],
+    ids=["duckdb", "duckdb scans", "duckdb stalls", "sqlite"],
 )
 def test_a_signal_during_an_endless_query(cli, tmp_path, kind, query, stop):
     connection = kind.connect(str(tmp_path / "db"))

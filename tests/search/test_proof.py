@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamsplit as ss
-from streamsplit.engines.polars.engine import PolarsEngine
 from streamsplit.search.criteria import criterion_named
+from streamsplit.search.job import Job
 from streamsplit.search.key import MAX_LEVEL, fit_key
 from streamsplit.search.ranges import sums_before
 from tests.conftest import use_budget
@@ -121,16 +121,16 @@ def test_no_round_asks_for_more_than_the_budget(monkeypatch, seed):
             "g": random.integers(0, groups, rows),
         }
     )
-    asked, count = [], PolarsEngine.count
+    asked, count = [], Job.count
 
-    def watched(engine, request, consume):
-        plan = request.plan
-        keyed = [own.bucket for own in request.groupings if not own.ordered and own.bucket]
-        buckets = sum(bucket.most_filled(plan.slots) for bucket in keyed if bucket.key)
+    def watched(job, probes, *forecast):
+        plan = job.scope.plan
+        keyed = [probe.grouping().bucket for probe in probes if probe.key and not probe.by_value]
+        buckets = sum(bucket.most_filled(plan.slots) for bucket in keyed)
         asked.append(buckets * plan.labels * len(plan.sums))
-        count(engine, request, consume)
+        return count(job, probes, *forecast)
 
-    monkeypatch.setattr(PolarsEngine, "count", watched)
+    monkeypatch.setattr(Job, "count", watched)
     for call in (
         lambda **options: ss.best_splits(data, "a", "y", by="g", **options),
         lambda **options: ss.grow_tree(data, "y", ["a", "b", "c"], **options),

@@ -10,11 +10,23 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.grouping import BucketedRows, GroupBy, GroupingCounter, buckets_of
-from streamsplit.engines.polars.numbers import number_name, value_name
-from streamsplit.engines.polars.rows import LabelledRows, Lookup, examples, hashable
+from streamsplit.engines.polars.columns import STORED_LEVEL
+from streamsplit.engines.polars.grouping import (
+    BucketedRows,
+    GroupBy,
+    GroupingCounter,
+    buckets_of,
+    sums_of,
+)
+from streamsplit.engines.polars.rows import (
+    LabelledRows,
+    Lookup,
+    examples,
+    for_each_row,
+    hashable,
+    ranked,
+)
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.search.key import Key
 from streamsplit.search.request import (
     MISSING_BUCKET,
     Bucket,
@@ -31,24 +43,13 @@ _MOST_WANTED = 1 << 20
 # Numbers in one thread's tables of values, over all the groupings of a scan: 32 MB.
 _MOST_VALUE_SUMS = 1 << 22
 # What the kernel adds in one pass.
-_MOST_SUMS = 3
+MOST_SUMS = 3
 
 
 def _kernel() -> Any:
     from streamsplit.engines import kernel
 
     return kernel
-
-
-def dense_buckets(rows: LabelledRows, bucket: Bucket, level: int) -> Array:
-    """(rows,): each row's bucket, with 2**level for a missing value. Needs the kernel."""
-    found = np.empty(len(rows), np.int32)
-    key = bucket.key
-    terms = np.array((key or Key()).terms)
-    reach = key.reach(level) if key else 0.0
-    numbers = rows.features.get_column(number_name(bucket.column))
-    _kernel().find_buckets(numbers, terms, reach, 1 << level, found)
-    return found
 
 
 class Workers:
@@ -74,7 +75,7 @@ class Sieve:
     def __init__(self, plan: RowPlan, level: int, codes: Array) -> None:
         places = plan.slots * plan.labels
         # Where the table would be too large its buckets are coarser, and more rows get through.
-        self.level = max(0, min(level, (_MOST_WANTED // places).bit_length() - 1))
+        self.level = max(0, min(level, STORED_LEVEL, (_MOST_WANTED // places).bit_length() - 1))
         slot, bucket = np.divmod(codes >> (level - self.level), 1 << self.level)
         # With a last bucket, never wanted, for missing values.
         wanted = np.zeros(((1 << self.level) + 1, plan.slots, plan.labels), np.uint8)
@@ -102,7 +103,7 @@ class SurvivorFilter:
     def find(self, rows: LabelledRows) -> BucketedRows:
         rows = rows.only([self._bucket.column])
         if self._sieve:
-            rows = self._sieve.sift(rows, dense_buckets(rows, self._bucket, self._sieve.level))
+            rows = self._sieve.sift(rows, rows.features.buckets(self._bucket, self._sieve.level))
         bucket = buckets_of(rows, self._bucket)
         slot = (rows.place // self._labels).astype(np.int64)
         # A missing value's code is -1, which no window has.
@@ -112,6 +113,22 @@ class SurvivorFilter:
             return BucketedRows(rows, bucket, window)
         inside = np.flatnonzero(window >= 0).astype(np.uint32)
         return BucketedRows(rows.take(inside), bucket[inside], window[inside])
+
+
+def _filled(
+    counter: GroupingCounter, table: Array, filled: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The slot, code, label and sums of the cells that are `filled`, which is (codes, places)."""
+    codes, places = filled.shape
+    labels = counter.plan.labels
+    slot, code, label = np.nonzero(filled.reshape(codes, -1, labels).transpose(1, 0, 2))
+    entry = code * places + slot * labels + label
+    return (
+        slot,
+        code,
+        label,
+        sums_of(table.reshape(-1, counter.fields).take(entry, axis=0).T, counter.in_parts),
+    )
 
 
 class BucketTable(GroupingCounter):
@@ -140,7 +157,7 @@ class BucketTable(GroupingCounter):
         if found.window is not None:
             code = found.window << self._bits | (code & ((1 << self._bits) - 1)).astype(np.int32)
             place = place - self._first_places.take(found.window)
-        numbers = rows.features.get_column(number_name(self.bucket.column))
+        numbers = rows.features.numbers(self.bucket.column) if self.grouping.extremes else None
         with self._workers.one() as worker:
             if worker not in self._tables:
                 if self.grouping.extremes:
@@ -159,11 +176,9 @@ class BucketTable(GroupingCounter):
         """Only a rough guide while threads are adding."""
         table = np.sum(list(self._tables.values()), axis=0)
         codes, places = self._shape
-        labels = self.plan.labels
         filled = table[:, :, : 2 if self.in_parts[0] else 1].any(axis=2)
-        slot, code, label = np.nonzero(filled.reshape(codes, -1, labels).transpose(1, 0, 2))
-        entry = code * places + slot * labels + label
-        sums = self.sums_of(table.reshape(-1, self.fields).take(entry, axis=0).T)
+        slot, code, label, sums = _filled(self, table, filled)
+        entry = code * places + slot * self.plan.labels + label
         survivors = self.bucket.survivors
         if survivors:
             slot, parent = np.divmod(survivors.codes[code >> self._bits], 1 << survivors.level)
@@ -204,7 +219,9 @@ class ValueTable(GroupBy):
         super().__init__(plan, grouping, workspace, sharers)
         [key] = grouping.keys
         assert isinstance(key, Value)
-        self._name = value_name(key.column)
+        self._column = key.column
+        [self._carrier] = self._carriers.values()
+        self._has_overflowed = False
         self._workers = workers
         self._places = plan.slots * plan.labels
         self._most_codes = _MOST_VALUE_SUMS // (sharers * self._places * self.fields)
@@ -215,9 +232,9 @@ class ValueTable(GroupBy):
         if self._sorter.gave_up:
             return
         rows = found.rows
-        series = rows.features.get_column(self._name)
+        series, place_in_series = rows.features.coded(self._column)
         hashed = hashable(series)
-        code = np.empty(len(rows), np.int32)
+        code = np.empty(len(series), np.int32)
         with self._workers.one() as worker:
             if worker not in self._parts:
                 empty = np.zeros((0, self._places, self.fields))
@@ -228,16 +245,22 @@ class ValueTable(GroupBy):
             if own.codebook.size > known:
                 fresh = np.flatnonzero(code >= known)
                 example = fresh[examples(code[fresh] - known, own.codebook.size - known)]
-                own.values.append(series.to_frame()[pl.Series(example)].to_series())
+                own.values.append(
+                    series.to_frame()[pl.Series(example)].to_series().cast(self._carrier)
+                )
             if own.codebook.size > len(own.table):
                 room = min(2 * own.codebook.size, self._most_codes) - len(own.table)
                 own.table = np.concatenate([own.table, np.zeros((room, self._places, self.fields))])
+            code = for_each_row(code, place_in_series)
             _kernel().add(own.table, code, rows.place, rows.amounts, self.in_parts)
         if left_over:
-            alone = LabelledRows(rows.place, rows.amounts, series.to_frame())
+            self._has_overflowed = True
+            alone = rows.only([self._column])
             super().add(BucketedRows(alone.take(np.flatnonzero(code < 0).astype(np.uint32))))
 
     def finish(self, consume: Callable[[Lines], None]) -> None:
+        if not self._has_overflowed:
+            return self._finish_dense(consume)
         [name] = self._keys
         while self._parts:
             own = self._parts.popitem()[1]
@@ -247,12 +270,29 @@ class ValueTable(GroupBy):
                 self.hold(place, {name: values}, own.table[code, place].T, {})
         super().finish(consume)
 
+    def _finish_dense(self, consume: Callable[[Lines], None]) -> None:
+        """Adds the workers' tables up in order of value, which needs no sort of the lines."""
+        parts = [own for own in self._parts.values() if own.values]
+        self._parts = {}
+        if not parts:
+            return
+        values = pl.concat(series for own in parts for series in own.values)
+        distinct, rank = ranked(self._column, values)
+        table = np.zeros((len(distinct.missing), self._places, self.fields))
+        while parts:
+            own = parts.pop()
+            size = own.codebook.size
+            table[rank[len(rank) - size :]] += own.table[:size]
+            rank = rank[: len(rank) - size]
+        slot, code, label, sums = _filled(self, table, np.asarray(table.any(axis=2)))
+        consume(Lines(slot=slot, label=label, keys=[distinct[code]], sums=sums, extremes=[]))
+
 
 def counter_for(
     plan: RowPlan, grouping: Grouping, workspace: Workspace, sharers: int, workers: Workers
 ) -> GroupingCounter:
     """`sharers` is how many groupings share the scan, and so its memory."""
-    if has_kernel() and len(grouping.keys) == 1 and len(plan.sums) <= _MOST_SUMS:
+    if has_kernel() and len(grouping.keys) == 1 and len(plan.sums) <= MOST_SUMS:
         [key] = grouping.keys
         if isinstance(key, Bucket) and all(own.number == key.column for own in grouping.extremes):
             return BucketTable(plan, grouping, key, workers)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.columns import FrameColumns
 from streamsplit.engines.polars.keeping import Kept
 from streamsplit.engines.polars.rows import (
     LabelledRows,
@@ -31,8 +32,10 @@ from streamsplit.values.types import Array, Column
 _GROUPS_FOR_EACH_SAMPLED = 10
 # Each thread holds about two row groups, decoded, of every column in a scan.
 _BYTES_IN_A_ROW_GROUP = 48 << 20
+# Small row groups are gathered into batches of about this many rows.
+_STREAMED_ROWS = 1 << 17
 # Counting kept rows again needs no scan, so it pays to narrow them further.
-_VALUES_WITH_KERNEL = 1 << 16
+VALUES_WITH_KERNEL = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,18 @@ class PolarsEngine:
         sizes = [piece.rows for piece in pieces if piece.rows is not None]
         self.known_rows = sum(sizes) if len(sizes) == len(pieces) else None
         group_rows = max(piece.group_rows or 1 for piece in pieces)
-        self.budget = replace(
-            budget.LOCAL,
-            features=max(1, min(budget.LOCAL.features, _BYTES_IN_A_ROW_GROUP // (8 * group_rows))),
-        )
+        decoded_rows = max(group_rows, min(self.known_rows or _STREAMED_ROWS, _STREAMED_ROWS))
+        self.columns_in_a_scan = max(1, _BYTES_IN_A_ROW_GROUP // (8 * decoded_rows))
+        features = min(budget.LOCAL.features, self.columns_in_a_scan)
+        self.budget = replace(budget.LOCAL, features=features)
         if has_kernel():
-            self.budget = replace(self.budget, values=min(self.budget.values, _VALUES_WITH_KERNEL))
+            self.budget = replace(self.budget, values=min(self.budget.values, VALUES_WITH_KERNEL))
         self._kept: list[Kept] = []
+
+    @property
+    def reads_files(self) -> bool:
+        """If so, each scan gives the rows in the same order, and reads only its own columns."""
+        return all(piece.group_rows for piece in self.pieces)
 
     def count(self, request: Request, consume: Consume) -> None:
         unserved = self._count_kept(request, consume)
@@ -82,7 +90,7 @@ class PolarsEngine:
 
         def add(batch: pl.DataFrame) -> None:
             sizes.append(len(batch))
-            scan.add(labeller.rows(batch))
+            scan.add(labeller.rows(FrameColumns(batch)))
 
         def fraction() -> float | None:
             return sum(sizes) / self.known_rows if self.known_rows else None

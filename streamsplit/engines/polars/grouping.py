@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.numbers import BatchNumbers, number_name, route_name, value_name
+from streamsplit.engines.polars.numbers import BatchNumbers, route_name
 from streamsplit.engines.polars.rows import LabelledRows, as_carrier, carried, examples, hashable
 from streamsplit.engines.polars.sorter import ROWS_IN_MEMORY, Aggregation, Sorter
 from streamsplit.runtime.polars_queries import to_array
@@ -34,10 +34,18 @@ _MOST_DENSE_LINES = 1 << 16
 
 def buckets_of(rows: LabelledRows, bucket: Bucket) -> Array:
     """(rows,): at any level, with MISSING_BUCKET for a missing value."""
-    x = to_array(rows.features.get_column(number_name(bucket.column)), np.float64)
+    x = to_array(rows.features.numbers(bucket.column), np.float64)
     position = bucket.key.position(x, bucket.level) if bucket.key else np.clip(x, 0, 0)
     # fmax passes over NaN.
     return np.asarray(np.fmax(position, MISSING_BUCKET, out=position).astype(np.int64))
+
+
+def sums_of(fields: Array, in_parts: list[bool]) -> Array:
+    """From (fields, lines) to (sums, lines). A sum in parts has two fields."""
+    if not any(in_parts):
+        return fields
+    sizes = [2 if own else 1 for own in in_parts]
+    return np.asarray(np.add.reduceat(fields, np.cumsum([0, *sizes[:-1]]), axis=0))
 
 
 @dataclass(frozen=True)
@@ -59,21 +67,13 @@ class GroupingCounter(ABC):
         self.grouping = grouping
         # A sum in parts takes two fields: its whole part and its fraction.
         self.in_parts = [measure.in_parts for measure in plan.sums]
-        sizes = [2 if in_parts else 1 for in_parts in self.in_parts]
-        self._first_fields = np.cumsum([0, *sizes[:-1]])
-        self.fields = sum(sizes)
+        self.fields = len(self.in_parts) + sum(self.in_parts)
 
     @abstractmethod
     def add(self, found: BucketedRows) -> None: ...
 
     @abstractmethod
     def finish(self, consume: Callable[[Lines], None]) -> None: ...
-
-    def sums_of(self, fields: Array) -> Array:
-        """From (fields, lines) to (sums, lines)."""
-        if not any(self.in_parts):
-            return fields
-        return np.asarray(np.add.reduceat(fields, self._first_fields, axis=0))
 
 
 class GroupBy(GroupingCounter):
@@ -193,14 +193,16 @@ class GroupBy(GroupingCounter):
             slot=integers("slot"),
             label=integers("label"),
             keys=keys,
-            sums=self.sums_of(np.array([frame[name].to_numpy() for name in self._field_names])),
+            sums=sums_of(
+                np.array([frame[name].to_numpy() for name in self._field_names]), self.in_parts
+            ),
             extremes=[frame[name].to_numpy() for name in self._extremes],
         )
 
 
 def _key_series(key: GroupKey, found: BucketedRows) -> pl.Series:
     if isinstance(key, Value):
-        return found.rows.features.get_column(value_name(key.column))
+        return found.rows.features.values(key.column)
     if isinstance(key, Part):
         return found.rows.features.get_column(route_name(key))
     return pl.Series(buckets_of(found.rows, key) if found.bucket is None else found.bucket)

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamsplit.engines.polars.counters import BucketTable, Sieve, dense_buckets
+from streamsplit.engines.polars.counters import BucketTable, Sieve
 from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.search.request import Bucket, Forecast, RowPlan
 from streamsplit.values.types import Array
 
 # With the reader's own memory, this holds a search of one feature under 300 MB.
 KEPT_BYTES = 24 << 20
-# A table whose features fit in this is kept whole, for searches that would scan it many times.
-_WHOLE_BYTES = 160 << 20
 # The survivors of all the features in a scan.
 _SURVIVORS_BYTES = 72 << 20
 # As shares of KEPT_BYTES, what each narrowing expects to hold by the end of the scan. The first
@@ -47,9 +45,8 @@ class Keeper:
     """Round one. It holds all rows until its memory is full, and then only those near the lead."""
 
     def __init__(
-        self, plan: RowPlan, tables: dict[int, BucketTable], forecast: Forecast | None, rows: int
+        self, plan: RowPlan, tables: dict[int, BucketTable], forecast: Forecast, rows: int
     ) -> None:
-        """With no forecast it keeps all rows or none."""
         self._plan = plan
         self._tables = tables
         self._forecast = forecast
@@ -77,9 +74,7 @@ class Keeper:
                 self._bytes += pieces[position].bytes if sieves else 8 * len(rows)
             if not sieves:
                 self._bytes += rows.only([]).bytes
-            if not self._forecast and self._bytes / self._seen * self._all_rows > _WHOLE_BYTES:
-                self._kept = {}
-            if self._forecast and self._kept and self._bytes > KEPT_BYTES:
+            if self._kept and self._bytes > KEPT_BYTES:
                 self._narrow(rows.only([self.kept[0].bucket.column]).bytes / len(rows))
 
     def _sift(
@@ -91,13 +86,13 @@ class Keeper:
         if not sieve:
             return rows
         if buckets is None or sieve.level != bucket.level:
-            buckets = dense_buckets(rows, bucket, sieve.level)
+            buckets = rows.features.buckets(bucket, sieve.level)
         return sieve.sift(rows, buckets)
 
     def _narrow(self, row_bytes: float) -> None:
         zones: dict[int, Array] = {}
         affordable = KEPT_BYTES / row_bytes / self._all_rows
-        if self._forecast and self._narrowings < len(_AIMS) and affordable > _LEAST_SHARE:
+        if self._narrowings < len(_AIMS) and affordable > _LEAST_SHARE:
             share = _AIMS[self._narrowings] * affordable
             counts = {position: self._tables[position].so_far() for position in self._kept}
             zones = self._forecast(counts, min(1, self._seen / self._all_rows), share)

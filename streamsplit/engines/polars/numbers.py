@@ -3,21 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-import polars as pl
 
+from streamsplit.engines.polars.columns import Columns, value_name
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.search.terms import Formula, IntegerPart, Number, PerPart, PerSlot, Step
-from streamsplit.values.types import Array, Column
-
-
-def value_name(column: Column) -> str:
-    """Where a batch has a column. Two uses of one column may differ in what counts as missing."""
-    return f"{column.alias} without {column.na}" if column.na else column.alias
-
-
-def number_name(column: Column) -> str:
-    """Where a batch has the column's numbers."""
-    return f"{value_name(column)} as double" if column.type.wide else value_name(column)
+from streamsplit.values.types import Array
 
 
 def part_name(part: IntegerPart) -> str:
@@ -74,7 +64,7 @@ _STEPS: dict[Step, Callable[..., Array]] = {
 class BatchNumbers:
     """The numbers of one batch, each worked out once. A missing one is NaN."""
 
-    def __init__(self, batch: pl.DataFrame, slot: Array) -> None:
+    def __init__(self, batch: Columns, slot: Array) -> None:
         self._batch = batch
         self._slot = slot
         self._known: dict[Number, Array] = {}
@@ -98,4 +88,4 @@ class BatchNumbers:
             part = self._batch.get_column(route_name(number)).to_numpy()
             # No part is -1, which takes the last entry.
             return np.asarray(np.array([*number.values, np.nan])[part])
-        return to_array(self._batch.get_column(number_name(number)), np.float64)
+        return to_array(self._batch.numbers(number), np.float64)

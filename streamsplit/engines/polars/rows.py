@@ -8,13 +8,8 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.numbers import (
-    BatchNumbers,
-    number_name,
-    part_name,
-    route_name,
-    value_name,
-)
+from streamsplit.engines.polars.columns import Columns, FrameColumns, number_name, value_name
+from streamsplit.engines.polars.numbers import BatchNumbers, part_name, route_name
 from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.search.request import (
@@ -80,11 +75,33 @@ def examples(codes: Array, size: int) -> Array:
     return positions
 
 
+def for_each_row(numbers: Array, codes: Array | None) -> Array:
+    """(rows,), from a 32-bit number for each of the values that `Columns.coded` gave."""
+    if codes is None:
+        return numbers
+    from streamsplit.engines.kernel import renumber
+
+    found = np.empty(len(codes), np.int32)
+    renumber(codes, numbers, found)
+    return found
+
+
 def carried(column: Column, series: pl.Series) -> Carried:
     dtype = carrier_dtype(column.type)
     return Carried(
         series if dtype is object else to_array(series, dtype), series.is_null().to_numpy()
     )
+
+
+def ranked(column: Column, values: pl.Series) -> tuple[Carried, Array]:
+    """From `compact` values: the distinct ones in order, a missing one last, and each's place."""
+    dtype = carrier_dtype(column.type)
+    if dtype is np.float64 or (dtype is np.int64 and not values.has_nulls()):
+        # Adding 0 takes the sign off -0. Null comes as NaN, which numpy sorts last.
+        numbers, rank = np.unique(values.to_numpy().astype(dtype) + 0, return_inverse=True)
+        return Carried(numbers, np.isnan(numbers)), rank
+    distinct = values.unique().sort(nulls_last=True)
+    return carried(column, distinct), Lookup(distinct).find_all(values)
 
 
 def restored(column: Column, key: Carried) -> pl.Series:
@@ -99,20 +116,25 @@ def restored(column: Column, key: Carried) -> pl.Series:
     return from_carrier(column.type, series).alias(column.name)
 
 
+def tests_of(plan: RowPlan) -> list[pl.Expr]:
+    """What a row must pass to be counted, beside having a slot."""
+    tests = list(map(by_alias, plan.tests))
+    return [*tests, double(plan.weight) > 0] if plan.weight else tests
+
+
 def planned(frame: pl.LazyFrame, plan: RowPlan, groupings: Sequence[Grouping]) -> pl.LazyFrame:
     """The rows that a request counts, with the columns that a `Labeller` and the groupings read."""
-    tests = list(map(by_alias, plan.tests))
+    tests = tests_of(plan)
     bucket = groupings[0].bucket
     if bucket and bucket.survivors and len(groupings) == 1:
         tests.append(double(bucket.column).is_between(bucket.survivors.low, bucket.survivors.high))
-    if plan.weight:
-        tests.append(double(plan.weight) > 0)
     frame = frame.filter(tests) if tests else frame
-    frame = frame.select(**_fields(plan, groupings))
+    frame = frame.select(**fields_of(plan, groupings))
     return frame.drop_nulls("slot") if isinstance(plan.slot, Fork) else frame
 
 
-def _fields(plan: RowPlan, groupings: Sequence[Grouping]) -> dict[str, pl.Expr]:
+def fields_of(plan: RowPlan, groupings: Sequence[Grouping]) -> dict[str, pl.Expr]:
+    """By name, the columns that a `Labeller` and the groupings read."""
     keys = list(dict.fromkeys(key for grouping in groupings for key in grouping.keys))
     numbers = [measure.number for measure in plan.sums]
     numbers += [digit.number for digit in plan.digits if isinstance(digit, Sign)]
@@ -150,7 +172,7 @@ class LabelledRows:
     """(rows,): slot * labels + label, as 32-bit integers."""
     amounts: list[Array | None]
     """(rows,) for each sum; None where every row adds 1."""
-    features: pl.DataFrame
+    features: Columns
     numbers: BatchNumbers | None = None
     """What has been worked out so far, until rows or columns are taken."""
     codes: dict[GroupKey, tuple[Array, int]] = field(default_factory=dict)
@@ -160,21 +182,22 @@ class LabelledRows:
         return len(self.place)
 
     @property
+    def frame(self) -> pl.DataFrame:
+        """Only rows that are fresh from a reader have one, and only those are ever kept."""
+        assert isinstance(self.features, FrameColumns)
+        return self.features.frame
+
+    @property
     def bytes(self) -> int:
         arrays = [self.place, *(amount for amount in self.amounts if amount is not None)]
-        return sum(array.nbytes for array in arrays) + 8 * self.features.width * len(self)
+        return sum(array.nbytes for array in arrays) + 8 * self.frame.width * len(self)
 
     def only(self, columns: Sequence[Column]) -> "LabelledRows":
-        names = dict.fromkeys(name for c in columns for name in (value_name(c), number_name(c)))
-        return LabelledRows(
-            self.place, self.amounts, pl.DataFrame(list(map(self.features.get_column, names)))
-        )
+        return LabelledRows(self.place, self.amounts, self.features.only(columns))
 
     def take(self, positions: Array) -> "LabelledRows":
         amounts = [None if amount is None else amount.take(positions) for amount in self.amounts]
-        return LabelledRows(
-            self.place.take(positions), amounts, self.features[pl.Series(positions)]
-        )
+        return LabelledRows(self.place.take(positions), amounts, self.features.take(positions))
 
     @staticmethod
     def joined(pieces: Sequence["LabelledRows"]) -> "LabelledRows":
@@ -182,7 +205,7 @@ class LabelledRows:
         return LabelledRows(
             np.concatenate([piece.place for piece in pieces]),
             [None if parts[0] is None else np.concatenate(parts) for parts in amounts],
-            pl.concat([piece.features for piece in pieces], rechunk=True),
+            FrameColumns(pl.concat([piece.frame for piece in pieces], rechunk=True)),
         )
 
 
@@ -209,11 +232,19 @@ class Lookup:
         found = series.replace_strict(values, positions, default=-1).cast(pl.Int32).to_numpy()
         return found, not (found < 0).any()
 
+    def find_in(self, columns: Columns, column: Column) -> Array:
+        values, codes = columns.coded(column)
+        found = self.find(values)[0]
+        return for_each_row(found, codes)
+
     def find_all(self, series: pl.Series) -> Array:
-        found, is_complete = self.find(series)
-        if not is_complete:
-            raise UnlistedError
-        return found
+        return _all_listed(self.find(series)[0])
+
+
+def _all_listed(found: Array) -> Array:
+    if found.min(initial=0) < 0:
+        raise UnlistedError
+    return found
 
 
 def as_carrier(series: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -226,7 +257,7 @@ class _GroupFinder:
     """Takes one column at a time, and numbers the combinations that exist so far."""
 
     def __init__(self, groups: Groups) -> None:
-        self._names = list(map(value_name, groups.columns))
+        self._columns = groups.columns
         self._steps: list[tuple[Lookup, int, Lookup | None]] = []
         codes = np.zeros(len(groups.keys), np.int64)
         for column, keys in zip(groups.columns, zip(*groups.keys, strict=True), strict=True):
@@ -238,10 +269,10 @@ class _GroupFinder:
             codes = combinations.find_all(pl.Series(pairs)).astype(np.int64)
             self._steps.append((values, len(distinct), combinations if self._steps else None))
 
-    def slots(self, batch: pl.DataFrame) -> Array:
+    def slots(self, batch: Columns) -> Array:
         slot = np.zeros(0, np.int32)
-        for name, (values, size, combinations) in zip(self._names, self._steps, strict=True):
-            found = values.find_all(batch.get_column(name))
+        for column, (values, size, combinations) in zip(self._columns, self._steps, strict=True):
+            found = _all_listed(values.find_in(batch, column))
             if combinations:
                 found = combinations.find_all(pl.Series(slot.astype(np.int64) * size + found))
             slot = found
@@ -262,17 +293,17 @@ class Labeller:
             if isinstance(digit, Listed)
         }
 
-    def rows(self, batch: pl.DataFrame) -> LabelledRows:
-        slot = None
+    def rows(self, batch: Columns, slot: Array | None = None) -> LabelledRows:
+        """`slot` is (rows,), if the caller has followed the plan's route itself."""
         if self._groups:
             slot = self._groups.slots(batch)
-        elif self._is_routed:
+        elif self._is_routed and slot is None:
             slot = batch.get_column("slot").to_numpy()
         numbers = BatchNumbers(batch, np.zeros(0, np.int32) if slot is None else slot)
         place = slot
         for digit in self._digits:
             if isinstance(digit, Listed):
-                found = self._lists[digit].find_all(batch.get_column(value_name(digit.column)))
+                found = _all_listed(self._lists[digit].find_in(batch, digit.column))
             else:
                 found = (numbers.of(digit.number) < 0).astype(np.int32)
             place = found if place is None else place * np.int32(digit.size) + found

@@ -7,7 +7,6 @@ from streamsplit.engines.polars.counters import (
     SurvivorFilter,
     Workers,
     counter_for,
-    dense_buckets,
 )
 from streamsplit.engines.polars.grouping import BucketedRows
 from streamsplit.engines.polars.keeping import Keeper, Kept, SurvivorKeeper
@@ -39,8 +38,12 @@ class Scan:
         groupings: dict[int, Grouping],
         workspace: Workspace,
         rows: int | None,
+        keeps: bool = True,
     ) -> None:
-        """The groupings are given by position, and the table has about `rows`."""
+        """The groupings are given by position, and the table has about `rows`.
+
+        With `keeps`, it holds on to the rows that the next round is likely to ask for.
+        """
         plan = request.plan
         workers = Workers(min(workspace.thread_count, _MOST_WORKERS))
         self._counters = {
@@ -54,10 +57,10 @@ class Scan:
         }
         tables = {i: own for i, own in self._counters.items() if isinstance(own, BucketTable)}
         buckets = {i: own.bucket for i, own in groupings.items() if own.bucket and not own.ordered}
-        self._survivors = SurvivorKeeper(plan, buckets)
+        self._survivors = SurvivorKeeper(plan, buckets if keeps else {})
         keyed = {i: own for i, own in tables.items() if own.bucket.key and not own.bucket.survivors}
         self._keeper = None
-        if keyed and rows and (request.forecast or request.revisited):
+        if keeps and keyed and rows and request.forecast:
             self._keeper = Keeper(plan, keyed, request.forecast, rows)
 
     @property
@@ -72,7 +75,7 @@ class Scan:
                 found = self._filters[position].find(rows)
                 self._survivors.offer(position, found.rows)
             elif isinstance(counter, BucketTable):
-                buckets[position] = dense_buckets(rows, counter.bucket, counter.bucket.level)
+                buckets[position] = rows.features.buckets(counter.bucket, counter.bucket.level)
                 found = BucketedRows(rows, buckets[position])
             counter.add(found)
         if self._keeper:

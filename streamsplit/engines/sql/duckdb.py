@@ -33,11 +33,14 @@ class DuckDBEngine(SqlEngine):
         blocks: Callable[[int], str] | None = None,
         reads_files: bool = False,
         any_case: frozenset[int] = frozenset(),
+        source_rows: int | None = None,
     ) -> None:
         """`blocks` gives a FROM item with about that many rows, read without a full scan."""
         super().__init__(table, columns)
         self.budget = budget.LOCAL
         self.known_rows = known_rows
+        self.source_rows = source_rows
+        """How many rows a scan reads before any filter or query, if that is known."""
         self.connection = connection
         self._blocks = blocks
         self._reads_files = reads_files

@@ -58,6 +58,7 @@ def duckdb_engine(data: DataSet, where: str | None, connection: Connection) -> D
         blocks=None if "file_row_number" in names else blocks,
         reads_files=True,
         any_case=data.any_case,
+        source_rows=int(ends[-1]),
     )
 
 

@@ -10,6 +10,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -58,7 +59,12 @@ class Schema:
     """It has 128-bit integers, which only polars writes and reads."""
 
     def position(self, name: str) -> int | None:
-        return next((i for i, field in enumerate(self.fields) if field.name == name), None)
+        return self._positions.get(name)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """The first field of each name."""
+        return {field.name: i for i, field in reversed(list(enumerate(self.fields)))}
 
 
 @dataclass(frozen=True)

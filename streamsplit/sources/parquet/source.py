@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.choice import VALUES_FOR_KERNEL, can_use_kernel
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, SourceChangedError, StreamsplitError, warn
 from streamsplit.options import Settings
@@ -27,8 +27,6 @@ from streamsplit.sources.parquet.widening import widen
 from streamsplit.sources.stores import FilePart
 from streamsplit.values.types import EXACT_IN_DOUBLE, NULL, Cause, Column, Problem, ValueType
 
-# From about this many values, the kernel's quicker scans repay polars' slower start.
-_VALUES_FOR_POLARS = 2_000_000
 # polars decodes a row group whole, where DuckDB goes page by page.
 _MOST_GROUP_ROWS_FOR_POLARS = 1 << 22
 _PARALLEL_REQUESTS = 16
@@ -103,13 +101,10 @@ class ParquetSource(Source):
         if settings.where or needs.sorts_all or not self._workspace.suits_polars:
             return "duckdb"
         sizes = data.sizes.values()
-        is_large = sum(size.rows for size in sizes) * len(data.columns) >= _VALUES_FOR_POLARS
+        is_large = sum(size.rows for size in sizes) * len(data.columns) >= VALUES_FOR_KERNEL
         fits = all(s.rows <= min(s.row_groups * _MOST_GROUP_ROWS_FOR_POLARS, 2**31) for s in sizes)
-        if not (is_large and fits and has_kernel() and data.suits_polars):
-            return "duckdb"
-        from streamsplit.runtime.polars_queries import can_run
-
-        return "polars" if can_run() else "duckdb"
+        suits = is_large and fits and data.suits_polars
+        return "polars" if suits and can_use_kernel() else "duckdb"
 
     def _made_sure(self, shape: Shape, used: set[str]) -> Shape:
         """Asks DuckDB, which knows INT96, UUIDs and enums, about the fields that may be those."""

@@ -1,0 +1,84 @@
+"""The columns of a batch of rows, as the counters ask for them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from streamsplit.search.key import Key
+from streamsplit.search.request import Bucket
+from streamsplit.values.types import Array, Column
+
+# Buckets are stored at this level, the finest whose code for a missing value fits 16 bits.
+STORED_LEVEL = 15
+
+
+def value_name(column: Column) -> str:
+    """Where a batch has a column. Two uses of one column may differ in what counts as missing."""
+    return f"{column.alias} without {column.na}" if column.na else column.alias
+
+
+def number_name(column: Column) -> str:
+    """Where a batch has the column's numbers."""
+    return f"{value_name(column)} as double" if column.type.wide else value_name(column)
+
+
+class Columns(ABC):
+    """A batch's columns, fresh from a reader or from the stored copy. Asking may run a query."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def get_column(self, name: str) -> pl.Series:
+        """One of `fields_of`."""
+
+    @abstractmethod
+    def take(self, positions: Array) -> "Columns": ...
+
+    @abstractmethod
+    def only(self, columns: Sequence[Column]) -> "Columns":
+        """The others will not be asked for."""
+
+    def values(self, column: Column) -> pl.Series:
+        return self.get_column(value_name(column))
+
+    def coded(self, column: Column) -> tuple[pl.Series, Array | None]:
+        """Some values and each row's place among them, (rows,); or each row's value, and None."""
+        return self.values(column), None
+
+    def numbers(self, column: Column) -> pl.Series:
+        """In any type that converts to doubles. A missing one is null or NaN."""
+        return self.get_column(number_name(column))
+
+    def buckets(self, bucket: Bucket, level: int) -> Array:
+        """(rows,): each row's bucket, with 2**level for a missing value. Needs the kernel."""
+        from streamsplit.engines.kernel import find_buckets
+
+        found = np.empty(len(self), np.int32)
+        key = bucket.key
+        terms = np.array((key or Key()).terms)
+        reach = key.reach(level) if key else 0.0
+        find_buckets(self.numbers(bucket.column), terms, reach, 1 << level, found)
+        return found
+
+
+class FrameColumns(Columns):
+    """Columns in memory."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def get_column(self, name: str) -> pl.Series:
+        return self.frame.get_column(name)
+
+    def take(self, positions: Array) -> "FrameColumns":
+        return FrameColumns(self.frame[pl.Series(positions)])
+
+    def only(self, columns: Sequence[Column]) -> "FrameColumns":
+        names = dict.fromkeys(name for c in columns for name in (value_name(c), number_name(c)))
+        return FrameColumns(pl.DataFrame(list(map(self.get_column, names))))

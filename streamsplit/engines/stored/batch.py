@@ -1,0 +1,209 @@
+"""Some rows of the copy: each column's values, and the codes that were worked out from them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamsplit.engines.kernel import Codebook
+from streamsplit.engines.polars.columns import STORED_LEVEL, Columns, number_name, value_name
+from streamsplit.engines.polars.rows import compact, examples, ranked
+from streamsplit.engines.stored.shelf import Shelf, Shelved
+from streamsplit.search.key import Key
+from streamsplit.search.request import Bucket, Carried
+from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
+
+_EXACT_IN_FLOAT = 2**24
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    """A column's numbers or, if it has `distinct` values, each row's place among them."""
+
+    dtype: Any
+    array: Shelved
+    """(rows,). Integers are as narrow as they can be, or floats with NaN if they have gaps."""
+    distinct: Shelved | None = None
+
+    @staticmethod
+    def of(series: pl.Series, shelf: Shelf) -> "StoredColumn":
+        numbers = _as_numbers(series)
+        if numbers is not None:
+            return StoredColumn(series.dtype, shelf.put_array(numbers))
+        codes = np.empty(len(series), np.int32)
+        codebook = Codebook()
+        codebook.encode(_hashable(series), len(series), codes)
+        # Values are numbered as they come, so no new one follows the last.
+        last = int(np.argmax(codes == codebook.size - 1))
+        distinct = series.gather(examples(codes[: last + 1], codebook.size))
+        narrow = codes.astype(np.min_scalar_type(codebook.size))
+        return StoredColumn(series.dtype, shelf.put_array(narrow), shelf.put_series(distinct))
+
+
+def _is_numbers(dtype: Any) -> bool:
+    is_wide = dtype in (pl.UInt64, pl.Int128, pl.UInt128)
+    is_plain = dtype in (pl.Float32, pl.Float64, pl.Boolean) or dtype.is_temporal()
+    return bool(is_plain or (dtype.is_integer() and not is_wide))
+
+
+def _as_numbers(series: pl.Series) -> Array | None:
+    if not _is_numbers(series.dtype):
+        return None
+    if series.dtype.is_float():
+        return np.ascontiguousarray(series.to_numpy())
+    physical = series.cast(pl.UInt8) if series.dtype == pl.Boolean else series.to_physical()
+    ends: Any = (physical.min() or 0, physical.max() or 0)
+    size = max(map(abs, ends))
+    if not series.has_nulls():
+        return physical.to_numpy().astype(np.min_scalar_type(-1 - min(size, 2**63 - 1)), copy=False)
+    if size >= EXACT_IN_DOUBLE:
+        return None
+    return physical.cast(pl.Float32 if size < _EXACT_IN_FLOAT else pl.Float64).to_numpy()
+
+
+def _hashable(series: pl.Series) -> pl.Series:
+    """In a form that the kernel reads, and that keeps different values apart."""
+    if series.dtype == pl.Binary:
+        return series.bin.encode("hex")
+    if series.dtype.is_decimal() and (getattr(series.dtype, "precision", None) or 38) <= 18:
+        return series.to_physical().cast(pl.Int64)
+    return series.to_physical() if _is_numbers(series.dtype) else series.cast(pl.String)
+
+
+class StoredBatch:
+    """One thread works on it at a time."""
+
+    def __init__(self, rows: int, shelf: Shelf) -> None:
+        self.rows = rows
+        self.shelf = shelf
+        self.columns: dict[str, StoredColumn] = {}
+        """By alias."""
+        self.buckets: dict[tuple[Column, Key | None], Shelved] = {}
+        """(rows,), at STORED_LEVEL."""
+        self.ranks: dict[Column, tuple[Carried, Array]] = {}
+        """Only a table of one batch has these."""
+        self.slots: tuple[object, Shelved] | None = None
+        """The last route that was followed, and where it led each row."""
+
+
+class StoredColumns(Columns):
+    """Some or all of a batch's rows. A column is read only when it is asked for."""
+
+    def __init__(
+        self,
+        batch: StoredBatch,
+        fields: Mapping[str, pl.Expr],
+        positions: Array | None = None,
+        arrays: dict[str, Array] | None = None,
+    ) -> None:
+        """`fields` says how to work out each name. `arrays` are those that have been read."""
+        self._batch = batch
+        self._fields = fields
+        self._positions = positions
+        self._arrays = {} if arrays is None else arrays
+
+    def __len__(self) -> int:
+        return self._batch.rows if self._positions is None else len(self._positions)
+
+    def take(self, positions: Array) -> "StoredColumns":
+        within = positions if self._positions is None else self._positions.take(positions)
+        return StoredColumns(self._batch, self._fields, within, self._arrays)
+
+    def only(self, columns: Sequence[Column]) -> "StoredColumns":
+        return self
+
+    def _chosen(self, array: Array) -> Array:
+        return array if self._positions is None else array.take(self._positions)
+
+    def _array(self, alias: str) -> Array:
+        if alias not in self._arrays:
+            # One at a time, as a batch of a wide table would not fit in memory.
+            self._arrays.clear()
+            self._arrays[alias] = self._batch.columns[alias].array.get()
+        return self._chosen(self._arrays[alias])
+
+    def _physical(self, alias: str) -> pl.Series:
+        """Of a column that is stored as numbers. Its type is the same in every batch."""
+        dtype = self._batch.columns[alias].dtype
+        series = pl.Series(alias, self._array(alias), nan_to_null=not dtype.is_float())
+        physical = pl.Int32 if dtype == pl.Date else pl.Int64 if dtype.is_temporal() else dtype
+        return series if series.dtype == physical else series.cast(physical)
+
+    def _original(self, alias: str) -> pl.Series:
+        stored = self._batch.columns[alias]
+        if stored.distinct:
+            series: pl.Series = stored.distinct.get().gather(self._array(alias).astype(np.uint32))
+            return series
+        return self._physical(alias).cast(stored.dtype)
+
+    def evaluate(self, expression: pl.Expr) -> pl.Series:
+        aliases = dict.fromkeys(expression.meta.root_names())
+        if not aliases:
+            return pl.select(expression).to_series().new_from_index(0, len(self))
+        return pl.DataFrame(list(map(self._original, aliases))).select(expression).to_series()
+
+    def _is_as_stored(self, column: Column) -> bool:
+        """Whether the stored numbers are the column's compact form."""
+        is_rescaled = column.type.family == "time" or column.type.tick == "s"
+        is_numbers = not self._batch.columns[column.alias].distinct
+        return is_numbers and not (is_rescaled or column.markers or column.type.wide)
+
+    def get_column(self, name: str) -> pl.Series:
+        return self.evaluate(self._fields[name])
+
+    def values(self, column: Column) -> pl.Series:
+        distinct, codes = self.coded(column)
+        return distinct if codes is None else distinct.gather(codes.astype(np.uint32))
+
+    def coded(self, column: Column) -> tuple[pl.Series, Array | None]:
+        stored = self._batch.columns[column.alias]
+        if self._is_as_stored(column):
+            is_whole = np.issubdtype(stored.array.dtype, np.integer)
+            return self.numbers(column) if is_whole else self._physical(column.alias), None
+        if not stored.distinct:
+            return self.get_column(value_name(column)), None
+        distinct = stored.distinct.get()
+        if column.markers or distinct.dtype != pl.String or not column.type.textual:
+            distinct = distinct.to_frame().select(compact(column)).to_series()
+        codes = self._array(column.alias)
+        if len(codes) < len(distinct):
+            return distinct.gather(codes.astype(np.uint32)), None
+        return distinct, codes
+
+    def numbers(self, column: Column) -> pl.Series:
+        if self._is_as_stored(column):
+            return pl.Series(self._array(column.alias))
+        return self.get_column(number_name(column))
+
+    def ranks(self, column: Column) -> tuple[Carried, Array]:
+        """The batch's distinct values in order, and each row's place among them: (rows,)."""
+        batch = self._batch
+        if column in batch.ranks:
+            distinct, rank = batch.ranks[column]
+            return distinct, self._chosen(rank)
+        values, codes = StoredColumns(batch, self._fields).coded(column)
+        distinct, rank = ranked(column, values)
+        rank = rank.astype(np.min_scalar_type(len(distinct.missing)))
+        rank = rank if codes is None else rank.take(codes)
+        if batch.shelf.may_hold(rank.nbytes + distinct.values.nbytes + distinct.missing.nbytes):
+            batch.ranks[column] = (distinct, rank)
+        return distinct, self._chosen(rank)
+
+    def buckets(self, bucket: Bucket, level: int) -> Array:
+        if level > STORED_LEVEL or not bucket.key:
+            return super().buckets(bucket, level)
+        batch = self._batch
+        name = (bucket.column, bucket.key)
+        if name in batch.buckets:
+            codes = batch.buckets[name].get()
+        else:
+            whole = StoredColumns(batch, self._fields, None, self._arrays)
+            codes = Columns.buckets(whole, bucket, STORED_LEVEL).astype(np.uint16)
+            # With no room for them they are worked out again.
+            with suppress(OSError):
+                batch.buckets[name] = batch.shelf.put_array(codes)
+        found = self._chosen(codes).astype(np.int32)
+        return np.asarray(np.right_shift(found, STORED_LEVEL - level, out=found))

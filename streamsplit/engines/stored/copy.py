@@ -1,0 +1,133 @@
+"""The copy of a table's columns, in batches that hold the same rows of each."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import polars as pl
+
+from streamsplit.engines.protocol import Engine
+from streamsplit.engines.stored.batch import StoredBatch, StoredColumn
+from streamsplit.engines.stored.shelf import Shelf
+from streamsplit.errors import SourceChangedError
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.values.types import Column
+
+T = TypeVar("T")
+# Each call into Python costs about as much as 10,000 rows, and more would leave the CPU cache.
+BATCH_ROWS = 1 << 17
+# The rows that wait to be stored take no more than about this.
+_BATCH_BYTES = 48 << 20
+_LEAST_ROWS = 1 << 12
+# Past this many, threads wait for one another, and only take more memory.
+_MOST_THREADS = 8
+_MOST_WRITERS = 2
+
+
+class NoRoomError(Exception):
+    """The copy does not fit in the temporary space."""
+
+
+class Copy:
+    """Columns may be added later if the reader gives its rows in the same order each time."""
+
+    def __init__(self, reader: Engine, workspace: Workspace) -> None:
+        self._reader = reader
+        self._threads = min(workspace.thread_count, _MOST_THREADS)
+        self.shelf = Shelf(workspace)
+        self.batches: list[StoredBatch] = []
+        self.aliases: set[str] = set()
+        self._batch_rows = 0
+
+    @property
+    def rows(self) -> int:
+        return sum(batch.rows for batch in self.batches)
+
+    def add(self, columns: Sequence[Column]) -> None:
+        """In one scan of the source."""
+        rows = self.rows if self.aliases else self._reader.known_rows or 0
+        if not self.shelf.has_room(rows * sum(map(_least_bytes, columns))):
+            raise NoRoomError
+        with ThreadPoolExecutor(_MOST_WRITERS) as pool:
+            writer = _Writer(self, pool, min(self._threads - 1, _MOST_WRITERS))
+            self._reader.export(columns, writer.add)
+            writer.finish()
+        self.aliases |= {column.alias for column in columns}
+
+    def batch_rows(self, first: pl.DataFrame) -> int:
+        """The size of every batch but the last, as judged from the first rows that are read."""
+        if not self._batch_rows:
+            affordable = int(_BATCH_BYTES * len(first) / max(first.estimated_size(), 1))
+            self._batch_rows = min(BATCH_ROWS, max(affordable, _LEAST_ROWS))
+        return self._batch_rows
+
+    def map(self, work: Callable[[StoredBatch], T]) -> list[T]:
+        """Runs in several threads, and stops at the first error."""
+        if len(self.batches) <= 1 or self._threads == 1:
+            return list(map(work, self.batches))
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            return list(pool.map(work, self.batches))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _least_bytes(column: Column) -> int:
+    return max(1, column.type.bits // 8)
+
+
+class _Writer:
+    """Cuts one scan's rows into the copy's batches, and stores each while the next is read."""
+
+    def __init__(self, copy: Copy, pool: ThreadPoolExecutor, helpers: int) -> None:
+        self._copy = copy
+        self._pool = pool
+        self._idle = threading.Semaphore(helpers)
+        self._is_first_scan = not copy.aliases
+        self._waiting: pl.DataFrame | None = None
+        self._started: list[Future[None]] = []
+        self._batches = 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if not len(frame):
+            return
+        size = self._copy.batch_rows(frame)
+        waiting = frame if self._waiting is None else self._waiting.vstack(frame)
+        while len(waiting) >= size:
+            self._start(waiting.slice(0, size))
+            waiting = waiting.slice(size)
+        self._waiting = waiting if len(waiting) else None
+
+    def finish(self) -> None:
+        if self._waiting is not None:
+            self._start(self._waiting)
+        for started in self._started:
+            started.result()
+        if self._batches != len(self._copy.batches):
+            raise SourceChangedError
+
+    def _start(self, frame: pl.DataFrame) -> None:
+        batches = self._copy.batches
+        if self._is_first_scan:
+            batches.append(StoredBatch(len(frame), self._copy.shelf))
+        if self._batches >= len(batches) or batches[self._batches].rows != len(frame):
+            raise SourceChangedError
+        batch = batches[self._batches]
+        self._batches += 1
+        while self._started and self._started[0].done():
+            self._started.pop(0).result()
+        # This may be one of polars' threads, which must never wait for another.
+        if self._idle.acquire(blocking=False):
+            self._started.append(self._pool.submit(_store, batch, frame))
+            self._started[-1].add_done_callback(lambda _: self._idle.release())
+        else:
+            _store(batch, frame)
+
+
+def _store(batch: StoredBatch, frame: pl.DataFrame) -> None:
+    try:
+        for series in frame:
+            batch.columns[series.name] = StoredColumn.of(series, batch.shelf)
+    except OSError as error:
+        raise NoRoomError from error

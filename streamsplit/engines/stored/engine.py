@@ -1,0 +1,235 @@
+"""Counts from the copy. With no room for one, the reader counts each round itself."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from streamsplit.engines.polars.columns import number_name, value_name
+from streamsplit.engines.polars.engine import VALUES_WITH_KERNEL, PolarsEngine
+from streamsplit.engines.polars.rows import (
+    LabelledRows,
+    Labeller,
+    carried,
+    carrier_of,
+    compact,
+    double,
+    fields_of,
+    tests_of,
+)
+from streamsplit.engines.polars.scan import Scan
+from streamsplit.engines.protocol import Engine
+from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
+from streamsplit.engines.stored.copy import Copy, NoRoomError
+from streamsplit.engines.stored.ranks import ranked_column, ranked_lines
+from streamsplit.engines.stored.routing import NOWHERE, Router
+from streamsplit.runtime import monitor
+from streamsplit.runtime.polars_queries import to_array
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.search import budget
+from streamsplit.search.request import Carried, Consume, Lines, Request, RowPlan
+from streamsplit.values.conditions import Fork, conditions_of
+from streamsplit.values.polars import by_alias, slot_of
+from streamsplit.values.types import Array, Column
+
+# A sample takes its rows from this many batches at most.
+_SAMPLED_BATCHES = 16
+
+
+class StoredEngine:
+    """Stands in front of a reader, whose rows it asks for once."""
+
+    def __init__(self, reader: Engine, workspace: Workspace) -> None:
+        self.reader = reader
+        self.columns = reader.columns
+        self.dialect = reader.dialect
+        self.known_rows = reader.known_rows
+        self.budget = replace(budget.LOCAL, values=min(budget.LOCAL.values, VALUES_WITH_KERNEL))
+        self._workspace = workspace
+        self._copy: Copy | None = Copy(reader, workspace)
+        self._router: _SlotFinder | None = None
+
+    def _copy_with(self, aliases: set[str]) -> Copy | None:
+        """Reads the columns that are not stored yet. None if there is no room for them."""
+        copy = self._copy
+        reader = self.reader
+        if copy is None or (aliases <= copy.aliases and copy.aliases):
+            return copy
+        lacking = [c for c in self.columns if c.alias in aliases - copy.aliases]
+        if isinstance(reader, PolarsEngine) and reader.reads_files and lacking:
+            # Numbers are sure to be wanted, so they fill what room the last scan has.
+            size = reader.columns_in_a_scan
+            spare = [c for c in self.columns if c.has_order and not c.flaw]
+            spare = [c for c in spare if c.alias not in copy.aliases and c.alias not in aliases]
+            lacking += spare[: -len(lacking) % size]
+        else:
+            # Only files are sure to give their rows in the same order again.
+            lacking = [column for column in self.columns if not column.flaw]
+            size = len(lacking)
+        try:
+            for start in range(0, len(lacking), size):
+                copy.add(lacking[start : start + size])
+        except NoRoomError:
+            monitor.log.info("there is too little temporary space, so each round scans the source")
+            copy.shelf.clear()
+            self._copy = None
+            return None
+        self.known_rows = copy.rows
+        return copy
+
+    def count(self, request: Request, consume: Consume) -> None:
+        plan = request.plan
+        fields = fields_of(
+            replace(plan, slot=0) if isinstance(plan.slot, Fork) else plan, request.groupings
+        )
+        tests = tests_of(plan)
+        aliases = {name for e in (*fields.values(), *tests) for name in e.meta.root_names()}
+        router = self._router_for(plan)
+        if router:
+            fields |= router.fields
+            aliases |= router.aliases
+        copy = self._copy_with(aliases)
+        if copy is None:
+            return self._count_by_reader(request, consume)
+        labeller = Labeller(plan)
+        test = pl.all_horizontal(tests) if tests else None
+
+        def labelled(batch: StoredBatch) -> LabelledRows:
+            return _labelled(batch, fields, test, router, labeller)
+
+        ranked = [ranked_column(plan, grouping) for grouping in request.groupings]
+        done: list[int] = []
+        with (
+            monitor.doing(request.purpose),
+            monitor.running(
+                f"stored rows: {request.purpose}", lambda: sum(done) / (copy.rows or 1)
+            ),
+        ):
+            if len(copy.batches) == 1 and all(ranked):
+                rows = labelled(copy.batches[0])
+                replies = ranked_lines(plan, rows, list(filter(None, ranked))) if len(rows) else ()
+                for position, lines in enumerate(replies):
+                    consume(position, lines)
+                return
+            groupings = dict(enumerate(request.groupings))
+            scan = Scan(request, groupings, self._workspace, None, keeps=False)
+
+            def add(batch: StoredBatch) -> None:
+                rows = labelled(batch)
+                if len(rows):
+                    scan.add(rows)
+                done.append(batch.rows)
+
+            copy.map(add)
+        scan.finish(consume)
+
+    def _count_by_reader(self, request: Request, consume: Consume) -> None:
+        """The reader may have memory for fewer columns at a time than the copy had."""
+        size = self.reader.budget.features
+        for start in range(0, len(request.groupings), size):
+
+            def shifted(position: int, lines: Lines, start: int = start) -> None:
+                consume(start + position, lines)
+
+            part = replace(request, groupings=request.groupings[start : start + size])
+            is_whole = len(part.groupings) == len(request.groupings)
+            self.reader.count(request if is_whole else replace(part, forecast=None), shifted)
+
+    def _router_for(self, plan: RowPlan) -> "_SlotFinder | None":
+        if not isinstance(plan.slot, Fork):
+            return None
+        if self._router is None or self._router.route is not plan.slot:
+            self._router = _SlotFinder(plan.slot)
+        return self._router
+
+    def sample(
+        self, target: Column, features: Sequence[Column], wanted: int, rows: int
+    ) -> tuple[Carried, list[Array]]:
+        copy = self._copy_with({column.alias for column in (target, *features)})
+        if copy is None or not copy.batches:
+            return self.reader.sample(target, features, wanted, rows)
+        count = min(len(copy.batches), _SAMPLED_BATCHES)
+        chosen = [
+            copy.batches[(2 * i + 1) * len(copy.batches) // (2 * count)] for i in range(count)
+        ]
+        # An odd step, so that rows which alternate are not all taken from one side.
+        step = sum(batch.rows for batch in chosen) // wanted | 1
+        fields = {number_name(column): double(column) for column in features}
+        pieces = [StoredColumns(batch, fields, np.arange(0, batch.rows, step)) for batch in chosen]
+        with monitor.doing("sampling"):
+            labels = pl.concat(piece.evaluate(carrier_of(target)) for piece in pieces)
+            values = [
+                np.concatenate([to_array(piece.numbers(column), np.float64) for piece in pieces])
+                for column in features
+            ]
+        return carried(target, labels), values
+
+    def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
+        reads_files = isinstance(self.reader, PolarsEngine) and self.reader.reads_files
+        # In a file, this look may spare copying a column that cannot be used.
+        copy = None if reads_files else self._copy_with({column.alias for column in columns})
+        if copy is None or not copy.batches:
+            return self.reader.distinct_in_head(columns, rows)
+        head = []
+        for batch in copy.batches:
+            if rows > 0:
+                head.append(StoredColumns(batch, {}, np.arange(min(rows, batch.rows))))
+            rows -= batch.rows
+        return [
+            pl.concat(piece.evaluate(carrier_of(column)) for piece in head).drop_nulls().n_unique()
+            for column in columns
+        ]
+
+    def export(self, columns: Sequence[Column], consume: Callable[[pl.DataFrame], None]) -> None:
+        self.reader.export(columns, consume)
+
+
+class _SlotFinder:
+    """Follows a route once for each batch, as every round of a tree's level has the same one."""
+
+    def __init__(self, route: Fork) -> None:
+        self.route = route
+        columns = {test.column for test in conditions_of(route)}
+        self.aliases = {column.alias for column in columns}
+        self.fields = {value_name(column): compact(column) for column in columns}
+        self.fields |= {number_name(c): double(c) for c in columns if c.type.wide}
+        self._way = Router(route) if Router.suits(route) else slot_of(route, by_alias)
+
+    def slots(self, batch: StoredBatch) -> Array:
+        """(rows,), with NOWHERE for the rows that are left out."""
+        if batch.slots and batch.slots[0] is self.route:
+            return np.asarray(batch.slots[1].get().astype(np.int32))
+        if batch.slots:
+            batch.shelf.remove(batch.slots[1])
+            batch.slots = None
+        columns = StoredColumns(batch, self.fields)
+        if isinstance(self._way, Router):
+            slot = self._way.slots(columns)
+        else:
+            slot = columns.evaluate(self._way.fill_null(NOWHERE)).to_numpy()
+        narrow = slot.astype(np.min_scalar_type(-1 - max(int(slot.max()), 0)))
+        # With no room for them they are worked out again.
+        with suppress(OSError):
+            batch.slots = (self.route, batch.shelf.put_array(narrow))
+        return slot
+
+
+def _labelled(
+    batch: StoredBatch,
+    fields: dict[str, pl.Expr],
+    test: pl.Expr | None,
+    router: _SlotFinder | None,
+    labeller: Labeller,
+) -> LabelledRows:
+    columns = StoredColumns(batch, fields)
+    slot = router.slots(batch) if router else None
+    wanted = np.ones(1, bool) if slot is None else slot != NOWHERE
+    if test is not None:
+        wanted = wanted & columns.evaluate(test.fill_null(False)).to_numpy()
+    if not wanted.all():
+        positions = np.flatnonzero(wanted)
+        columns = columns.take(positions)
+        slot = None if slot is None else slot.take(positions)
+    return labeller.rows(columns, slot)

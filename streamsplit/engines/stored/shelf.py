@@ -1,0 +1,124 @@
+"""Somewhere to put arrays: memory while there is room, and then temporary files."""
+
+import errno
+import io
+import mmap
+import shutil
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.values.types import Array
+
+# A table that fits in this needs no files.
+MEMORY_BYTES = 32 << 20
+# Lists of distinct values have room of their own, as they are small and slow to read back.
+_LIST_BYTES = 16 << 20
+_SMALL_LIST_BYTES = 1 << 16
+# What a small table's sorted columns may take.
+_SORTED_BYTES = 96 << 20
+# Each of those three stays under this part of --memory-limit.
+_SHARE_OF_LIMIT = 16
+
+
+@dataclass(frozen=True)
+class Shelved:
+    """An array or a series, in memory or in a file."""
+
+    held: Any
+    path: Path | None
+    dtype: Any
+    """An array's; None for a series."""
+    bytes: int
+
+    def get(self) -> Any:
+        if self.path is None:
+            return self.held
+        if self.dtype is None:
+            return pl.read_ipc_stream(self.path.read_bytes()).to_series()
+        # It counts as the process's memory only until the array is dropped.
+        with open(self.path, "rb", buffering=0) as file:
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
+
+
+class Shelf:
+    """Threads may share it. When it is full it raises OSError, as a full disk does."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        most = (workspace.memory_limit or 1 << 62) // _SHARE_OF_LIMIT
+        self._memory_left = min(MEMORY_BYTES, most)
+        self._list_memory_left = min(_LIST_BYTES, most)
+        self._sorted_memory_left = min(_SORTED_BYTES, most)
+        self._disk_left: int | None = None
+        self._files: set[Path] = set()
+        self._lock = threading.Lock()
+
+    def has_room(self, size: int) -> bool:
+        return size <= self._memory_left or size <= self._memory_left + self._room_on_disk()
+
+    def _room_on_disk(self) -> int:
+        if self._disk_left is None:
+            # The other half is for sorting, and for whoever else uses the disk.
+            self._disk_left = shutil.disk_usage(self._workspace.folder).free // 2
+        return self._disk_left
+
+    def may_hold(self, size: int) -> bool:
+        """Whether the caller may keep a sorted column of this size, which then counts as used."""
+        with self._lock:
+            fits = size <= self._sorted_memory_left
+            self._sorted_memory_left -= size if fits else 0
+        return fits
+
+    def put_array(self, array: Array) -> Shelved:
+        with self._lock:
+            fits = array.nbytes <= self._memory_left
+            self._memory_left -= array.nbytes if fits else 0
+        if fits:
+            # A view would keep the whole of what it was cut from.
+            held = array if array.flags.owndata else array.copy()
+            return Shelved(held, None, array.dtype, array.nbytes)
+        return Shelved(None, self._written(array.data), array.dtype, array.nbytes)
+
+    def put_series(self, series: pl.Series) -> Shelved:
+        buffer = io.BytesIO()
+        series.to_frame().write_ipc_stream(buffer)
+        content = buffer.getvalue()
+        size = len(content)
+        with self._lock:
+            fits = size <= min(self._list_memory_left, _SMALL_LIST_BYTES)
+            self._list_memory_left -= size if fits else 0
+        if fits:
+            # Read back, it no longer shares the text of the rows that it was picked from.
+            return Shelved(pl.read_ipc_stream(content).to_series(), None, None, size)
+        return Shelved(None, self._written(memoryview(content)), None, size)
+
+    def _written(self, content: memoryview) -> Path:
+        path = self._workspace.path(".column")
+        with self._lock:
+            if content.nbytes > self._room_on_disk():
+                raise OSError(errno.ENOSPC, "too little temporary space")
+            self._disk_left = self._room_on_disk() - content.nbytes
+            self._files.add(path)
+        path.write_bytes(content)
+        return path
+
+    def remove(self, array: Shelved) -> None:
+        with self._lock:
+            if array.path is None:
+                self._memory_left += array.bytes
+                return
+            self._disk_left = self._room_on_disk() + array.bytes
+            self._files.remove(array.path)
+        array.path.unlink()
+
+    def clear(self) -> None:
+        while self._files:
+            with suppress(OSError):
+                self._files.pop().unlink()

@@ -1,0 +1,258 @@
+"""Counting from a stored copy gives what DuckDB's GROUP BY gives, and reads the source once."""
+
+import errno
+import logging
+import shutil
+from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+import streamsplit as ss
+from streamsplit.engines import choice
+from streamsplit.engines.compiled import has_kernel
+from tests.counting_store import counting_store
+
+if not has_kernel():
+    pytest.skip("only the kernel counts from a copy", allow_module_level=True)
+
+from streamsplit.engines import kernel
+from streamsplit.engines.stored import copy, shelf
+
+ROWS = 3_000
+pytestmark = pytest.mark.filterwarnings("ignore:.*chance alone")
+
+
+@pytest.fixture(autouse=True)
+def many_batches_on_disk(monkeypatch, caplog):
+    monkeypatch.setattr(choice, "VALUES_FOR_KERNEL", 0)
+    monkeypatch.setattr(copy, "BATCH_ROWS", 1_100)
+    monkeypatch.setattr(shelf, "MEMORY_BYTES", 2_000)
+    monkeypatch.setattr(shelf, "_LIST_BYTES", 1_000)
+    caplog.set_level(logging.INFO, "streamsplit")
+
+
+def gaps(series, random):
+    return series.scatter(np.flatnonzero(random.random(len(series)) < 0.1), None)
+
+
+@pytest.fixture(scope="module")
+def loans():
+    random = np.random.default_rng(0)
+    z = random.normal(size=(4, ROWS))
+    shop = random.integers(0, 30, ROWS)
+    risk = z[0] + z[1] + (z[2] > 1) + shop % 3 + random.normal(size=ROWS)
+    return pl.DataFrame(
+        {
+            "score": gaps(pl.Series(z[0]), random),
+            "amount": gaps(pl.Series((1_000 * z[1]).astype(int)), random),
+            "arrears": np.where(z[2] > 1, z[3], 0),
+            "shop": gaps(pl.Series([f"the shop numbered {n}" for n in shop]), random),
+            "visits": random.integers(0, 3, ROWS),
+            "y": gaps(pl.Series(np.where(risk > 1.5, "late", "good")), random),
+        }
+    )
+
+
+@pytest.fixture
+def path(loans, tmp_path):
+    loans.write_parquet(tmp_path / "loans.parquet", row_group_size=700)
+    return tmp_path / "loans.parquet"
+
+
+@pytest.fixture(params=["polars", "where", "query", "memory limit", "table", "frame", "lazy frame"])
+def route(request, path, loans, tmp_path):
+    if request.param == "table":
+        with duckdb.connect(tmp_path / "loans.duckdb") as connection:
+            connection.execute(f"CREATE TABLE t AS FROM '{path}'")
+    return {
+        "polars": {"source": path, "engine": "polars"},
+        "where": {"source": path, "where": "visits >= 0"},
+        "query": {"source": path, "query": "SELECT * FROM source ORDER BY random()"},
+        "memory limit": {"source": path, "memory_limit": "200MB"},
+        "table": {"source": tmp_path / "loans.duckdb", "table": "t"},
+        "frame": {"source": loans},
+        "lazy frame": {"source": loans.lazy()},
+    }[request.param]
+
+
+def queries(caplog):
+    return [text for text in caplog.messages if text.startswith("query:")]
+
+
+def scans(caplog):
+    """Of the source. What only asks for the columns' types or the first rows reads no more."""
+    marks = ("polars: read rows", "polars: scanning", "polars: looking", "AS output0", "GROUP BY")
+    return sum(any(mark in text for mark in marks) for text in queries(caplog))
+
+
+@pytest.mark.slow(but=["polars", "where"])
+def test_every_route_is_read_once_and_gives_the_same(route, path, small_budget, caplog):
+    calls = [
+        lambda **source: ss.grow_tree(target="y", max_depth=4, **source).to_json(),
+        lambda **source: ss.bin_features(target="y", **source).to_json(),
+        lambda **source: ss.best_splits(
+            feature="score", target="y", by="shop", weight="visits", **source
+        ),
+    ]
+    for call in calls:
+        expected = call(source=path, engine="duckdb")
+        caplog.clear()
+        assert call(**route) == expected
+        assert sum("stored rows" in text for text in queries(caplog)) > 1
+        # In files, the numbers are read first, and then the text that has proved usable.
+        assert scans(caplog) <= (2 if route.get("engine") == "polars" else 1)
+
+
+def test_naming_duckdb_counts_by_group_by(path, caplog):
+    ss.grow_tree(path, "y", engine="duckdb")
+    assert "GROUP BY" in caplog.text
+    assert "stored rows" not in caplog.text
+
+
+TYPES = {
+    "float32": lambda n: (n / 7).cast(pl.Float32),
+    "NaN and infinities": lambda n: (n / 1).replace({3: np.nan, 40: np.inf, -40: -np.inf}),
+    "int8": lambda n: n.cast(pl.Int8),
+    "past float32": lambda n: n + 2**24,
+    "past doubles": lambda n: n + 2**60,
+    "least int64": lambda n: n + 40 + pl.lit(-(2**63)),
+    "uint32": lambda n: (n + 2**32 - 41).cast(pl.UInt32),
+    "uint64": lambda n: (n + 40).cast(pl.UInt64) + pl.lit(2**63, pl.UInt64),
+    "decimal": lambda n: n.cast(pl.Decimal(9, 2)) + Decimal("0.25"),
+    "long decimal": lambda n: n.cast(pl.Decimal(38, 2)) + Decimal(10**30),
+    "boolean": lambda n: n > 5,
+    "date": lambda n: (n + 19_000).cast(pl.Date),
+    "time": lambda n: ((n + 40) * 10**9).cast(pl.Time),
+    "zoned": lambda n: (n + 17 * 10**14).cast(pl.Datetime("us", "Asia/Tokyo")),
+    "nanoseconds": lambda n: (n + 17 * 10**17).cast(pl.Datetime("ns")),
+    "duration": lambda n: n.cast(pl.Duration("ms")),
+    "binary": lambda n: (n // 9).cast(pl.String).cast(pl.Binary),
+    "categorical": lambda n: ("kind " + (n // 9).cast(pl.String)).cast(pl.Categorical),
+    "all missing": lambda n: pl.when(n > 99).then(n),
+}
+
+
+@pytest.mark.slow(but=["past doubles", "date", "binary"])
+@pytest.mark.parametrize("batch_rows", [1_100, ROWS])
+@pytest.mark.parametrize("kind", TYPES)
+def test_each_type_is_stored_and_routed_exactly(kind, batch_rows, tmp_path, monkeypatch, request):
+    monkeypatch.setattr(copy, "BATCH_ROWS", batch_rows)
+    if batch_rows < ROWS:
+        request.getfixturevalue("small_budget")
+    random = np.random.default_rng(1)
+    n = pl.Series(random.integers(-40, 41, ROWS))
+    y = np.sin(n.to_numpy() / 9) + random.normal(size=ROWS) > 0
+    # The first batch has no gaps, so the batches are stored in different ways.
+    n = pl.concat([n[:1_100], gaps(n[1_100:], random)])
+    rows = pl.DataFrame({"x": n, "other": random.integers(0, 2, ROWS), "y": y})
+    rows.with_columns(x=TYPES[kind](pl.col("x"))).write_parquet(path := tmp_path / "t.parquet")
+    expected = ss.grow_tree(path, "y", engine="duckdb").to_json()
+    assert ss.grow_tree(path, "y", engine="polars").to_json() == expected
+    assert ss.grow_tree(path, "y", where="other >= 0").to_json() == expected
+
+
+@pytest.mark.slow(but=["multiway", "shop"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"multiway": True},
+        {"missing": "drop"},
+        {"na": ["0", "the shop numbered 3"]},
+        {"categorical": ["visits"], "criterion": "gain-ratio"},
+        {"max_leaves": 5, "min_leaf": 40},
+        {"threads": 1, "weight": "visits"},
+    ],
+    ids=str,
+)
+def test_options_that_change_the_routes(path, small_budget, options):
+    found = ss.grow_tree(path, "y", max_depth=4, where="visits >= 0", **options)
+    assert (
+        found.to_json()
+        == ss.grow_tree(path, "y", max_depth=4, engine="duckdb", **options).to_json()
+    )
+
+
+def test_a_filter_that_leaves_no_rows(path):
+    with pytest.raises(ss.DataError, match="no rows match"):
+        ss.grow_tree(path, "y", where="visits < 0")
+
+
+@pytest.mark.parametrize("options", [{"engine": "polars"}, {"where": "visits >= 0"}], ids=str)
+class TestWithoutRoom:
+    @pytest.fixture
+    def check(self, path, tmp_path, small_budget, options):
+        expected = ss.grow_tree(path, "y", engine="duckdb").to_json()
+        (folder := tmp_path / "temporary").mkdir()
+
+        def grow():
+            assert ss.grow_tree(path, "y", temp_dir=folder, **options).to_json() == expected
+            assert not list(folder.iterdir())
+
+        return grow
+
+    def test_too_little_space_from_the_start(self, check, monkeypatch, caplog):
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=20_000))
+        check()
+        assert "too little temporary space" in caplog.text
+
+    @pytest.mark.slow(but=["[7-", "[27-"])
+    @pytest.mark.parametrize("files", [0, 7, 19, 27, 33])
+    def test_a_folder_that_fills(self, check, monkeypatch, files):
+        written, write = [], Path.write_bytes
+
+        def write_until_full(path, content):
+            written.append(path)
+            if len(written) > files:
+                write(path, bytes(content)[:10])
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return write(path, content)
+
+        monkeypatch.setattr(Path, "write_bytes", write_until_full)
+        check()
+        assert len(written) > files
+
+
+def test_a_tree_downloads_its_columns_once(loans, tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    rows = loans.sample(300_000, with_replacement=True, seed=0)
+    rows = rows.with_columns(
+        score=rows["score"] + random.normal(size=len(rows)), noise=random.random(len(rows))
+    )
+    monkeypatch.setattr(copy, "BATCH_ROWS", 100_000)
+    rows.write_parquet(path := tmp_path / "rows.parquet", row_group_size=30_000)
+    with counting_store(tmp_path) as (variables, sent):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        found = ss.grow_tree("s3://lake/rows.parquet", "y", max_depth=4)
+    assert found.to_json() == ss.grow_tree(path, "y", max_depth=4, engine="duckdb").to_json()
+    assert 0.9 < sum(sent) / path.stat().st_size < 1.2
+
+
+def test_the_kernel_refuses_tables_that_lead_outside():
+    def follow(node=(0, 0, 3), threshold=0.5, entries=(0, 0, 0), x=(0.0, 1.0), start=0):
+        out = np.full(2, start, np.int32)
+        tables = np.array([node], np.int32), np.array([threshold]), np.array(entries, np.int32)
+        kernel.follow(*tables, [np.array(x)], 2, out)
+        return out.tolist()
+
+    assert follow() == [0, 0]
+    for wrong in (
+        {"node": (1, 0, 3)},
+        {"node": (0, 1, 3)},
+        {"node": (0, -1, 3)},
+        {"node": (0, 0, 2)},
+        {"entries": (0, 7, 0)},
+        {"threshold": np.nan, "x": (0.0, 3.0)},
+        {"threshold": np.nan, "x": (0.0, np.nan)},
+        {"x": (0.0,)},
+        {"start": -1},
+    ):
+        with pytest.raises((IndexError, ValueError)):
+            follow(**wrong)
+    with pytest.raises(IndexError):
+        kernel.renumber(np.array([0, 2], np.uint8), np.zeros(2, np.int32), np.zeros(2, np.int32))

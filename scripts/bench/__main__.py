@@ -13,15 +13,19 @@ from scripts.bench.works import Works
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--quick", action="store_true", help="small data, to check answers, not times")
 parser.add_argument("--only", nargs="+", choices=Works.PARTS, default=Works.PARTS)
+parser.add_argument("--repeats", type=int, metavar="N", help="runs of each tool (5; 1 if quick)")
 parser.add_argument("--data", metavar="DIR", help="keep the data here (it needs 20 GB)")
 parser.add_argument("--chart", metavar="FILE", help="draw the first comparison")
 arguments = parser.parse_args()
+if arguments.repeats is not None and arguments.repeats < 1:
+    parser.error("--repeats must be at least 1")
+repeats = arguments.repeats or (1 if arguments.quick else 5)
 
 # An installed package is compiled; a clone may not be.
 compileall.compile_dir("streamsplit", quiet=1)
 report = Report()
 with tempfile.TemporaryDirectory() as scratch:
-    works = Works(report, arguments.data or scratch, arguments.quick)
+    works = Works(report, arguments.data or scratch, arguments.quick, repeats)
     for part in arguments.only:
         getattr(works, part)()
 

@@ -10,11 +10,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 _PIECE = 1 << 20
+# The best split of a normal x then gains about 0.05 bits, as on real data.
+_WEAK_SLOPE = 0.7
+_WIDTHS = {"wide": 20, "500 columns": 500, "5 columns": 5, "2,000 columns": 2_000}
 
 
-def _linked(random, z):
+def _linked(random, z, slope=2.0):
     """A class that turns from 0 to 1 as z passes 0.5."""
-    return (random.random(len(z)) < 1 / (1 + np.exp(1 - 2 * z))).astype(np.int8)
+    return (random.random(len(z)) < 1 / (1 + np.exp(slope * (0.5 - z)))).astype(np.int8)
 
 
 def _words(name, size, codes):
@@ -59,13 +62,13 @@ def columns(shape, random, start, size, rows):
     if shape == "sorted":
         share = (np.arange(start, start + size) + 0.5) / rows
         z = np.log(share / (1 - share)) / 1.7
-    if shape in ("wide", "500 columns"):
+    if shape in _WIDTHS:
         # The first half of the features matter, each less than the one before.
-        count = 20 if shape == "wide" else 500
+        count = _WIDTHS[shape]
         x = random.normal(size=(count, size))
         signal = 0.8 ** np.arange(count // 2) @ x[: count // 2]
         return {**{f"x{i}": values for i, values in enumerate(x)}, "y": _linked(random, signal)}
-    x, y, more = z, _linked(random, z), {}
+    x, y, more = z, _linked(random, z, _WEAK_SLOPE), {}
     match shape:
         case "log-normal":
             x = np.exp(2 * z)
@@ -136,12 +139,31 @@ def _write_delta(folder, tables):
     )
 
 
+def _write_large_groups(path, realistic_path):
+    """The same rows in two row groups."""
+    rows = pq.read_table(realistic_path)
+    pq.write_table(rows, path, row_group_size=-(-len(rows) // 2), compression="zstd")
+
+
+def _write_duckdb(path, realistic_path):
+    import duckdb
+
+    with duckdb.connect(path) as connection:
+        connection.execute("CREATE TABLE t AS FROM read_parquet(?)", [str(realistic_path)])
+
+
+_COPIES = {"realistic, large groups": _write_large_groups, "realistic, DuckDB": _write_duckdb}
+
+
 def file(folder: Path, shape: str, rows: int) -> Path:
-    suffix = {"csv": ".csv", "hive": "", "delta": ""}.get(shape, ".parquet")
+    suffixes = {"csv": ".csv", "hive": "", "delta": "", "realistic, DuckDB": ".duckdb"}
+    suffix = suffixes.get(shape, ".parquet")
     path = folder / f"{''.join(filter(str.isalnum, shape))}-{rows}{suffix}"
     if not path.exists():
         draft, tables = path.with_suffix(".draft"), pieces(shape, rows)
-        if suffix:
+        if shape in _COPIES:
+            _COPIES[shape](draft, file(folder, "realistic", rows))
+        elif suffix:
             _write_file(draft, shape, tables)
         else:
             (_write_hive if shape == "hive" else _write_delta)(draft, tables)

@@ -63,6 +63,6 @@ def side_by_side(runs, repeats):
     """Takes turns, so that a slow spell of the machine falls on every tool."""
     for _ in range(repeats):
         for name, run in runs.items():
-            if not run.times or run.times[0] < _SECONDS_TO_REPEAT:
+            if not run.times or (len(run.times) < repeats and run.times[0] < _SECONDS_TO_REPEAT):
                 print(f"  {name}: {run.again().times[-1]:.2f} s", file=sys.stderr)
     return runs

@@ -34,6 +34,10 @@ def _load(path):
 
     file = pq.ParquetFile(path)
     names = [name for name in file.schema.names if name != "y"]
+    if len(names) > 100:
+        # Each read of one column would go through the whole footer.
+        rows = file.read()
+        return np.array([rows[name] for name in names], np.float32).T, rows["y"].to_numpy()
     x = np.empty((file.metadata.num_rows, len(names)), np.float32, order="F")
     for position, name in enumerate(names):
         chunks = file.read([name])[name].chunks

@@ -6,22 +6,25 @@ import sys
 
 class Report:
     def __init__(self):
-        self.runs, self.targets, self.wrong, self.headline = [], [], [], {}
-        self.scorecards = []
+        self.runs, self.missed, self.wrong, self.headline = {}, [], [], {}
+        self.scorecards, self.figures, self.targets = [], [], 0
 
     def add_scorecard(self, name, found):
         for tool, iv in found.items():
             self.scorecards.append([name, tool, f"{sum(iv['each']):.4f}", f"{iv['held out']:.4f}"])
 
+    def add_figure(self, work, what, value):
+        self.figures.append([work, what, value])
+
     def add(self, work, runs, gains=None):
-        for position, (tool, run) in enumerate(runs.items()):
+        for tool, run in runs.items():
             gain = (gains or {}).get(tool)
             figures = [
                 f"{run.seconds:.2f}",
                 f"{run.megabytes:,.0f}",
                 "" if gain is None else f"{gain:.12f}",
             ]
-            self.runs.append([work * (not position), tool, *figures])
+            self.runs.setdefault(work, {})[tool] = figures
 
     def at_least(self, work, what, value, bound):
         self._target(work, f"at least {bound}{what}", f"{value:.2f}×", value >= bound)
@@ -32,18 +35,29 @@ class Report:
         self._target(work, f"at most {bound}{what}", shown, value <= bound)
 
     def _target(self, work, target, measured, met):
-        self.targets.append([work, target, measured, "yes" if met else "**no**"])
+        self.targets += 1
+        if not met:
+            self.missed.append([work, target, measured])
 
     def check(self, holds, what):
         if not holds:
             self.wrong.append(what)
 
     def finish(self, with_targets):
-        _table(["Work", "Tool", "Seconds", "Peak MB", "Gain (bits)"], "llrrr", self.runs)
+        rows = [
+            [work * (not position), tool, *figures]
+            for work, tools in self.runs.items()
+            for position, (tool, figures) in enumerate(tools.items())
+        ]
+        _table(["Work", "Tool", "Seconds", "Peak MB", "Gain (bits)"], "llrrr", rows)
+        if self.figures:
+            _table(["Work", "Figure", "Measured"], "llr", self.figures)
         if self.scorecards:
             _table(["Data", "Tool", "Total IV", "Held out"], "llrr", self.scorecards)
         if with_targets:
-            _table(["Work", "Target", "Measured", "Met"], "llrl", self.targets)
+            print(f"{self.targets - len(self.missed)} of {self.targets} targets are met.\n")
+        if with_targets and self.missed:
+            _table(["Work", "Missed target", "Measured"], "llr", self.missed)
         if self.wrong:
             sys.exit("Wrong answers: " + json.dumps(self.wrong, indent=2))
 

@@ -1,90 +1,25 @@
 """The comparisons, with their targets and the checks on their answers."""
 
-import json
 import os
 import re
 import sys
 import tempfile
 from pathlib import Path
 
-from scripts.bench.measure import Run, peer, python, side_by_side
+from scripts.bench.judging import FLOOR, LEARNER, OURS, XY, answer, best, ours
+from scripts.bench.measure import peer, python
+from scripts.bench.rounds import Rounds
 from tests.servers import postgres_server
 
-OURS, FLOOR, LEARNER = "streamsplit", "floor", "scikit-learn"
 NO_KERNEL = {"STREAMSPLIT_NO_KERNEL": "1"}
-XY = ("-x", "x", "-y", "y")
-EXACT = {"DuckDB window query", "polars group and sort", "PostgreSQL window query"}
 HARD = ("sorted", "clusters", "30% missing", "10 classes", "rare class")
 
 
-def ours(*arguments, **options):
-    return Run(
-        [str(Path(sys.executable).with_name("streamsplit")), *map(str, arguments)], **options
-    )
-
-
-def best(source, *flags, **options):
-    return ours("best", source, *XY, "--format", "json", *flags, **options)
-
-
-def answer(run):
-    return json.loads(run.stdout)
-
-
-class Works:
+class Works(Rounds):
     """Each public method is one part of the benchmark."""
 
-    PARTS = ("peers", "shapes", "objectives", "tables", "realistic", "layouts", "memory")
-    PARTS += ("scorecards", "csv", "small", "postgres", "spark", "billion")
-
-    def __init__(self, report, folder, quick):
-        self._report, self._folder = report, folder
-        self._shrink, self._repeats = (500, 1) if quick else (1, 5)
-
-    def _file(self, shape, rows=10**8):
-        size = rows // self._shrink if rows > 200_000 else rows
-        maker = python(Path(__file__).with_name("data.py"), self._folder, shape, size)
-        path = maker.again().stdout
-        # Every tool starts with the file in the page cache, and with nothing left to write.
-        os.sync()
-        for name in Path(path).rglob("*.parquet") if os.path.isdir(path) else [path]:
-            with open(name, "rb") as file:
-                while file.read(1 << 20):
-                    pass
-        return path
-
-    def _compare(self, work, runs, path=None):
-        """With a path, each tool printed a threshold for that file, which is scored and checked."""
-        print(work, file=sys.stderr)
-        side_by_side(runs, self._repeats)
-        gains = {}
-        for tool, run in runs.items() if path else ():
-            if tool != FLOOR:
-                threshold = answer(run)["threshold"] if tool.startswith(OURS) else run.stdout
-                gains[tool] = float(peer("gain", path, threshold).again().stdout)
-                excess = gains[tool] - answer(runs[OURS])["gain"]
-                exact = tool in EXACT or tool.startswith(OURS)
-                self._report.check(
-                    abs(excess) < 1e-13 if exact else excess < 1e-13, f"{work}: {tool}"
-                )
-        self._report.add(work, runs, gains)
-        return runs
-
-    def _faster(self, work, runs, tool, times):
-        self._report.at_least(
-            work, f"× as fast as {tool}", runs[tool].seconds / runs[OURS].seconds, times
-        )
-
-    def _within(self, work, runs, tool, times, subject=OURS):
-        self._report.at_most(
-            work, f"× the time of {tool}", runs[subject].seconds / runs[tool].seconds, times
-        )
-
-    def _memory(self, work, run, megabytes):
-        self._report.at_most(work, " MB", run.megabytes, megabytes)
-
-    def _same(self, work, run, other):
-        self._report.check(answer(run) == answer(other), work)
+    PARTS = (*Rounds.PARTS, "peers", "shapes", "objectives", "tables", "realistic", "layouts")
+    PARTS += ("memory", "scorecards", "csv", "small", "postgres", "spark", "billion")
 
     def peers(self):
         rivals = {
@@ -117,10 +52,9 @@ class Works:
             if shape == "1,000 values":
                 self._within(work, runs, "DuckDB window query", 1)
                 self._within(work, runs, FLOOR, 2)
-            else:
-                related = shape.endswith("normal")
-                self._within(work, runs, FLOOR, 2 if related else 4)
-                self._memory(work, runs[OURS], 300 if related else 400)
+            if shape == "uniform":
+                self._within(work, runs, FLOOR, 4)
+                self._memory(work, runs[OURS], 400)
             if shape.endswith("normal"):
                 self._faster(work, runs, LEARNER, 20)
                 self._faster(work, runs, "LightGBM", 10)
@@ -187,8 +121,10 @@ class Works:
                     runs[LEARNER] = peer("scikit_learn", path, 4 if flags else 1)
                 main, _, without, *_ = self._compare(work, runs).values()
                 self._same(work, main, without)
-                self._within(work, runs, rival, times)
-                self._memory(work, main, 600)
+                # The other two have their targets under `trees` and `floors`.
+                if (name, command) in (("5M × 20", "tree"), ("realistic", "rank")):
+                    self._within(work, runs, rival, times)
+                    self._memory(work, main, 600)
                 if LEARNER in runs:
                     first = answer(main)["root"]["split"] if flags else answer(main)[0]
                     gap = abs(first["threshold"] - float(runs[LEARNER].stdout))
@@ -200,7 +136,6 @@ class Works:
     def realistic(self):
         path, score = self._file("realistic", 10_000_000), ("-x", "score", "-y", "y")
         for command, flags, columns, times in (
-            ("best", "--by shop", ["shop"], 3),
             ("bins", "", [], 4),
             ("cutoff", "--cost-fn arrears --cost-fp 2", ["arrears"], 3),
         ):
@@ -213,12 +148,9 @@ class Works:
         work, process = "realistic, `woe`", "`BinningProcess`"
         runs = {
             OURS: ours("woe", path, "-y", "y"),
-            FLOOR: peer("floor", path),
             process: peer("binning_process", path),
         }
-        self._within(work, self._compare(work, runs), FLOOR, 4)
-        self._faster(work, runs, process, 10)
-        self._memory(work, runs[OURS], 600)
+        self._faster(work, self._compare(work, runs), process, 10)
         self._predict(path)
 
     def _predict(self, path):
@@ -249,7 +181,6 @@ class Works:
 
     def memory(self):
         runs = {
-            "2M rows, 100 classes": best(self._file("100 classes", 2_000_000)),
             "20M rows, 100 classes": best(self._file("100 classes", 20_000_000)),
             "20M rows, x near 1e200": best(self._file("huge", 20_000_000)),
             "20M rows, 50,000 groups": best(

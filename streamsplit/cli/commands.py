@@ -67,6 +67,17 @@ def _output(reads: Paths, options: dict[str, Any], has_sql: bool = True) -> "Out
     return Output(reads, options, has_sql)
 
 
+def _write_bins(
+    model: Any, output: "Output", value: choices.ModelValue | None, options: dict[str, Any]
+) -> None:
+    from streamsplit.table.vetting import warn_of_guessed_event
+
+    # The table names the event. Elsewhere a wrong one shows only in the sign of each WoE.
+    if output.form != "table" and options["positive"] is None and len(model.classes) == 2:
+        warn_of_guessed_event(model.basis.outcome)
+    output.write_model(model, value, None)
+
+
 @command(
     "streamsplit best data.parquet -x score -y label --by region",
     *(flags.sources, flags.feature, flags.target, flags.by, flags.splitting, flags.categorical),
@@ -192,7 +203,7 @@ def counts(source: Paths, **options: Any) -> None:
 def bins(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
     """Bins of one feature, with WoE and IV."""
     output = _output(source, options)
-    output.write_model(_call(streamsplit.find_bins, source, options), value, None)
+    _write_bins(_call(streamsplit.find_bins, source, options), output, value, options)
 
 
 @command(
@@ -209,7 +220,7 @@ def woe(source: Paths, value: choices.ModelValue | None, **options: Any) -> None
     Each bin holds at least 5% of the rows, unless --min-leaf says otherwise.
     """
     output = _output(source, options)
-    output.write_model(_call(streamsplit.bin_features, source, options), value, None)
+    _write_bins(_call(streamsplit.bin_features, source, options), output, value, options)
 
 
 @command(

@@ -148,3 +148,11 @@ def test_bins_do_not_advise_an_option_that_they_lack():
     rows = {"x": np.arange(2_000), "y": np.arange(2_000) / 7}
     with pytest.raises(ss.DataError, match="to best, rank or tree"):
         ss.find_bins(rows, "x", "y")
+
+
+@pytest.mark.parametrize("command", ["bins", "woe"])
+def test_bins_name_a_guessed_event_where_no_table_does(cli, command):
+    (cli.folder / "a.csv").write_text("x,y\n1,good\n2,good\n3,bad\n4,bad\n")
+    call = (command, "a.csv", "-x", "x", "-y", "y", "--format", "sql")
+    assert "y=good" in cli(*call).stderr
+    assert "--positive" not in cli(*call, "--positive", "bad").stderr

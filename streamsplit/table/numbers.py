@@ -34,7 +34,8 @@ def _multiplier(column: Column) -> float:
 
 
 def _is_past_doubles(column: Column, values: Array) -> bool:
-    return column.type.family == "integer" and bool(np.abs(values).max() >= EXACT_IN_DOUBLE)
+    is_whole = column.type.family == "integer" or column.type.scale == 0
+    return is_whole and bool(np.abs(values).max() >= EXACT_IN_DOUBLE)
 
 
 def _round_centre(mean: Array, closeness: Array) -> Array:

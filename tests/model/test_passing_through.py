@@ -32,6 +32,8 @@ def test_parquet_columns_keep_their_types(model, tmp_path, options):
         "kind": pa.array(["a", "b", None, "a"]).dictionary_encode(),
         "code": pa.array([b"ab", b"cd", None, b"ef"], pa.binary(2)),
         "id": pa.array([n and uuid.UUID(int=n).bytes for n in numbers], pa.uuid()),
+        "visits": pa.array([[1]] * 4, pa.list_(pa.timestamp("us", "Asia/Tokyo"))),
+        "last": pa.array([{"at": 1}] * 4, pa.struct({"at": pa.timestamp("us", "Asia/Tokyo")})),
         "pair": pa.array([[1, 2]] * 4, pa.list_(pa.int8(), 2)),
     }
     pq.write_table(pa.table(ROWS | kept), tmp_path / "in.parquet")

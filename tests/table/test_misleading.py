@@ -120,8 +120,9 @@ def test_the_spread_allows_for_uneven_costs():
 
 
 @pytest.mark.parametrize("base", [2**62, -(2**63), 2**63 - 101, 2**53 + 1])
-def test_a_target_past_doubles_keeps_its_last_digits(base, engine):
-    rows = pl.DataFrame({"x": [1, 2, 3, 4], "y": [base, base, base, base + 100]})
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Decimal(38, 0)])
+def test_a_target_past_doubles_keeps_its_last_digits(base, dtype, engine):
+    rows = pl.DataFrame({"x": [1, 2, 3, 4], "y": [base, base, base, base + 100]}).cast({"y": dtype})
     split = ss.best_split(rows, "x", "y", criterion="variance", engine=engine)
     assert (split.threshold, split.gain) == (3.5, pytest.approx(1875))
     assert len(ss.grow_tree(rows, "y", criterion="variance", engine=engine).leaves) == 2

@@ -1,5 +1,6 @@
 """Gives columns that only passed through an engine the types that their own files had."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
@@ -7,6 +8,10 @@ from arro3.core import Array, DataType, RecordBatch, RecordBatchReader, Schema
 from arro3.io import read_parquet, write_parquet
 
 from streamsplit.runtime.frame_files import WatchedFile
+
+# In the text of a nested type.
+_ZONED = re.compile(r'Timestamp\([^,()]*, "(?!UTC")')
+_NOT_CASTABLE = re.compile(r"Map|FixedSizeBinary|Dictionary|Null|Duration")
 
 
 def is_changed_by_engines(field: Any) -> bool:
@@ -16,6 +21,9 @@ def is_changed_by_engines(field: Any) -> bool:
         return arrow.tz not in (None, "UTC")
     if DataType.is_dictionary(arrow):
         return "Utf8" in str(arrow.value_type)
+    if DataType.is_struct(arrow) or DataType.is_list(arrow) or DataType.is_large_list(arrow):
+        spelled = str(arrow)
+        return bool(_ZONED.search(spelled)) and not _NOT_CASTABLE.search(spelled)
     return (
         DataType.is_time(arrow)
         or DataType.is_float16(arrow)

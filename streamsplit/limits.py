@@ -13,9 +13,12 @@ COUNTS = 10_000_000
 CURVE_POINTS = 1_000_000
 # The most categories whose subsets are all tried.
 ENUMERATED_CATEGORIES = 16
+# The most categories whose groupings into bins are all tried. The work triples with each.
+GROUPED_CATEGORIES = 12
 # Bins of one feature under the method `optimal`.
 OPTIMAL_BINS = 100
 RESAMPLES = 100_000
 # Lines of a check: groups times parts times classes.
 CHECKED_PARTS = 1_000_000
+# The distinct text of one feature, in local Parquet.
 CATEGORY_BYTES = 50_000_000

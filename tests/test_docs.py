@@ -116,6 +116,8 @@ def test_the_stated_limits_are_the_real_ones():
     beginnings = {
         "CLASSES": "classes",
         "CATEGORIES": "categories of",
+        "CATEGORY_BYTES": "bytes of distinct text",
+        "GROUPED_CATEGORIES": r"\[optimal bins.*in categories",
         "GROUPS": "groups$",
         "COUNTS": "groups or categories",
         "FEATURES": "features",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamsplit import limits
 from streamsplit.bins import doubts, grouping, optimal
 from streamsplit.bins.mdl import IntervalSearch, passes_mdl
 from streamsplit.bins.optimal import BinRules
@@ -262,7 +263,7 @@ class BinCutter:
             trend = best.trend if best.cuts else None
             chosen[column] = _Chosen(edges[np.array(best.cuts, int)], len(edges) > 0, trend, exact)
             iv = best.iv
-            if column in ranked and not exact and len(edges) < grouping.MOST_CATEGORIES:
+            if column in ranked and not exact and len(edges) < limits.GROUPED_CATEGORIES:
                 each = self._two_classes(firsts[column].ranges.sums)
                 groups, iv = grouping.best_grouping(each, rule)
                 groups.sort(key=lambda ranks: tie_key(each[0, ranks].sum() / each[:, ranks].sum()))

@@ -5,9 +5,6 @@ import numpy as np
 from streamsplit.bins.optimal import BinRules, worth_of
 from streamsplit.values.types import Array
 
-# The work grows threefold with each category.
-MOST_CATEGORIES = 12
-
 
 def best_grouping(each: Array, rules: BinRules) -> tuple[list[list[int]], float]:
     """`each` is the events and the others: (2, categories). Also gives what the groups are worth.

@@ -4,8 +4,16 @@ from collections.abc import Sequence
 
 from streamsplit.values.conditions import Condition, merged
 from streamsplit.values.public import to_text
+from streamsplit.values.types import Column, Plain
 
 _CATEGORIES_SHOWN = 6
+
+
+def value_in_words(column: Column, value: Plain | None) -> str:
+    """Text is shown in the case that its file gave it."""
+    if isinstance(value, str) and value in column.spellings:
+        return str(column.spellings[value][0]).strip().strip('"')
+    return to_text(column.type, value)
 
 
 def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
@@ -22,7 +30,7 @@ def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
     elif condition.above is not None:
         text = f"{name} > {above}"
     elif values := condition.among or condition.not_among:
-        names = [to_text(value_type, value) or '""' for value in values[:most]]
+        names = [value_in_words(condition.column, value) or '""' for value in values[:most]]
         more = len(values) - len(names)
         listed = ", ".join(names) + (f" and {more:,} more" if more else "")
         one, many = ("=", "in") if condition.among else ("is not", "not in")

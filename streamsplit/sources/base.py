@@ -3,12 +3,13 @@
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import StreamsplitError, UsageError, flag
+from streamsplit.values.types import Notation
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Needs:
     """Those to leave as text, whatever they look like."""
     copied: frozenset[int] = frozenset()
     """Those that only pass through to an output file, where 007 must not become 7."""
+    padded: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """For some text columns, the cells to leave untrimmed, as a model knows them so."""
+    notations: Mapping[int, Notation] = field(default_factory=dict)
+    """How a model's own file wrote some columns. That reading comes first, if it fits."""
     exported: bool = False
     """Whether values go into a frame or file, which needs one type for a whole column."""
     sorts_all: bool = False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.sql.duckdb import DuckDBEngine
@@ -67,13 +68,13 @@ class DerivedSource(Source):
         columns = []
         for index in needs.columns:
             name, value_type = self._fields[index]
+            column = Column(name, index, value_type)
             original = self._originals.get(name)
-            is_unread = original and original.problem and index not in needs.copied
-            columns.append(
-                Column(
-                    name, index, value_type, original.problem if original and is_unread else None
-                )
-            )
+            if original and index not in needs.copied:
+                column = replace(column, problem=original.problem)
+            if original and original.type == value_type:
+                column = replace(column, spellings=original.spellings, notation=original.notation)
+            columns.append(column)
         table = table_of(self._relation, self._settings.where, len(self.names))
         engine = DuckDBEngine(self._connection, table, columns, source_rows=self._source_rows)
         return counted_in_place(engine, "duckdb", self._settings, self._workspace)

@@ -156,6 +156,7 @@ class Dialect:
 
     def _listing(self, column: Column, name: str, values: Sequence[Plain], wanted: bool) -> str:
         subject = self.matchable(column.type, name)
+        values = column.spelled(values)
         listed = ", ".join(self.literal(column.type, value) for value in values)
         if len(values) > 1:
             return f"{subject} {'IN' if wanted else 'NOT IN'} ({listed})"
@@ -226,7 +227,9 @@ class Postgres(Dialect):
 
     def is_nan(self, value_type: ValueType, column: str) -> str | None:
         can_be_nan = value_type.family in ("float", "decimal") and not value_type.is_money
-        return f"{column} = 'NaN'" if can_be_nan else None
+        # Typed, as another copy of the column may hold integers, and 'NaN' is none.
+        kind = "DOUBLE PRECISION" if value_type.family == "float" else "NUMERIC"
+        return f"{column} = CAST('NaN' AS {kind})" if can_be_nan else None
 
     def comparable(self, value_type: ValueType, column: str) -> str:
         if value_type.is_money:

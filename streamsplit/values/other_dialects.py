@@ -103,7 +103,8 @@ class ClickHouse(Dialect):
         return f"toIntervalNanosecond({nanoseconds})"
 
     def is_nan(self, value_type: ValueType, column: str) -> str | None:
-        return f"isNaN({column})" if value_type.family == "float" else None
+        # Another copy of the column may hold decimals, which isNaN refuses.
+        return f"isNaN(toFloat64({column}))" if value_type.family == "float" else None
 
     def comparable(self, value_type: ValueType, column: str) -> str:
         return f"toString({column})" if value_type.family == "label" else column

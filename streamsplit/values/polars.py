@@ -156,7 +156,9 @@ def _at_most(value_type: ValueType, column: pl.Expr, value: Any) -> pl.Expr:
     return carrier(value_type, column) <= pl.lit(bound)
 
 
-def _is_among(value_type: ValueType, column: pl.Expr, values: Sequence[Plain]) -> pl.Expr:
+def _is_among(of: Column, column: pl.Expr, values: Sequence[Plain]) -> pl.Expr:
+    value_type = of.type
+    values = of.spelled(values)
     if value_type.family == "decimal" and value_type.scale is None:
         return pl.any_horizontal(column == pl.lit(value) for value in values)
     held = [
@@ -177,7 +179,7 @@ def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
         # An expression made for integers may later meet floats.
         missing |= column.is_nan()
     if condition.column.markers:
-        missing |= _is_among(value_type, column, condition.column.markers)
+        missing |= _is_among(condition.column, column, condition.column.markers)
     if not condition.takes_present or value_type.family == "null":
         return missing & condition.missing
     tests = [] if condition.missing else [~missing]
@@ -186,9 +188,9 @@ def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
     if condition.at_most is not None:
         tests.append(_at_most(value_type, column, condition.at_most))
     if condition.among:
-        tests.append(_is_among(value_type, column, condition.among))
+        tests.append(_is_among(condition.column, column, condition.among))
     if condition.not_among:
-        tests.append(~_is_among(value_type, column, condition.not_among))
+        tests.append(~_is_among(condition.column, column, condition.not_among))
     present = pl.all_horizontal(tests or [~missing])
     return missing | present if condition.missing else present
 
@@ -220,7 +222,7 @@ def known(column: Column) -> pl.Expr:
     stored = pl.col(column.alias)
     if not column.markers:
         return stored
-    return pl.when(~_is_among(column.type, stored, column.markers)).then(stored)
+    return pl.when(~_is_among(column, stored, column.markers)).then(stored)
 
 
 def by_alias(condition: Condition) -> pl.Expr:

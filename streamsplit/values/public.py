@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
@@ -186,8 +186,20 @@ def _nanoseconds(value_type: ValueType, text: str) -> int:
 
 def with_na(column: Column, texts: Sequence[str]) -> Column:
     """The column, with these as missing: as values of its type and, for SQLite, as they stand."""
-    values = [from_text(column.type, text) for text in texts]
-    return replace(column, na=tuple(dict.fromkeys(v for v in (*values, *texts) if v is not None)))
+    typed = [plain for text in texts if (plain := from_text(column.type, text)) is not None]
+    return replace(in_both_widths(column, typed), na=tuple(dict.fromkeys((*typed, *texts))))
+
+
+def in_both_widths(column: Column, values: Iterable[Plain]) -> Column:
+    """A code such as -999.9 is one number as a float32 and another as a double. Both mean it."""
+    twins: dict[Plain | None, tuple[Plain, ...]] = {}
+    for value in values if column.type.family == "float" else ():
+        with np.errstate(over="ignore"):
+            single = np.float32(value)
+        widths = {float(single), float(str(single))}
+        if len(widths) == 2 and value in widths:
+            twins[value] = tuple(widths - {value})
+    return replace(column, spellings={**column.spellings, **twins}) if twins else column
 
 
 def nearest_plain(value_type: ValueType, carried: float) -> Plain:

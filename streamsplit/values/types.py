@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
@@ -14,6 +15,7 @@ from streamsplit.errors import DataError
 
 Array = NDArray[Any]
 Plain = int | float | Decimal | str | bytes
+Spellings = Mapping[Plain | None, tuple[Plain, ...]]
 
 Family = Literal[
     "integer",
@@ -213,6 +215,16 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Notation:
+    """How a text file wrote a column's numbers or dates. None where it did not show."""
+
+    decimal_comma: bool | None = None
+    percent: bool | None = None
+    day_first: bool | None = None
+    date_format: str | None = None
+
+
+@dataclass(frozen=True)
 class Column:
     """Engines address a column by `index`, because they disagree about names."""
 
@@ -226,10 +238,20 @@ class Column:
     categorical: bool = False
     """Whether it is split by categories even if its type has an order."""
 
+    spellings: Spellings = field(default_factory=dict, compare=False)
+    """What else stands for a value, or under None for a missing one: ` Yes` for `yes`."""
+    notation: Notation = field(default=Notation(), compare=False)
+
+    def spelled(self, values: Iterable[Plain]) -> tuple[Plain, ...]:
+        """The values in all their spellings, so that a test selects them in any copy."""
+        spellings = ((*self.spellings.get(value, ()), value) for value in values)
+        return tuple(dict.fromkeys(spelling for own in spellings for spelling in own))
+
     @property
     def markers(self) -> tuple[Plain, ...]:
         """Those of `na` that are of the column's type. Only SQLite has text among numbers."""
-        return tuple(v for v in self.na if self.type.textual or not isinstance(v, str))
+        typed = (v for v in self.na if self.type.textual or not isinstance(v, str))
+        return tuple(dict.fromkeys((*typed, *self.spellings.get(None, ()))))
 
     @property
     def has_order(self) -> bool:

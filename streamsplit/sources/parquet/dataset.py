@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from streamsplit.sources.parquet.footers import Field, FileSize, Schema
 from streamsplit.sources.partitions import Partition
 from streamsplit.sources.stores import FilePart
-from streamsplit.values.types import Column
+from streamsplit.values.types import TEXT, Column
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,10 @@ class DataSet:
         return self.is_plain and all(shape.schema.suits_polars for shape in self.shapes)
 
 
-def staged(path: str, columns: Sequence[Column], any_case: frozenset[int] = frozenset()) -> DataSet:
-    """A temporary file that holds the columns under their aliases."""
-    schema = Schema(tuple(Field(column.alias, column.type) for column in columns))
+def staged(
+    path: str, columns: Sequence[Column], any_case: frozenset[int] = frozenset(), unread: int = 0
+) -> DataSet:
+    """A temporary file that holds the columns under their aliases, and then `unread` of text."""
+    fields = [Field(column.alias, column.type) for column in columns]
+    schema = Schema((*fields, *(Field(f"unread{i}", TEXT) for i in range(unread))))
     return DataSet(columns, [Shape(schema, [FilePart(path)])], by_alias=True, any_case=any_case)

@@ -4,14 +4,18 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from streamsplit import limits
 from streamsplit.engines.duckdb_connection import Connection, name_of, path_literal
 from streamsplit.errors import StreamsplitError
 from streamsplit.options import Settings
+from streamsplit.sources.base import Needs
 from streamsplit.sources.text.readings import AS_TEXT, EMPTY, MARKER, Doubt, Reading
 from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.types import Spellings
 
 HEAD_ROWS = 10_000
 LOADED = "cells"
+_SPELLINGS_OF_A_CATEGORY = 2
 _MISFIT = "streamsplit: the first rows misled about column "
 
 
@@ -23,13 +27,11 @@ def is_uncheckable(guess: Reading | Doubt) -> bool:
 class CellTyper:
     """Works on rows whose columns are the strings r0, r1, ..., and writes them as c0, c1, ..."""
 
-    def __init__(
-        self, connection: Connection, settings: Settings, path: str, in_order: bool
-    ) -> None:
+    def __init__(self, connection: Connection, settings: Settings, path: str, needs: Needs) -> None:
         self._run = connection.rows
         self._na = settings.na
         self._path = path
-        self._in_order = in_order
+        self._needs = needs
 
     def load(self, cells: str, head: bool) -> bool:
         """Keeps the rows, or only the first ones, for `measure`. True if it has them all."""
@@ -85,14 +87,18 @@ class CellTyper:
                         f"WHEN CAST(number AS VARCHAR) = raw THEN number {sql}"
                     )
                 sql = f"CASE {sql} END"
+            if padded := self._needs.padded.get(index):
+                listed = ", ".join(map(DUCKDB.text, padded))
+                sql = f"CASE WHEN raw IN ({listed}) THEN raw ELSE {sql} END"
             words = {"v": self._trimmed(f"r{index}"), "raw": f"r{index}", "number": f"n{index}"}
             outer.append(f"CAST({_substitute(sql, words)} AS {native}) AS c{index}")
+        outer += [f"nullif(r{i}, c{i}) AS s{i}" for i in self.with_spellings(readings)]
         try:
             self._run(
                 f"COPY (SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {cells})) "
                 f"TO {DUCKDB.quoted_text(self._path)} (FORMAT parquet, COMPRESSION uncompressed, "
                 "DICTIONARY_SIZE_LIMIT 1024, WRITE_BLOOM_FILTER false, "
-                f"PRESERVE_ORDER {self._in_order})"
+                f"PRESERVE_ORDER {self._needs.exported})"
             )
         except StreamsplitError as error:
             misfit = re.search(rf"{_MISFIT}(\d+)$", str(error))
@@ -101,10 +107,32 @@ class CellTyper:
             return [int(misfit[1])]
         return []
 
+    def with_spellings(self, readings: dict[int, Reading | Doubt]) -> list[int]:
+        """The columns whose tidied cells are also written as they stood, after all the others."""
+        return [
+            index
+            for index, verdict in readings.items()
+            if index in self._needs.features | self._needs.labels
+            and (isinstance(verdict, Doubt) or verdict.type.textual)
+        ]
+
+    def spellings(self, index: int) -> Spellings:
+        """After `write`: the cells that were tidied, under the value that each became."""
+        # With more than this the column has too many categories to be used.
+        tidied = (
+            f"SELECT DISTINCT c{index} AS value, s{index} AS cell FROM {self._written} "
+            f"WHERE cell IS NOT NULL LIMIT {_SPELLINGS_OF_A_CATEGORY * limits.CATEGORIES}"
+        )
+        listed = f"SELECT value, list(cell ORDER BY cell) FROM ({tidied}) GROUP BY value"
+        return {value: tuple(cells) for value, cells in self._run(listed)}
+
+    @property
+    def _written(self) -> str:
+        return f"read_parquet({path_literal(self._path)}, hive_partitioning = false)"
+
     def wrote_a_row_without(self, columns: Sequence[int]) -> bool:
         blank = " AND ".join(["true", *(f"c{i} IS NULL" for i in columns)])
-        scan = f"read_parquet({path_literal(self._path)}, hive_partitioning = false)"
-        return bool(self._run(f"SELECT 1 FROM {scan} WHERE {blank} LIMIT 1"))
+        return bool(self._run(f"SELECT 1 FROM {self._written} WHERE {blank} LIMIT 1"))
 
     def _trimmed(self, raw: str) -> str:
         """NULL if the cell is empty or given to --na. Padding hides quotes from the parser."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from streamsplit.engines.duckdb_connection import name_of
 from streamsplit.errors import flag
 from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, NULL, TEXT, ValueType
+from streamsplit.values.types import BOOLEAN, DATE, FLOAT64, NULL, TEXT, Notation, ValueType
 
 # In these expressions v is a trimmed cell, and NULL if it is empty.
 MARKER = (
@@ -30,6 +30,7 @@ class Reading:
     """A number that is also written with a zero at its end, if there is one."""
     padded: str | None = None
     """A whole number that loses its leading zeros, if there is one."""
+    notation: Notation = Notation()  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ def _number(pattern: str, old: str = "", new: str = "") -> Reading:
 
 
 POINT = _number(_POINT)
-GROUPED = _number(_GROUPED, "," + _GAP)
-COMMA = _number(_COMMA, ",." + _GAP, ".")
+GROUPED = replace(_number(_GROUPED, "," + _GAP), notation=Notation(decimal_comma=False))
+COMMA = replace(_number(_COMMA, ",." + _GAP, "."), notation=Notation(decimal_comma=True))
 
 
 def _with_symbol(pattern: str, plain: Reading, symbol: str) -> Reading:
@@ -78,7 +79,8 @@ def _with_symbol(pattern: str, plain: Reading, symbol: str) -> Reading:
         shapes += [rf"\({sign}{gap}{number}\)", rf"{sign}{gap}\({number}\)"]
     bare = f"translate(v, {DUCKDB.quoted_text(f'({symbol}){_GAP}')}, '-')"
     value = plain.value.replace("(v,", f"({bare},")
-    return replace(plain, fits=matches("|".join(shapes)), value=value)
+    notation = replace(plain.notation, percent=symbol == "%" or None)
+    return replace(plain, fits=matches("|".join(shapes)), value=value, notation=notation)
 
 
 # For each symbol, the readings with a decimal point, with grouped digits and with a decimal comma.
@@ -90,9 +92,10 @@ WITH_SYMBOLS = {
     # With no symbol, it is the brackets that set a number apart.
     for symbol in (*"$£¥€%", "")
 }
+YES_OR_NO = Reading(TEXT, "lower(v) IN ('yes', 'no')", "lower(v)", any_case=True)
 WORDS = [
     Reading(BOOLEAN, "lower(v) IN ('true', 'false')", "lower(v) = 'true'"),
-    Reading(TEXT, "lower(v) IN ('yes', 'no')", "lower(v)", any_case=True),
+    YES_OR_NO,
 ]
 
 
@@ -144,15 +147,21 @@ _NAMED_MONTHS = [
 ]
 
 
-def _both_ways(days: Sequence[str], guard: str) -> list[Reading]:
+def in_format(date_format: str) -> Reading:
+    timed = any(f"%{letter}" in date_format.replace("%-", "%") for letter in "HIMST")
+    return replace(spelled([date_format], timed), notation=Notation(date_format=date_format))
+
+
+def _both_ways(days: Sequence[str], guard: str, day_first: bool | None = None) -> list[Reading]:
     """As dates and as timestamps. The guard keeps %Y from taking a two-digit year."""
     timed = [day + time for day in days for time in _TIMES]
-    return [spelled(days, False, matches(guard)), spelled(timed, True, matches(guard))]
+    both = [spelled(days, False, matches(guard)), spelled(timed, True, matches(guard))]
+    return [replace(reading, notation=Notation(day_first=day_first)) for reading in both]
 
 
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}.*"
-DAY_FIRST = _both_ways(["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"], _YEAR_LAST)
-MONTH_FIRST = _both_ways(["%m/%d/%Y", "%m-%d-%Y"], _YEAR_LAST)
+DAY_FIRST = _both_ways(["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"], _YEAR_LAST, day_first=True)
+MONTH_FIRST = _both_ways(["%m/%d/%Y", "%m-%d-%Y"], _YEAR_LAST, day_first=False)
 OTHER_DATES = _both_ways(["%Y/%m/%d", "%Y.%m.%d"], r"\d{4}.*") + _both_ways(
     _NAMED_MONTHS, r".*\d{4}.*"
 )

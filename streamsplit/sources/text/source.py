@@ -19,7 +19,7 @@ from streamsplit.sources.text.files import CsvFile, JsonFile, TextFile
 from streamsplit.sources.text.filtering import keep_passing_rows
 from streamsplit.sources.text.readings import AS_CODES, AS_TEXT, EMPTY, Doubt, Reading
 from streamsplit.sources.text.types import decide
-from streamsplit.values.types import NESTED, TEXT, Cause, Column, Problem
+from streamsplit.values.types import NESTED, TEXT, Cause, Column, Problem, Spellings
 
 
 class TextSource(Source):
@@ -82,16 +82,20 @@ class TextSource(Source):
                     "it counts as missing there"
                 )
         path = str(self._workspace.path(".parquet"))
+        typer = CellTyper(self._connection, self._settings, path, needs)
         while True:
             try:
-                readings = self._convert(indices, needs, path)
+                readings = self._convert(typer, indices, needs)
                 break
             except DataError as error:
                 self._recover(error)
+        spellings = {index: typer.spellings(index) for index in typer.with_spellings(readings)}
         for index in needs.categorical | needs.copied:
             if isinstance(readings.get(index), Doubt):
                 readings[index] = AS_TEXT
-        columns = [self._column(index, readings[index]) for index in indices]
+        columns = [
+            self._column(index, readings[index], spellings.get(index, {})) for index in indices
+        ]
         for column in columns:
             if column.problem and mentioned([column.name], where):
                 column.check_usable()
@@ -100,7 +104,7 @@ class TextSource(Source):
         any_case = frozenset(
             i for i, r in readings.items() if isinstance(r, Reading) and r.any_case
         )
-        return staged(path, columns, any_case)
+        return staged(path, columns, any_case, unread=len(spellings))
 
     def _warn_of_doubts(
         self, column: Column, reading: Reading | Doubt, needs: Needs, path: str
@@ -173,39 +177,40 @@ class TextSource(Source):
 
         return " UNION ALL ".join(map(select, self._files))
 
-    def _convert(self, indices: list[int], needs: Needs, path: str) -> dict[int, Reading | Doubt]:
+    def _convert(
+        self, typer: CellTyper, indices: list[int], needs: Needs
+    ) -> dict[int, Reading | Doubt]:
         """One pass, if the first rows tell the types and every later cell agrees."""
-        typist = CellTyper(self._connection, self._settings, path, in_order=needs.exported)
-        is_whole = typist.load(self._cells(indices), head=True)
-        readings = self._readings(typist, indices, needs)
+        is_whole = typer.load(self._cells(indices), head=True)
+        readings = self._readings(typer, indices, needs)
         guessed = set() if is_whole else set(indices)
         unsure = [i for i in sorted(guessed) if is_uncheckable(readings[i])]
         if guessed and not unsure:
-            unsure = self._write_directly(typist, readings)
+            unsure = self._write_directly(typer, readings)
             if not unsure:
                 return readings
         if guessed:
-            typist.load(self._cells(indices), head=False)
+            typer.load(self._cells(indices), head=False)
         while True:
-            readings |= self._readings(typist, unsure, needs)
+            readings |= self._readings(typer, unsure, needs)
             guessed -= set(unsure)
-            unsure = typist.write(LOADED, readings, guessed)
+            unsure = typer.write(LOADED, readings, guessed)
             if not unsure:
-                typist.unload()
+                typer.unload()
                 return readings
 
-    def _write_directly(self, typist: CellTyper, readings: dict[int, Reading | Doubt]) -> list[int]:
+    def _write_directly(self, typer: CellTyper, readings: dict[int, Reading | Doubt]) -> list[int]:
         """Returns a column whose first rows were no guide to the rest, if there is one."""
         indices = list(readings)
         own = [i for i in indices if all(self._position(f, i) is not None for f in self._files)]
         # Telling spacing from data means reading every column, so first see if there may be any.
-        misfit = typist.write(f"({self._cells(indices, spacing=True)})", readings, indices)
-        if not misfit and typist.wrote_a_row_without(own):
-            return typist.write(f"({self._cells(indices)})", readings, indices)
+        misfit = typer.write(f"({self._cells(indices, spacing=True)})", readings, indices)
+        if not misfit and typer.wrote_a_row_without(own):
+            return typer.write(f"({self._cells(indices)})", readings, indices)
         return misfit
 
     def _readings(
-        self, typist: CellTyper, indices: list[int], needs: Needs
+        self, typer: CellTyper, indices: list[int], needs: Needs
     ) -> dict[int, Reading | Doubt]:
         commas = any(file.has_decimal_commas for file in self._files)
         fixed = dict.fromkeys(needs.codes, AS_CODES) | dict.fromkeys(needs.text, AS_TEXT)
@@ -215,16 +220,22 @@ class TextSource(Source):
                 cast = Reading(partition.type, value=f"CAST(v AS {name_of(partition.type)})")
                 fixed[index] = AS_TEXT if partition.type == TEXT else cast
         typed = [index for index in indices if index not in fixed]
-        verdicts = decide(typist.measure, typed, self._settings, commas, needs) if typed else {}
+        verdicts = decide(typer.measure, typed, self._settings, commas, needs) if typed else {}
         readings = {index: fixed.get(index) or verdicts.get(index, EMPTY) for index in indices}
         for index in indices:
             if any(self._position(file, index) in file.nested for file in self._files):
                 readings[index] = replace(AS_TEXT, type=NESTED)
         return readings
 
-    def _column(self, index: int, verdict: Reading | Doubt) -> Column:
+    def _column(self, index: int, verdict: Reading | Doubt, spellings: Spellings) -> Column:
         if isinstance(verdict, Reading):
-            return Column(self.names[index], index, verdict.type)
+            return Column(
+                self.names[index],
+                index,
+                verdict.type,
+                spellings=spellings,
+                notation=verdict.notation,
+            )
         place = ""
         for file in self._files:
             position = self._position(file, index)

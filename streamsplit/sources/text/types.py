@@ -26,12 +26,13 @@ from streamsplit.sources.text.readings import (
     RIVALS,
     WITH_SYMBOLS,
     WORDS,
+    YES_OR_NO,
     Doubt,
     Reading,
+    in_format,
     matches,
-    spelled,
 )
-from streamsplit.values.types import FLOAT64, INT64, NUMBERS, ValueType
+from streamsplit.values.types import FLOAT64, INT64, NUMBERS, Notation, ValueType
 
 Measure = Callable[[Sequence[str], Sequence[int], bool], dict[int, tuple[Any, ...]]]
 """Aggregates over some columns' cells, or just their first, that are neither empty nor a marker."""
@@ -92,16 +93,9 @@ def decide(
     with_symbols = [reading for styles in WITH_SYMBOLS.values() for reading in styles[allowed]]
     numbers = [POINT, GROUPED, COMMA][allowed] + with_symbols
     usual, *rarer = numbers
-    given = []
-    if settings.date_format:
-        timed = any(f"%{letter}" in settings.date_format.replace("%-", "%") for letter in "HIMST")
-        given = [spelled([settings.date_format], timed)]
-    rarer += (
-        [*ISO, DURATION]
-        + OTHER_DATES
-        + ([] if given else DAY_FIRST + MONTH_FIRST)
-        + [DATE_LIKE, DECORATED]
-    )
+    given = [in_format(settings.date_format)] if settings.date_format else []
+    either_way = [] if given else DAY_FIRST + MONTH_FIRST
+    rarer += [*ISO, DURATION, *OTHER_DATES, *either_way, DATE_LIKE, DECORATED]
     surveys = _survey(measure, columns, [*given, usual, *WORDS])
     unclear = [
         c
@@ -117,12 +111,18 @@ def decide(
             trial = _survey(measure, [column], hopeful)[column]
         surveys[column].fits |= trial.fits
     verdicts = {column: _verdict(found) for column, found in surveys.items()}
+    for column in set(needs.notations) & set(surveys):
+        known = _in_notation(needs.notations[column], settings, numbers)
+        for reading in _survey(measure, [column], known)[column].complete[:1] if known else ():
+            verdicts[column] = reading
     for style in numbers:
         styled = [column for column, verdict in verdicts.items() if verdict is style]
         if styled:
             doubt_points = style is POINT and decimal_commas_seen and settings.decimal_comma is None
             for column, facts in measure(_size_facts(style), styled, False).items():
-                verdicts[column] = _sized(style, facts, column in needs.copied, doubt_points)
+                is_known = needs.notations.get(column, Notation()).decimal_comma is False
+                sized = _sized(style, facts, column in needs.copied, doubt_points and not is_known)
+                verdicts[column] = _noted(sized, style, settings, decimal_commas_seen)
                 if style in with_symbols and column in needs.copied | needs.categorical:
                     verdicts[column] = AS_TEXT
     _note_merges(measure, verdicts, needs)
@@ -130,6 +130,9 @@ def decide(
         verdict = verdicts[column]
         if isinstance(verdict, Reading) and verdict.type.family in NUMBERS:
             verdicts[column] = _as_labels(measure, column, verdict)
+    for column in needs.copied & set(verdicts):
+        if verdicts[column] is YES_OR_NO:
+            verdicts[column] = replace(YES_OR_NO, value=AS_CODES.value)
     return verdicts
 
 
@@ -150,6 +153,31 @@ def _note_merges(measure: Measure, verdicts: dict[int, Reading | Doubt], needs: 
     )
     for column, (merged,) in measure([twin], list(fractional), False).items() if fractional else ():
         verdicts[column] = replace(fractional[column], merged=merged)
+
+
+def _in_notation(notation: Notation, settings: Settings, numbers: list[Reading]) -> list[Reading]:
+    """The readings that a model's own file had, unless an option says otherwise."""
+    if notation.decimal_comma is not None and settings.decimal_comma is None:
+        return [r for r in numbers if bool(r.notation.decimal_comma) == notation.decimal_comma]
+    if settings.date_format:
+        return []
+    if notation.date_format:
+        return [in_format(notation.date_format)]
+    return {None: [], True: DAY_FIRST, False: MONTH_FIRST}[notation.day_first]
+
+
+def _noted(
+    sized: Reading | Doubt, style: Reading, settings: Settings, decimal_commas_seen: bool
+) -> Reading | Doubt:
+    if isinstance(sized, Doubt) or sized is AS_TEXT:
+        return sized
+    notation = style.notation
+    if settings.decimal_comma is not None:
+        notation = replace(notation, decimal_comma=settings.decimal_comma)
+    elif notation.decimal_comma is None and decimal_commas_seen and sized.type == INT64:
+        # Whole numbers show neither mark, so the file's other columns speak for them.
+        notation = replace(notation, decimal_comma=True)
+    return replace(sized, notation=notation)
 
 
 def _as_labels(measure: Measure, column: int, reading: Reading) -> Reading:

@@ -63,9 +63,9 @@ class AddedColumn:
         return series(self.name, self.type, self.values)
 
     def expr(self) -> "pl.Expr":
-        from streamsplit.values.polars import by_name, pick, slot_of
+        from streamsplit.values.polars import at_name, pick, slot_of
 
-        return pick(self.series(), slot_of(self.route, by_name)).alias(self.name)
+        return pick(self.series(), slot_of(self.route, at_name)).alias(self.name)
 
 
 def refuse_value(value: str | None, model: str) -> None:

@@ -95,9 +95,9 @@ def _extended(
     """`kept` gives the name of each alias that stays. Columns with one route share its work."""
     import polars as pl
 
-    from streamsplit.values.polars import by_alias, pick, slot_of
+    from streamsplit.values.polars import at_alias, pick, slot_of
 
-    parts = {f"part {id(c.route)}": slot_of(c.route, by_alias) for c in added}
+    parts = {f"part {id(c.route)}": slot_of(c.route, at_alias) for c in added}
     new = [pick(c.series(), pl.col(f"part {id(c.route)}")).alias(c.name) for c in added]
     return rows.with_columns(**parts).select(
         *(pl.col(a).alias(name) for a, name in kept.items()), *new

@@ -12,10 +12,13 @@ Step = Literal[
     "times_or_zero",  # the same, but 0 where one of them is missing
     "abs",
     "round",
+    "square",  # 0 where it would be too large or too small to multiply further
     "fraction",  # the fractional part of a positive number
     "if_positive",  # b where a > 0, and otherwise missing
     "is_invalid",  # 1 where a is missing or infinite, and otherwise 0
 ]
+# The sizes between which "square" works.
+SQUARED_SIZES = (1e-100, 1e100)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,10 @@ class Summary:
 
     total: Array
     squares: Array
-    """0 unless the census was given centres."""
+    """Of weights, or where the census was given centres; otherwise 0."""
+    cubes: Array
+    fourths: Array
+    """Both only with centres."""
     invalid: Array
     """How many are missing, NaN or infinite."""
     least: Array
@@ -89,8 +92,11 @@ class Census:
 def take_census(engine: Counter, request: CensusRequest) -> Census:
     summaries = [_column_measures(column, request) for column in request.measured]
     if request.weight:
+        squares = Sum(Formula("square", request.weight))
         least_positive = Extreme("min", Formula("if_positive", request.weight, request.weight))
-        summaries.append(_measures(request.weight) | {"least_positive": least_positive})
+        summaries.append(
+            _measures(request.weight) | {"least_positive": least_positive, "squares": squares}
+        )
     measures = [measure for summary in summaries for measure in summary.values()]
     sums = (Sum(), *(measure for measure in measures if isinstance(measure, Sum)))
     extremes = tuple(measure for measure in measures if isinstance(measure, Extreme))
@@ -171,6 +177,11 @@ def _column_measures(column: Column, request: CensusRequest) -> dict[str, Sum | 
         del measures["fraction"]
     if request.centres:
         measures["squares"] = Sum(Formula("times_or_zero", *weighted, value))
+        square = Formula("square", value)
+        measures["cubes"] = Sum(Formula("times_or_zero", *weighted, square))
+        measures["fourths"] = Sum(
+            Formula("times_or_zero", *weighted[:-1], Formula("square", square))
+        )
     return measures
 
 

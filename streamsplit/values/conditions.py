@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from streamsplit.values.types import Column, Plain
@@ -52,10 +53,44 @@ def merged(conditions: Sequence[Condition]) -> list[Condition]:
 
 
 @dataclass(frozen=True)
+class GroupCut:
+    """One group's threshold, and the parts for the values either side of it and for none."""
+
+    keys: tuple[Plain | None, ...]
+    threshold: Plain | None
+    """If None, every value is `at_most`."""
+    at_most: int
+    above: int
+    missing: int
+
+
+@dataclass(frozen=True, eq=False)
+class CutLookup:
+    """Cuts a column at a threshold of each group's own. Other groups lead nowhere."""
+
+    by: tuple[Column, ...]
+    column: Column
+    cuts: tuple[GroupCut, ...]
+
+    def spelled(self) -> list[GroupCut]:
+        """The cuts, once for each spelling of their keys."""
+        found = []
+        for cut in self.cuts:
+            spellings = [
+                (None,) if key is None else column.spelled([key])
+                for column, key in zip(self.by, cut.keys, strict=True)
+            ]
+            found += [replace(cut, keys=keys) for keys in product(*spellings)]
+        return found
+
+
+@dataclass(frozen=True)
 class Fork:
-    """Each row follows the one condition it passes. Every row passes one."""
+    """Each row follows the first condition that it passes, or else the last branch."""
 
     branches: tuple[tuple[Condition, "Route"], ...]
+    lookup: CutLookup | None = None
+    """The same route as a table, for whoever can join one. Many branches would take too long."""
 
 
 Route = Fork | int | None
@@ -98,6 +133,31 @@ def by_group(columns: Sequence[Column], onward: Mapping[tuple[Plain | None, ...]
         runs = (branches[i : i + _MOST_BRANCHES] for i in range(0, len(branches), _MOST_BRANCHES))
         branches = [([key for listed, _ in run for key in listed], fork(run)) for run in runs]
     return fork(branches)
+
+
+def by_cuts(lookup: CutLookup) -> Route:
+    column = lookup.column
+    onward = {}
+    for cut in lookup.cuts:
+        branches = [
+            (Condition.only_missing(column), cut.missing),
+            (Condition(column, at_most=cut.threshold), cut.at_most),
+        ]
+        if cut.threshold is not None:
+            branches.append((Condition(column, above=cut.threshold), cut.above))
+        onward[cut.keys] = Fork(tuple(branches))
+    route = by_group(lookup.by, onward)
+    if isinstance(route, Fork) and len(onward) > _MOST_BRANCHES:
+        return replace(route, lookup=lookup)
+    return route
+
+
+def first_passed(tests: Sequence[Condition], parts: Sequence[int]) -> Route:
+    """Leads a row to the part of the first test that it passes, or else nowhere."""
+    if not tests:
+        return None
+    anything = Condition(tests[0].column, missing=True)
+    return Fork((*zip(tests, parts, strict=True), (anything, None)))
 
 
 def conditions_of(route: Route) -> Iterator[Condition]:

@@ -96,6 +96,13 @@ class Dialect:
         # These few digits mean the same as a decimal, a float32 and a double.
         return repr(value) if abs(value) < 1e5 and (value * 8).is_integer() else self.double(value)
 
+    def typed(self, value_type: ValueType, value: Plain) -> str:
+        """A literal for a list of VALUES, where no column beside it tells its type."""
+        literal = self.literal(value_type, value)
+        if self.name == "duckdb" and value_type.family == "time":
+            return f"CAST({literal} AS {'TIME_NS' if value_type.tick == 'ns' else 'TIME'})"
+        return self.double(float(value)) if value_type.family == "float" else literal
+
     def is_nan(self, value_type: ValueType, column: str) -> str | None:
         return f"isnan({column})" if value_type.family == "float" else None
 

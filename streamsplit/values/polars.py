@@ -1,13 +1,12 @@
 """Types, values and conditions in polars' terms."""
 
-import math
 from collections.abc import Callable, Sequence
 from decimal import ROUND_FLOOR, Context, Decimal
 from typing import Any
 
 import polars as pl
 
-from streamsplit.values.conditions import Condition, Fork, Route
+from streamsplit.values.conditions import Condition, CutLookup, Fork, Route
 from streamsplit.values.types import (
     BOOLEAN,
     CLOCKS,
@@ -135,25 +134,31 @@ def _literal(value_type: ValueType, value: Any, exact: bool = False) -> Any:
     return None if exact and value_type.plain(carried) != value else carried
 
 
-def _at_most(value_type: ValueType, column: pl.Expr, value: Any) -> pl.Expr:
+def _bounded(
+    value_type: ValueType, column: pl.Expr, values: Sequence[Any]
+) -> tuple[pl.Expr, list[Any], Any]:
+    """The column and some thresholds in a form in which `<=` is exact, and the thresholds' type."""
     if value_type.family == "decimal" and value_type.scale is None:
-        return column <= pl.lit(value)
+        return column, list(values), None
     if value_type.family in ("integer", "decimal"):
+        largest = max(map(abs, values))
         # Doubles hold such a threshold exactly, and suit any number column it is later tried on.
-        if value_type.family == "integer" and abs(value) < 2**52:
-            return column.cast(pl.Float64) <= float(value)
-        if not math.isfinite(value) or abs(value) >= 2**128:
-            return column.cast(pl.Float64) <= float(value)
+        if (value_type.family == "integer" and largest < 2**52) or largest >= 2**128:
+            return column.cast(pl.Float64), list(map(float, values)), pl.Float64
         if value_type.family == "integer":
-            whole = _literal(value_type, value)
             dtype = (
                 pl.UInt128 if (value_type.bits, value_type.signed) == (128, False) else pl.Int128
             )
-            return column.cast(dtype) <= pl.lit(whole, dtype)
-    bound = _literal(value_type, value)
+            return column.cast(dtype), [_literal(value_type, value) for value in values], dtype
+    bounds = [_literal(value_type, value) for value in values]
     if value_type.family in CLOCKS:
-        bound = max(-INFINITE_TICKS, min(bound, INFINITE_TICKS))
-    return carrier(value_type, column) <= pl.lit(bound)
+        bounds = [max(-INFINITE_TICKS, min(bound, INFINITE_TICKS)) for bound in bounds]
+    return carrier(value_type, column), bounds, None
+
+
+def _at_most(value_type: ValueType, column: pl.Expr, value: Any) -> pl.Expr:
+    comparable, [bound], dtype = _bounded(value_type, column, [value])
+    return comparable <= pl.lit(bound, dtype)
 
 
 def _is_among(of: Column, column: pl.Expr, values: Sequence[Plain]) -> pl.Expr:
@@ -195,17 +200,67 @@ def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
     return missing | present if condition.missing else present
 
 
-def slot_of(route: Route, test: Callable[[Condition], pl.Expr]) -> pl.Expr:
-    """The number of the slot that a route leads each row to."""
+def slot_of(route: Route, locate: Callable[[Column], pl.Expr]) -> pl.Expr:
+    """The slot that a route leads each row to. `locate` is `at_name` or `at_alias`."""
     if not isinstance(route, Fork):
         return pl.lit(route, pl.Int32)
+    if route.lookup:
+        return _looked_up(route.lookup, locate)
     *tested, (last, rest) = route.branches
     chain: Any = pl
     # A lone branch is still tested, so that the result has one value for each row.
     for condition, onward in tested or [(last, rest)]:
-        chain = chain.when(test(condition)).then(slot_of(onward, test))
-    expression: pl.Expr = chain.otherwise(slot_of(rest, test))
+        test = passes(condition, locate(condition.column))
+        chain = chain.when(test).then(slot_of(onward, locate))
+    expression: pl.Expr = chain.otherwise(slot_of(rest, locate))
     return expression
+
+
+def _looked_up(lookup: CutLookup, locate: Callable[[Column], pl.Expr]) -> pl.Expr:
+    cuts = lookup.spelled()
+    # Each column narrows the rows' combinations of keys, until these are positions in `cuts`.
+    position = pl.lit(0, pl.Int64)
+    listed = [0] * len(cuts)
+    for i, column in enumerate(lookup.by):
+        keys = list(dict.fromkeys(cut.keys[i] for cut in cuts))
+        places = {key: place for place, key in enumerate(keys)}
+        pairs = [code * len(keys) + places[c.keys[i]] for code, c in zip(listed, cuts, strict=True)]
+        codes = {pair: code for code, pair in enumerate(dict.fromkeys(pairs))}
+        listed = [codes[pair] for pair in pairs]
+        pair_of_row = position * len(keys) + _place_among(column, locate(column), keys)
+        position = pair_of_row.replace_strict(codes, default=None, return_dtype=pl.Int64)
+
+    def own(values: Sequence[Any], dtype: Any = pl.Int32) -> pl.Expr:
+        return pick(pl.Series(values, dtype=dtype), position)
+
+    x = locate(lookup.column)
+    is_above = pl.lit(False)
+    if thresholds := [cut.threshold for cut in cuts if cut.threshold is not None]:
+        filled = [thresholds[0] if cut.threshold is None else cut.threshold for cut in cuts]
+        comparable, bounds, dtype = _bounded(lookup.column.type, x, filled)
+        is_above = comparable > own(bounds, dtype)
+    above = [cut.at_most if cut.threshold is None else cut.above for cut in cuts]
+    return (
+        pl.when(passes(Condition.only_missing(lookup.column), x))
+        .then(own([cut.missing for cut in cuts]))
+        .when(is_above)
+        .then(own(above))
+        .otherwise(own([cut.at_most for cut in cuts]))
+    )
+
+
+def _place_among(of: Column, column: pl.Expr, keys: Sequence[Plain | None]) -> pl.Expr:
+    """Null for a value that is not listed. None stands for a missing one."""
+    held = [None if key is None else _literal(of.type, key, exact=True) for key in keys]
+    values = pl.Series(held, dtype=carrier_series(of.type, []).dtype, strict=False)
+    places = pl.Series(range(len(keys))).filter(values.is_not_null())
+    return (
+        pl.when(passes(Condition.only_missing(of), column))
+        .then(pl.lit(keys.index(None) if None in keys else None, pl.Int64))
+        .otherwise(
+            carrier(of.type, column).replace_strict(values.drop_nulls(), places, default=None)
+        )
+    )
 
 
 def pick(values: pl.Series, slot: pl.Expr) -> pl.Expr:
@@ -213,8 +268,12 @@ def pick(values: pl.Series, slot: pl.Expr) -> pl.Expr:
     return slot.replace_strict(range(len(values)), values, return_dtype=values.dtype)
 
 
-def by_name(condition: Condition) -> pl.Expr:
-    return passes(condition, named(condition.column.name))
+def at_name(column: Column) -> pl.Expr:
+    return named(column.name)
+
+
+def at_alias(column: Column) -> pl.Expr:
+    return pl.col(column.alias)
 
 
 def known(column: Column) -> pl.Expr:
@@ -226,4 +285,4 @@ def known(column: Column) -> pl.Expr:
 
 
 def by_alias(condition: Condition) -> pl.Expr:
-    return passes(condition, pl.col(condition.column.alias))
+    return passes(condition, at_alias(condition.column))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamsplit.engines.polars.columns import Columns, value_name
 from streamsplit.runtime.polars_queries import to_array
-from streamsplit.search.terms import Formula, IntegerPart, Number, PerPart, PerSlot, Step
+from streamsplit.search.terms import SQUARED_SIZES, Formula, IntegerPart, Number, PerPart, PerSlot, Step
 from streamsplit.values.types import Array
 
 
@@ -49,12 +49,19 @@ def _is_invalid(number: Array) -> Array:
     return np.zeros(len(number)) if finite.all() else (~finite).astype(np.float64)
 
 
+def _square(number: Array) -> Array:
+    least, most = SQUARED_SIZES
+    size = np.abs(number)
+    return np.where((size >= least) & (size <= most), number * number, 0.0)
+
+
 _STEPS: dict[Step, Callable[..., Array]] = {
     "minus": np.subtract,
     "times": _times,
     "times_or_zero": _times_or_zero,
     "abs": np.abs,
     "round": np.rint,
+    "square": _square,
     "fraction": _fraction,
     "if_positive": _if_positive,
     "is_invalid": _is_invalid,

@@ -25,6 +25,7 @@ from streamsplit.search.request import (
 from streamsplit.search.terms import IntegerPart, Listed, PerPart, Sign, leaves_of
 from streamsplit.values.conditions import Fork
 from streamsplit.values.polars import (
+    at_alias,
     by_alias,
     carrier,
     carrier_series,
@@ -158,9 +159,9 @@ def fields_of(plan: RowPlan, groupings: Sequence[Grouping]) -> dict[str, pl.Expr
         fields["row"] = pl.first().is_null()
     for routed in (*keys, *leaves):
         if isinstance(routed, Part | PerPart):
-            fields[route_name(routed)] = slot_of(routed.route, by_alias).fill_null(NO_PART)
+            fields[route_name(routed)] = slot_of(routed.route, at_alias).fill_null(NO_PART)
     if isinstance(plan.slot, Fork):
-        fields["slot"] = slot_of(plan.slot, by_alias)
+        fields["slot"] = slot_of(plan.slot, at_alias)
     return fields
 
 

@@ -28,7 +28,7 @@ from streamsplit.search.request import (
     Value,
 )
 from streamsplit.search.terms import Digit, Formula, IntegerPart, Listed, Number, PerPart, PerSlot
-from streamsplit.values.conditions import Fork
+from streamsplit.values.conditions import Condition, CutLookup, Fork
 from streamsplit.values.types import Array, Column, ValueType
 
 
@@ -54,6 +54,7 @@ class RowSteps:
         self._plan = plan
         self._names: dict[str, str] = {}
         self._constants: dict[PerSlot, str] = {}
+        self._lookups: dict[CutLookup, str] = {}
 
     def named(self, expression: str) -> str:
         return self._names.setdefault(expression, f"named{len(self._names)}")
@@ -70,6 +71,10 @@ class RowSteps:
             return self.named(self._sql.carried(digit.column))
         number = self._number(digit.number)
         return self.named(f"CASE WHEN {number} < 0 THEN 1 WHEN {number} >= 0 THEN 0 END")
+
+    def looked_up(self, lookup: CutLookup) -> str:
+        """The part that a lookup leads to. It is joined in the step `slotted`."""
+        return self._lookups.setdefault(lookup, f"part{len(self._lookups)}")
 
     def _number(self, number: Number) -> str:
         sql = self._sql
@@ -90,7 +95,7 @@ class RowSteps:
 
     def source(self, table: str, columns: Sequence[Column], later_steps: str) -> str:
         """A FROM item with every name given out so far, and the columns that later steps read."""
-        fields = ["slot", *aliases_in(later_steps, columns)]
+        fields = ["slot", *self._lookups.values(), *aliases_in(later_steps, columns)]
         fields += [f"{expression} AS {name}" for expression, name in self._names.items()]
         slotted = self._slotted(table, aliases_in(" ".join(fields), columns))
         return f"({_select(fields, slotted + self._constant_join())}) AS named"
@@ -98,14 +103,20 @@ class RowSteps:
     def _slotted(self, table: str, aliases: list[str]) -> str:
         plan = self._plan
         if isinstance(plan.slot, Groups):
-            table += self._group_join(plan.slot)
+            numbers = list(map(str, range(plan.slots)))
+            table += self._group_join(plan.slot, {"number": numbers}, "listed")
             slot = f"coalesce(listed.number, {plan.slots})"
         else:
             slot = self._sql.dialect.case(plan.slot, str, _alias)
+        fields = [f"{slot} AS slot", *aliases]
+        for lookup, name in self._lookups.items():
+            join, part = self._lookup_join(lookup, f"of_{name}")
+            table += join
+            fields.append(f"{part} AS {name}")
         tests = self._sql.passing(plan.tests)
         if plan.weight:
             tests.append(f"{self._sql.double(plan.weight)} > 0")
-        return f"({_select([f'{slot} AS slot', *aliases], table)}{where_all(tests)}) AS slotted"
+        return f"({_select(fields, table)}{where_all(tests)}) AS slotted"
 
     def _constant_join(self) -> str:
         if not self._constants:
@@ -116,11 +127,36 @@ class RowSteps:
         constants = self._sql.lookup(["number", *self._constants.values()], lines, "constants")
         return f" LEFT JOIN {constants} ON constants.number = slot"
 
-    def _group_join(self, groups: Groups) -> str:
-        """Joins by plain equality, which every planner can hash; a flag stands for NULL."""
-        names = ["number"]
+    def _lookup_join(self, lookup: CutLookup, alias: str) -> tuple[str, str]:
+        """The join, and the expression for each row's part."""
+        dialect = self._sql.dialect
+        column = lookup.column
+        cuts = lookup.spelled()
+        fields = {
+            "if_low": [str(cut.at_most) for cut in cuts],
+            "if_high": [str(cut.above) for cut in cuts],
+            "if_missing": [str(cut.missing) for cut in cuts],
+        }
+        is_missing = dialect.predicate(Condition.only_missing(column), column.alias)
+        part = f"CASE WHEN {is_missing} THEN {alias}.if_missing"
+        if any(cut.threshold is not None for cut in cuts):
+            fields["threshold"] = [
+                "NULL" if cut.threshold is None else dialect.typed(column.type, cut.threshold)
+                for cut in cuts
+            ]
+            x = dialect.comparable(column.type, column.alias)
+            part += f" WHEN {x} > {alias}.threshold THEN {alias}.if_high"
+        groups = Groups(lookup.by, tuple(cut.keys for cut in cuts))
+        return self._group_join(groups, fields, alias), f"{part} ELSE {alias}.if_low END"
+
+    def _group_join(self, groups: Groups, fields: dict[str, list[str]], alias: str) -> str:
+        """Gives each row its group's `fields`.
+
+        Joins by plain equality, which every planner can hash; a flag stands for NULL.
+        """
+        names = list(fields)
         tests = []
-        cells = [[str(slot) for slot in range(len(groups.keys))]]
+        cells = list(fields.values())
         for i, column in enumerate(groups.columns):
             keys = [group[i] for group in groups.keys]
             value = self._sql.carried(column)
@@ -131,13 +167,13 @@ class RowSteps:
                 names.append(f"key{i}")
                 cells.append([stand_in if key is None else spelled[key] for key in keys])
                 filled = f"coalesce({value}, {stand_in})" if None in keys else value
-                tests.append(f"listed.key{i} = {filled}")
+                tests.append(f"{alias}.key{i} = {filled}")
             if None in keys:
                 names.append(f"is_null{i}")
                 cells.append([str(int(key is None)) for key in keys])
-                tests.append(f"listed.is_null{i} = {null_flag(value)}")
+                tests.append(f"{alias}.is_null{i} = {null_flag(value)}")
         lines = [", ".join(line) for line in zip(*cells, strict=True)]
-        return f" LEFT JOIN {self._sql.lookup(names, lines, 'listed')} ON {' AND '.join(tests)}"
+        return f" LEFT JOIN {self._sql.lookup(names, lines, alias)} ON {' AND '.join(tests)}"
 
 
 class CountQuery:
@@ -192,16 +228,20 @@ class CountQuery:
         for name, keys in self._keys.items():
             own = {position: keys[position] for position in positions if position in keys}
             if len(own) == len(positions) > 1 and len(set(own.values())) == 1:
-                fields[name] = rows.named(self._key(own[positions[0]], positions[0]))
+                fields[name] = rows.named(self._key(rows, own[positions[0]], positions[0]))
             elif own:
-                fields[name] = _per_branch({i: self._key(k, i) for i, k in own.items()}, positions)
+                fields[name] = _per_branch(
+                    {i: self._key(rows, k, i) for i, k in own.items()}, positions
+                )
         return fields
 
-    def _key(self, key: GroupKey, position: int) -> str:
+    def _key(self, rows: RowSteps, key: GroupKey, position: int) -> str:
         sql = self._sql
         if isinstance(key, Value):
             return sql.carried(key.column)
         if isinstance(key, Part):
+            if isinstance(key.route, Fork) and key.route.lookup:
+                return rows.looked_up(key.route.lookup)
             if isinstance(key.route, Fork):
                 return sql.dialect.case(key.route, str, _alias)
             return str(NO_PART if key.route is None else key.route)

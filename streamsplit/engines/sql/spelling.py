@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 from streamsplit.search.key import Key
-from streamsplit.search.terms import Step
+from streamsplit.search.terms import SQUARED_SIZES, Step
 from streamsplit.values.conditions import Condition
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Column, Plain, ValueType
@@ -120,6 +120,9 @@ class Spelling(ABC):
                 return f"coalesce({' * '.join(operands)}, 0)"
             case "abs" | "round":
                 return f"{step}({x})"
+            case "square":
+                least, most = map(self.dialect.double, SQUARED_SIZES)
+                return f"CASE WHEN abs({x}) BETWEEN {least} AND {most} THEN {x} * {x} ELSE 0 END"
             case "fraction":
                 # From 2**52 on a double has no fraction, and some engines' floor would overflow.
                 return f"CASE WHEN {x} > 0 AND {x} < {2**52} THEN {x} - {self.floor(x)} ELSE 0 END"

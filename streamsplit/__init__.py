@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from streamsplit.errors import (
     DataError,
     EngineError,
+    RequirementError,
     SourceChangedError,
     StreamsplitError,
     StreamsplitWarning,
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from streamsplit.cutoff.api import find_cutoff, find_cutoffs
     from streamsplit.cutoff.groups import Cutoffs
     from streamsplit.cutoff.model import Cutoff
-    from streamsplit.model.check_result import Check, Checks
+    from streamsplit.model.check_entry import Check
+    from streamsplit.model.check_result import Checks
     from streamsplit.model.contract import Model
     from streamsplit.saved import load
     from streamsplit.split.api import best_split, best_splits, rank_features
@@ -51,6 +53,7 @@ __all__ = [
     "ImpurityTable",
     "Model",
     "Node",
+    "RequirementError",
     "SourceChangedError",
     "Split",
     "Splits",
@@ -89,7 +92,8 @@ _HOMES = {
     "model.contract": ("Model",),
     "tree.node": ("Node",),
     "tree.model": ("Tree",),
-    "model.check_result": ("Check", "Checks"),
+    "model.check_entry": ("Check",),
+    "model.check_result": ("Checks",),
     "curve.result": ("Curve", "CurvePoint"),
     "summary.impurity": ("Impurity", "ImpurityTable"),
     "split.result": ("Branch", "Split", "Splits"),

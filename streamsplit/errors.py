@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from types import ModuleType
+from typing import Any
 
 # The command sets this. Python callers read keywords in place of flags.
 speaks_of_flags = False
@@ -70,11 +71,27 @@ class EngineError(StreamsplitError):
     """An engine, a server or the machine failed."""
 
 
+class RequirementError(StreamsplitError):
+    """A new model does not meet what was required of it. It is here as `model`."""
+
+    def __init__(self, failures: list[str], model: Any = None) -> None:
+        super().__init__(f"the model does not meet what is required: {'; '.join(failures[:5])}")
+        self.failures = failures
+        self.model = model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.failures, self.model)
+
+
 class StreamsplitWarning(UserWarning):
     """The answer stands, but the data may not be what the user thinks."""
 
 
-def warn(message: str) -> None:
+class ChanceWarning(StreamsplitWarning):
+    """Chance alone could give the answer. The estimators leave that to cross-validation."""
+
+
+def warn(message: str, category: type[StreamsplitWarning] = StreamsplitWarning) -> None:
     """Points at the line that called this library."""
     package = os.path.dirname(__file__) + os.sep
     frame = sys._getframe()
@@ -85,7 +102,7 @@ def warn(message: str) -> None:
     ):
         frame = frame.f_back
         level = level + 1
-    warnings.warn(for_caller(message), StreamsplitWarning, stacklevel=level)
+    warnings.warn(for_caller(message), category, stacklevel=level)
 
 
 def first_line(error: BaseException) -> str:

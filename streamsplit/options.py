@@ -2,12 +2,15 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args
 
 from streamsplit.errors import UsageError, flag, flag_of, warn
+
+_SHARE = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*%\s*")
 
 Names = str | Sequence[str]
 Markers = str | float | Sequence[str | float]
@@ -66,10 +69,25 @@ class LeafOptions(SearchOptions, total=False):
     min_leaf: float | str | None
 
 
+class ModelOptions(TypedDict, total=False):
+    """The further ones of a function that makes a model."""
+
+    holdout: str | None
+    require: Names
+
+
 class SplitOptions(LeafOptions, total=False):
     """Those of a search for splits."""
 
     multiway: bool
+
+
+class BinningOptions(LeafOptions, ModelOptions, total=False):
+    """Those of a function that makes bins."""
+
+
+class TreeOptions(SplitOptions, ModelOptions, total=False):
+    """Those of `grow_tree`."""
 
 
 def as_names(names: Any) -> tuple[Any, ...]:
@@ -154,6 +172,8 @@ class Settings:
     multiway: bool = False
     strategy: Strategy = "auto"
     dialect: str | None = None
+    holdout: str | None = None
+    require: tuple[str, ...] = ()
 
     @staticmethod
     def of(options: SourceOptions) -> "Settings":
@@ -162,7 +182,7 @@ class Settings:
         given: dict[str, Any] = {
             name: value for name, value in options.items() if name in names and value is not None
         }
-        for name in ("categorical", "na"):
+        for name in ("categorical", "na", "require"):
             given[name] = tuple(map(str, as_names(given.get(name))))
         given["min_leaf"] = RowLimit.of("min_leaf", given.get("min_leaf"), "weight" in given)
         return Settings(**given)
@@ -175,11 +195,31 @@ class Settings:
         for name in ("table", "query", "sheet", "where", "delimiter", "date_format", "encoding"):
             if not isinstance(getattr(self, name), str | None):
                 raise UsageError(f"{flag_of(name)} must be text")
+        if self.holdout is not None:
+            _check_holdout(self.holdout)
         if self.table and self.query:
             raise UsageError(f"give {flag('--table')} or {flag('--query')}, not both")
+
+    @property
+    def held_share(self) -> float | None:
+        """None unless `holdout` is a share."""
+        found = _SHARE.fullmatch(self.holdout or "")
+        return float(found[1]) / 100 if found else None
 
     def refuse(self, keywords: Iterable[str], why: str) -> None:
         """An option that a source cannot honour must not pass in silence."""
         for keyword in keywords:
             if getattr(self, keyword) is not getattr(Settings, keyword):
                 raise UsageError(f"{flag_of(keyword)} {why}")
+
+
+def _check_holdout(holdout: Any) -> None:
+    share = _SHARE.fullmatch(str(holdout))
+    is_bare_number = _SHARE.fullmatch(f"{holdout}%")
+    if not isinstance(holdout, str) or not holdout.strip() or is_bare_number:
+        raise UsageError(
+            f"{flag('--holdout')} takes SQL, as in 'month > 4', or a share, as in 20%; "
+            f"got {holdout!r}"
+        )
+    if share and not 0 < float(share[1]) < 100:
+        raise UsageError(f"{flag('--holdout')} must lie between 0% and 100%; got {holdout!r}")

@@ -2,18 +2,27 @@
 
 import json
 import warnings
+from contextlib import AbstractContextManager
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from streamsplit import Binning, Tree, old_pickles
+from streamsplit import Binning, Tree, limits, old_pickles
 from streamsplit.bins.api import bin_features
-from streamsplit.errors import DataError, StreamsplitWarning, UsageError, import_extra
-from streamsplit.options import CriterionName, Method, Trend, as_names
+from streamsplit.errors import (
+    ChanceWarning,
+    DataError,
+    StreamsplitWarning,
+    UsageError,
+    import_extra,
+)
+from streamsplit.options import CriterionName, Method, Trend, as_names, check_number
 from streamsplit.sources.base import is_a
 from streamsplit.sources.series import is_categorical, to_series
 from streamsplit.tree.api import grow_tree
+from streamsplit.tree.pruning import cut_back, weakest_links
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.text import unused_name
 from streamsplit.values.types import Array
@@ -157,12 +166,24 @@ def _weights(sample_weight: Any, y: Array) -> Array | None:
     return weights
 
 
+def _without_chance_warnings() -> AbstractContextManager[None]:
+    """They advise a hold-out, and an estimator's is the caller's cross-validation."""
+    return warnings.catch_warnings(action="ignore", category=ChanceWarning)
+
+
+def _pruned(tree: Tree, alpha: float) -> Tree:
+    weak = takewhile(lambda link: link.alpha <= alpha, weakest_links(tree.root))
+    return tree.with_root(cut_back(tree.root, {link.node for link in weak}))
+
+
 class _TreeEstimator(_Estimator):
     """What the classifier and the regressor share."""
 
     min_leaf: float | str | None
     min_weight_fraction_leaf: float
     """scikit-learn's name for a `min_leaf` that is a share."""
+    ccp_alpha: float = 0.0
+    """The default is here too, for the estimators that were pickled without one."""
 
     def _grow(
         self, frame: pl.DataFrame, y: Array, weights: Array | None, criterion: CriterionName
@@ -173,7 +194,12 @@ class _TreeEstimator(_Estimator):
             if self.min_leaf is not None:
                 raise UsageError("give min_leaf or min_weight_fraction_leaf, but not both")
             options["min_leaf"] = f"{100 * self.min_weight_fraction_leaf:.12g}%"
-        self.tree_ = grow_tree(**self._rows(frame, y, weights), criterion=criterion, **options)
+        if options["max_depth"] is None:
+            options["max_depth"] = limits.TREE_DEPTH
+        check_number("ccp_alpha", self.ccp_alpha, 0)
+        with _without_chance_warnings():
+            tree = grow_tree(**self._rows(frame, y, weights), criterion=criterion, **options)
+        self.tree_ = _pruned(tree, self.ccp_alpha) if self.ccp_alpha else tree
         savings = dict.fromkeys(frame.columns, 0.0)
         for node, _ in self.tree_.root.walk():
             if node.split:
@@ -197,11 +223,12 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
         self,
         *,
         criterion: CriterionName = "entropy",
-        max_depth: int = 3,
+        max_depth: int | None = 3,
         max_leaves: int | None = None,
         min_leaf: float | str | None = None,
         min_weight_fraction_leaf: float = 0.0,
         min_gain: float = 0.0,
+        ccp_alpha: float = 0.0,
         multiway: bool = False,
         categorical: Any = None,
         class_weight: Any = None,
@@ -211,6 +238,7 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
         self.max_leaves = max_leaves
         self.min_leaf = min_leaf
         self.min_gain = min_gain
+        self.ccp_alpha = ccp_alpha
         self.multiway = multiway
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.categorical = categorical
@@ -245,11 +273,12 @@ class ExactTreeRegressor(base.RegressorMixin, _TreeEstimator):  # type: ignore[m
     def __init__(
         self,
         *,
-        max_depth: int = 3,
+        max_depth: int | None = 3,
         max_leaves: int | None = None,
         min_leaf: float | str | None = None,
         min_weight_fraction_leaf: float = 0.0,
         min_gain: float = 0.0,
+        ccp_alpha: float = 0.0,
         multiway: bool = False,
         categorical: Any = None,
     ) -> None:
@@ -258,6 +287,7 @@ class ExactTreeRegressor(base.RegressorMixin, _TreeEstimator):  # type: ignore[m
         self.min_leaf = min_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_gain = min_gain
+        self.ccp_alpha = ccp_alpha
         self.multiway = multiway
         self.categorical = categorical
 
@@ -319,7 +349,8 @@ class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
             raise DataError("weight of evidence needs two classes, and y has only one class")
         names = ("method", "trend", "max_bins", "min_leaf", "min_iv", "special", "cuts", "positive")
         options = {name: getattr(self, name) for name in names}
-        self.binning_ = bin_features(**self._rows(frame, y, weights), **options)
+        with _without_chance_warnings():
+            self.binning_ = bin_features(**self._rows(frame, y, weights), **options)
         ivs = {bins.feature: bins.iv or 0.0 for bins in self.binning_}
         self.iv_ = np.array([ivs[name] for name in frame.columns])
         self.feature_importances_ = self.iv_ / (self.iv_.sum() or 1)

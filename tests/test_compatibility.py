@@ -33,6 +33,9 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
     shutil.copytree(release, tmp_path, dirs_exist_ok=True)
     run = cli.in_new_process if output["status"] else cli
     then = output["stdout"]
+    if "postgres" in call:
+        # That release's bare 'NaN' was an error on a column of integers.
+        then = then.replace("= 'NaN'", "= CAST('NaN' AS DOUBLE PRECISION)")
     now = run(*call.split(), status=output["status"]).stdout
     # That release's spread was too narrow where costs differ from row to row.
     mended = "spread" if "--cost-fn amount" in call else None

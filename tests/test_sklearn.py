@@ -52,7 +52,8 @@ def test_in_a_pipeline_and_a_grid_search(shared):
     adult.columns = [f"column {number}" for number in adult]
     X, y = adult.iloc[:, :-1], adult.iloc[:, -1]
     scorecard = make_pipeline(WoeEncoder(), LogisticRegression()).fit(X[::2], y[::2])
-    assert scorecard.score(X[1::2], y[1::2]) > 0.84
+    with pytest.warns(ss.StreamsplitWarning, match="never saw, such as 'Holand-Netherlands'"):
+        assert scorecard.score(X[1::2], y[1::2]) > 0.84
     search = GridSearchCV(ExactTreeClassifier(), {"max_depth": [1, 4]}, cv=2, n_jobs=2).fit(X, y)
     assert search.best_params_ == {"max_depth": 4}
     assert search.best_score_ > 0.83

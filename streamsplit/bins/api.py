@@ -3,14 +3,17 @@
 from typing import Any, Unpack
 
 from streamsplit.bins.binning import Binning
+from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
 from streamsplit.bins.options import BinOptions, GivenCuts, Specials
 from streamsplit.errors import UsageError, flag, warn
 from streamsplit.keywords import public
+from streamsplit.model.holdout import validated
 from streamsplit.model.parts import Basis
+from streamsplit.model.requirements import requirements_of
 from streamsplit.options import (
-    LeafOptions,
+    BinningOptions,
     Method,
     Names,
     Settings,
@@ -36,7 +39,7 @@ def find_bins(
     special: Specials | None = None,
     cuts: GivenCuts | None = None,
     unit: Unit = "bits",
-    **options: Unpack[LeafOptions],
+    **options: Unpack[BinningOptions],
 ) -> Bins:
     """Bins of one feature, each with its weight of evidence.
 
@@ -45,6 +48,7 @@ def find_bins(
     the bins of special and missing values. `positive` is the event; by default, the last class.
     """
     settings = Settings.of(options)
+    requirements = requirements_of(settings.require)
     check_choice("unit", unit or "bits", Unit)
     if unit == "nats":
         warn(
@@ -57,10 +61,13 @@ def find_bins(
         opened.features[0].check_usable()
         classes, event, [layout], _ = bin_columns(opened, asked.plan(opened), positive, many=False)
         asked.warn_of_doubts([layout], event, settings.min_leaf)
-    # Ranges by the default method give NULL for a missing value that they never saw.
-    is_plain = layout.method == "mdl" and not layout.groups and not special
-    basis = Basis(classes, opened.dialect, settings.na)
-    return Bins(layout, basis, event, settings.missing == "drop", None if is_plain else 0.0)
+        # Ranges by the default method give NULL for a missing value that they never saw.
+        is_plain = layout.method == "mdl" and not layout.groups and not special
+        basis = Basis.of(opened, classes)
+        bins = Bins(layout, basis, event, settings.missing == "drop", None if is_plain else 0.0)
+        if settings.holdout is None:
+            warn_of_noise([bins])
+        return validated(bins, opened, requirements)
 
 
 @public
@@ -77,7 +84,7 @@ def bin_features(
     special: Specials | None = None,
     cuts: GivenCuts | None = None,
     min_iv: float = 0.0,
-    **options: Unpack[LeafOptions],
+    **options: Unpack[BinningOptions],
 ) -> Binning:
     """Every feature's bins for a target of two classes, by falling information value.
 
@@ -86,6 +93,7 @@ def bin_features(
     maps features to cuts that are taken as given. Features under `min_iv` are listed, not applied.
     """
     settings = Settings.of(options)
+    requirements = requirements_of(settings.require)
     check_number("min_iv", min_iv, 0)
     asked = BinOptions(
         method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True
@@ -103,8 +111,11 @@ def bin_features(
         classes, event, layouts, rows = bin_columns(opened, asked.plan(opened), positive, many=True)
         asked.warn_of_doubts(layouts, event, settings.min_leaf)
         vetting.warn_of_ids(opened, rows)
-    basis = Basis(classes, opened.dialect, settings.na)
-    return Binning(
-        [Bins(layout, basis, event, settings.missing == "drop", 0.0) for layout in layouts],
-        min_iv or 0.0,
-    )
+        basis = Basis.of(opened, classes)
+        binning = Binning(
+            [Bins(layout, basis, event, settings.missing == "drop", 0.0) for layout in layouts],
+            min_iv or 0.0,
+        )
+        if settings.holdout is None:
+            warn_of_noise(binning.selected)
+        return validated(binning, opened, requirements)

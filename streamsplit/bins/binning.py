@@ -11,8 +11,11 @@ from streamsplit.display.result import entry_named
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.model import fields as read
+from streamsplit.model.baseline import Baseline, Novelty
+from streamsplit.model.check_file import read_holdout
+from streamsplit.model.check_result import Checks
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, refuse_for_sql
+from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql
 from streamsplit.options import ModelValue, PathLike
 from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.rounding import tie_key
@@ -68,15 +71,23 @@ class Binning(Model):
         if isinstance(key, slice):
             fewer = copy(self)
             fewer.features = self.features[key]
+            if self.holdout:
+                names = {bins.feature for bins in fewer}
+                fewer.holdout = Checks(entry for entry in self.holdout if entry.feature in names)
             return fewer
         return self.features[key]
 
+    @property
+    def unusable(self) -> str | None:
+        if self.selected:
+            return None
+        return (
+            f"no feature has bins with an IV of at least {self.min_iv:g}; lower {flag('--min-iv')}"
+        )
+
     def _applied(self) -> list[Bins]:
-        if not self.selected:
-            raise UsageError(
-                f"no feature has bins with an IV of at least {self.min_iv:g}; lower "
-                f"{flag('--min-iv')}"
-            )
+        if self.unusable:
+            raise UsageError(self.unusable)
         return self.selected
 
     @staticmethod
@@ -91,10 +102,11 @@ class Binning(Model):
         read.require(
             0 < len(features) == len({b.feature for b in features}), "its features are not distinct"
         )
-        return Binning(features, read.amount(fields["min_iv"]))
+        binning = Binning(features, read.amount(fields["min_iv"]))
+        binning.holdout = read_holdout(fields, binning.baselines, basis.outcome)
+        return binning
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields of `--format json`."""
+    def _fields(self) -> dict[str, Any]:
         features = [bins.feature_fields() | {"selected": self._is_selected(bins)} for bins in self]
         return {
             "format": FORMAT,
@@ -108,8 +120,11 @@ class Binning(Model):
     def added_columns(self, value: ModelValue | None) -> list[AddedColumn]:
         return [column for bins in self._applied() for column in bins.added_columns(value)]
 
-    def comparisons(self) -> list[Baseline]:
-        return [comparison for bins in self._applied() for comparison in bins.comparisons()]
+    def novelties(self) -> list[Novelty]:
+        return [novelty for bins in self._applied() for novelty in bins.novelties()]
+
+    def baselines(self) -> list[Baseline]:
+        return [baseline for bins in self._applied() for baseline in bins.baselines()]
 
     def to_sql(
         self, dialect: str | None = None, value: ModelValue | None = "woe", positive: Any = None
@@ -170,7 +185,7 @@ class Binning(Model):
             panels, usable[0].wording(f"The {which} features for {event}"), path, None
         )
 
-    def view(self, most: int | None = None) -> View:
+    def _view(self, most: int | None) -> View:
         rows = []
         details = []
         for bins in self.features[:most]:

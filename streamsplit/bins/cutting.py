@@ -36,7 +36,7 @@ _HALVINGS = 12
 _NEARBY_EDGES = 2_048
 # Chance gives k categories an IV of about k / (rows * p * (1 - p)). So where there are many, each
 # needs this much of that product to stand alone, which holds chance below about 0.03.
-_FEW_CATEGORIES = 20
+FEW_CATEGORIES = 20
 _LEAST_EVIDENCE = 30
 
 
@@ -156,7 +156,7 @@ class BinCutter:
         all_rows = self._population.totals.sum(axis=1)
         share = all_rows[self._event] / all_rows.sum()
         evidence = rows * self._population.rows_per_count[0] * share * (1 - share)
-        rare = (evidence < _LEAST_EVIDENCE * (1 - LIMIT_SLACK)) & (len(names) > _FEW_CATEGORIES)
+        rare = (evidence < _LEAST_EVIDENCE * (1 - LIMIT_SLACK)) & (len(names) > FEW_CATEGORIES)
         if rare.any():
             names = [*zip(plains[~rare].tolist()), tuple(plains[rare].tolist())]
             sums = np.column_stack([sums[:, ~rare], sums[:, rare].sum(axis=1)])
@@ -170,7 +170,7 @@ class BinCutter:
     def _by_mdl(self, firsts: dict[Column, Counted]) -> dict[Column, _Chosen]:
         """Each turn cuts every open interval of every feature, in shared scans."""
         goal = SplitGoal(criterion_named("entropy", "bits"), np.array([self._min_leaf]))
-        weight = self._population.weighing.weight_of_a_count()
+        weight = self._population.evidence_per_count()
         roots = {
             column: GrowingNode(
                 _Interval(0 * first.present[:, 0], first.present[:, 0]),

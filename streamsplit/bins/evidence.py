@@ -1,6 +1,7 @@
 """One bin, and its weight of evidence."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -26,21 +27,40 @@ class Bin:
     categories: list[Any] | None = None
 
 
-def evidence(
-    counts: list[float], totals: list[float], event: int
-) -> tuple[float | None, float | None]:
-    """A bin's WoE, and its part of the IV."""
-    if len(totals) != 2 or not all(totals):
-        return None, None
-    if not any(counts):
-        return 0.0, 0.0
-    padding = 0 if all(counts) else 0.5
-    others, events = ((counts[k] + padding) / totals[k] for k in (1 - event, event))
-    woe = math.log(others / events)
-    return woe, (others - events) * woe
+@dataclass(frozen=True)
+class Evidence:
+    """Weighs bins against the class totals of all of them."""
 
+    totals: Sequence[float]
+    event: int
+    row_weights: Sequence[float] = ()
+    """What one row of each class weighs, unless that is 1."""
+    keeps_sides: bool = True
+    """Whether a bin with one class always counts for that class. Older files may not."""
 
-def total_iv(counts: list[list[float]], event: int) -> float | None:
-    totals = [sum(of_class) for of_class in zip(*counts, strict=True)]
-    parts = [iv for held in counts if (iv := evidence(held, totals, event)[1]) is not None]
-    return sum(parts) if parts else None
+    @staticmethod
+    def of(
+        counts: Sequence[Sequence[float]], event: int, row_weights: Sequence[float]
+    ) -> "Evidence":
+        return Evidence([sum(own) for own in zip(*counts, strict=True)], event, row_weights)
+
+    def of_bin(self, counts: Sequence[float]) -> tuple[float | None, float | None]:
+        """Its WoE, and its part of the IV."""
+        if len(self.totals) != 2 or not all(self.totals):
+            return None, None
+        if not any(counts):
+            return 0.0, 0.0
+        row = [0, 0] if all(counts) else self.row_weights or [1, 1]
+        others, events = (
+            (counts[k] + row[k] / 2) / self.totals[k] for k in (1 - self.event, self.event)
+        )
+        woe = math.log(others / events)
+        # Where a class is rare, half a row of it can outweigh all the bin's real rows.
+        is_turned = not counts[self.event] if woe < 0 else not counts[1 - self.event]
+        if is_turned and self.keeps_sides:
+            return 0.0, 0.0
+        return woe, (others - events) * woe
+
+    def total_iv(self, counts: Sequence[Sequence[float]]) -> float | None:
+        parts = [iv for held in counts if (iv := self.of_bin(held)[1]) is not None]
+        return sum(parts) if parts else None

@@ -7,6 +7,7 @@ from streamsplit.bins.evidence import BinKind
 from streamsplit.bins.find import BinLayout
 from streamsplit.model import fields as read
 from streamsplit.model.fields import require, typed
+from streamsplit.model.notes import notes_field, read_columns
 from streamsplit.model.parts import Basis
 from streamsplit.options import Missing, Trend
 from streamsplit.values.public import from_json, to_json
@@ -19,6 +20,7 @@ def layout_fields(
     layout: BinLayout, drops_missing: bool, unseen_woe: float | None
 ) -> dict[str, Any]:
     value_type = layout.column.type
+    named = chain(*layout.groups, layout.specials, layout.unseen_specials)
     return {
         "type": "null" if layout.reason else str(value_type),
         "method": layout.method,
@@ -28,13 +30,32 @@ def layout_fields(
         "unseen_specials": [to_json(value_type, value) for value in layout.unseen_specials],
         "missing": "drop" if drops_missing else "best",
         "unseen_woe": unseen_woe,
-        **({"reason": layout.reason} if layout.reason else {}),
+        **({"reason": layout.reason} if layout.reason else notes_field([(layout.column, named)])),
     }
+
+
+def keeps_sides(fields: Any, event: int) -> bool:
+    """False for an older file in which half a row turned a bin's WoE round.
+
+    A regression may have been fitted to that WoE, so the model goes on giving it.
+    """
+    for entry in fields["bins"]:
+        woe = entry.get("woe")
+        if (
+            isinstance(woe, float)
+            and woe
+            and len(entry["counts"]) == 2
+            and not entry["counts"][event if woe < 0 else 1 - event]
+        ):
+            return False
+    return True
 
 
 def read_layout(fields: Any, basis: Basis) -> tuple[BinLayout, bool, float | None]:
     """The file's SQL, shares, WoE and IV are worked out anew, from its counts."""
-    [column] = read.read_columns({typed(fields, dict)["feature"]: fields["type"]}, basis).values()
+    [column] = read_columns(
+        {typed(fields, dict)["feature"]: fields["type"]}, fields, basis
+    ).values()
 
     def values(listed: Any) -> tuple[Any, ...]:
         return tuple(from_json(column.type, value) for value in typed(listed, list))

@@ -20,6 +20,7 @@ from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population
 from streamsplit.values.conditions import Condition, Fork
+from streamsplit.values.public import in_both_widths
 from streamsplit.values.types import Array, Column, Plain, Problem
 
 
@@ -86,6 +87,8 @@ def bin_columns(
 
     With `many`, a column that cannot be used gets a reason; otherwise it is an error.
     """
+    features = [in_both_widths(column, plan.specials.get(column, ())) for column in table.features]
+    table = replace(table, features=features)
     population = count_population(table)
     classes = population.outcome
     assert isinstance(classes, Classes)

@@ -1,20 +1,24 @@
 """The bins of one feature, with their weight of evidence."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.bins.evidence import Bin, BinKind, evidence, total_iv
-from streamsplit.bins.file import FORMAT, layout_fields, read_layout
+from streamsplit.bins.baseline import bins_baseline, bins_novelties
+from streamsplit.bins.evidence import Bin, BinKind, Evidence
+from streamsplit.bins.file import FORMAT, keeps_sides, layout_fields, read_layout
 from streamsplit.bins.find import BinLayout
 from streamsplit.bins.text import bin_labels, bins_view
 from streamsplit.display.outcomes import Tally
 from streamsplit.display.view import View
 from streamsplit.display.words import in_words
 from streamsplit.errors import UsageError
+from streamsplit.model.baseline import Baseline, Novelty
+from streamsplit.model.check_file import read_holdout
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import read_basis, read_event, version
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, Observed, Part, refuse_for_sql
+from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql
 from streamsplit.options import BinValue, ModelValue, PathLike, check_choice
-from streamsplit.values.conditions import Condition, Fork
+from streamsplit.values.conditions import Condition
 from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import to_json, to_python
 from streamsplit.values.types import FLOAT64, INT64
@@ -37,6 +41,7 @@ class Bins(Model):
         event: int,
         drops_missing: bool,
         unseen_woe: float | None,
+        keeps_sides: bool = True,
     ) -> None:
         self.layout = layout
         self._basis = basis
@@ -46,7 +51,8 @@ class Bins(Model):
         self._tests = layout.tests()
         self._route = layout.route()
         column = layout.column
-        totals = [sum(of_class) for of_class in zip(*layout.counts, strict=True)]
+        evidence = Evidence.of(layout.counts, event, basis.outcome.row_weights)
+        evidence = replace(evidence, keeps_sides=keeps_sides)
         self.feature: str = column.name
         self.target: str = basis.outcome.column.name
         self.classes: list[Any] = list(basis.outcome.values)
@@ -58,15 +64,15 @@ class Bins(Model):
                 basis.dialect.predicate(test),
                 list(held),
                 sum(held),
-                sum(held) / sum(totals),
+                sum(held) / sum(evidence.totals),
                 held[event] / sum(held) if any(held) else None,
-                *evidence(held, totals, event),
+                *evidence.of_bin(held),
                 kind=self._kind(test),
                 categories=to_python(column.type, *test.among) if test.among else None,
             )
             for test, held in zip(self._tests, layout.counts, strict=True)
         ]
-        self.iv: float | None = total_iv(layout.counts, event)
+        self.iv: float | None = evidence.total_iv(layout.counts)
         self.method = layout.method
         self.trend = layout.trend
         self.exact = layout.exact
@@ -85,12 +91,14 @@ class Bins(Model):
     def from_dict(fields: Any) -> "Bins":
         version(fields, "a set of bins", FORMAT)
         basis = read_basis(fields)
-        return Bins.of_feature(fields, basis, read_event(fields, basis))
+        bins = Bins.of_feature(fields, basis, read_event(fields, basis))
+        bins.holdout = read_holdout(fields, bins.baselines, basis.outcome)
+        return bins
 
     @staticmethod
     def of_feature(fields: Any, basis: Basis, event: int) -> "Bins":
         layout, drops_missing, unseen_woe = read_layout(fields, basis)
-        return Bins(layout, basis, event, drops_missing, unseen_woe)
+        return Bins(layout, basis, event, drops_missing, unseen_woe, keeps_sides(fields, event))
 
     def feature_fields(self) -> dict[str, Any]:
         value_type = self.layout.column.type
@@ -110,13 +118,16 @@ class Bins(Model):
             **layout_fields(self.layout, self._drops_missing, self._unseen_woe),
         }
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields of `--format json`."""
+    def _fields(self) -> dict[str, Any]:
         return self.feature_fields() | {"format": FORMAT, "model": "bins", **self._basis.fields()}
 
+    @property
+    def unusable(self) -> str | None:
+        return f"{self.feature!r} has no bins: {self.reason}" if self.reason else None
+
     def _check_exists(self) -> None:
-        if self.reason:
-            raise UsageError(f"{self.feature!r} has no bins: {self.reason}")
+        if self.unusable:
+            raise UsageError(self.unusable)
 
     def column(self, value: ModelValue, name: str | None = None) -> AddedColumn:
         name = name or value
@@ -177,28 +188,13 @@ class Bins(Model):
         """Each bin's range, in few digits."""
         return bin_labels(self.layout)
 
-    def comparisons(self) -> list[Baseline]:
+    def novelties(self) -> list[Novelty]:
+        return bins_novelties(self.layout)
+
+    def baselines(self) -> list[Baseline]:
         self._check_exists()
-        parts = [
-            Part(label, entry.rows, entry.event_rate, self._event)
-            for label, entry in zip(self.labels, self.bins, strict=True)
-        ]
-        parts.append(Part("(never seen)", 0, None, self._event))
-        route = self._route
-        if self._drops_missing:
-            route = Fork(
-                ((Condition.only_missing(self.layout.column), len(parts)), *route.branches)
-            )
-
-        def metrics(now: Observed) -> dict[str, Any]:
-            counts = [
-                [t.rows - t.counts[self._event], t.counts[self._event]]
-                for t in now.tallies
-                if t.counts
-            ]
-            return {"iv": total_iv(counts, 1) if len(self.classes) == 2 else None}
-
-        return [Baseline(route=route, parts=parts, metrics=metrics, feature=self.feature)]
+        outcome = self._basis.outcome
+        return [bins_baseline(self.layout, self.bins, outcome, self._event, self._drops_missing)]
 
     @property
     def event_text(self) -> str:
@@ -231,5 +227,5 @@ class Bins(Model):
         self._check_exists()
         return draw_parts([self.panel()], self.wording(f"Bins of {self.feature}"), path, ax)
 
-    def view(self, most: int | None = None) -> View:
+    def _view(self, most: int | None) -> View:
         return bins_view(self.layout, self.bins, self.iv, self._basis.outcome, self._event, most)

@@ -9,13 +9,13 @@ import click
 import streamsplit
 from streamsplit import options as choices
 from streamsplit.cli import flags
-from streamsplit.cli.flags import OUTPUT, choice, flag
+from streamsplit.cli.flags import OUTPUT, TRUST, choice, flag
+from streamsplit.errors import RequirementError
 
 if TYPE_CHECKING:
     from streamsplit.cli.output import Output
 
 Paths = tuple[str, ...]
-_DRIFTED = 3
 
 
 def _print_version(context: click.Context, parameter: click.Parameter, is_asked: bool) -> None:
@@ -197,7 +197,7 @@ def counts(source: Paths, **options: Any) -> None:
     choice(
         "--method", among=choices.Method, help="How to cut", default="mdl, or optimal with --trend"
     ),
-    *(flags.binning, flags.categorical, flags.value(choices.BinValue, "bin")),
+    *(flags.binning, flags.validating, flags.categorical, flags.value(choices.BinValue, "bin")),
     *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
 def bins(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
@@ -211,7 +211,7 @@ def bins(source: Paths, value: choices.ModelValue | None, **options: Any) -> Non
     *(flags.sources, flags.target, flags.features),
     choice("--method", among=choices.Method, help="How to cut", default="optimal"),
     flag("--min-iv", type=float, metavar="X", help="Weaker features are listed, but not applied."),
-    *(flags.binning, flags.categorical, flags.value(choices.BinValue, "woe")),
+    *(flags.binning, flags.validating, flags.categorical, flags.value(choices.BinValue, "woe")),
     *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
 def woe(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
@@ -225,7 +225,15 @@ def woe(source: Paths, value: choices.ModelValue | None, **options: Any) -> None
 
 @command(
     "streamsplit cutoff data.parquet -x score -y label --min-precision 0.9",
-    *(flags.sources, flags.feature, flags.target, flags.by, flags.alerting, flags.categorical),
+    *(
+        flags.sources,
+        flags.feature,
+        flags.target,
+        flags.by,
+        flags.alerting,
+        flags.validating,
+        flags.categorical,
+    ),
     *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
 def cutoff(source: Paths, by: Paths, **options: Any) -> None:
@@ -243,6 +251,8 @@ def cutoff(source: Paths, by: Paths, **options: Any) -> None:
     flag("--max-depth", type=int, default=3, show_default=True, metavar="N"),
     flag("--max-leaves", type=int, metavar="N", help="The best splits are taken first."),
     flag("--min-gain", type=float, default=0.0, metavar="G", help="The least gain worth a split."),
+    flags.validating,
+    flag("--prune", is_flag=True, help="Choose its size on the held-out rows.", section=TRUST),
     *(flags.splitting, flags.categorical, flags.value(choices.TreeValue, "prediction")),
     flag(
         "--positive",
@@ -309,9 +319,16 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
 
 
 @command(
-    "streamsplit check tree.json data.parquet --by month --max-psi 0.25",
+    "streamsplit check tree.json data.parquet --by month --require 'auc >= 0.7'",
     *(flags.model, flags.sources, flags.by, flags.weight, flags.categorical),
-    flag("--max-psi", type=float, metavar="X", help="Exit with status 3 if any PSI is above this."),
+    flag(
+        "--max-psi",
+        type=float,
+        metavar="X",
+        help="Exit with status 3 if any PSI is above this.",
+        section=TRUST,
+    ),
+    flags.require,
     *(flags.output("table", "json", "csv"), flags.plot, flags.reading),
 )
 def check(model_file: str, source: Paths, max_psi: float | None, **options: Any) -> None:
@@ -320,6 +337,8 @@ def check(model_file: str, source: Paths, max_psi: float | None, **options: Any)
     output = _output((*source, model_file), options, has_sql=False)
     checks = _call(streamsplit.load(model_file).check, source, options)
     output.write(checks)
+    failures = checks.failures
     if max_psi is not None and checks.psi > max_psi:
-        click.echo(f"streamsplit: the largest PSI is {checks.psi:.4f}, above {max_psi:g}", err=True)
-        raise click.exceptions.Exit(_DRIFTED)
+        failures.insert(0, f"the largest PSI is {checks.psi:.4f}, above {max_psi:g}")
+    if failures:
+        raise RequirementError(failures)

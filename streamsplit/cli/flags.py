@@ -8,8 +8,9 @@ import click
 from streamsplit import options
 
 Decorator = Callable[[Any], Any]
-QUESTION, OUTPUT, SOURCE, TEXT, WORK = SECTIONS = (
+QUESTION, TRUST, OUTPUT, SOURCE, TEXT, WORK = SECTIONS = (
     "The question",
+    "How far to trust it",
     "The output",
     "The source",
     "Text files",
@@ -230,6 +231,22 @@ alerting = together(
     missing,
     strategy,
     dialect,
+)
+require = flag(
+    "--require",
+    multiple=True,
+    metavar="TEST",
+    help="As in 'auc >= 0.7' or limits_met; repeatable. A failure gives exit status 3.",
+    section=TRUST,
+)
+validating = together(
+    once(
+        "--holdout",
+        metavar="SQL|SHARE",
+        help="Keep these rows out of the fit, and check on them: 'month > 4', or 20%.",
+        section=TRUST,
+    ),
+    require,
 )
 categorical = flag(
     "--categorical", multiple=True, metavar="COL", help="Treat a column as categories; repeatable."

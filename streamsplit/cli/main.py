@@ -10,9 +10,11 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from streamsplit import errors
-from streamsplit.errors import StreamsplitError, StreamsplitWarning, UsageError
+from streamsplit.errors import RequirementError, StreamsplitError, StreamsplitWarning, UsageError
 from streamsplit.runtime import panics
 from streamsplit.runtime.signals import STOPS
+
+_MOST_FAILURES = 20
 
 
 def main() -> NoReturn:
@@ -88,6 +90,14 @@ def run(arguments: list[str]) -> int:
 
 def report(error: BaseException) -> int:
     """Says what went wrong, and gives the exit status. A bug is raised again."""
+    if isinstance(error, RequirementError):
+        for failure in error.failures[:_MOST_FAILURES]:
+            _say(failure)
+        if len(error.failures) > _MOST_FAILURES:
+            _say(f"and {len(error.failures) - _MOST_FAILURES:,} more failures")
+        if error.model is not None:
+            _say("the model is not written")
+        return 3
     if isinstance(error, StreamsplitError):
         _say(f"error: {error}")
         return 2 if isinstance(error, UsageError) else 1

@@ -1,5 +1,6 @@
 """Where to set an alert, given costs or limits."""
 
+from collections.abc import Callable
 from typing import Any, Unpack
 
 from streamsplit import limits
@@ -8,7 +9,9 @@ from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
 from streamsplit.cutoff.options import CutoffKeywords, CutoffOptions
 from streamsplit.keywords import public
+from streamsplit.model.holdout import AnyModel, validated
 from streamsplit.model.parts import Basis
+from streamsplit.model.requirements import requirements_of
 from streamsplit.options import (
     Direction,
     Names,
@@ -34,7 +37,7 @@ def find_cutoff(
     is precision if `min_recall` is the only limit, recall under any other limit, and else Youden's
     index. The result is falsy if the limits cannot be met; its `reason` says how near they can be.
     """
-    return _find(source, feature, target, (), resamples, options)[0]
+    return _find(source, feature, target, (), resamples, options, lambda cutoffs: cutoffs[0])
 
 
 @public
@@ -48,13 +51,20 @@ def find_cutoffs(
     **options: Unpack[CutoffKeywords],
 ) -> Cutoffs:
     """Like `find_cutoff`, for each group. All flag in the same direction."""
-    return _find(source, feature, target, by, resamples, options)
+    return _find(source, feature, target, by, resamples, options, lambda cutoffs: cutoffs)
 
 
 def _find(
-    source: Any, feature: str, target: str, by: Names, resamples: int, keywords: CutoffKeywords
-) -> Cutoffs:
+    source: Any,
+    feature: str,
+    target: str,
+    by: Names,
+    resamples: int,
+    keywords: CutoffKeywords,
+    model_of: Callable[[Cutoffs], AnyModel],
+) -> AnyModel:
     settings = Settings.of(keywords)
+    requirements = requirements_of(settings.require)
     options = CutoffOptions.of(keywords, settings)
     check_number("resamples", resamples, 0, limits.RESAMPLES, whole=True)
     direction = keywords.get("direction")
@@ -64,8 +74,11 @@ def _find(
         source, settings, target, [feature], by=by, amounts=options.cost_columns
     ) as opened:
         resamples = 200 if resamples is None else resamples
-        classes, findings = best_cutoffs(
+        population, findings = best_cutoffs(
             opened, options, keywords.get("positive"), direction, resamples
         )
-    basis = Basis(classes, opened.dialect, settings.na)
-    return Cutoffs(Cutoff(finding, basis) for finding in findings)
+        cutoffs = Cutoffs(
+            Cutoff(finding, Basis.of(opened, population.outcome_in(slot)))
+            for slot, finding in enumerate(findings)
+        )
+        return validated(model_of(cutoffs), opened, requirements)

@@ -9,6 +9,7 @@ from streamsplit.display.outcomes import Group
 from streamsplit.model import fields as read
 from streamsplit.model.confusion import Confusion
 from streamsplit.model.fields import amount, require, typed
+from streamsplit.model.notes import read_columns
 from streamsplit.model.parts import Basis
 from streamsplit.options import Direction, Metric, Missing, RowLimit
 from streamsplit.values.public import from_json
@@ -60,7 +61,7 @@ def read_cutoff(fields: Any) -> tuple[CutoffFinding, Basis]:
     read.version(fields, "a cut-off", FORMAT)
     require(fields["model"] == "cutoff", "it is another kind of model")
     basis = read.read_basis(fields)
-    columns = read.read_columns(fields["types"], basis)
+    columns = read_columns(fields["types"], fields, basis)
     require(fields["feature"] in columns, "its feature has no type")
     column = columns[fields["feature"]]
     group = None
@@ -82,9 +83,11 @@ def read_cutoff(fields: Any) -> tuple[CutoffFinding, Basis]:
             "its spread is not round its threshold",
         )
     options = _read_options(fields)
+    event = read.read_event(fields, basis)
+    counts = {name: amount(fields[name]) for name in ("tp", "fp", "fn", "tn")}
     finding = CutoffFinding(
         column=column,
-        event=read.read_event(fields, basis),
+        event=event,
         options=options,
         direction=read.one_of(fields["direction"], get_args(Direction), "direction"),
         kind=kind,
@@ -92,7 +95,10 @@ def read_cutoff(fields: Any) -> tuple[CutoffFinding, Basis]:
         lower=lower,
         upper=upper,
         value=None if kind == "none" else read.number(fields["value"]),
-        confusion=Confusion(**{name: amount(fields[name]) for name in ("tp", "fp", "fn", "tn")}),
+        confusion=Confusion.of(basis.outcome, event, **counts),
+        missing_share=read.number(fields["missing_share"], 0, 1)
+        if "missing_share" in fields
+        else None,
         dropped=amount(fields["dropped"]),
         cost_of_nothing=amount(fields["cost_of_nothing"]) if options.objective == "cost" else None,
         spread=spread,

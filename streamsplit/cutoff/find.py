@@ -12,6 +12,7 @@ from streamsplit.cutoff.spread import shares_to_try, spread
 from streamsplit.cutoff.unmet_limits import unmet_limits
 from streamsplit.display.outcomes import Classes
 from streamsplit.errors import DataError, flag
+from streamsplit.model.baseline import missing_share
 from streamsplit.model.confusion import Confusion
 from streamsplit.options import Direction
 from streamsplit.search import rounds
@@ -37,7 +38,7 @@ _DIRECTIONS: tuple[Direction, ...] = ("above", "below")
 
 def best_cutoffs(
     table: Table, options: CutoffOptions, positive: Any, direction: Direction | None, resamples: int
-) -> tuple[Classes, list[CutoffFinding]]:
+) -> tuple[Population, list[CutoffFinding]]:
     table.ordered_feature("a cut-off needs")
     if direction is None and table.by:
         # One direction for all groups, so that the list is one rule with several thresholds.
@@ -45,15 +46,16 @@ def best_cutoffs(
         pooled = replace(table, by=(), amounts={})
         direction = _start(pooled, count_population(pooled), plain, positive, None).direction
 
-    def work(population: Population) -> tuple[Classes, list[CutoffFinding]]:
+    def work(population: Population) -> tuple[Population, list[CutoffFinding]]:
         finder = _start(table, population, options, positive, direction)
-        return finder.classes, finder.findings(resamples)
+        return population, finder.findings(resamples)
 
     # A class that the user names may be one that a sample misses.
-    classes, findings = surveyed(table, work, needs_totals=positive is not None)
+    population, findings = surveyed(table, work, needs_totals=positive is not None)
     if positive is None:
-        warn_of_guessed_event(classes)
-    return classes, findings
+        assert isinstance(population.outcome, Classes)
+        warn_of_guessed_event(population.outcome)
+    return population, findings
 
 
 def _start(
@@ -151,8 +153,6 @@ class _CutoffFinder:
         event: int,
         direction: Direction,
     ) -> None:
-        assert isinstance(population.outcome, Classes)
-        self.classes = population.outcome
         self.direction = direction
         self._population = population
         self._job = job
@@ -190,20 +190,15 @@ class _CutoffFinder:
             if len(choices) == 1 and len(own):
                 finding = replace(finding, tried=self._tried(objective, own))
             if choice.edge and len(own) and resamples:
-                found = spread(objective, slot, own, self._rows_per_count(slot), resamples)
+                found = spread(
+                    objective, slot, own, self._population.evidence_per_count(slot), resamples
+                )
                 if found:
                     low, high = self._thresholds(own[np.array(found)])
                     around: list[Any] = [low, high, finding.threshold]
                     finding = replace(finding, spread=(min(around), max(around)))
             findings.append(finding)
         return findings
-
-    def _rows_per_count(self, slot: int) -> float:
-        """A whole weight stands for repeated rows; any other only says how much a row matters."""
-        weighing = self._population.weighing
-        if weighing.gives_integers:
-            return weighing.weight_of_a_count(slot)
-        return float(self._population.rows_per_count[slot])
 
     def _finding(
         self, objective: CutoffObjective, slot: int, choice: CutoffChoice
@@ -214,7 +209,8 @@ class _CutoffFinder:
         is_cost = self._options.objective == "cost"
         tp, fp = weighing.weights(choice.flagged[:2], slot).tolist()
         fn, tn = weighing.weights((total - choice.flagged)[:2], slot).tolist()
-        left_out = self._target.rows(self._first.missing)[slot] if self._options.drop_missing else 0
+        missing = self._target.rows(self._first.missing)[slot]
+        left_out = missing if self._options.drop_missing else 0
         to_cost = -weighing.weight_of_a_count(slot)
         nothing = float(objective.goal.measure("cost", 0 * total, total)) * to_cost + 0.0
         finding = CutoffFinding(
@@ -226,7 +222,12 @@ class _CutoffFinder:
             value=None
             if choice.kind == "none"
             else float(choice.score * (to_cost if is_cost else 1)) + 0.0,
-            confusion=Confusion(tp=tp, fp=fp, fn=fn, tn=tn),
+            confusion=Confusion.of(
+                population.outcome_in(slot), self._event, tp=tp, fp=fp, fn=fn, tn=tn
+            ),
+            missing_share=missing_share(
+                missing, missing + self._target.rows(self._first.present)[slot]
+            ),
             dropped=weighing.weights(population.unlabelled[slot] + left_out, slot).item(),
             cost_of_nothing=nothing if is_cost else None,
             group=population.group(slot),
@@ -254,7 +255,8 @@ class _CutoffFinder:
                     else None
                 )
                 positions.append(
-                    slot + shares_to_try(share, rows[slot] * self._rows_per_count(slot))
+                    slot
+                    + shares_to_try(share, rows[slot] * self._population.evidence_per_count(slot))
                 )
         search = EdgesAt(self._first, self._target, np.concatenate([np.zeros(0), *positions]))
         if self._uses_buckets:

@@ -37,6 +37,8 @@ class CutoffFinding:
     value: float | None = None
     confusion: Confusion
     dropped: float = 0
+    missing_share: float | None = None
+    """Of the rows that lacked x. Older files do not say."""
     cost_of_nothing: float | None = None
     spread: tuple[Plain, Plain] | None = None
     reason: str | None = None

@@ -3,29 +3,56 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.cutoff.model import FLAGS, PARTS, Cutoff, cutoff_frame
+from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
+from streamsplit.cutoff.finding import CutoffFinding
+from streamsplit.cutoff.model import Cutoff, cutoff_frame
 from streamsplit.cutoff.text import objective_name, options_text, spread_text, value_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.result import ResultList
 from streamsplit.display.view import View
-from streamsplit.errors import UsageError
+from streamsplit.errors import UsageError, warn
+from streamsplit.model.baseline import Baseline, Novelty
+from streamsplit.model.check_result import Checks
+from streamsplit.model.confusion import Confusion
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import require
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, refuse_for_sql, refuse_value
+from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql, refuse_value
 from streamsplit.options import BinValue, ModelValue, PathLike
-from streamsplit.values.conditions import Route, by_group
+from streamsplit.values.conditions import (
+    Condition,
+    CutLookup,
+    GroupCut,
+    Route,
+    by_cuts,
+    equal_to,
+    first_passed,
+)
 from streamsplit.values.other_dialects import chosen_dialect
-from streamsplit.values.types import BOOLEAN
+from streamsplit.values.types import BOOLEAN, Column
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_MOST_IN_A_CHAIN = 200
+# By default it allows 256 KB and 50,000 elements, and an element may take only three bytes.
+_CLICKHOUSE_QUERY_BYTES = 120_000
+
 
 def _group(cutoff: Cutoff) -> Group:
     return cutoff.finding.group or Group()
+
+
+def _cut(finding: CutoffFinding, first: int) -> GroupCut:
+    flagged, not_flagged, lacking = range(first, first + PARTS)
+    keys = (finding.group or Group()).keys
+    if finding.kind == "none":
+        return GroupCut(keys, None, not_flagged, not_flagged, lacking)
+    if finding.kind == "everything" or (finding.kind, finding.direction) == ("threshold", "below"):
+        return GroupCut(keys, finding.threshold, flagged, not_flagged, lacking)
+    return GroupCut(keys, finding.threshold, not_flagged, flagged, lacking)
 
 
 class Cutoffs(ResultList[Cutoff], Model):
@@ -48,7 +75,7 @@ class Cutoffs(ResultList[Cutoff], Model):
                 c.finding.event,
                 c.finding.options,
                 _group(c).columns,
-                c.basis.fields(),
+                c.basis.fields() | {"row_weights": None},
             )
             for c in cutoffs
         ]
@@ -58,26 +85,66 @@ class Cutoffs(ResultList[Cutoff], Model):
         require(len(set(map(_group, cutoffs))) == len(cutoffs), "a group has two cut-offs")
         return cutoffs
 
-    def to_dict(self) -> list[dict[str, Any]]:
+    def _fields(self) -> list[dict[str, Any]]:
         return self.to_dicts()
+
+    def to_dict(self) -> list[dict[str, Any]]:
+        return self._fields()
 
     def _name_of(self, entry: Cutoff) -> str:
         return ", ".join(_group(entry).texts)
 
+    @property
+    def unusable(self) -> str | None:
+        return None if any(self) else "there is no cut-off to apply: no group can meet the limits"
+
+    @property
+    def holdout(self) -> Checks | None:
+        """Each cut-off keeps its own group's entry."""
+        if not self or self[0].holdout is None:
+            return None
+        return Checks(entry for cutoff in self for entry in cutoff.holdout or ())
+
+    @holdout.setter
+    def holdout(self, checks: Checks | None) -> None:
+        entries = {entry.of_group: [entry] for entry in checks or ()}
+        for cutoff in self:
+            cutoff.holdout = None if checks is None else Checks(entries.get(_group(cutoff), ()))
+
+    def _columns(self) -> tuple[Column, ...]:
+        """Those of the groups. In a file, each cut-off has the spellings of its own keys alone."""
+        columns = []
+        for same in zip(*(_group(cutoff).columns for cutoff in self), strict=True):
+            distinct = {id(column.spellings): column.spellings for column in same}.values()
+            spellings = {value: own for known in distinct for value, own in known.items()}
+            columns.append(replace(same[0], spellings=spellings))
+        return tuple(columns)
+
     def _route(self) -> Route:
-        onward = {_group(c).keys: c.route(PARTS * i) for i, c in enumerate(self) if c}
-        if not onward:
-            raise UsageError("there is no cut-off to apply: no group can meet the limits")
-        return by_group(_group(self[0]).columns, onward)
+        if self.unusable:
+            raise UsageError(self.unusable)
+        cuts = [_cut(cutoff.finding, PARTS * i) for i, cutoff in enumerate(self)]
+        return by_cuts(CutLookup(self._columns(), self[0].finding.column, tuple(cuts)))
 
     def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         refuse_value(value, "a cut-off")
-        return [AddedColumn("flagged", self._route(), BOOLEAN, FLAGS * len(self))]
+        flags = [flagged if cutoff else None for cutoff in self for flagged in FLAGS]
+        return [AddedColumn("flagged", self._route(), BOOLEAN, flags)]
 
-    def comparisons(self) -> list[Baseline]:
+    def novelties(self) -> list[Novelty]:
+        tests = []
+        for i, column in enumerate(self._columns()):
+            keys = equal_to(column, list(dict.fromkeys(_group(c).keys[i] for c in self)))
+            tests.append(Condition(column, not_among=keys.among or (), missing=not keys.missing))
+        if all(cutoff.finding.missing_share == 0 for cutoff in self):
+            tests.append(Condition.only_missing(self[0].finding.column))
+        columns = dict(enumerate(test.column for test in tests))
+        return [Novelty(first_passed(tests, list(columns)), columns)] if tests else []
+
+    def baselines(self) -> list[Baseline]:
         route = self._route()
         return [
-            replace(cutoff.comparisons()[0], route=route, first=PARTS * i, group=_group(cutoff))
+            cutoff_baseline(cutoff.finding, len(cutoff.classes), route, PARTS * i)
             for i, cutoff in enumerate(self)
             if cutoff
         ]
@@ -88,9 +155,21 @@ class Cutoffs(ResultList[Cutoff], Model):
         """One predicate that is true for the flagged rows, with a line for each group."""
         refuse_for_sql(value=value, positive=positive)
         spelling = chosen_dialect(dialect, self.basis.dialect)
-        return "\nOR ".join(
+        tests = [
             f"({spelling.all_of([*_group(c).conditions, c.finding.test()])})" for c in self if c
-        )
+        ]
+        # SQLite nests each OR in the one before, and refuses a depth of 1,000.
+        while len(tests) > _MOST_IN_A_CHAIN:
+            starts = range(0, len(tests), _MOST_IN_A_CHAIN)
+            tests = ["(" + "\nOR ".join(tests[i : i + _MOST_IN_A_CHAIN]) + ")" for i in starts]
+        sql = "\nOR ".join(tests)
+        if spelling.name == "clickhouse" and len(sql) > _CLICKHOUSE_QUERY_BYTES:
+            warn(
+                f"this SQL has {len(sql):,} characters, and ClickHouse refuses so much until "
+                "max_query_size, max_ast_elements and max_expanded_ast_elements are raised; or "
+                "load the cut-offs from Parquet or CSV and join them"
+            )
+        return sql
 
     def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
         """The column that `predict` adds, as a polars expression."""
@@ -123,7 +202,7 @@ class Cutoffs(ResultList[Cutoff], Model):
             ax,
         )
 
-    def view(self, most: int | None = None) -> View:
+    def _view(self, most: int | None) -> View:
         if not self:
             return View((), ())
         first = self[0]
@@ -140,6 +219,17 @@ class Cutoffs(ResultList[Cutoff], Model):
             ]
             for c in self[:most]
         ]
+        if len(self) > 1:
+            sums = {n: sum(getattr(c, n) for c in self) for n in ("tp", "fp", "fn", "tn")}
+            total = Confusion(**sums)
+            rows.append(
+                [
+                    "total",
+                    *[""] * (len(keys) + 1 + has_value),
+                    *map(count_text, (total.flagged, total.tp, total.fn)),
+                    *map(share_text, (total.precision.value, total.recall.value)),
+                ]
+            )
         headers = [
             *keys,
             "flag",
@@ -147,7 +237,7 @@ class Cutoffs(ResultList[Cutoff], Model):
             *([objective_name(first.finding.options)] if has_value else []),
         ]
         headers += ["flagged", "caught", "missed", "precision", "recall"]
-        above = [self._heading(), options_text(first.finding.options)]
+        above = [self._heading(), f"in each group: {options_text(first.finding.options)}"]
         below = [f"{', '.join(_group(c).texts)}: {c.reason}" for c in self[:most] if not c]
         return View(
             headers,

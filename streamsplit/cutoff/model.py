@@ -1,19 +1,21 @@
 """A cut-off that flags rows on one side of a threshold."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
 from streamsplit.cutoff.file import FORMAT, options_fields, read_cutoff
 from streamsplit.cutoff.finding import CutoffFinding
-from streamsplit.cutoff.metrics import cutoff_metrics
 from streamsplit.cutoff.text import cutoff_view, rule_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
+from streamsplit.model.baseline import Baseline, Novelty
+from streamsplit.model.check_file import read_holdout
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, Part, refuse_for_sql, refuse_value
+from streamsplit.model.notes import notes_field
+from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql, refuse_value
 from streamsplit.options import BinValue, ModelValue, PathLike
-from streamsplit.values.conditions import Condition, Fork
+from streamsplit.values.conditions import Condition, Fork, first_passed
 from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import to_json, to_python
 from streamsplit.values.types import BOOLEAN
@@ -36,9 +38,6 @@ _FIGURES = (
     "recall",
     "specificity",
 )
-# A cut-off leads rows to three parts: flagged, not flagged, and left out for lack of x.
-PARTS = 3
-FLAGS = [True, False, False]
 
 
 class Cutoff(Model):
@@ -87,19 +86,29 @@ class Cutoff(Model):
         return self.kind != "none"
 
     @property
+    def unusable(self) -> str | None:
+        return None if self else f"there is no cut-off to apply: {self.reason}"
+
+    @property
     def rule(self) -> str:
         """For a person to read."""
         return rule_text(self.finding)
 
     @staticmethod
     def from_dict(fields: Any) -> "Cutoff":
-        return Cutoff(*read_cutoff(fields))
+        cutoff = Cutoff(*read_cutoff(fields))
+        cutoff.holdout = read_holdout(fields, cutoff.baselines, cutoff.basis.outcome)
+        return cutoff
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields of `--format json`."""
+    def _fields(self) -> dict[str, Any]:
         finding = self.finding
         value_type = self.finding.column.type
-        columns = (finding.column, *(finding.group or Group()).columns)
+        group = finding.group or Group()
+        columns = (finding.column, *group.columns)
+        named = [
+            (finding.column, []),
+            *((c, [k]) for c, k in zip(group.columns, group.keys, strict=True)),
+        ]
         return {
             "format": FORMAT,
             "model": "cutoff",
@@ -125,29 +134,26 @@ class Cutoff(Model):
             **options_fields(finding.options),
             **self._basis.fields(),
             "types": {column.name: str(column.type) for column in columns},
+            **({} if finding.missing_share is None else {"missing_share": finding.missing_share}),
+            **notes_field(named),
         }
 
-    def route(self, first: int = 0) -> Fork:
-        """To its parts, numbered from `first`."""
+    def _route(self) -> Fork:
+        if self.unusable:
+            raise UsageError(self.unusable)
         column = self.finding.column
-        flagged, not_flagged, left_out = range(first, first + PARTS)
-        missing = left_out if self.finding.options.drop_missing else not_flagged
+        flagged, not_flagged, lacking = range(PARTS)
         return Fork(
             (
-                (Condition.only_missing(column), missing),
+                (Condition.only_missing(column), lacking),
                 (self.finding.test(), flagged),
                 (Condition(column), not_flagged),
             )
         )
 
-    def _check_exists(self) -> None:
-        if not self:
-            raise UsageError(f"there is no cut-off to apply: {self.reason}")
-
     def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
         refuse_value(value, "a cut-off")
-        self._check_exists()
-        return [AddedColumn("flagged", self.route(), BOOLEAN, FLAGS)]
+        return [AddedColumn("flagged", self._route(), BOOLEAN, FLAGS)]
 
     def to_sql(
         self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
@@ -166,23 +172,14 @@ class Cutoff(Model):
     def to_polars(self) -> "pl.DataFrame":
         return cutoff_frame([self])
 
-    def comparisons(self) -> list[Baseline]:
-        self._check_exists()
-        event = self.finding.event
-        counts = self.finding.confusion
-        parts = [
-            Part(f"flagged: {self.rule}", counts.flagged, counts.precision.value, event),
-            Part("not flagged", counts.not_flagged, counts.events_among_not_flagged.value, event),
-        ]
-        return [
-            Baseline(
-                route=self.route(),
-                parts=parts,
-                metrics=partial(cutoff_metrics, self.finding),
-                feature=self.feature,
-                cost_columns=self.finding.options.cost_columns,
-            )
-        ]
+    def novelties(self) -> list[Novelty]:
+        if self.finding.missing_share != 0:
+            return []
+        column = self.finding.column
+        return [Novelty(first_passed([Condition.only_missing(column)], [0]), {0: column})]
+
+    def baselines(self) -> list[Baseline]:
+        return [cutoff_baseline(self.finding, len(self.classes), self._route(), 0)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """The objective, precision and recall along the feature, with the cut and its spread.
@@ -193,24 +190,17 @@ class Cutoff(Model):
 
         return plot_cutoff(self.finding, self._basis.outcome, path, ax)
 
-    def view(self, most: int | None = None) -> View:
+    def _view(self, most: int | None) -> View:
         return cutoff_view(self.finding, self._basis.outcome)
 
 
 def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":
     import polars as pl
 
-    from streamsplit.display.frames import frame_of, group_series, mixed_series
+    from streamsplit.display.frames import frame_of, group_series, interval_series, mixed_series
 
     def fields(*names: str, dtype: Any = None) -> list[pl.Series]:
         return [pl.Series(name, [getattr(c, name) for c in cutoffs], dtype) for name in names]
-
-    def interval_ends(name: str) -> list[pl.Series]:
-        intervals = [getattr(c, f"{name}_interval") or (None, None) for c in cutoffs]
-        return [
-            pl.Series(f"{name}_low", [low for low, _ in intervals], pl.Float64),
-            pl.Series(f"{name}_high", [high for _, high in intervals], pl.Float64),
-        ]
 
     findings = [cutoff.finding for cutoff in cutoffs]
     ends = {end: [getattr(finding, end) for finding in findings] for end in _ENDS}
@@ -229,8 +219,8 @@ def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":
             *fields("value", dtype=pl.Float64),
             *fields("tp", "fp", "fn", "tn", "flagged"),
             *fields("precision", "recall", "specificity", dtype=pl.Float64),
-            *interval_ends("precision"),
-            *interval_ends("recall"),
+            *interval_series("precision", [cutoff.precision_interval for cutoff in cutoffs]),
+            *interval_series("recall", [cutoff.recall_interval for cutoff in cutoffs]),
             *fields("sql", "reason", dtype=pl.String),
         ]
     )

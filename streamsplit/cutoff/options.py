@@ -8,6 +8,7 @@ from streamsplit.errors import UsageError, flag
 from streamsplit.options import (
     Direction,
     Metric,
+    ModelOptions,
     RowLimit,
     SearchOptions,
     Settings,
@@ -17,7 +18,7 @@ from streamsplit.options import (
 from streamsplit.values.types import Array
 
 
-class CutoffKeywords(SearchOptions, total=False):
+class CutoffKeywords(SearchOptions, ModelOptions, total=False):
     """The keywords of `find_cutoff` and `find_cutoffs`."""
 
     positive: Any

@@ -56,6 +56,13 @@ def tally_series(outcome: Outcome, tallies: Sequence[Tally]) -> list[pl.Series]:
     ]
 
 
+def interval_series(name: str, intervals: Sequence[Sequence[float] | None]) -> list[pl.Series]:
+    return [
+        pl.Series(f"{name}_{end}", [own[i] if own else None for own in intervals], pl.Float64)
+        for i, end in enumerate(("low", "high"))
+    ]
+
+
 def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
     """A later column whose name is taken gets an underscore after it."""
     named: dict[str, pl.Series] = {}

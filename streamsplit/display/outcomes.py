@@ -39,6 +39,18 @@ class Outcome(ABC):
     weighted: bool = False
     plains: tuple[Plain, ...] = ()
     """The sorted classes; none for a number."""
+    row_weights: tuple[float, ...] = ()
+    """What one row of each class weighs, as evidence. Empty if whole weights count rows."""
+
+    def row_weight(self, counts: Sequence[float] = ()) -> float:
+        """Of rows with these class counts: Σw² / Σw, so that Σw over it is Kish's sample size."""
+        if len(self.row_weights) == len(counts) and any(counts):
+            total = sum(counts)
+            return sum(n / total * own for n, own in zip(counts, self.row_weights, strict=True))
+        return self.row_weights[0] if self.row_weights else 1.0
+
+    def sample_size(self, tally: Tally) -> float:
+        return tally.rows / self.row_weight(tally.counts)
 
     @cached_property
     def values(self) -> list[Any]:

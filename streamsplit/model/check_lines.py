@@ -1,201 +1,262 @@
 """Turns the census that `check` took into its entries."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from streamsplit.display.figures import count_text
-from streamsplit.display.outcomes import Classes, Group, Outcome, Tally
+from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.errors import DataError, flag, warn
-from streamsplit.model.check_result import Check, CheckWords, stability_index
-from streamsplit.model.parts import Baseline, Observed
+from streamsplit.model.baseline import Baseline, Observed, RowSet
+from streamsplit.model.check_entry import Check, CheckedRows, entry_of
+from streamsplit.model.check_result import Checks
 from streamsplit.search.request import NO_PART
 from streamsplit.table.census import Census, CensusRequest
 from streamsplit.table.levels import grouping, levels
+from streamsplit.table.weighing import row_weights
+from streamsplit.values.conditions import Route
 from streamsplit.values.public import from_text, to_text
-from streamsplit.values.types import Array, Column
+from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
 
 class CheckLines:
-    """A census, with each line's group, class and weight worked out."""
+    """A census, with each line's group, class and weight worked out. Each array is (lines,)."""
 
     def __init__(
         self,
         request: CensusRequest,
         census: Census,
-        outcome: Outcome,
-        target: Column | None,
+        routes: Sequence[Route],
+        then: Outcome,
+        now: Outcome,
         by: int,
         costs: list[str],
     ) -> None:
-        self._outcome = outcome
-        self._request = request
+        """`routes` are the request's, as the model gave them. The first `by` keys are groups."""
         kept = census.weight > 0
-        self._route = census.route[kept]
-        self._part = census.part[kept]
-        self._weight = census.weight[kept]
-        if (
-            census.weights
-            and not np.nan_to_num(census.weights.fraction).any()
-            and self._weight.sum() < 2**53
-        ):
-            self._weight = self._weight.astype(np.int64)
-        self._measured = [summary[kept] for summary in census.measured]
+        self._then = then
+        self._outcome = now
+        self._centres = np.array(request.centres)
         self._costs = costs
+        self._route_numbers = {id(route): number for number, route in enumerate(routes)}
+        self._route = census.route[kept]
+        self._number = census.part[kept]
+        self._rows = census.rows[kept]
+        self._weight = census.weight[kept]
+        self._fractional_weights = None
+        if census.weights:
+            is_whole = not np.nan_to_num(census.weights.fraction).any()
+            if is_whole and self._weight[self._route == 0].sum() < EXACT_IN_DOUBLE:
+                self._weight = self._weight.astype(np.int64)
+            else:
+                self._fractional_weights = census.weights[kept]
+        self._is_dropped = np.zeros(len(self._rows), bool)
+        if census.joint:
+            self._is_dropped = census.joint[0][kept] != NO_PART
+        self._measured = [summary[kept] for summary in census.measured]
         keys = [key[kept] for key in census.keys]
-        self.groups, slot = grouping(tuple(request.keys[:by]), keys[:by], len(self._part))
-        self._order = np.argsort(slot, kind="stable")
-        self._ends = np.searchsorted(slot[self._order], np.arange(len(self.groups.keys) + 1))
-        self._label = np.zeros_like(slot)
-        self._has_target = np.zeros(len(slot), bool)
-        if target and self._outcome.plains:
-            self._label = self._classes(target, *levels(target, keys[-1]))
-            self._has_target = ~keys[-1].missing
-        elif target:
-            self._has_target = ~keys[-1].missing
-            if self._measured[0].invalid[self._has_target].any():
+        self._groups, self._slot = grouping(tuple(request.keys[:by]), keys[:by], len(self._rows))
+        self._label = np.zeros_like(self._slot)
+        self._is_labelled = np.zeros(len(self._rows), bool)
+        for target in request.keys[by:]:
+            self._is_labelled = ~keys[-1].missing
+            if now.plains:
+                self._label = _classes(now, target, *levels(target, keys[-1]))
+            elif self._measured[0].invalid[self._is_labelled & (self._route == 0)].any():
                 raise DataError(
                     f"the target {target.name!r} is infinite in some rows; leave them out with "
                     f"{flag('--where')}"
                 )
+        self._width = int(self._number.max()) + 3
+        codes = self._code(self._slot, self._route, self._number)
+        self._order = np.argsort(codes, kind="stable")
+        self._codes = codes[self._order]
 
-    def _classes(self, target: Column, seen: list[Any], place: Array) -> Array:
-        """Each line's place among the model's classes; their number for any other."""
-        known: dict[Any, int] = {
-            plain: position for position, plain in enumerate(self._outcome.plains)
+    def _code(self, slot: Array | int, route: Array | int, number: Array) -> Array:
+        """Sorts by slot, route and number. A number that no line has gets a code that none has."""
+        place = np.minimum(number - NO_PART, self._width - 1)
+        return np.asarray((slot * len(self._route_numbers) + route) * self._width + place)
+
+    def _lines(self, slot: int, route: Route, numbers: Sequence[int]) -> tuple[Array, Array]:
+        """Those that the route leads to one of the numbers, and the position of each one's."""
+        if not len(numbers):
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        codes = self._code(slot, self._route_numbers[id(route)], np.array(numbers))
+        first = np.searchsorted(self._codes, codes)
+        sizes = np.searchsorted(self._codes, codes, side="right") - first
+        places = np.arange(sizes.sum()) + np.repeat(first - sizes.cumsum() + sizes, sizes)
+        return self._order[places], np.repeat(np.arange(len(codes)), sizes)
+
+    def checks(self, baselines: list[Baseline]) -> Checks:
+        """The baselines may be others than those that were counted for, on the same routes."""
+        owners = {
+            (self._route_numbers[id(baseline.route)], number): position
+            for position, baseline in enumerate(baselines)
+            for numbers in (baseline.dropped, *(part.numbers for part in baseline.parts))
+            for number in numbers
         }
-        texts = [to_text(target.type, plain) for plain in seen]
-        positions = [
-            known.get(plain, known.get(from_text(self._outcome.column.type, text), len(known)))
-            for plain, text in zip(seen, texts, strict=True)
-        ]
-        strangers = [
-            text for text, position in zip(texts, positions, strict=True) if position == len(known)
-        ]
-        if strangers and len(strangers) == len(seen):
-            raise DataError(
-                f"the target {target.name!r} has none of the model's classes "
-                f"({', '.join(self._outcome.texts[:6])}), but {', '.join(strangers[:6])}"
-            )
-        if strangers:
+        cells = np.unique(np.column_stack([self._slot, self._route, self._number]), axis=0).tolist()
+        pairs = {(slot, owners[r, number]) for slot, r, number in cells if (r, number) in owners}
+        if not pairs:
+            raise DataError("no rows: the model covers none of them")
+        covered = [number for route, number in owners if route == 0]
+        uncovered = self._weight[(self._route == 0) & ~np.isin(self._number, covered)]
+        if len(uncovered):
             warn(
-                f"the target {target.name!r} has classes that the model never saw: "
-                f"{', '.join(strangers[:6])}"
+                f"{count_text(uncovered.sum().item())} rows are in groups that the model has no "
+                "cut-off for, and are not checked"
             )
-        return np.asarray(np.array([*positions, len(known)])[place])
+        strays = self._stray_shares()
+        return Checks(self._entry(slot, baselines[i], strays[slot]) for slot, i in sorted(pairs))
 
-    def entries(
-        self, slot: int, comparisons: list[Baseline], numbered: dict[int, int]
-    ) -> list[Check]:
-        lines = self._order[self._ends[slot] : self._ends[slot + 1]]
-        group = Group(self.groups.columns, self.groups.keys[slot])
-        entries = []
-        # Rows without a target were left out of the model too, unless none here has one yet.
-        has_target = bool(self._has_target[lines].any())
-        for comparison in comparisons:
-            own = lines[self._route[lines] == numbered[id(comparison.route)]]
-            part = self._part[own] - comparison.first
-            size = len(comparison.parts)
-            is_counted = self._has_target[own] | (not has_target)
-            is_covered = (self._part[own] != NO_PART) & (part >= 0) & (part <= size)
-            chosen = is_covered & is_counted & (part < size)
-            if chosen.any():
-                left_out = self._weight[own[is_covered & is_counted & ~chosen]].sum().item()
-                dropped = self._weight[own[is_covered & ~chosen]].sum().item()
-                now = self._now(comparison, own[chosen], part[chosen], left_out)
-                entries.append(self._entry(comparison, group, now, dropped, has_target))
-        strays = lines[
-            (self._part[lines] == NO_PART) & (self._has_target[lines] | (not has_target))
-        ]
-        if len(strays):
-            stray_rows = count_text(self._weight[strays].sum().item())
-            warn(
-                f"{stray_rows} rows are in groups that the model has no cut-off for, and are not "
-                "checked"
-            )
-        return entries
+    def _stray_shares(self) -> list[float]:
+        """For each slot, the share of rows that the model's first route leads nowhere."""
+        weight = self._weight * (self._route == 0)
+        strays = weight * (self._number == NO_PART)
+        shares: list[float] = (
+            np.bincount(self._slot, strays) / np.bincount(self._slot, weight)
+        ).tolist()
+        return shares
 
-    def _now(self, comparison: Baseline, lines: Array, part: Array, left_out: float) -> Observed:
-        size = len(comparison.parts)
-        weight = self._weight[lines]
-        label = self._label[lines]
-        counts = np.zeros((size, len(self._outcome.plains) + 1), weight.dtype)
-        np.add.at(counts, (part, label), weight)
-        tallies = [Tally(sum(row), row[:-1]) for row in counts.tolist()]
-        errors = [0.0] * size
+    def _entry(self, slot: int, baseline: Baseline, stray_share: float) -> Check:
+        observed = self.observed(slot, baseline)
+        every = sum(observed.rows) + observed.dropped
+        required = self._total(self._part_lines(slot, baseline)[0], dropped=True)
+        counted = CheckedRows(
+            observed,
+            row_weight=self._row_weight(self._part_lines(slot, baseline)[0]),
+            missing=min(1.0, (self._size(slot, baseline.missing) + required) / every),
+            unseen=min(1.0, self._size(slot, baseline.unseen) / every + stray_share),
+        )
+        own = baseline.group
+        group = Group(self._groups.columns, self._groups.keys[slot])
+        fresh = [i for i, column in enumerate(own.columns) if column.name not in group.names]
+        group = Group(
+            (*group.columns, *(own.columns[i] for i in fresh)),
+            (*group.keys, *(own.keys[i] for i in fresh)),
+        )
+        return entry_of(baseline, self._then, group, counted)
+
+    def _total(self, lines: Array, dropped: bool = False) -> Any:
+        return self._weight[lines[self._is_dropped[lines] == dropped]].sum().item()
+
+    def _size(self, slot: int, rows: RowSet) -> Any:
+        return self._total(self._lines(slot, rows.route, rows.numbers)[0])
+
+    def _part_lines(self, slot: int, baseline: Baseline) -> tuple[Array, Array]:
+        """The lines in the baseline's parts, and the position of each one's part."""
+        numbers = [number for part in baseline.parts for number in part.numbers]
+        owner = [i for i, part in enumerate(baseline.parts) for _ in part.numbers]
+        lines, place = self._lines(slot, baseline.route, numbers)
+        return lines, np.array(owner)[place]
+
+    def _row_weight(self, lines: Array) -> float:
+        if not self._fractional_weights or not len(lines):
+            return 1.0
+        found = self._fractional_weights[lines]
+        return float(row_weights(found, self._rows[lines], np.zeros_like(lines), 1)[0])
+
+    def observed(self, slot: int, baseline: Baseline) -> Observed:
+        lines, part = self._part_lines(slot, baseline)
+        dropped = self._total(lines, dropped=True)
+        dropped += self._size(slot, RowSet(baseline.route, baseline.dropped))
+        rows = np.zeros(len(baseline.parts), self._weight.dtype)
+        np.add.at(rows, part, self._weight[lines] * ~self._is_dropped[lines])
+        labelled = self._is_labelled[lines] & ~self._is_dropped[lines]
+        lines = lines[labelled]
+        part = part[labelled]
+        outcome = self._outcome
+        # With a last class for those that the model never saw.
+        classes = len(outcome.plains) + 1
+        counts = np.zeros((len(rows), classes), rows.dtype)
+        np.add.at(counts, (part, self._label[lines]), self._weight[lines])
+        if self._fractional_weights and len(lines):
+            found = self._fractional_weights[lines]
+            weights = row_weights(found, self._rows[lines], self._label[lines], classes).tolist()
+            outcome = replace(outcome, row_weights=tuple(weights[: len(outcome.plains) or 1]))
+        tallies = [Tally(sum(own), own[:-1]) for own in counts.tolist()]
+        observed = Observed(outcome, rows.tolist(), tallies, dropped)
+        if len(self._centres):
+            return self._with_errors(observed, baseline, lines, part)
+        return replace(observed, costs=self._cost_totals(baseline, lines, part))
+
+    def _with_errors(
+        self, observed: Observed, baseline: Baseline, lines: Array, part: Array
+    ) -> Observed:
+        """The engine added up the powers of y less its centre. Errors are from each part's mean."""
+        found = self._measured[0][lines]
+        means = np.array([own.level or 0.0 for own in baseline.parts])
+        shift = self._centres[self._number[lines]] - means[part]
+        sums = (self._weight[lines], found.total, found.squares, found.cubes, found.fourths)
+
+        def total(power: int) -> Array:
+            with np.errstate(all="ignore"):
+                terms = [
+                    math.comb(power, k) * shift ** (power - k) * sums[k] for k in range(power + 1)
+                ]
+            return np.bincount(part, np.sum(terms, axis=0), len(means))
+
+        squares = total(2)
+        tallies = []
+        for tally, mean, error, square in zip(
+            observed.tallies, means, total(1), squares, strict=True
+        ):
+            if tally.rows:
+                bias = float(error) / tally.rows
+                std = math.sqrt(max(square / tally.rows - bias**2, 0))
+                tally = replace(tally, mean=float(mean) + bias, std=std)
+            tallies.append(tally)
+        return replace(
+            observed, tallies=tallies, errors=(float(squares.sum()), float(total(4).sum()))
+        )
+
+    def _cost_totals(
+        self, baseline: Baseline, lines: Array, part: Array
+    ) -> dict[str, list[tuple[float, float]]]:
         costs = {}
-        if self._request.centres:
-            found = self._measured[0][lines]
-            totals = np.bincount(part, found.total, size)
-            errors = np.bincount(part, found.squares, size).tolist()
-            for i, (tally, centre) in enumerate(zip(tallies, self._request.centres, strict=True)):
-                if tally.rows:
-                    shift = float(totals[i]) / tally.rows
-                    tallies[i] = replace(
-                        tally,
-                        mean=centre + shift,
-                        std=math.sqrt(max(errors[i] / tally.rows - shift**2, 0)),
-                    )
-        is_event = label == comparison.parts[0].event
-        for name, summary in zip(self._costs, self._measured, strict=False):
+        is_event = self._label[lines] == baseline.parts[0].event
+        for name, summary in zip(self._costs, self._measured, strict=True):
             own = summary[lines]
             # A total that holds a cost which is missing or negative is unknown.
             total = np.where((own.invalid > 0) | (own.least < 0), np.nan, own.total)
             sides = (
-                np.bincount(part[which], total[which], size).tolist()
+                np.bincount(part[which], total[which], len(baseline.parts)).tolist()
                 for which in (is_event, ~is_event)
             )
             costs[name] = list(zip(*sides, strict=True))
-        return Observed(tallies, errors, costs, left_out)
+        return costs
 
-    def _entry(
-        self, comparison: Baseline, group: Group, now: Observed, dropped: float, has_target: bool
-    ) -> Check:
-        outcome = self._outcome
-        level = "rate" if self._outcome.plains else "mean"
-        then = [part.rows for part in comparison.parts]
-        rows = [tally.rows for tally in now.tallies]
-        parts = []
-        for part, before, tally in zip(comparison.parts, then, now.tallies, strict=True):
-            if not before and not tally.rows:
-                continue
-            fields: dict[str, Any] = {
-                "label": part.label,
-                "share_then": before / (sum(then) or 1),
-                "share_now": tally.rows / sum(rows),
-                "rows_then": before,
-                "rows_now": tally.rows,
-            }
-            if has_target:
-                found = tally.mean
-                if outcome.plains and tally.rows:
-                    found = tally.counts[part.event] / tally.rows
-                fields |= {f"{level}_then": part.level, f"{level}_now": found}
-                if outcome.plains:
-                    fields["counts"] = tally.counts
-            parts.append(fields)
-        events = {part.event for part in comparison.parts}
-        name = f"mean of {outcome.column.name}"
-        if isinstance(outcome, Classes):
-            name = (
-                f"rate of {outcome.class_names[events.pop()]}"
-                if len(events) == 1
-                else "rate of the predicted class"
-            )
-        own = comparison.group
-        fresh = [i for i, column in enumerate(own.columns) if column.name not in group.names]
-        return Check(
-            feature=comparison.feature,
-            rows=sum(rows),
-            dropped=dropped,
-            psi=stability_index(then, rows) if sum(then) else 0.0,
-            parts=parts,
-            metrics=comparison.metrics(now) if has_target else {},
-            of_group=Group(
-                (*group.columns, *(own.columns[i] for i in fresh)),
-                (*group.keys, *(own.keys[i] for i in fresh)),
-            ),
-            wording=CheckWords(outcome.size_word, level, name),
+
+def _classes(outcome: Outcome, target: Column, seen: list[Any], place: Array) -> Array:
+    """Each line's place among the model's classes; their number for any other."""
+    known: dict[Any, int] = {plain: position for position, plain in enumerate(outcome.plains)}
+    # A text file's reader trims labels, and puts yes and no in lower case.
+    tidied = [_tidied(text) for text in outcome.texts]
+    alike = {text: position for position, text in enumerate(tidied) if tidied.count(text) == 1}
+
+    def position_of(plain: Any, text: str) -> int:
+        for spelling in (plain, from_text(outcome.column.type, text)):
+            if spelling in known:
+                return known[spelling]
+        return alike.get(_tidied(text), len(known))
+
+    texts = [to_text(target.type, plain) for plain in seen]
+    positions = list(map(position_of, seen, texts))
+    strangers = [text for text, own in zip(texts, positions, strict=True) if own == len(known)]
+    if strangers and len(strangers) == len(seen):
+        raise DataError(
+            f"the target {target.name!r} has none of the model's classes "
+            f"({', '.join(outcome.texts[:6])}), but {', '.join(strangers[:6])}"
         )
+    if strangers:
+        listed = ", ".join(strangers[:6])
+        warn(f"the target {target.name!r} has classes that the model never saw: {listed}")
+    return np.asarray(np.array([*positions, len(known)])[place])
+
+
+def _tidied(label: str) -> str:
+    trimmed = label.strip()
+    return trimmed.lower() if trimmed.lower() in ("yes", "no") else trimmed

@@ -1,34 +1,9 @@
 """The four counts of a yes-or-no guess, and the shares that follow from them."""
 
-import math
 from dataclasses import dataclass
 
-# The normal quantile for 95%.
-_Z = 1.959963984540054
-
-
-@dataclass(frozen=True)
-class Share:
-    """So many rows out of so many."""
-
-    part: float
-    whole: float
-
-    @property
-    def value(self) -> float | None:
-        return self.part / self.whole if self.whole else None
-
-    @property
-    def interval(self) -> list[float] | None:
-        """Wilson's, at 95%."""
-        part = self.part
-        whole = self.whole
-        if not whole:
-            return None
-        padded_whole = whole + _Z**2
-        middle = (part + _Z**2 / 2) / padded_whole
-        reach = _Z * math.sqrt(part * max(whole - part, 0) / whole + _Z**2 / 4) / padded_whole
-        return [middle - reach if part else 0.0, middle + reach if part < whole else 1.0]
+from streamsplit.display.outcomes import Outcome
+from streamsplit.model.statistics import Share, event_and_other_weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +14,14 @@ class Confusion:
     fp: float
     fn: float
     tn: float
+    event_weight: float = 1.0
+    other_weight: float = 1.0
+    """What one row of each weighs, as evidence."""
+
+    @staticmethod
+    def of(outcome: Outcome, event: int, **counts: float) -> "Confusion":
+        event_weight, other_weight = event_and_other_weights(outcome, event)
+        return Confusion(**counts, event_weight=event_weight, other_weight=other_weight)
 
     @property
     def flagged(self) -> float:
@@ -54,16 +37,19 @@ class Confusion:
 
     @property
     def precision(self) -> Share:
-        return Share(self.tp, self.flagged)
+        return self._events_among(self.tp, self.fp)
 
     @property
     def recall(self) -> Share:
-        return Share(self.tp, self.tp + self.fn)
+        return Share(self.tp, self.tp + self.fn, self.event_weight)
 
     @property
     def specificity(self) -> Share:
-        return Share(self.tn, self.tn + self.fp)
+        return Share(self.tn, self.tn + self.fp, self.other_weight)
 
     @property
     def events_among_not_flagged(self) -> Share:
-        return Share(self.fn, self.not_flagged)
+        return self._events_among(self.fn, self.tn)
+
+    def _events_among(self, events: float, others: float) -> Share:
+        return Share.of_two(events, others, self.event_weight, self.other_weight)

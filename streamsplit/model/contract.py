@@ -4,10 +4,14 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamsplit.display.result import PlottedResult
+from streamsplit.display.view import View
 from streamsplit.keywords import public
 from streamsplit.model import check, predict
+from streamsplit.model.baseline import Baseline, Novelty
 from streamsplit.model.check_result import Checks
-from streamsplit.model.parts import AddedColumn, Baseline, Basis
+from streamsplit.model.check_text import holdout_view
+from streamsplit.model.parts import AddedColumn, Basis
+from streamsplit.model.requirements import judged, requirements_of
 from streamsplit.options import (
     BinValue,
     CountOptions,
@@ -16,6 +20,7 @@ from streamsplit.options import (
     PathLike,
     Settings,
     SourceOptions,
+    as_names,
 )
 
 if TYPE_CHECKING:
@@ -28,6 +33,9 @@ class Model(PlottedResult):
     Two models are equal if their files are.
     """
 
+    holdout: Checks | None = None
+    """What `check` gave for the rows that were held out, if any were."""
+
     @property
     @abstractmethod
     def basis(self) -> Basis:
@@ -38,12 +46,37 @@ class Model(PlottedResult):
         """What `predict` adds."""
 
     @abstractmethod
-    def comparisons(self) -> list[Baseline]:
-        """What `check` reports on."""
+    def novelties(self) -> list[Novelty]:
+        """What `predict` warns of."""
 
     @abstractmethod
+    def baselines(self) -> list[Baseline]:
+        """What `check` reports on."""
+
+    @property
+    def unusable(self) -> str | None:
+        """Why it cannot be applied, if so."""
+        return None
+
+    @abstractmethod
+    def _fields(self) -> Any:
+        """Those of its file, but for `holdout`."""
+
     def to_dict(self) -> Any:
         """What `--format json` prints: a dictionary or, for cut-offs by group, a list of them."""
+        if self.holdout is None:
+            return self._fields()
+        return self._fields() | {"holdout": self.holdout.to_dicts()}
+
+    @abstractmethod
+    def _view(self, most: int | None) -> View:
+        """Its table, but for the hold-out."""
+
+    def view(self, most: int | None = None) -> View:
+        view = self._view(most)
+        if self.holdout:
+            view.details.append(holdout_view(self.holdout))
+        return view
 
     @abstractmethod
     def to_sql(
@@ -88,20 +121,24 @@ class Model(PlottedResult):
         polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
         """
         settings = Settings.of(options)
-        return predict.predict(
-            self.added_columns(value), self.basis, source, output, settings, raw_csv
-        )
+        added = self.added_columns(value)
+        novelties = self.novelties()
+        return predict.predict(added, novelties, self.basis, source, output, settings, raw_csv)
 
     @public
     def check(
         self,
         source: Any,
         by: Names = (),
+        *,
+        require: Names = (),
         **options: Unpack[CountOptions],
     ) -> Checks:
         """How the rows fall into the model's parts, against the rows that it was made from.
 
-        If the source has the target, each entry also says how well the model does.
+        If the source has the target, each entry also says how well the model does. Those of
+        `require`, such as "auc >= 0.7", that do not hold are listed in the result's `failures`.
         """
         settings = Settings.of(options)
-        return check.check(self.comparisons(), self.basis, source, by, settings)
+        requirements = requirements_of(tuple(map(str, as_names(require))))
+        return judged(check.check(self.baselines(), self.basis, source, by, settings), requirements)

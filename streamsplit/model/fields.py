@@ -11,9 +11,9 @@ from streamsplit.errors import DataError
 from streamsplit.model.parts import Basis
 from streamsplit.options import PathLike
 from streamsplit.values.other_dialects import dialect_named
-from streamsplit.values.public import from_json, with_na
+from streamsplit.values.public import from_json
 from streamsplit.values.text import is_unicode
-from streamsplit.values.types import Column, ValueType
+from streamsplit.values.types import Column, Notation, ValueType
 
 T = TypeVar("T")
 # Counts and weights are held in doubles or in 64-bit integers.
@@ -86,13 +86,19 @@ def version(fields: Any, what: str, newest: int) -> int:
 
 
 def _is_weighted(fields: Any) -> bool:
-    """A whole weight is as good as repeated rows, so only fractions tell."""
+    """For a file that does not name its weight. Only fractions tell, as whole ones are rows."""
     if isinstance(fields, list):
         return any(map(_is_weighted, fields))
     if not isinstance(fields, dict):
         return False
     inner = (fields.get(name) for name in ("root", "split", "features", "bins"))
     return isinstance(fields.get("rows"), float) or any(map(_is_weighted, inner))
+
+
+def read_notation(note: Any) -> Notation:
+    kinds = {"decimal_comma": bool, "percent": bool, "day_first": bool, "date_format": str}
+    given = typed(note, dict).keys() & kinds
+    return Notation(**{name: typed(note[name], kinds[name]) for name in given})
 
 
 def read_basis(fields: Mapping[str, Any], numeric: bool = False) -> Basis:
@@ -102,18 +108,23 @@ def read_basis(fields: Mapping[str, Any], numeric: bool = False) -> Basis:
         bool(labels) != numeric and labels == sorted(set(labels)),
         "its classes are not sorted and distinct",
     )
+    weight = typed(fields["weight"], str) if "weight" in fields else None
+    row_weights = tuple(float(amount(own)) for own in typed(fields.get("row_weights", []), list))
+    require(
+        len(row_weights) in (0, len(labels) or 1) and all(row_weights),
+        "its row weights do not match its classes",
+    )
     outcome = (Numbers if numeric else Classes)(
-        Column(typed(fields["target"], str), -1, value_type), _is_weighted(fields), tuple(labels)
+        Column(typed(fields["target"], str), -1, value_type),
+        weight is not None or _is_weighted(fields),
+        tuple(labels),
+        row_weights,
     )
     dialect = dialect_named(typed(fields["dialect"], str))
-    return Basis(outcome, dialect, texts(fields.get("na", [])), texts(fields.get("required", [])))
-
-
-def read_columns(types: Any, basis: Basis) -> dict[str, Column]:
-    return {
-        name: with_na(Column(typed(name, str), index, ValueType.parse(spelled)), basis.na)
-        for index, (name, spelled) in enumerate(typed(types, dict).items())
-    }
+    na = texts(fields.get("na", []))
+    notes = typed(fields.get("notations", {}), dict)
+    notations = {name: read_notation(note) for name, note in notes.items()}
+    return Basis(outcome, dialect, na, texts(fields.get("required", [])), weight, notations)
 
 
 def read_event(fields: Mapping[str, Any], basis: Basis) -> int:

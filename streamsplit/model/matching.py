@@ -2,31 +2,48 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, flag, warn
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.table.opening import open_columns
-from streamsplit.values.conditions import Condition, Fork, Route, conditions_of
+from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, conditions_of
 from streamsplit.values.public import from_text
-from streamsplit.values.types import FLOAT64, NUMBERS, Column, Plain, ValueType
+from streamsplit.values.types import FLOAT64, NUMBERS, Column, Plain, Spellings, ValueType
+
+_YES_AND_NO = frozenset(["yes", "no"])
 
 
 def columns_of(routes: Sequence[Route]) -> list[Column]:
     return list(dict.fromkeys(test.column for route in routes for test in conditions_of(route)))
 
 
+def _categories(routes: Sequence[Route]) -> dict[Column, set[Plain]]:
+    """Each column of the routes, and the values of it that they name."""
+    known: dict[Column, set[Plain]] = {}
+    for route in routes:
+        for test in conditions_of(route):
+            known.setdefault(test.column, set()).update(test.among or (), test.not_among)
+    return known
+
+
 def text_needs(known: dict[int, set[Plain]]) -> Needs:
     """How to read columns of a text file so that they give the categories that a model knows."""
     # Yes and no match in any case, if the reader is left to see them for what they are.
-    kept = {index: names for index, names in known.items() if not names <= {"yes", "no"}}
+    kept = {index: names for index, names in known.items() if not names <= _YES_AND_NO}
     codes = {
         i for i, names in kept.items() if all(from_text(FLOAT64, str(n)) is not None for n in names)
     }
+    padded = {i: [n for n in map(str, names) if n != n.strip()] for i, names in kept.items()}
     return Needs(
-        (), categorical=frozenset(known), codes=frozenset(codes), text=frozenset(kept) - codes
+        (),
+        categorical=frozenset(known),
+        codes=frozenset(codes),
+        text=frozenset(kept) - codes,
+        padded=padded,
     )
 
 
@@ -34,20 +51,22 @@ def matched(
     opened: Source, routes: Sequence[Route], needs: Needs, na: Sequence[str]
 ) -> tuple[Engine, dict[int, Column], list[Route]]:
     """Opens the source for the routes' columns and for `needs`."""
-    places = {column: find_column(opened.names, column.name) for column in columns_of(routes)}
-    known: dict[int, set[Plain]] = {places[c]: set() for c in places if c.type.textual}
-    for test in (test for route in routes for test in conditions_of(route)):
-        if test.column.type.textual:
-            known[places[test.column]] |= {*(test.among or ()), *test.not_among}
+    known = _categories(routes)
+    places = {column: find_column(opened.names, column.name) for column in known}
     asked = frozenset(places.values())
-    text = text_needs(known)
+    labels = {places[column]: names for column, names in known.items() if column.type.textual}
+    text = text_needs(labels)
+    # A reader leaves the case of a copied yes or no alone.
+    retyped = asked - (frozenset(labels) - text.text - text.codes)
     needs = replace(
         needs,
         columns=tuple(sorted(asked | set(needs.columns))) or (0,),
         categorical=needs.categorical | text.categorical,
         codes=needs.codes | text.codes,
         text=(needs.text - asked) | text.text,
-        copied=needs.copied - asked,
+        copied=needs.copied - retyped,
+        padded={**needs.padded, **text.padded},
+        notations={**needs.notations, **{i: column.notation for column, i in places.items()}},
     )
     engine, found = open_columns(opened, needs, na)
     columns: dict[Column, Column | None] = {}
@@ -55,7 +74,8 @@ def matched(
         given = found[index]
         given.check_usable()
         if given.type.family != "null" and _comparable(trained.type, given.type):
-            columns[trained] = given
+            _warn_of_percentages(trained, given)
+            columns[trained] = replace(given, spellings=_spellings(trained, given, known[trained]))
         elif given.type.family == "null" or _is_all_missing(engine, given):
             # pandas and text files give an empty column whatever type they like.
             columns[trained] = None
@@ -65,6 +85,30 @@ def matched(
                 f"{trained.type}; cast it"
             )
     return engine, found, [_restated(route, columns) for route in routes]
+
+
+def _spellings(trained: Column, given: Column, names: set[Plain]) -> Spellings:
+    """The model's own. Yes and no also match in any case, as they do within one text file."""
+    if trained.type.family == "float" and given.type.family != "float":
+        return {}
+    spellings = dict(trained.spellings)
+    if given.type.family == "float":
+        spellings |= given.spellings
+    folded = {str(name).lower() for name in names}
+    if trained.type.textual and len(folded) == len(names) and folded <= _YES_AND_NO:
+        for name in map(str, names):
+            cases = map("".join, product(*zip(name.lower(), name.upper(), strict=True)))
+            spellings[name] = (*spellings.get(name, ()), *cases)
+    return spellings
+
+
+def _warn_of_percentages(trained: Column, given: Column) -> None:
+    if trained.notation.percent != given.notation.percent:
+        has_signs = "here" if given.notation.percent else "in the model's own file"
+        warn(
+            f"column {given.name!r} has % signs only {has_signs}, and 5% is read as 5; if the "
+            f"other source holds that as 0.05, rescale the column with {flag('--query')}"
+        )
 
 
 def _is_all_missing(engine: Engine, column: Column) -> bool:
@@ -84,15 +128,29 @@ def _restated(route: Route, columns: dict[Column, Column | None]) -> Route:
     """A column of None is missing in every row."""
     if not isinstance(route, Fork):
         return route
-    column = columns[route.branches[0][0].column]
-    if column is None:
-        taken = next(
-            (onward for test, onward in route.branches if test.missing), route.branches[-1][1]
-        )
-        return _restated(taken, columns)
-    return Fork(
-        tuple((_moved(test, column), _restated(onward, columns)) for test, onward in route.branches)
-    )
+    branches = []
+    for number, (test, onward) in enumerate(route.branches, 1):
+        column = columns[test.column]
+        if column:
+            branches.append((_moved(test, column), _restated(onward, columns)))
+        elif test.missing or number == len(route.branches):
+            # Every row that is left comes this way, and a fork's last branch is not tested.
+            if not branches:
+                return _restated(onward, columns)
+            branches.append((branches[0][0], _restated(onward, columns)))
+            break
+    return Fork(tuple(branches), route.lookup and _moved_lookup(route.lookup, columns))
+
+
+def _moved_lookup(lookup: CutLookup, columns: dict[Column, Column | None]) -> CutLookup | None:
+    """None where keys or thresholds would need converting. The branches still say it all."""
+    moved = []
+    for trained in (*lookup.by, lookup.column):
+        given = columns[trained]
+        if not given or (given.type.family == "boolean") != (trained.type.family == "boolean"):
+            return None
+        moved.append(given)
+    return replace(lookup, by=tuple(moved[:-1]), column=moved[-1])
 
 
 def _moved(test: Condition, column: Column) -> Condition:

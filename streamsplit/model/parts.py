@@ -1,14 +1,15 @@
-"""How a model describes itself to `predict`, `check` and SQL."""
+"""How a model describes itself to `predict` and to SQL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.display.outcomes import Group, Outcome, Tally
+from streamsplit.display.outcomes import Outcome
 from streamsplit.errors import UsageError, flag, flag_of
+from streamsplit.table.opening import Table
 from streamsplit.values.conditions import Route
 from streamsplit.values.dialects import Dialect
-from streamsplit.values.types import Plain, ValueType
+from streamsplit.values.types import Column, Notation, Plain, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,11 +24,28 @@ class Basis:
     na: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
     """Rows that lacked one of these columns were left out."""
+    weight: str | None = None
+    notations: Mapping[str, Notation] = field(default_factory=dict)
+    """How its file wrote the columns of numbers that are no features, such as the weight."""
+
+    @staticmethod
+    def of(table: Table, outcome: Outcome, required: Sequence[Column] = ()) -> "Basis":
+        names = tuple(column.name for column in required)
+        weight = table.weight.name if table.weight else None
+        others = filter(None, (table.target, table.weight, *table.amounts.values()))
+        notations = {c.name: c.notation for c in others if c.notation != Notation()}
+        return Basis(outcome, table.dialect, table.settings.na, names, weight, notations)
 
     def fields(self) -> dict[str, Any]:
         """For its file."""
         outcome = self.outcome
-        optional = {"na": list(self.na), "required": list(self.required)}
+        optional = {
+            "na": list(self.na),
+            "required": list(self.required),
+            "weight": self.weight,
+            "row_weights": list(outcome.row_weights),
+            "notations": {name: own.fields() for name, own in self.notations.items()},
+        }
         return {
             "target": outcome.column.name,
             "target_type": str(outcome.column.type),
@@ -78,42 +96,3 @@ def refuse_for_sql(**options: object) -> None:
     for keyword, given in options.items():
         if given is not None:
             raise UsageError(f"{flag_of(keyword)} does not apply to this model")
-
-
-@dataclass(frozen=True)
-class Part:
-    """As it was when the model was made."""
-
-    label: str
-    rows: float
-    level: float | None = None
-    """Its mean, or its rate of the class numbered `event`."""
-    event: int = -1
-
-
-@dataclass(frozen=True)
-class Observed:
-    """What some new rows that have a target hold, part by part."""
-
-    tallies: list[Tally]
-    """Their `rows` include those of classes that the model never saw."""
-    squared_errors: list[float]
-    costs: dict[str, list[tuple[float, float]]]
-    """For each cost column in the source: its total over the events, and over the others."""
-    left_out: float
-    """The rows that the model leaves out for lack of x."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Baseline:
-    """What one entry of a check compares new rows with."""
-
-    route: Route
-    parts: list[Part]
-    first: int = 0
-    """The number that the route gives the first. Rows that the model left out get the next after
-    the last."""
-    metrics: Callable[[Observed], dict[str, Any]]
-    feature: str | None = None
-    group: Group = field(default_factory=Group)
-    cost_columns: Sequence[str] = ()

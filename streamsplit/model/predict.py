@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, warn
+from streamsplit.model.baseline import Novelty
 from streamsplit.model.matching import columns_of, matched
 from streamsplit.model.parts import AddedColumn, Basis
+from streamsplit.model.unseen import warn_of_unseen
 from streamsplit.options import PathLike, Settings
 from streamsplit.runtime import monitor
 from streamsplit.runtime.files import check_raw_csv, stream_format, whole_file
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 def predict(
     added: list[AddedColumn],
+    novelties: list[Novelty],
     basis: Basis,
     source: Any,
     output: PathLike | None,
@@ -57,8 +60,10 @@ def predict(
             copied=copied,
             exported=True,
         )
-        engine, _, restated = matched(opened, routes, needs, settings.na)
-        by_old = dict(zip(map(id, routes), restated, strict=True))
+        novel = [novelty.route for novelty in novelties]
+        engine, _, restated = matched(opened, [*routes, *novel], needs, settings.na)
+        warn_of_unseen(engine, novelties, restated[len(routes) :])
+        by_old = dict(zip(map(id, routes), restated, strict=False))
         added = _renamed([replace(c, route=by_old[id(c.route)]) for c in added], opened.names)
         if in_place and is_spark(source, "DataFrame"):
             return source.selectExpr(

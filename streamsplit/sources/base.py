@@ -52,6 +52,10 @@ class Source(ABC):
         """The Arrow field of each column whose type an engine would not hand back as it is."""
         return {}
 
+    def held_out(self) -> "Source":
+        """The rows that `--holdout` keeps from this source."""
+        raise NotImplementedError
+
     def blame(self, error: StreamsplitError) -> StreamsplitError:
         """The same error or, if the source can tell where it lay, a better one."""
         return error

@@ -1,6 +1,5 @@
 """Data that is already in Python: polars, pandas and Arrow frames, and mappings."""
 
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -27,9 +26,6 @@ class FrameSource(Source):
         self._workspace = workspace
         self._columns: list[Any] = []
         self._frame: Any = None
-        is_stream = hasattr(data, "__arrow_c_stream__") and not hasattr(data, "columns")
-        if is_stream and "pyarrow" in sys.modules:
-            data = sys.modules["pyarrow"].table(data)
         if isinstance(data, Mapping) or is_a(data, "pandas", "DataFrame"):
             self.names = [str(name) for name in data]
             self._columns = [column for _, column in data.items()]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from streamsplit.errors import DataError, UsageError, import_extra
+from streamsplit.errors import DataError, UsageError, flag, import_extra
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Source, is_a, is_spark
@@ -52,6 +52,7 @@ def resolve(
     """
     for text in (
         settings.where,
+        settings.holdout,
         settings.query,
         settings.table,
         settings.date_format,
@@ -63,14 +64,26 @@ def resolve(
     for keywords, (kinds, why) in _ONLY_FOR.items():
         if kind not in kinds:
             settings.refuse(keywords, why)
-    if not settings.query or (kind in _DATABASES and not _is_one_table(source)):
-        return _open(kind, found, settings, workspace, expected)
-    from streamsplit.sources.derived import DerivedSource
+    is_derived = settings.query and (kind not in _DATABASES or _is_one_table(source))
 
-    plain = replace(settings, query=None, where=None, engine="duckdb")
-    return DerivedSource(
-        _open(kind, found, plain, workspace, expected), settings, workspace, labels
-    )
+    def opener(own: Settings) -> Source:
+        if not is_derived:
+            return _open(kind, found, own, workspace, expected)
+        from streamsplit.sources.derived import DerivedSource
+
+        plain = replace(own, query=None, where=None, engine="duckdb")
+        return DerivedSource(_open(kind, found, plain, workspace, expected), own, workspace, labels)
+
+    if settings.holdout is None:
+        return opener(settings)
+    if settings.held_share and kind in _DATABASES:
+        raise UsageError(
+            f"a database's rows have no fixed order, so give {flag('--holdout')} SQL and not a "
+            "share, as in 'id % 5 = 0' or 'month > 4'"
+        )
+    from streamsplit.sources.holdout import fitted_rows
+
+    return fitted_rows(opener, settings, workspace)
 
 
 def _is_one_table(source: Any) -> bool:
@@ -130,7 +143,20 @@ def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[S
         return "sqlite", source
     if is_a(source, "psycopg", "Connection"):
         return "postgres", source
-    return "spark" if is_spark(source, "SparkSession", "DataFrame") else "frame", source
+    if is_spark(source, "SparkSession", "DataFrame"):
+        return "spark", source
+    if hasattr(source, "__arrow_c_stream__") and not hasattr(type(source), "columns"):
+        return "frame", _read_whole(source)
+    return "frame", source
+
+
+def _read_whole(stream: Any) -> Any:
+    """An Arrow stream gives its rows only once."""
+    if "pyarrow" in sys.modules:
+        return sys.modules["pyarrow"].table(stream)
+    import polars as pl
+
+    return pl.DataFrame(stream)
 
 
 def _recognise_locations(

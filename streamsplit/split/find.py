@@ -6,8 +6,9 @@ import numpy as np
 
 from streamsplit.display.outcomes import Tally
 from streamsplit.errors import flag, for_caller, warn
+from streamsplit.model.baseline import Seen, missing_share
 from streamsplit.search import rounds
-from streamsplit.search.categories import category_cuts
+from streamsplit.search.categories import category_cuts, named_order
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
@@ -71,7 +72,16 @@ class Splitter:
         self.goal = SplitGoal(
             criterion, min_leaf_counts(table, population), drop_missing, table.settings.multiway
         )
+        self.seen: dict[Column, Seen] = {}
+        """What each feature held in the first job of one slot: at the root of a tree."""
         self._first = FirstRound(table, population, refuse_ids, focus=not table.settings.min_leaf)
+
+    def _note_seen(self, job: Job, column: Column, first: Counted) -> None:
+        if job.scope.slots > 1 or column in self.seen:
+            return
+        present, missing = (job.scope.target.rows(own)[0] for own in (first.present, first.missing))
+        names = None if column.has_order else tuple(named_order(first.ranges.low, column.type)[0])
+        self.seen[column] = Seen(missing_share(missing, present + missing), names)
 
     def cuts(
         self, job: Job, columns: Sequence[Column], rivals: bool = False
@@ -85,6 +95,8 @@ class Splitter:
         ):
             found |= {c: first for c, first in firsts.items() if isinstance(first, Problem)}
             counted = [first for first in firsts.values() if isinstance(first, Counted)]
+            for first in counted:
+                self._note_seen(job, first.probe.column, first)
             found |= self._cuts_of_one_scan(job, counted, floor)
         return {column: found[column] for column in columns}
 

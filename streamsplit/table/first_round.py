@@ -200,7 +200,5 @@ class FirstRound:
         weighing = self._population.weighing
         rows = float(counts.sum())
         if not weighing.count.whole:
-            # A weight may stand for repeated rows or for a part of one, so the larger is taken.
-            physical = (counts * self._population.rows_per_count[: len(counts)]).sum()
-            rows = max(float((counts * weighing.count_weight).sum()), float(physical))
+            rows = float((counts * self._population.rows_per_count[: len(counts)]).sum())
         return vetting.vet_categories(column, counted, job, rows, self._refuse_ids) or counted

@@ -29,6 +29,9 @@ _ROW_NUMBERS = re.compile(r"__index_level_\d+__|row\.names")
 
 @dataclass
 class Table:
+    """A source that is open on an engine, and the part that each column plays in a call."""
+
+    source: Source
     engine: Engine
     settings: Settings
     workspace: Workspace
@@ -108,6 +111,8 @@ def open_columns(
 
 
 def no_rows(settings: Settings) -> str:
+    if settings.holdout:
+        return f"no rows are left beside {flag('--holdout')}"
     return f"no rows match {flag('--where')}" if settings.where else "no rows"
 
 
@@ -187,6 +192,7 @@ def open_table(
             many_rounds = many_rounds or bool(groups or weights or further)
             engine = read_once(engine, settings.engine, many_rounds, workspace)
         yield Table(
+            source=opened,
             engine=engine,
             settings=settings,
             workspace=workspace,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from streamsplit.table.levels import FOR_A_MEAN, check_classes, check_groups, gr
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
 from streamsplit.table.vetting import check_spelling
-from streamsplit.table.weighing import Weighing, check_amounts, weigh
+from streamsplit.table.weighing import Weighing, check_amounts, row_weights, weigh
 from streamsplit.values.types import Array, Column, Plain
 
 T = TypeVar("T")
@@ -51,6 +51,18 @@ class Population:
     rows_per_count: Array = field(default_factory=lambda: np.ones(1))
     """(slots,): how many rows of the table lie behind a count, whatever their weight."""
     lines: TargetLines | None = None
+    row_weights: Array | None = None
+    """(slots, labels), unless weights are whole. See `Outcome.row_weights`."""
+
+    def outcome_in(self, slot: int) -> Outcome:
+        if self.row_weights is None:
+            return self.outcome
+        return replace(self.outcome, row_weights=tuple(self.row_weights[slot].tolist()))
+
+    def evidence_per_count(self, slot: int = 0) -> float:
+        """How many rows a count is worth: its weight if weights are whole, or else Kish's share."""
+        counts = () if self.job.totals is None else self.totals[:, slot].tolist()
+        return self.weighing.weight_of_a_count(slot) / self.outcome_in(slot).row_weight(counts)
 
     @property
     def totals(self) -> Array:
@@ -159,7 +171,15 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
     needed = (*required, column) if totals[-1].any() else tuple(required)
     scope = Scope(target, table.weight, groups if by else 0, slots, needed)
     slot_rows = np.bincount(slot[has_target], census.rows[kept][has_target], slots)
+    evidence = None
+    if census.weights and not weighing.gives_integers:
+        place = (slot * labels + label)[has_target]
+        found = census.weights[kept][has_target]
+        evidence = row_weights(found, census.rows[kept][has_target], place, slots * labels)
+        evidence = evidence.reshape(slots, labels)
+        outcome = replace(outcome, row_weights=tuple(evidence[0].tolist()))
     return Population(
+        row_weights=evidence,
         job=Job(table.engine, scope, table.engine.budget, int(census.rows.sum()), totals[:-1]),
         outcome=outcome,
         weighing=weighing,

@@ -7,7 +7,9 @@ import numpy as np
 
 from streamsplit.errors import DataError, flag
 from streamsplit.search.targets import Amount, of_slots, scale_for
+from streamsplit.search.terms import SQUARED_SIZES
 from streamsplit.table.census import Summary
+from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
 
@@ -80,6 +82,27 @@ def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weig
     np.minimum.at(lightest, slot, found.least_positive)
     weighing = Weighing(Amount(column, scale, whole=False), 1 / scale, lightest * scale, False)
     return weighing, found.total * scale[slot]
+
+
+def row_weights(found: Summary, rows: Array, place: Array, places: int) -> Array:
+    """What one row weighs as evidence, in each of some places that census lines lie in.
+
+    Both arguments are (lines,), and the result is (places,). See `Outcome.row_weight`.
+    """
+    total = np.bincount(place, found.total, places)
+    least, most = SQUARED_SIZES
+    heaviest = found.greatest.max()
+    if heaviest == found.least_positive.min():
+        return np.full(places, heaviest)
+    if least * 1e20 < heaviest < most:
+        above = np.bincount(place, found.squares, places)
+        below = total
+    else:
+        # Too large or small to be squared, so their mean must do.
+        above = total
+        below = np.bincount(place, rows, places)
+    usual = np.full(places, above.sum() / below.sum())
+    return np.asarray(tie_key(np.divide(above, below, out=usual, where=above > 0)))
 
 
 def cost_amount(

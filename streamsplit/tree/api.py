@@ -5,23 +5,27 @@ from itertools import count
 from typing import Any, Unpack
 
 from streamsplit import limits
-from streamsplit.errors import UsageError, flag, warn
+from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.keywords import public
+from streamsplit.model.holdout import count_held_out, validated
 from streamsplit.model.parts import Basis
+from streamsplit.model.requirements import requirements_of
 from streamsplit.options import (
     CriterionName,
     Names,
     Settings,
-    SplitOptions,
+    TreeOptions,
     Unit,
     check_number,
 )
 from streamsplit.search.criteria import check_unit, criterion_named
 from streamsplit.search.growth import GrowingNode
-from streamsplit.table.opening import chosen_features, open_table
-from streamsplit.tree.find import NodeRows, grow
+from streamsplit.table.opening import Table, chosen_features, open_table
+from streamsplit.tree.chance import warn_of_chance
+from streamsplit.tree.find import Grown, NodeRows, grow
 from streamsplit.tree.model import Tree
 from streamsplit.tree.node import Node
+from streamsplit.tree.pruning import chosen_size, longest_lived_first, weakest_links
 
 
 @public
@@ -34,18 +38,25 @@ def grow_tree(
     max_depth: int = 3,
     min_gain: float = 0.0,
     max_leaves: int | None = None,
+    prune: bool = False,
     criterion: CriterionName = "entropy",
     unit: Unit = "bits",
-    **options: Unpack[SplitOptions],
+    **options: Unpack[TreeOptions],
 ) -> Tree:
     """A greedy tree in which every split is exact.
 
     A node stays a leaf if its target has one value, or no split gains more than 0 and at least
-    `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first.
+    `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first. With
+    `prune`, it is cut back to the size that does as well as any on the rows of `holdout`.
     """
     settings = Settings.of(options)
     measure = criterion_named(criterion, unit)
+    requirements = requirements_of(settings.require)
     check_unit(measure)
+    if prune and settings.holdout is None:
+        raise UsageError(
+            f"{flag('--prune')} chooses the size on held-out rows; give {flag('--holdout')}"
+        )
     check_number("max_depth", max_depth, 0, whole=True)
     check_number("min_gain", min_gain, 0)
     check_number("max_leaves", max_leaves, 1, whole=True)
@@ -68,23 +79,40 @@ def grow_tree(
         many_rounds=True,
     ) as opened:
         grown = grow(opened, measure, min_gain or 0.0, max_depth, max_leaves or math.inf)
+        tree = _finished(grown, opened)
+        if prune:
+            tree = _pruned(tree, opened)
+        elif settings.holdout is None:
+            warn_of_chance(tree.root, len(grown.seen))
+        return validated(tree, opened, requirements)
+
+
+def _finished(grown: Grown, table: Table) -> Tree:
     outcome = grown.population.outcome
     leaves = count()
 
-    def finished(node: GrowingNode[NodeRows]) -> Node:
-        tally = node.content.tally
-        if not node.opened:
+    def node_of(growing: GrowingNode[NodeRows]) -> Node:
+        tally = growing.content.tally
+        if not growing.opened:
             return Node(tally.counts, None, [], next(leaves), tally, outcome)
-        return Node(
-            tally.counts,
-            node.content.split,
-            list(map(finished, node.children)),
-            None,
-            tally,
-            outcome,
-        )
+        children = list(map(node_of, growing.children))
+        return Node(tally.counts, growing.content.split, children, None, tally, outcome)
 
-    basis = Basis(
-        outcome, opened.dialect, settings.na, tuple(column.name for column in grown.required)
-    )
-    return Tree(finished(grown.root), opened.dialect, basis)
+    seen = {column.name: held for column, held in grown.seen.items()}
+    return Tree(node_of(grown.root), table.dialect, Basis.of(table, outcome, grown.required), seen)
+
+
+def _pruned(tree: Tree, table: Table) -> Tree:
+    """One count of the held-out rows chooses the size, and gives the chosen tree's `holdout`."""
+    links = weakest_links(tree.root)
+    routes = tree.routes(longest_lived_first(links))
+    whole = routes.baseline(tree.root, tree.missing_then)
+    lines = count_held_out(table, [whole], tree.basis)
+    held_out = lines.observed(0, whole)
+    if not any(any(tally.counts) or tally.mean is not None for tally in held_out.tallies):
+        raise DataError(f"no held-out row has a label, so {flag('--prune')} cannot choose a size")
+    root, sizes = chosen_size(tree.root, links, held_out)
+    pruned = tree.with_root(root)
+    pruned.sizes = sizes
+    pruned.holdout = lines.checks([routes.baseline(root, pruned.missing_then)])
+    return pruned

@@ -1,17 +1,22 @@
 """The saved form of a tree. docs/models.md describes it."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
 from itertools import chain, count
 from typing import Any
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Tally
 from streamsplit.model import fields as read
+from streamsplit.model.baseline import Seen
 from streamsplit.model.fields import amount, require, typed
+from streamsplit.model.notes import read_columns, read_seen, seen_fields
 from streamsplit.model.parts import Basis
 from streamsplit.search.criteria import criterion_named
 from streamsplit.split.question import Question
 from streamsplit.split.result import Split, SplitFinding
 from streamsplit.tree.node import Node
+from streamsplit.tree.pruning import TreeSize
 from streamsplit.values.public import from_json, to_json
 
 _FORMAT_OF_CLASSES = 1
@@ -24,15 +29,20 @@ _MISSING = {
 }
 
 
-def tree_fields(root: Node, basis: Basis) -> dict[str, Any]:
-    columns = (node.split.finding.question.column for node, _ in root.walk() if node.split)
-    return {
+def tree_fields(
+    root: Node, basis: Basis, seen: Mapping[str, Seen] | None, sizes: list[TreeSize] | None
+) -> dict[str, Any]:
+    columns = list(dict.fromkeys(n.question.column for n, _ in root.walk() if n.question))
+    fields = {
         "format": _FORMAT_OF_CLASSES if basis.outcome.plains else _FORMAT_OF_NUMBERS,
         **basis.fields(),
         "types": {column.name: str(column.type) for column in columns},
         "unit": root.split.finding.criterion.unit if root.split else "bits",
         "root": root.to_dict(),
     }
+    if seen is not None:
+        fields |= seen_fields(columns, seen)
+    return fields if sizes is None else fields | {"sizes": list(map(asdict, sizes))}
 
 
 class TreeReader:
@@ -43,9 +53,21 @@ class TreeReader:
         require("model" not in typed(fields, dict), "it is another kind of model; use load")
         self._numeric = read.version(fields, "a tree", _FORMAT_OF_NUMBERS) == _FORMAT_OF_NUMBERS
         self.basis = read.read_basis(fields, self._numeric)
-        self._columns = read.read_columns(fields["types"], self.basis)
+        self._columns = read_columns(fields["types"], fields, self.basis)
         self._leaves = count()
         self.root = self._node(fields["root"], 0)
+
+    def seen(self) -> dict[str, Seen] | None:
+        return read_seen(self._fields, self._columns)
+
+    def sizes(self) -> list[TreeSize] | None:
+        if "sizes" not in self._fields:
+            return None
+        sizes = [typed(size, dict) for size in typed(self._fields["sizes"], list)]
+        return [
+            TreeSize(typed(size["leaves"], int), amount(size["loss"]), amount(size["holdout_loss"]))
+            for size in sizes
+        ]
 
     def _tally(self, fields: Any, mean: str) -> Tally:
         if self._numeric:

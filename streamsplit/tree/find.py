@@ -7,6 +7,7 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, UsageError, flag, warn
+from streamsplit.model.baseline import Seen
 from streamsplit.runtime import monitor
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.growth import GrowingNode, waiting_leaves
@@ -43,6 +44,8 @@ class Grown:
     population: Population
     required: list[Column]
     """The features that a row must have to be in the tree."""
+    seen: dict[Column, Seen]
+    """For each feature that was searched."""
 
 
 def grow(
@@ -70,7 +73,7 @@ def grow(
     grower = _TreeGrower(splitter, columns, rows, min_gain, dropped)
     while nodes := waiting_leaves(grower.root, max_depth, max_leaves):
         grower.search(nodes)
-    return Grown(grower.root, population, required)
+    return Grown(grower.root, population, required, splitter.seen)
 
 
 def _without(columns: list[Column], problems: dict[Column, Problem]) -> list[Column]:

@@ -1,20 +1,23 @@
 """A decision tree, as rules, SQL, a polars expression and a file."""
 
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag
+from streamsplit.model.baseline import Baseline, Novelty, Seen
+from streamsplit.model.check_file import read_holdout
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import read_model
 from streamsplit.model.matching import columns_of
-from streamsplit.model.parts import AddedColumn, Baseline, Basis, Part, refuse_value
+from streamsplit.model.parts import AddedColumn, Basis, refuse_value
 from streamsplit.options import BinValue, ModelValue, PathLike, TreeValue, check_choice
+from streamsplit.tree.baseline import TreeRoutes, seen_in_splits
 from streamsplit.tree.file import TreeReader, tree_fields
-from streamsplit.tree.metrics import class_metrics, error_metrics
 from streamsplit.tree.node import Node
+from streamsplit.tree.pruning import TreeSize
 from streamsplit.tree.text import rules_text, tree_view
 from streamsplit.values.conditions import merged
 from streamsplit.values.other_dialects import chosen_dialect
@@ -29,7 +32,17 @@ if TYPE_CHECKING:
 class Tree(Model):
     """`root` is its top `Node`, and `leaves` runs from left to right."""
 
-    def __init__(self, root: Node, dialect: Any, basis: Basis | None = None) -> None:
+    def __init__(
+        self,
+        root: Node,
+        dialect: Any,
+        basis: Basis | None = None,
+        seen: Mapping[str, Seen] | None = None,
+    ) -> None:
+        """`seen` is what each feature held. Older files do not say."""
+        self._seen = seen
+        self.sizes: list[TreeSize] | None = None
+        """If it was pruned, the subtrees that it was chosen among."""
         self._basis = basis or Basis(root.outcome, dialect)
         self._outcome = root.outcome
         self._route = root.route()
@@ -55,11 +68,17 @@ class Tree(Model):
     @staticmethod
     def from_dict(fields: Any) -> "Tree":
         reader = TreeReader(fields)
-        return Tree(reader.root, reader.basis.dialect, reader.basis)
+        tree = Tree(reader.root, reader.basis.dialect, reader.basis, reader.seen())
+        tree.sizes = reader.sizes()
+        tree.holdout = read_holdout(fields, tree.baselines, tree.basis.outcome)
+        return tree
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields of `--format json`."""
-        return tree_fields(self.root, self._basis)
+    def _fields(self) -> dict[str, Any]:
+        return tree_fields(self.root, self._basis, self._seen, self.sizes)
+
+    def with_root(self, root: Node) -> "Tree":
+        """A subtree of it, as a model."""
+        return Tree(root, self._basis.dialect, self._basis, self._seen)
 
     def rules(self, dialect: str | None = None) -> list[str]:
         """For each leaf, the SQL predicate that selects its rows."""
@@ -126,7 +145,7 @@ class Tree(Model):
         """One row for each leaf."""
         import polars as pl
 
-        from streamsplit.display.frames import frame_of, tally_series
+        from streamsplit.display.frames import frame_of, interval_series, tally_series
 
         return frame_of(
             [
@@ -136,25 +155,36 @@ class Tree(Model):
                 *tally_series(self._outcome, [leaf.tally for leaf in self.leaves]),
                 pl.Series("rule", self.rules()),
                 pl.Series("words", self.rules_in_words()),
+                *interval_series("interval", [leaf.interval for leaf in self.leaves]),
             ]
         )
 
-    def comparisons(self) -> list[Baseline]:
-        parts = []
-        for leaf, words in zip(self.leaves, self.rules_in_words(), strict=True):
-            event = (
-                Classes.commonest(leaf.tally) if len(self.classes) > 2 else len(self.classes) - 1
-            )
-            level = leaf.counts[event] / leaf.rows if self.classes else leaf.tally.mean
-            parts.append(Part(f"leaf {leaf.leaf}: {words}", leaf.rows, level, event))
-        metrics = partial(class_metrics, self.leaves) if self.classes else error_metrics
-        return [Baseline(route=self._route, parts=parts, metrics=metrics)]
+    def routes(self, splits: Sequence[Node] = ()) -> TreeRoutes:
+        return TreeRoutes(self.root, self._seen or seen_in_splits(self.root), splits)
+
+    @property
+    def missing_then(self) -> float | None:
+        """At least the share of its own rows that lacked a feature; None if that is not known."""
+        seen = self._seen or seen_in_splits(self.root)
+        missing = sum(seen[name].missing for name in self.features)
+        if self._seen is None and missing:
+            return None
+        if self._basis.required and self.root.split:
+            missing += self.root.split.dropped / (self.root.split.dropped + self.root.rows)
+        return min(missing, 1.0)
+
+    def novelties(self) -> list[Novelty]:
+        novelty = self.routes().novelty
+        return [] if novelty.route is None else [novelty]
+
+    def baselines(self) -> list[Baseline]:
+        return [self.routes().baseline(self.root, self.missing_then)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """A drawing of the tree, on `ax` if one is given, and also saved to `path`."""
         from streamsplit.tree.plot import plot_tree
 
-        return plot_tree(self.root, path, ax)
+        return plot_tree(self.root, self.sizes, path, ax)
 
     def _text(self, form: str) -> str:
         if form == "rules":
@@ -163,5 +193,5 @@ class Tree(Model):
             return rules_text(self.leaves, self.rules_in_words())
         return super()._text(form)
 
-    def view(self, most: int | None = None) -> View:
-        return tree_view(self.root)
+    def _view(self, most: int | None) -> View:
+        return tree_view(self.root, self.sizes)

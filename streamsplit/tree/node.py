@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamsplit.display.outcomes import Outcome, Tally
+from streamsplit.display.outcomes import Classes, Outcome, Tally
+from streamsplit.model.statistics import level_of
+from streamsplit.split.question import Question
 from streamsplit.split.result import Split
 from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.public import to_json, to_python
@@ -35,6 +37,20 @@ class Node:
     @property
     def std(self) -> float | None:
         return self.tally.std
+
+    @property
+    def question(self) -> Question | None:
+        return self.split.finding.question if self.split else None
+
+    @property
+    def event(self) -> int:
+        """The class whose rate is shown: the last of two, or else the one that is predicted."""
+        return Classes.commonest(self.tally) if len(self.counts) > 2 else len(self.counts) - 1
+
+    @property
+    def interval(self) -> list[float] | None:
+        """Of that rate or of the mean, at 95%. The rows chose the node, so it is too kind."""
+        return level_of(self.outcome, self.tally, self.event).interval
 
     def to_dict(self) -> dict[str, Any]:
         fields = self.outcome.fields(self.tally)

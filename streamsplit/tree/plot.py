@@ -11,10 +11,12 @@ from streamsplit.display.words import in_words
 from streamsplit.errors import UsageError
 from streamsplit.options import PathLike
 from streamsplit.tree.node import Node
-from streamsplit.tree.text import prediction_text
+from streamsplit.tree.pruning import TreeSize
+from streamsplit.tree.text import loss_name, prediction_text
 
 _MOST_LEAVES = 64
 _POINTS = 8
+_SIZES_HEIGHT = 2.0
 # In inches.
 _LINE = 0.14
 _BAR = 0.1
@@ -39,7 +41,9 @@ class Box:
             yield from child.walk(depth + 1)
 
 
-def plot_tree(root: Node, path: PathLike | None, ax: Axes | None) -> Figure:
+def plot_tree(
+    root: Node, sizes: list[TreeSize] | None, path: PathLike | None, ax: Axes | None
+) -> Figure:
     outcome = root.outcome
     means = [node.tally.mean or 0.0 for node, _ in root.walk()]
     # A bar starts at 0 unless that would hide the differences.
@@ -65,10 +69,26 @@ def plot_tree(root: Node, path: PathLike | None, ax: Axes | None) -> Figure:
         )
 
     title = "all rows" if outcome.plains else f"{outcome.column.name}, all rows"
-    return _draw_tree(box(root, title), outcome.class_names, path, ax)
+    axes = _draw_tree(box(root, title), outcome.class_names, ax, _SIZES_HEIGHT if sizes else 0)
+    if sizes and ax is None:
+        _draw_sizes(axes.figure.axes[1], root, sizes)
+    return canvas.finished(axes, path)
 
 
-def _draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axes | None) -> Figure:
+def _draw_sizes(axes: Axes, root: Node, sizes: list[TreeSize]) -> None:
+    leaves = [size.leaves for size in sizes]
+    axes.plot(leaves, [size.loss for size in sizes], ".-", color=canvas.GREY, label="fitted")
+    axes.plot(leaves, [s.holdout_loss for s in sizes], ".-", color=canvas.BLUE, label="held out")
+    kept = sum(not node.split for node, _ in root.walk())
+    axes.axvline(kept, color=canvas.ORANGE, lw=1.1, ls="--", label=f"kept: {kept}")
+    axes.set(xlabel="leaves", ylabel=loss_name(root))
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=8)
+    canvas.plain(axes)
+
+
+def _draw_tree(root: Box, classes: Sequence[str], ax: Axes | None, below: float) -> Axes:
+    """In a new figure, it leaves second axes of `below` inches under the tree."""
     boxes = list(root.walk())
     leaves = sum(not box.children for box, _ in boxes)
     if leaves > _MOST_LEAVES:
@@ -86,11 +106,17 @@ def _draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axe
             widths[depth], inches(question, _POINTS, bold=True), inches(note, _POINTS)
         )
     lefts = np.concatenate([[0], np.cumsum(widths + _GAP)])
-    above, below = (_LINE * max(t[i].count("\n") + 1 for t in texts.values()) for i in (0, 1))
-    pitch = above + below + _BAR + 0.2
+    above, under = (_LINE * max(t[i].count("\n") + 1 for t in texts.values()) for i in (0, 1))
+    pitch = above + under + _BAR + 0.2
     width = max(float(lefts[-1]), 3)
     height = leaves * pitch
-    axes = canvas.main_axes(ax, width + 0.2, height + 0.3 + 0.25 * -(-len(classes[:10]) // 2))
+    legend = 0.3 + 0.25 * -(-len(classes[:10]) // 2)
+    if below and ax is None:
+        width = max(width, 5)
+        figure = canvas.new_figure(width + 1, height + below + legend + 0.8)
+        axes: Axes = figure.subplots(2, height_ratios=(height, below))[0]
+    else:
+        axes = canvas.main_axes(ax, width + 0.2, height + legend)
     # On a user's axes the text shrinks until the tree fits.
     room = np.array(axes.get_window_extent().size) / axes.figure.dpi
     points = _POINTS * (1 if ax is None else min(1, room[0] / width, room[1] / height))
@@ -129,4 +155,4 @@ def _draw_tree(root: Box, classes: Sequence[str], path: PathLike | None, ax: Axe
     canvas.class_legend(axes, list(axes.containers[0]), classes, is_own=ax is None)
     axes.set(xlim=(-0.05, width - 0.05), ylim=(height, 0))
     axes.set_axis_off()
-    return canvas.finished(axes, path)
+    return axes

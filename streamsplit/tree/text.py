@@ -1,12 +1,16 @@
 """A tree as a table and as rules, for people."""
 
-from streamsplit.display.figures import count_text, share_text
+from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
 from streamsplit.display.words import in_words
+from streamsplit.model.metric_text import interval_text
 from streamsplit.tree.node import Node
+from streamsplit.tree.pruning import TreeSize
 from streamsplit.values.public import to_text
 from streamsplit.values.text import harmless
+
+_MOST_SIZES = 12
 
 
 def prediction_text(node: Node) -> str:
@@ -27,7 +31,7 @@ def rules_text(leaves: list[Node], rules: list[str]) -> str:
     return "\n".join(lines)
 
 
-def tree_view(root: Node) -> View:
+def tree_view(root: Node, sizes: list[TreeSize] | None) -> View:
     outcome = root.outcome
     classes = len(outcome.plains)
     total = (root.tally.mean or 0) * root.rows
@@ -39,14 +43,45 @@ def tree_view(root: Node) -> View:
         else:
             last = share_text((node.tally.mean or 0) * node.rows / total if total else None)
         number = "" if node.split else str(node.leaf)
-        rows.append([label, *outcome.cells(node.tally, brief=True), last, number])
+        interval = "" if node.split else interval_text("rate" if classes else "mean", node.interval)
+        rows.append([label, *outcome.cells(node.tally, brief=True), interval, last, number])
         for test, child in zip(node.tests(shown=True), node.children, strict=True):
             joint, rail = ("`- ", "   ") if child is node.children[-1] else ("|- ", "|  ")
             add(child, indent + joint + in_words(test), indent + rail)
 
     add(root, "all rows", "")
     last_header = "predict" if classes else "share of total"
-    headers = ["node", *outcome.headers(brief=True), last_header, "leaf"]
+    headers = ["node", *outcome.headers(brief=True), "95% interval", last_header, "leaf"]
+    view = View(headers, rows, words=[0, 4] if classes else [0])
     if classes > 2:
-        return View(headers, rows, words=[0, 2, 3], optional=[3])
-    return View(headers, rows, words=[0, 3] if classes else [0])
+        view.words = [0, 2, 4]
+        view.optional = [4, 3]
+    if sizes:
+        view.details.append(_sizes_view(root, sizes))
+    return view
+
+
+def loss_name(root: Node) -> str:
+    return "log loss" if root.counts else "squared error"
+
+
+def _sizes_view(root: Node, sizes: list[TreeSize]) -> View:
+    kept = sum(not node.split for node, _ in root.walk())
+    best = min(sizes, key=lambda size: size.holdout_loss).leaves
+    notes = {best: "least", kept: "kept"}
+    step = -(-len(sizes) // _MOST_SIZES)
+    rows = [
+        [
+            str(size.leaves),
+            number_text(size.loss),
+            number_text(size.holdout_loss),
+            notes.get(size.leaves, ""),
+        ]
+        for position, size in enumerate(sizes, 1)
+        if position % step == 0 or position in (1, len(sizes)) or size.leaves in notes
+    ]
+    above = (
+        f"Pruned to {kept} of {sizes[-1].leaves} leaves, by the {loss_name(root)} of held-out rows."
+    )
+    below = "They chose the size, so the held-out figures are a little too kind."
+    return View(["leaves", "fitted", "held out", ""], rows, [3], [above], [below])

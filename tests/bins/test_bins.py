@@ -48,9 +48,8 @@ def test_min_leaf(steps):
 
 def test_weights_are_repeated_rows(steps):
     counted = steps.group_by("x", "y").len()
-    assert (
-        find_bins(counted, "x", "y", weight="len").to_dict() == find_bins(steps, "x", "y").to_dict()
-    )
+    expected = find_bins(steps, "x", "y").to_dict() | {"weight": "len"}
+    assert find_bins(counted, "x", "y", weight="len").to_dict() == expected
 
 
 def test_sql_and_expression_agree_with_the_table(steps):

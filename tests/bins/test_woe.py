@@ -77,6 +77,7 @@ def test_scaling_all_weights_changes_no_bin(loans, engine, scale):
     assert cuts(loans.with_columns(w=pl.lit(scale)), "w") == cuts(loans, None)
 
 
+@pytest.mark.filterwarnings("ignore:.*that the model never saw")
 def test_every_way_to_apply_bins_gives_each_row_the_same_woe(backend, loans, tmp_path):
     options = {"special": [-999, -1], "cuts": {"w": [0.25, 0.5, 7]}}
     with pytest.warns(ss.StreamsplitWarning, match="'w' leave bin 3 empty"):

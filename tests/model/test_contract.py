@@ -64,9 +64,10 @@ def test_a_slice_keeps_its_kind(people, kind, which):
 
 
 def test_help_shows_each_keyword_with_its_default():
-    shown = inspect.signature(ss.best_split).parameters
+    of_models = ("holdout", "require")
     for field in fields(options.Settings):
-        assert shown[field.name].default == field.default
+        shown = inspect.signature(ss.grow_tree if field.name in of_models else ss.best_split)
+        assert shown.parameters[field.name].default == field.default
     assert "min_precision" in inspect.signature(ss.find_cutoffs).parameters
     assert "min_leaf" not in inspect.signature(ss.find_cutoffs).parameters
 

@@ -40,6 +40,7 @@ each_model = pytest.mark.parametrize("kind", MAKERS)
 
 @each_model
 @pytest.mark.parametrize("options", [{}, {"missing": "drop", "na": 20, "weight": "w"}])
+@pytest.mark.filterwarnings("ignore:.*that the model never saw")
 def test_a_saved_model_is_the_same_and_its_own_rows_have_not_drifted(
     people, tmp_path, engine, kind, options, caplog
 ):
@@ -69,8 +70,9 @@ def test_a_saved_model_is_the_same_and_its_own_rows_have_not_drifted(
         checks, {"cutoff": [model], "cutoffs": model}.get(kind, []), strict=False
     ):
         names = ("tp", "fp", "fn", "tn", "precision", "recall", "value")
+        per_row = {"cost_per_row": cut.value / entry.rows} if kind == "cutoff" else {}
         assert entry.metrics == pytest.approx(
-            {**{name: getattr(cut, name) for name in names}, "limits_met": True}
+            {**{name: getattr(cut, name) for name in names}, "limits_met": True, **per_row}
         )
 
 
@@ -134,10 +136,9 @@ def test_rows_that_fit_no_bin_and_groups_with_no_cutoff(people):
         (new["region"] == "abroad").sum(),
     )
     cutoffs = MAKERS["cutoffs"](people)
-    assert (
-        cutoffs.predict(new)["flagged"].is_null().to_list()
-        == new["region"].eq_missing("abroad").to_list()
-    )
+    with pytest.warns(ss.StreamsplitWarning, match="never saw, such as 'abroad'"):
+        flagged = cutoffs.predict(new)["flagged"]
+    assert flagged.is_null().to_list() == new["region"].eq_missing("abroad").to_list()
     with pytest.warns(ss.StreamsplitWarning, match="no cut-off for"):
         assert len(cutoffs.check(new)) == 4
 

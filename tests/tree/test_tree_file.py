@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamsplit import DataError, Tree, grow_tree
+from streamsplit import DataError, StreamsplitWarning, Tree, grow_tree
 from tests.engines.test_conformance import ORDERED
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "tree-format-1.json"
@@ -17,7 +17,9 @@ def test_a_format_1_file_opens_whole():
     rows = pl.DataFrame(
         {"plan": ["free", "free", "paid", "paid", "new", None], "visits": [1.0, 9, 1, None, 1, 9]}
     )
-    assert tree.predict(rows)["prediction"].to_list() == [
+    with pytest.warns(StreamsplitWarning, match="never saw"):
+        predicted = tree.predict(rows)
+    assert predicted["prediction"].to_list() == [
         "left",
         "stayed",
         "stayed",

@@ -6,7 +6,15 @@ import numpy as np
 
 from streamsplit.engines.polars.columns import Columns, value_name
 from streamsplit.runtime.polars_queries import to_array
-from streamsplit.search.terms import SQUARED_SIZES, Formula, IntegerPart, Number, PerPart, PerSlot, Step
+from streamsplit.search.terms import (
+    SQUARED_SIZES,
+    Formula,
+    IntegerPart,
+    Number,
+    PerPart,
+    PerSlot,
+    Step,
+)
 from streamsplit.values.types import Array
 
 

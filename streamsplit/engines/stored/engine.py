@@ -31,7 +31,7 @@ from streamsplit.runtime.workspace import Workspace
 from streamsplit.search import budget
 from streamsplit.search.request import Carried, Consume, Lines, Request, RowPlan
 from streamsplit.values.conditions import Fork, conditions_of
-from streamsplit.values.polars import by_alias, slot_of
+from streamsplit.values.polars import at_alias, slot_of
 from streamsplit.values.types import Array, Column
 
 # A sample takes its rows from this many batches at most.
@@ -195,7 +195,7 @@ class _SlotFinder:
         self.aliases = {column.alias for column in columns}
         self.fields = {value_name(column): compact(column) for column in columns}
         self.fields |= {number_name(c): double(c) for c in columns if c.type.wide}
-        self._way = Router(route) if Router.suits(route) else slot_of(route, by_alias)
+        self._way = Router(route) if Router.suits(route) else slot_of(route, at_alias)
 
     def slots(self, batch: StoredBatch) -> Array:
         """(rows,), with NOWHERE for the rows that are left out."""

@@ -77,6 +77,11 @@ def from_polars(
 
 
 def restage(reader: Engine, engine: str, where: str | None, workspace: Workspace) -> Engine:
+    return open_dataset(copied(reader, workspace), engine, where, workspace)
+
+
+def copied(reader: Engine, workspace: Workspace) -> DataSet:
+    """Its columns in a temporary file, with the rows in their order."""
     import polars as pl
 
     from streamsplit.engines.polars.engine import PolarsEngine
@@ -106,7 +111,7 @@ def restage(reader: Engine, engine: str, where: str | None, workspace: Workspace
             sink_parquet(pl.concat(uniform(piece.frame) for piece in reader.pieces), file)
     else:
         write_frames(produce, path, workspace)
-    return open_dataset(_as_polars_wrote(str(path), columns), engine, where, workspace)
+    return _as_polars_wrote(str(path), columns)
 
 
 def _as_polars_wrote(path: str, columns: Sequence[Column]) -> DataSet:

@@ -92,10 +92,13 @@ class CellTyper:
                 sql = f"CASE WHEN raw IN ({listed}) THEN raw ELSE {sql} END"
             words = {"v": self._trimmed(f"r{index}"), "raw": f"r{index}", "number": f"n{index}"}
             outer.append(f"CAST({_substitute(sql, words)} AS {native}) AS c{index}")
-        outer += [f"nullif(r{i}, c{i}) AS s{i}" for i in self.with_spellings(readings)]
+        spelled = self.with_spellings(readings)
+        outer += [f"r{i}" for i in spelled]
+        typed = f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {cells})"
+        written = [f"c{i}" for i in readings] + [f"nullif(r{i}, c{i}) AS s{i}" for i in spelled]
         try:
             self._run(
-                f"COPY (SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {cells})) "
+                f"COPY (SELECT {', '.join(written)} FROM ({typed})) "
                 f"TO {DUCKDB.quoted_text(self._path)} (FORMAT parquet, COMPRESSION uncompressed, "
                 "DICTIONARY_SIZE_LIMIT 1024, WRITE_BLOOM_FILTER false, "
                 f"PRESERVE_ORDER {self._needs.exported})"

@@ -1,0 +1,89 @@
+"""One feature's bins as `check` and `predict` see them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from streamsplit.bins.evidence import Bin, Evidence
+from streamsplit.bins.find import BinLayout
+from streamsplit.bins.text import bin_labels
+from streamsplit.display.outcomes import Outcome, Tally
+from streamsplit.model.baseline import (
+    Baseline,
+    BaselinePart,
+    Metrics,
+    Novelty,
+    Observed,
+    RowSet,
+    Seen,
+    values_of,
+)
+from streamsplit.model.statistics import Estimate, event_and_other_weights, ranking
+from streamsplit.values.conditions import Condition, Fork, first_passed
+from streamsplit.values.types import Array
+
+
+def bins_novelties(layout: BinLayout) -> list[Novelty]:
+    names = None
+    if not layout.has_ranges:
+        names = (*(name for group in layout.groups for name in group), *layout.specials)
+    novel = Seen(float(layout.has_missing), names).novel(layout.column)
+    return [] if novel is None else [Novelty(first_passed([novel], [0]), {0: layout.column})]
+
+
+def bins_baseline(
+    layout: BinLayout, bins: Sequence[Bin], outcome: Outcome, event: int, drops_missing: bool
+) -> Baseline:
+    never_seen = len(bins)
+    # Missing values that have no bin get a number of their own, so that they can be counted.
+    lacking = never_seen - 1 if layout.has_missing else never_seen + 1
+    unseen = [never_seen] if layout.has_missing or drops_missing else [never_seen, lacking]
+    route = Fork(((Condition.only_missing(layout.column), lacking), *layout.route().branches))
+    parts = [
+        BaselinePart(label, [number], Tally.of_classes(entry.counts), event)
+        for number, (label, entry) in enumerate(zip(bin_labels(layout), bins, strict=True))
+    ]
+    no_rows = Tally.of_classes([0] * len(outcome.plains))
+    parts.append(BaselinePart("(never seen)", unseen, no_rows, event))
+    risk = -np.array([*(entry.woe or 0.0 for entry in bins), 0.0])
+    measure = partial(_metrics, risk, event)
+    tallies = [part.tally for part in parts]
+    return Baseline(
+        route=route,
+        parts=parts,
+        measure=measure,
+        metric_names=("iv", "auc", "gini", "ks"),
+        headlines=("auc", "iv"),
+        fitted=values_of(measure(Observed(outcome, [t.rows for t in tallies], tallies))),
+        dropped=[lacking] if drops_missing else [],
+        missing=RowSet(route, [lacking]),
+        unseen=RowSet(route, unseen),
+        missing_then=None if drops_missing else bins[-1].share * layout.has_missing,
+        feature=layout.column.name,
+    )
+
+
+def _metrics(risk: Array, event: int, now: Observed) -> Metrics:
+    """`risk` (parts,) is by the saved WoE, so that a reversal shows, as it cannot in the IV."""
+    if len(now.outcome.plains) != 2:
+        return dict.fromkeys(("iv", "auc", "gini", "ks"), Estimate(None))
+    counts = [[tally.rows - tally.counts[event], tally.counts[event]] for tally in now.tallies]
+    row_weights = event_and_other_weights(now.outcome, event)[::-1]
+    iv = Evidence.of(counts, 1, row_weights).total_iv(counts)
+    metrics: Metrics = {"iv": Estimate(None)}
+    if iv is not None:
+        metrics["iv"] = Estimate.normal(iv, _iv_variance(np.array(counts), row_weights), least=0)
+    return metrics | ranking(risk, np.array(counts), row_weights)
+
+
+def _iv_variance(counts: Array, row_weights: Sequence[float]) -> float:
+    """By the delta method, from `counts` (parts, 2). A part with one class is padded."""
+    sizes = counts / np.array(row_weights)
+    sizes = sizes[sizes.any(axis=1)]
+    totals = sizes.sum(axis=0)
+    shares = np.where(sizes.all(axis=1, keepdims=True), sizes, sizes + 0.5) / totals
+    ratios = shares / shares[:, ::-1]
+    slopes = np.log(ratios) + 1 - 1 / ratios
+    scatter = (shares * (slopes - (shares * slopes).sum(axis=0)) ** 2).sum(axis=0)
+    return float((scatter / totals).sum())

@@ -1,0 +1,120 @@
+"""How a model describes itself to `check`: its parts as they were, and how to judge new rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from streamsplit.display.outcomes import Group, Outcome, Tally
+from streamsplit.model.statistics import Estimate
+from streamsplit.values.conditions import Condition, Route
+from streamsplit.values.types import Column, Plain
+
+
+@dataclass(frozen=True)
+class BaselinePart:
+    """A leaf, a bin or a side, with the rows that it had when the model was made."""
+
+    label: str
+    numbers: Sequence[int]
+    """Those that the baseline's route gives its rows."""
+    tally: Tally
+    event: int = -1
+    """The class whose rate is shown."""
+
+    @property
+    def level(self) -> float | None:
+        """Its rate of the event, or its mean."""
+        tally = self.tally
+        return tally.counts[self.event] / tally.rows if any(tally.counts) else tally.mean
+
+
+@dataclass(frozen=True)
+class RowSet:
+    """The rows that a route leads to one of some numbers."""
+
+    route: Route = None
+    numbers: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """The rows that hold what a model never saw, for `predict` to warn of."""
+
+    route: Route
+    """Leads each of them to the number of a column, and other rows nowhere."""
+    columns: Mapping[int, Column]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one feature held when the model was made."""
+
+    missing: float
+    """The share of rows that lacked it."""
+    categories: tuple[Plain, ...] | None = None
+
+    def novel(self, column: Column) -> Condition | None:
+        """The test for the values that it did not hold, if there can be any."""
+        if self.categories is not None:
+            return Condition(column, not_among=self.categories, missing=not self.missing)
+        return None if self.missing else Condition.only_missing(column)
+
+
+def missing_share(missing: float, rows: float) -> float:
+    """In few digits, on which all engines agree."""
+    return float(f"{missing / rows:.6g}") if missing else 0.0
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What some rows hold, part by part."""
+
+    outcome: Outcome
+    """With the weights of these rows."""
+    rows: list[float]
+    """With a target or without. All else is of the rows that have one."""
+    tallies: list[Tally]
+    """Their `rows` include those of classes that the model never saw."""
+    dropped: float = 0
+    """The rows that the model leaves out for lack of a feature."""
+    errors: tuple[float, float] = (0.0, 0.0)
+    """For a numeric target, the totals of the squared errors and of their squares."""
+    costs: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    """For each cost column in the source: each part's total over the events, and over the rest."""
+
+
+Metrics = dict[str, Estimate | bool | list[list[float]]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Baseline:
+    """What one entry of a check compares new rows with."""
+
+    route: Route
+    parts: list[BaselinePart]
+    measure: Callable[[Observed], Metrics]
+    metric_names: Sequence[str]
+    """Those that are columns of a flat report, in its order."""
+    headlines: Sequence[str]
+    """The few that matter most, for a table of many entries and for a time series."""
+    fitted: Mapping[str, float | None]
+    """The metrics on the model's own rows."""
+    dropped: Sequence[int] = ()
+    """The route's numbers for the rows that the model leaves out."""
+    missing: RowSet = field(default_factory=RowSet)
+    unseen: RowSet = field(default_factory=RowSet)
+    missing_then: float | None = None
+    """At least the share of its own rows that were missing or dropped; None if unknown."""
+    flags: bool = False
+    """Whether the first part is what a cut-off flags."""
+    feature: str | None = None
+    group: Group = field(default_factory=Group)
+    cost_columns: Sequence[str] = ()
+
+    @property
+    def routes(self) -> list[Route]:
+        further = [rows.route for rows in (self.missing, self.unseen) if rows.numbers]
+        return [self.route, *further]
+
+
+def values_of(metrics: Metrics) -> dict[str, float | None]:
+    return {name: found.value for name, found in metrics.items() if isinstance(found, Estimate)}

@@ -1,0 +1,155 @@
+"""One entry of a check: some rows against one baseline."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamsplit.display.outcomes import Group, Outcome
+from streamsplit.model.baseline import Baseline, Observed
+from streamsplit.model.statistics import Estimate, Share, level_of
+
+# The rows that a part counts as, for PSI, on a side where it is empty.
+_EMPTY_PART = 0.5
+# The numbers of an entry, in the order of its JSON.
+FIGURES = ("rows", "dropped", "psi", "labelled", "unseen", "missing", "flagged_ratio")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One group's rows against the model or, in a binning, against one feature's bins."""
+
+    feature: str | None
+    rows: float
+    dropped: float
+    psi: float | None
+    """None if the model leaves out every row."""
+    parts: list[dict[str, Any]]
+    metrics: dict[str, Any]
+    """Empty if no row has a target."""
+    labelled: float
+    unseen: float
+    missing: float
+    flagged_ratio: float | None
+    intervals: dict[str, list[float]]
+    """At 95%, for some of the metrics and for `flagged_ratio`."""
+    failures: tuple[str, ...] = ()
+    """The requirements that it does not meet, in words."""
+    of_group: Group = field(repr=False)
+    outcome: Outcome = field(repr=False, compare=False)
+    baseline: Baseline = field(repr=False, compare=False)
+
+    @property
+    def group(self) -> dict[str, Any]:
+        return self.of_group.values
+
+    @property
+    def name(self) -> str:
+        pairs = (f"{n}={t}" for n, t in zip(self.of_group.names, self.of_group.texts, strict=True))
+        return ", ".join(filter(None, (*pairs, self.feature))) or "all rows"
+
+    @property
+    def level(self) -> str:
+        """What each part has of the target."""
+        return "rate" if self.outcome.plains else "mean"
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("feature", *FIGURES[:3], "parts", "metrics", *FIGURES[3:], "intervals")
+        return {"group": self.of_group.json, **{name: getattr(self, name) for name in names}}
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """All that was counted for an entry."""
+
+    observed: Observed
+    row_weight: float
+    """What one of the rows weighs, as evidence."""
+    missing: float
+    unseen: float
+
+
+def stability_index(
+    then: Sequence[float], now: Sequence[float], row_then: float, row_now: float
+) -> float:
+    """PSI, from the rows or weight of each part, and what one row weighs on each side."""
+    all_then = sum(then)
+    all_now = sum(now)
+    total = 0.0
+    for before, after in zip(then, now, strict=True):
+        if before or after:
+            was = (before or _EMPTY_PART * row_then) / all_then
+            is_now = (after or _EMPTY_PART * row_now) / all_now
+            total += (is_now - was) * math.log(is_now / was)
+    return total
+
+
+def entry_of(baseline: Baseline, then: Outcome, group: Group, counted: CheckedRows) -> Check:
+    observed = counted.observed
+    before = [part.tally.rows for part in baseline.parts]
+    labelled = sum(tally.rows for tally in observed.tallies)
+    measured = baseline.measure(observed) if labelled else {}
+    ratio = _flagged_ratio(before, counted) if baseline.flags else Estimate(None)
+    estimates = {**measured, "flagged_ratio": ratio}
+    psi = None
+    if any(observed.rows) and any(before):
+        totals = [sum(own) for own in zip(*(p.tally.counts for p in baseline.parts), strict=True)]
+        psi = stability_index(before, observed.rows, then.row_weight(totals), counted.row_weight)
+    return Check(
+        feature=baseline.feature,
+        rows=sum(observed.rows),
+        dropped=observed.dropped,
+        psi=psi,
+        parts=_parts(baseline, observed, has_labels=bool(labelled)),
+        metrics={
+            name: found.value if isinstance(found, Estimate) else found
+            for name, found in measured.items()
+        },
+        labelled=labelled,
+        unseen=counted.unseen,
+        missing=counted.missing,
+        flagged_ratio=ratio.value,
+        intervals={
+            name: found.interval
+            for name, found in estimates.items()
+            if isinstance(found, Estimate) and found.interval
+        },
+        of_group=group,
+        outcome=observed.outcome,
+        baseline=baseline,
+    )
+
+
+def _flagged_ratio(before: list[float], counted: CheckedRows) -> Estimate:
+    rows = counted.observed.rows
+    now = Share(rows[0], sum(rows), counted.row_weight)
+    if not before[0] or now.value is None or now.interval is None:
+        return Estimate(None)
+    then = before[0] / sum(before)
+    return Estimate(now.value / then, [end / then for end in now.interval])
+
+
+def _parts(baseline: Baseline, observed: Observed, has_labels: bool) -> list[dict[str, Any]]:
+    outcome = observed.outcome
+    level = "rate" if outcome.plains else "mean"
+    all_then = sum(part.tally.rows for part in baseline.parts) or 1
+    all_now = sum(observed.rows) or 1
+    parts = []
+    for part, rows, tally in zip(baseline.parts, observed.rows, observed.tallies, strict=True):
+        if not part.tally.rows and not rows:
+            continue
+        fields: dict[str, Any] = {
+            "label": part.label,
+            "share_then": part.tally.rows / all_then,
+            "share_now": rows / all_now,
+            "rows_then": part.tally.rows,
+            "rows_now": rows,
+        }
+        if has_labels:
+            found = level_of(outcome, tally, part.event)
+            fields |= {f"{level}_then": part.level, f"{level}_now": found.value}
+            if outcome.plains:
+                fields["counts"] = tally.counts
+            fields["interval"] = found.interval
+        parts.append(fields)
+    return parts

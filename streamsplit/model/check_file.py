@@ -1,0 +1,67 @@
+"""Reads the `holdout` of a saved model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from streamsplit.display.outcomes import Outcome
+from streamsplit.model.baseline import Baseline
+from streamsplit.model.check_entry import Check
+from streamsplit.model.check_result import Checks
+from streamsplit.model.fields import amount, number, require, typed
+
+
+def read_holdout(
+    fields: Mapping[str, Any], baselines: Callable[[], Sequence[Baseline]], outcome: Outcome
+) -> Checks | None:
+    if "holdout" not in fields:
+        return None
+    entries = [typed(entry, dict) for entry in typed(fields["holdout"], list)]
+    by_feature = {baseline.feature: baseline for baseline in baselines()} if entries else {}
+    require(all(e["feature"] in by_feature for e in entries), "its holdout is of another model")
+    return Checks(_entry(entry, by_feature[entry["feature"]], outcome) for entry in entries)
+
+
+def _optional(value: Any) -> Any:
+    return None if value is None else number(value)
+
+
+def _interval(value: Any) -> list[float]:
+    require(len(typed(value, list)) == 2, "an interval does not have two ends")
+    return list(map(number, value))
+
+
+def _metric(name: str, value: Any) -> Any:
+    if name == "confusion":
+        return [list(map(amount, typed(row, list))) for row in typed(value, list)]
+    return value if isinstance(value, bool) else _optional(value)
+
+
+def _part(fields: Any, level: str | None) -> dict[str, Any]:
+    part = {"label": typed(typed(fields, dict)["label"], str)}
+    part |= {n: amount(fields[n]) for n in ("share_then", "share_now", "rows_then", "rows_now")}
+    if level:
+        part |= {name: _optional(fields[name]) for name in (f"{level}_then", f"{level}_now")}
+        if level == "rate":
+            part["counts"] = list(map(amount, typed(fields["counts"], list)))
+        part["interval"] = fields["interval"] and _interval(fields["interval"])
+    return part
+
+
+def _entry(fields: dict[str, Any], baseline: Baseline, outcome: Outcome) -> Check:
+    metrics = {name: _metric(name, own) for name, own in typed(fields["metrics"], dict).items()}
+    intervals = {name: _interval(own) for name, own in typed(fields["intervals"], dict).items()}
+    level = ("rate" if outcome.plains else "mean") if metrics else None
+    ratio = _optional(fields["flagged_ratio"])
+    require(ratio is None or "flagged_ratio" in intervals, "its flagged ratio has no interval")
+    return Check(
+        feature=baseline.feature,
+        **{n: amount(fields[n]) for n in ("rows", "dropped", "labelled", "unseen", "missing")},
+        psi=_optional(fields["psi"]),
+        flagged_ratio=ratio,
+        parts=[_part(part, level) for part in typed(fields["parts"], list)],
+        metrics=metrics,
+        intervals=intervals,
+        of_group=baseline.group,
+        outcome=outcome,
+        baseline=baseline,
+    )

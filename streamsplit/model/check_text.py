@@ -1,0 +1,129 @@
+"""A check, and a model's hold-out, as tables for people."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streamsplit.display.figures import share_text
+from streamsplit.display.view import View
+from streamsplit.model.check_entry import Check
+from streamsplit.model.confusion import Confusion
+from streamsplit.model.metric_text import interval_text, metric_name, metric_text
+from streamsplit.model.verdict import verdict
+
+_MOST_DETAILS = 12
+_CONFUSION = ("tp", "fp", "fn", "tn")
+
+
+def level_name(entry: Check) -> str:
+    """What the figure that each part has of the target is."""
+    outcome = entry.outcome
+    if not outcome.plains:
+        return f"mean of {outcome.column.name}"
+    events = {part.event for part in entry.baseline.parts}
+    if len(events) > 1:
+        return "rate of the predicted class"
+    return f"rate of {outcome.class_names[events.pop()]}"
+
+
+def _names(entries: Sequence[Check]) -> tuple[list[str], list[list[str]]]:
+    """The headers of what tells entries apart, and each one's cells under them."""
+    keys = entries[0].of_group.names
+    features = {entry.feature for entry in entries}
+    if keys and len(features) == 1:
+        return keys, [entry.of_group.texts for entry in entries]
+    whole = "(score)" if len(features) > 1 else "all rows"
+    cells = [[*entry.of_group.texts, entry.feature or whole] for entry in entries]
+    return [*keys, "feature" if any(features) else ""], cells
+
+
+def checks_view(entries: Sequence[Check], most: int | None) -> View:
+    names, cells = _names(entries)
+    figures = ["rows", "labelled", "dropped", "unseen", "missing", "psi", "flagged_ratio"]
+    if not any(entry.dropped for entry in entries):
+        figures.remove("dropped")
+    if not entries[0].baseline.flags:
+        figures.remove("flagged_ratio")
+    labelled = [entry for entry in entries if entry.metrics]
+    metrics = list(dict.fromkeys(name for e in labelled for name in e.baseline.metric_names))
+    rows = [
+        [
+            *own,
+            *(metric_text(name, getattr(entry, name)) for name in figures),
+            *(metric_text(name, entry.metrics.get(name)) for name in metrics),
+        ]
+        for own, entry in zip(cells[:most], entries, strict=False)
+    ]
+    if entries[0].baseline.group.columns and len(entries) > 1:
+        totals = _totals(entries)
+        sums = [metric_text(name, totals.get(name)) for name in (*figures, *metrics)]
+        rows.append(["total", *[""] * (len(names) - 1), *sums])
+    size = entries[0].outcome.size_word
+    headers = [*names, size, *map(metric_name, [*figures[1:], *metrics])]
+    detailed = sorted(entries, key=lambda entry: -(entry.psi or 0))
+    detailed = detailed[: 1 if entries[0].of_group.columns else _MOST_DETAILS]
+    below = ["PSI under 0.1 is usually read as no shift, and over 0.25 as a real one."]
+    if len(detailed) < len(entries):
+        below.append("The parts of what moved most follow; the JSON has them all.")
+    details = [_parts_view(entry, "then", "now") for entry in detailed]
+    return View(headers, rows, range(len(names)), verdict(entries), below, details=details)
+
+
+def _totals(entries: Sequence[Check]) -> dict[str, float | None]:
+    """Of the groups of a cut-off."""
+    totals: dict[str, float | None] = {
+        name: sum(getattr(entry, name) for entry in entries)
+        for name in ("rows", "labelled", "dropped")
+    }
+    counts = {name: sum(entry.metrics.get(name, 0) for entry in entries) for name in _CONFUSION}
+    confusion = Confusion(**counts)
+    shares = {"precision": confusion.precision.value, "recall": confusion.recall.value}
+    return totals | counts | shares
+
+
+def _parts_view(entry: Check, then: str, now: str, with_intervals: bool = False) -> View:
+    level = entry.level
+    headers = ["part", f"share {then}", f"share {now}"]
+    rows = [
+        [part["label"], share_text(part["share_then"]), share_text(part["share_now"])]
+        for part in entry.parts
+    ]
+    heading = f"{entry.name}: PSI {metric_text('psi', entry.psi) or 'unknown'}"
+    if entry.metrics:
+        heading += f", with the {level_name(entry)}"
+        headers += [f"{level} {then}", f"{level} {now}", *["95% interval"] * with_intervals]
+        for row, part in zip(rows, entry.parts, strict=True):
+            row += [metric_text(level, part[f"{level}_{when}"]) for when in ("then", "now")]
+            row += [interval_text(level, part.get("interval"))] * with_intervals
+    return View(headers, rows, above=[heading], optional=[1, 2] if len(headers) > 5 else [])
+
+
+def holdout_view(entries: Sequence[Check]) -> View:
+    """The fitted figures beside the held-out ones."""
+    first = entries[0]
+    is_by_group = bool(first.baseline.group.columns)
+    held = sum(entry.rows for entry in entries) if is_by_group else first.rows
+    above = [f"Held out: {first.outcome.size_text(held)}.", *verdict(entries)]
+    names, cells = _names(entries)
+    if len(entries) == 1:
+        names = []
+        cells = [[]]
+    rows = []
+    for own, entry in zip(cells, entries, strict=True):
+        baseline = entry.baseline
+        is_whole_model = len(entries) == 1 or (entry.feature is None and not is_by_group)
+        for name in baseline.fitted if is_whole_model else baseline.headlines:
+            figures = [
+                metric_text(name, found.get(name)) for found in (baseline.fitted, entry.metrics)
+            ]
+            interval = interval_text(name, entry.intervals.get(name))
+            rows.append([*own, metric_name(name), *figures, interval])
+            own = [""] * len(own)
+    details = []
+    if len(entries) == 1 or first.feature is None:
+        parts = _parts_view(first, "fitted", "held out", with_intervals=True)
+        # The tree above says in full what each leaf is.
+        brief = [[re.sub(r"^(leaf \d+):.*", r"\1", row[0]), *row[1:]] for row in parts.rows]
+        details.append(replace(parts, rows=brief) if first.feature is None else parts)
+    headers = [*names, "", "fitted", "held out", "95% interval"]
+    return View(headers, rows, range(len(names) + 1), above, details=details)

@@ -1,0 +1,94 @@
+"""What `--require` asks of each entry of a check."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from streamsplit.errors import UsageError, flag
+from streamsplit.model.check_entry import FIGURES, Check
+from streamsplit.model.check_result import Checks
+from streamsplit.search.objective import LIMIT_SLACK
+
+_METRICS = (
+    *("accuracy", "auc", "gini", "ks", "log_loss", "precision", "recall", "iv", "rmse", "r2"),
+    *("tp", "fp", "fn", "tn", "value", "cost_per_row"),
+)
+_BOOLEANS = ("limits_met",)
+_SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_FORM = re.compile(
+    r"\s*(?:metrics\.)?(?P<name>\w+)\s*"
+    r"(?:(?P<sign>[<>]=?)\s*(?P<limit>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(?P<percent>%)?\s*)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A number of an entry against a limit or, with no sign, a boolean."""
+
+    text: str
+    name: str
+    sign: str | None
+    limit: float
+
+    @staticmethod
+    def parse(text: str) -> "Requirement":
+        found = _FORM.fullmatch(text)
+        name = found["name"].lower() if found else ""
+        if found and name not in (*FIGURES, *_METRICS, *_BOOLEANS):
+            known = ", ".join((*FIGURES, *_METRICS, *_BOOLEANS))
+            raise UsageError(
+                f"{flag('--require')} cannot judge {found['name']!r}; choose from {known}"
+            )
+        if not found or bool(found["sign"]) == (name in _BOOLEANS):
+            raise UsageError(
+                f"{flag('--require')} takes a name, one of < <= > >= and a number, as in "
+                f"'auc >= 0.7', or limits_met alone; got {text!r}"
+            )
+        limit = float(found["limit"] or 0) / (100 if found["percent"] else 1)
+        return Requirement(" ".join(text.split()), name, found["sign"], limit)
+
+    def applies_to(self, entry: Check) -> bool:
+        return self.name in FIGURES or self.name in entry.baseline.metric_names
+
+    def failure(self, entry: Check) -> str | None:
+        value = getattr(entry, self.name) if self.name in FIGURES else entry.metrics.get(self.name)
+        if value is None:
+            return f"{self.text} cannot be judged: {self._why_unknown(entry)}"
+        if self.sign is None:
+            return None if value else f"{self.text} fails"
+        # A limit that is met exactly must not hang on rounding.
+        is_at_limit = abs(value - self.limit) <= LIMIT_SLACK * abs(self.limit)
+        if _SIGNS[self.sign](self.limit if is_at_limit else value, self.limit):
+            return None
+        return f"{self.text} fails: it is {value:,.6g}"
+
+    def _why_unknown(self, entry: Check) -> str:
+        if not self.applies_to(entry) or (
+            self.name == "flagged_ratio" and not entry.baseline.flags
+        ):
+            return f"this model has no {self.name}"
+        if self.name not in FIGURES and not entry.labelled:
+            return "no row has a label"
+        return f"these rows give no {self.name}"
+
+
+def requirements_of(texts: Sequence[str]) -> list[Requirement]:
+    return list(map(Requirement.parse, texts))
+
+
+def judged(checks: Checks, requirements: Sequence[Requirement]) -> Checks:
+    """The checks, with their failures. A metric that only some entries have is judged in those."""
+    selective = [any(map(requirement.applies_to, checks)) for requirement in requirements]
+
+    def with_failures(entry: Check) -> Check:
+        failures = [
+            requirement.failure(entry)
+            for requirement, is_selective in zip(requirements, selective, strict=True)
+            if requirement.applies_to(entry) or not is_selective
+        ]
+        place = f"{entry.name}: " if len(checks) > 1 else ""
+        return replace(entry, failures=tuple(place + text for text in failures if text))
+
+    return Checks(map(with_failures, checks)) if requirements else checks

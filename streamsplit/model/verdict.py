@@ -1,0 +1,127 @@
+"""Says in words whether a model still holds. These are rules of thumb."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from streamsplit.display.figures import count_text, share_text
+from streamsplit.model.check_entry import Check
+from streamsplit.model.metric_text import metric_name, metric_text
+
+# In each pair, the first is worth a look and the second is a failure.
+_PSI = (0.1, 0.25)
+_UNSEEN_SHARE = (0.01, 0.1)
+_RISE_IN_MISSING_SHARE = (0.05, 0.2)
+_FACTOR_IN_FLAGGED = (1.5, 2.0)
+_SHARE_OF_SKILL_LOST = (0.15, 0.3)
+# For each metric of skill: its value for a model that has none, and the least skill worth watching.
+_SKILLS = {
+    "auc": (0.5, 0.03),
+    "r2": (0.0, 0.01),
+    "precision": (0.0, 0.0),
+    "recall": (0.0, 0.0),
+    "accuracy": (0.0, 0.0),
+}
+_MOST_CONCERNS = 4
+
+
+@dataclass(frozen=True)
+class Concern:
+    """Something amiss in one entry."""
+
+    text: str
+    is_failure: bool
+
+
+def verdict(entries: Sequence[Check]) -> list[str]:
+    """A headline, and then a line for each of the gravest concerns."""
+    found = [(entry, concern) for entry in entries for concern in _concerns(entry)]
+    found.sort(key=lambda pair: not pair[1].is_failure)
+    lines = [
+        f"- {entry.name}: {concern.text}" if len(entries) > 1 else f"- {concern.text}"
+        for entry, concern in found[:_MOST_CONCERNS]
+    ]
+    if len(found) > len(lines):
+        lines.append(f"- and {len(found) - len(lines):,} more")
+    unlabelled = sum(not entry.labelled for entry in entries)
+    if found:
+        headline = (
+            "The model does not hold." if found[0][1].is_failure else "The model needs a look."
+        )
+    elif unlabelled == len(entries):
+        headline = "The rows are spread as the model's own were."
+    else:
+        headline = "The model holds: the rows are spread alike, and it does about as well."
+    return [headline, *lines, *_caveat(entries, unlabelled)]
+
+
+def _caveat(entries: Sequence[Check], unlabelled: int) -> list[str]:
+    if unlabelled == len(entries):
+        return ["No row has a label, so how well the model does is not known."]
+    least = min(entries, key=lambda entry: entry.labelled / (entry.rows or 1))
+    if least.labelled >= 0.9 * least.rows:
+        return []
+    where = f" ({least.name})" if len(entries) > 1 else ""
+    sizes = f"{count_text(least.labelled)} of {count_text(least.rows)}"
+    return [f"Only {sizes} rows{where} have a label; the metrics speak for those alone."]
+
+
+def _graded(size: float, limits: tuple[float, float], text: str) -> Iterator[Concern]:
+    if size > limits[0]:
+        yield Concern(text, size > limits[1])
+
+
+def _concerns(entry: Check) -> Iterator[Concern]:
+    for failure in entry.failures:
+        yield Concern(failure.removeprefix(f"{entry.name}: "), is_failure=True)
+    if entry.psi is None:
+        yield Concern("the model leaves out every row, for lack of a feature", is_failure=True)
+        return
+    if entry.metrics.get("limits_met") is False:
+        yield Concern("its limits are not met", is_failure=True)
+    yield from _lost_skill(entry)
+    yield from _change_in_flagged(entry)
+    yield from _graded(entry.psi, _PSI, f"the rows have shifted (PSI {entry.psi:.2f})")
+    unseen = f"{share_text(entry.unseen)} of the rows have a value that it never saw"
+    yield from _graded(entry.unseen, _UNSEEN_SHARE, unseen)
+    then = entry.baseline.missing_then
+    missing = f"{share_text(entry.missing)} of the rows lack a feature"
+    if then is not None:
+        yield from _graded(entry.missing - then, _RISE_IN_MISSING_SHARE, missing)
+    elif entry.missing > _RISE_IN_MISSING_SHARE[1]:
+        yield Concern(f"{missing}, and its file does not say how many did", is_failure=False)
+
+
+def _lost_skill(entry: Check) -> Iterator[Concern]:
+    for name in entry.baseline.headlines:
+        then = entry.baseline.fitted.get(name)
+        now = entry.metrics.get(name)
+        if name not in _SKILLS or then is None or now is None:
+            continue
+        chance, least = _SKILLS[name]
+        if then - chance <= least:
+            continue
+        text = (
+            f"{metric_name(name)} fell from {metric_text(name, then)} to {metric_text(name, now)}"
+        )
+        # Three standard errors, as the fitted figure has an error too, and much is compared.
+        highest = now + 1.5 * (entry.intervals.get(name, [now])[-1] - now)
+        lost = (then - now) / (then - chance)
+        if highest < then:
+            is_reversed = name == "auc" and highest < chance
+            yield from _graded(
+                lost, _SHARE_OF_SKILL_LOST, "its ranking is reversed: " * is_reversed + text
+            )
+        elif lost > _SHARE_OF_SKILL_LOST[1]:
+            yield Concern(f"{text}, on too few rows to be sure", is_failure=False)
+
+
+def _change_in_flagged(entry: Check) -> Iterator[Concern]:
+    ratio = entry.flagged_ratio
+    if ratio is None:
+        return
+    low, high = entry.intervals["flagged_ratio"]
+    if not low <= 1 <= high:
+        text = f"it flags {ratio:.2f} times the share that it did" if ratio else "it flags no row"
+        yield from _graded(
+            max(ratio, 1 / ratio) if ratio else float("inf"), _FACTOR_IN_FLAGGED, text
+        )

@@ -1,0 +1,125 @@
+"""Parts a source's rows into those that a model is fitted to, and those that are held out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from streamsplit.engines.protocol import Engine
+from streamsplit.errors import StreamsplitError, UsageError, flag, for_caller
+from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.sources.base import Needs, Source
+from streamsplit.sources.parquet.opening import copied, from_polars
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from streamsplit.engines.polars.engine import PolarsEngine
+
+Opener = Callable[[Settings], Source]
+
+
+def fitted_rows(opener: Opener, settings: Settings, workspace: Workspace) -> Source:
+    share = settings.held_share
+    if share is None:
+        return _ByFilter(opener, settings)
+    # One reader numbers the rows for every engine.
+    reader = opener(replace(settings, engine="polars" if workspace.suits_polars else "duckdb"))
+    return _ByShare(_NumberedRows(reader, share, settings, workspace), is_held_out=False)
+
+
+def _also(settings: Settings, test: str) -> Settings:
+    """The line breaks keep a trailing comment in the user's SQL from swallowing ours."""
+    where = f"(\n{settings.where}\n) AND {test}" if settings.where else test
+    return replace(settings, where=where)
+
+
+class _ByFilter(Source):
+    """The rows for which the SQL is not true, those for which it is NULL among them."""
+
+    def __init__(self, opener: Opener, settings: Settings) -> None:
+        self._opener = opener
+        self._settings = settings
+        self._rows = opener(_also(settings, f"NOT coalesce((\n{settings.holdout}\n), FALSE)"))
+        self.names = self._rows.names
+
+    def open(self, needs: Needs) -> Engine:
+        try:
+            return self._rows.open(needs)
+        except UsageError as error:
+            if for_caller(flag("--where")) not in str(error):
+                raise
+            raise UsageError(f"{error} ({flag('--holdout')} is part of the filter)") from error
+
+    def held_out(self) -> Source:
+        return self._opener(_also(self._settings, f"(\n{self._settings.holdout}\n)"))
+
+    def blame(self, error: StreamsplitError) -> StreamsplitError:
+        return self._rows.blame(error)
+
+
+class _NumberedRows:
+    """Opens a source once, so that both sides of a share see its rows in one order."""
+
+    def __init__(
+        self, source: Source, share: float, settings: Settings, workspace: Workspace
+    ) -> None:
+        self.source = source
+        self._share = share
+        self._workspace = workspace
+        self._engine = settings.engine
+        if settings.engine == "auto" and not workspace.suits_polars:
+            self._engine = "duckdb"
+        self._reader: PolarsEngine | None = None
+
+    def side(self, needs: Needs, is_held_out: bool) -> Engine:
+        """The first call's `needs` must cover those of the later ones."""
+        from streamsplit.engines.polars.engine import Piece, PolarsEngine
+        from streamsplit.sources.parquet.polars_scan import polars_engine
+
+        workspace = self._workspace
+        if self._reader is None:
+            opened = self.source.open(replace(needs, exported=True))
+            if not isinstance(opened, PolarsEngine):
+                opened = polars_engine(copied(opened, workspace), workspace)
+            self._reader = opened
+        pieces = []
+        first = 0
+        for piece in self._reader.pieces:
+            rows = piece.frame.with_row_index("position")
+            rows = rows.filter(_is_picked(first, self._share) == is_held_out).drop("position")
+            pieces.append(Piece(rows, group_rows=piece.group_rows))
+            first += piece.rows or 0
+        reader = PolarsEngine(pieces, self._reader.columns, workspace)
+        return from_polars(reader, self._engine, None, workspace)
+
+
+class _ByShare(Source):
+    """One side of the rows that are picked by position."""
+
+    def __init__(self, rows: _NumberedRows, is_held_out: bool) -> None:
+        self._rows = rows
+        self._is_held_out = is_held_out
+        self.names = rows.source.names
+
+    def open(self, needs: Needs) -> Engine:
+        return self._rows.side(needs, self._is_held_out)
+
+    def held_out(self) -> Source:
+        return _ByShare(self._rows, is_held_out=True)
+
+    def blame(self, error: StreamsplitError) -> StreamsplitError:
+        return self._rows.source.blame(error)
+
+
+def _is_picked(first: int, share: float) -> "pl.Expr":
+    """By a mix of the position's bits that is spelled out, as polars' own hash may change."""
+    import polars as pl
+
+    def word(number: int) -> pl.Expr:
+        return pl.lit(number, pl.UInt64)
+
+    # Odd multipliers, and products that wrap round.
+    mixed = (pl.col("position").cast(pl.UInt64) + word(first + 1)) * word(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed // word(2**32)) * word(0xBF58476D1CE4E5B9)
+    return mixed < word(min(int(share * 2**64), 2**64 - 1))

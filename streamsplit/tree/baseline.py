@@ -1,0 +1,105 @@
+"""A tree as `check` and `predict` see it: its leaves, and the rows that it knows nothing of."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from streamsplit.display.words import path_in_words
+from streamsplit.model.baseline import (
+    Baseline,
+    BaselinePart,
+    Novelty,
+    Observed,
+    RowSet,
+    Seen,
+    values_of,
+)
+from streamsplit.tree.metrics import class_metrics, error_metrics
+from streamsplit.tree.node import Node
+from streamsplit.values.conditions import Condition, Fork, Route, first_passed
+from streamsplit.values.types import Column
+
+_OF_NUMBERS = ("rmse", "r2")
+_OF_CLASSES = ("accuracy", "log_loss")
+_OF_TWO_CLASSES = ("accuracy", "auc", "gini", "ks", "precision", "recall", "log_loss")
+
+
+def seen_in_splits(root: Node) -> dict[str, Seen]:
+    """For a file that does not say what each feature held. Any share stands for one not known."""
+    seen: dict[str, Seen] = {}
+    for node, _ in root.walk():
+        if question := node.question:
+            earlier = seen.get(question.column.name, Seen(0.0))
+            names = [name for branch in question.categories for name in branch]
+            categories = tuple(dict.fromkeys((*(earlier.categories or ()), *names)))
+            missing = 1.0 if question.missing_seen else earlier.missing
+            seen[question.column.name] = Seen(missing, categories or None)
+    return seen
+
+
+class TreeRoutes:
+    """Three routes that serve a tree and each of its subtrees, so that one scan counts for all."""
+
+    def __init__(self, root: Node, seen: Mapping[str, Seen], splits: Sequence[Node] = ()) -> None:
+        """`splits` may list the nodes that have one, from the last to be cut back to the first."""
+        self._root = root
+        self._seen = seen
+        splits = splits or [node for node, _ in root.walk() if node.split]
+        self._numbers = {node: number for number, node in enumerate(splits)}
+        columns = {n: node.question.column for node, n in self._numbers.items() if node.question}
+        self._features = list(dict.fromkeys(columns.values()))
+        self._to_leaf = root.route()
+        lacking = list(map(Condition.only_missing, self._features))
+        self._to_lacking = first_passed(lacking, range(len(lacking)))
+        self.novelty = Novelty(self._to_novel(root, frozenset()), columns)
+
+    def _to_novel(self, node: Node, asked: frozenset[Column]) -> Route:
+        """To the first node that asks a row about a value which the tree never saw."""
+        if not node.question:
+            return None
+        column = node.question.column
+        below = [self._to_novel(child, asked | {column}) for child in node.children]
+        onward = Fork(tuple(zip(node.tests(), below, strict=True))) if any(below) else None
+        novel = None if column in asked else self._seen[column.name].novel(column)
+        if novel is None:
+            return onward
+        return Fork(((novel, self._numbers[node]), (Condition(column, missing=True), onward)))
+
+    def baseline(self, root: Node, missing_then: float | None) -> Baseline:
+        """Of the whole tree, or of one that was cut back from it."""
+        pairs = list(_paired(root, self._root))
+        leaves = [own for own, _ in pairs if not own.split]
+        below = [whole for own, whole in pairs if not own.split]
+        paths = [path for node, path in root.walk(shown=True) if not node.split]
+        parts = [
+            BaselinePart(
+                f"leaf {leaf.leaf}: {path_in_words(path)}",
+                [node.leaf for node, _ in whole.walk() if node.leaf is not None],
+                leaf.tally,
+                leaf.event,
+            )
+            for leaf, whole, path in zip(leaves, below, paths, strict=True)
+        ]
+        asked = {own.question.column for own, _ in pairs if own.question}
+        splits = [self._numbers[whole] for own, whole in pairs if own.split]
+        classes = len(root.counts)
+        measure = partial(class_metrics, leaves) if classes else error_metrics
+        tallies = [leaf.tally for leaf in leaves]
+        errors = sum(tally.rows * (tally.std or 0.0) ** 2 for tally in tallies)
+        own_rows = Observed(root.outcome, [t.rows for t in tallies], tallies, errors=(errors, 0.0))
+        return Baseline(
+            route=self._to_leaf,
+            parts=parts,
+            measure=measure,
+            metric_names={0: _OF_NUMBERS, 2: _OF_TWO_CLASSES}.get(classes, _OF_CLASSES),
+            headlines=[{0: "r2", 2: "auc"}.get(classes, "accuracy")],
+            fitted=values_of(measure(own_rows)),
+            missing=RowSet(self._to_lacking, [self._features.index(c) for c in asked]),
+            unseen=RowSet(self.novelty.route, splits if self.novelty.route is not None else ()),
+            missing_then=missing_then,
+        )
+
+
+def _paired(own: Node, whole: Node) -> Iterator[tuple[Node, Node]]:
+    yield own, whole
+    for pair in zip(own.children, whole.children, strict=False):
+        yield from _paired(*pair)

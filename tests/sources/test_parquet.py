@@ -169,7 +169,7 @@ def test_a_file_that_changes_between_rounds(tmp_path, people, small_budget, monk
 def test_a_query_whose_rows_change_between_rounds(small_budget):
     query = "SELECT random() AS x, range % 2 AS y FROM range(50000)"
     with pytest.raises(SourceChangedError):
-        best_split(duckdb.connect(), "x", "y", query=query)
+        best_split(duckdb.connect(), "x", "y", query=query, engine="duckdb")
 
 
 @pytest.mark.slow

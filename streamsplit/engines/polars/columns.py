@@ -37,9 +37,14 @@ class Columns(ABC):
     @abstractmethod
     def take(self, positions: Array) -> "Columns": ...
 
-    @abstractmethod
-    def only(self, columns: Sequence[Column]) -> "Columns":
-        """The others will not be asked for."""
+    def only(self, columns: Sequence[Column]) -> "FrameColumns":
+        named = {value_name(column): self.values(column) for column in columns}
+        named |= {number_name(c): self.numbers(c) for c in columns if c.type.wide}
+        return FrameColumns(pl.DataFrame([series.alias(name) for name, series in named.items()]))
+
+    def picked(self, column: Column, positions: Array) -> "FrameColumns":
+        """Some rows of one column."""
+        return self.only([column]).take(positions)
 
     def values(self, column: Column) -> pl.Series:
         return self.get_column(value_name(column))
@@ -78,7 +83,3 @@ class FrameColumns(Columns):
 
     def take(self, positions: Array) -> "FrameColumns":
         return FrameColumns(self.frame[pl.Series(positions)])
-
-    def only(self, columns: Sequence[Column]) -> "FrameColumns":
-        names = dict.fromkeys(name for c in columns for name in (value_name(c), number_name(c)))
-        return FrameColumns(pl.DataFrame(list(map(self.get_column, names))))

@@ -1,5 +1,6 @@
 """The fast path: adds up a grouping by one bucket or one value in the kernel's dense tables."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -36,12 +37,15 @@ from streamsplit.search.request import (
     RowPlan,
     Value,
 )
-from streamsplit.values.types import Array
+from streamsplit.values.types import Array, Column
 
 # Entries in a filter's table of wanted buckets: 1 MB, which stays in the CPU cache.
 _MOST_WANTED = 1 << 20
 # Numbers in one thread's tables of values, over all the groupings of a scan: 32 MB.
 _MOST_VALUE_SUMS = 1 << 22
+# Each call into Python costs about as much as 10,000 rows.
+_GATHERED_ROWS = 1 << 16
+_MOST_GATHERED = 256
 # What the kernel adds in one pass.
 MOST_SUMS = 3
 
@@ -82,11 +86,11 @@ class Sieve:
         wanted[bucket, slot] = 1
         self._wanted = wanted.reshape(-1, places)
 
-    def sift(self, rows: LabelledRows, buckets: Array) -> LabelledRows:
-        """`buckets` are at this sieve's `level`."""
+    def sift(self, rows: LabelledRows, buckets: Array, column: Column) -> LabelledRows:
+        """`buckets` are at this sieve's `level`. The rows come back with that column alone."""
         positions = np.empty(len(rows), np.uint32)
         found = _kernel().select(self._wanted, buckets, rows.place, positions)
-        return rows.take(positions[:found])
+        return rows.take(positions[:found], column)
 
 
 class SurvivorFilter:
@@ -99,11 +103,29 @@ class SurvivorFilter:
         self._labels = plan.labels
         self._windows = Lookup(pl.Series(bucket.survivors.codes))
         self._sieve = Sieve(plan, self._level, bucket.survivors.codes) if has_kernel() else None
+        self._waiting: list[LabelledRows] = []
+        self._lock = threading.Lock()
 
-    def find(self, rows: LabelledRows) -> BucketedRows:
-        rows = rows.only([self._bucket.column])
+    def add(self, rows: LabelledRows) -> BucketedRows | None:
+        """Few rows survive, so those of several batches are gathered before the finer work."""
         if self._sieve:
-            rows = self._sieve.sift(rows, rows.features.buckets(self._bucket, self._sieve.level))
+            buckets = rows.features.buckets(self._bucket, self._sieve.level)
+            rows = self._sieve.sift(rows, buckets, self._bucket.column)
+        else:
+            rows = rows.only([self._bucket.column])
+        with self._lock:
+            self._waiting.append(rows)
+            size = sum(map(len, self._waiting))
+            if size < _GATHERED_ROWS and len(self._waiting) < _MOST_GATHERED:
+                return None
+            gathered = self._waiting
+            self._waiting = []
+        return self._find(LabelledRows.joined(gathered))
+
+    def rest(self) -> BucketedRows | None:
+        return self._find(LabelledRows.joined(self._waiting)) if self._waiting else None
+
+    def _find(self, rows: LabelledRows) -> BucketedRows:
         bucket = buckets_of(rows, self._bucket)
         slot = (rows.place // self._labels).astype(np.int64)
         # A missing value's code is -1, which no window has.
@@ -255,8 +277,8 @@ class ValueTable(GroupBy):
             _kernel().add(own.table, code, rows.place, rows.amounts, self.in_parts)
         if left_over:
             self._has_overflowed = True
-            alone = rows.only([self._column])
-            super().add(BucketedRows(alone.take(np.flatnonzero(code < 0).astype(np.uint32))))
+            outside = np.flatnonzero((code < 0) & (rows.place >= 0)).astype(np.uint32)
+            super().add(BucketedRows(rows.take(outside, self._column)))
 
     def finish(self, consume: Callable[[Lines], None]) -> None:
         if not self._has_overflowed:

@@ -1,7 +1,6 @@
 """polars reads and decodes; the kernel, or else a GROUP BY, counts."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,16 +8,14 @@ import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
 from streamsplit.engines.polars.columns import FrameColumns
-from streamsplit.engines.polars.keeping import Kept
 from streamsplit.engines.polars.rows import (
-    LabelledRows,
     Labeller,
     carried,
     carrier_of,
     double,
     planned,
 )
-from streamsplit.engines.polars.scan import Scan
+from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import collect, in_parallel, stream
 from streamsplit.runtime.workspace import Workspace
@@ -71,7 +68,7 @@ class PolarsEngine:
         self.budget = replace(budget.LOCAL, features=features)
         if has_kernel():
             self.budget = replace(self.budget, values=min(self.budget.values, VALUES_WITH_KERNEL))
-        self._kept: list[Kept] = []
+        self._kept = KeptRows(workspace)
 
     @property
     def reads_files(self) -> bool:
@@ -79,7 +76,7 @@ class PolarsEngine:
         return all(piece.group_rows for piece in self.pieces)
 
     def count(self, request: Request, consume: Consume) -> None:
-        unserved = self._count_kept(request, consume)
+        unserved = self._kept.count(request, consume)
         if not unserved:
             return
         plan = request.plan
@@ -104,33 +101,7 @@ class PolarsEngine:
         if not (plan.tests or plan.weight or plan.slot != 0 or groupings[0].survivors):
             self.known_rows = self.known_rows or sum(sizes)
         scan.finish(consume)
-        self._kept += scan.kept
-
-    def _count_kept(self, request: Request, consume: Consume) -> dict[int, Grouping]:
-        """Answers what it can from rows that were kept, and returns the other groupings."""
-        unserved = {}
-        still_useful = []
-        for position, grouping in enumerate(request.groupings):
-            bucket = grouping.bucket
-            kept = next((k for k in self._kept if bucket and k.serves(request.plan, bucket)), None)
-            if not kept:
-                unserved[position] = grouping
-                continue
-            name = kept.bucket.column.name
-            monitor.log.info("the survivors of %s were kept, and need no scan", name)
-            scan = Scan(request, {position: grouping}, self._workspace, None)
-            with ThreadPoolExecutor(self._workspace.thread_count) as pool:
-                list(pool.map(scan.add, _in_batches(kept.pieces)))
-            scan.finish(consume)
-            still_useful += scan.kept
-        if any(grouping.survivors for grouping in request.groupings):
-            # A search that sits this round out may need its rows in the next.
-            asked = {grouping.bucket.column for grouping in request.groupings if grouping.bucket}
-            still_useful += [
-                k for k in self._kept if k.codes is None or k.bucket.column not in asked
-            ]
-        self._kept = still_useful
-        return unserved
+        self._kept.add(scan)
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
@@ -173,17 +144,3 @@ def _samples(piece: Piece, wanted: int, rows: int) -> list[pl.LazyFrame]:
     blocks = min(max(groups // _GROUPS_FOR_EACH_SAMPLED, 1), 16)
     starts = ((np.arange(blocks) + 0.5) * groups / blocks).astype(int) * piece.group_rows
     return [piece.frame.slice(start, max(1, wanted // blocks)) for start in starts.tolist()]
-
-
-def _in_batches(pieces: list[LabelledRows]) -> list[LabelledRows]:
-    """Kept pieces may be tiny, and each call costs about as much as 10,000 rows."""
-    batches = []
-    start = 0
-    size = 0
-    for end, piece in enumerate(pieces, 1):
-        size += len(piece)
-        if size >= 1 << 16 or end == len(pieces):
-            batches.append(LabelledRows.joined(pieces[start:end]) if end - start > 1 else piece)
-            start = end
-            size = 0
-    return batches

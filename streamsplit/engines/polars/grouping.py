@@ -112,7 +112,6 @@ class GroupBy(GroupingCounter):
         rows = found.rows
         if self._sorter.gave_up or not len(rows):
             return
-        keys = {name: _key_series(key, found) for name, key in self._keys.items()}
         numbers = rows.numbers or BatchNumbers(rows.features, rows.place // self.plan.labels)
         extremes = {name: numbers.of(extreme.number) for name, extreme in self._extremes.items()}
         fields: list[Array | None] = []
@@ -122,23 +121,28 @@ class GroupBy(GroupingCounter):
             else:
                 fields.append(added)
         if self.grouping.most is not None and not self.grouping.ordered:
-            self._add_condensed(rows, keys, fields, extremes)
+            self._add_condensed(found, fields, extremes)
         else:
+            keys = {name: _key_series(key, found) for name, key in self._keys.items()}
             filled = [np.ones(len(rows)) if field is None else field for field in fields]
             self.hold(rows.place, keys, filled, extremes)
 
     def _add_condensed(
         self,
-        rows: LabelledRows,
-        keys: dict[str, pl.Series],
+        found: BucketedRows,
         fields: list[Array | None],
         extremes: dict[str, Array],
     ) -> None:
+        rows = found.rows
         places = self.plan.slots * self.plan.labels
-        codes = [(rows.place, places)] if places > 1 or not keys else []
+        codes = [(rows.place, places)] if places > 1 or not self._keys else []
+        coded = {name: _coded_key(key, found) for name, key in self._keys.items()}
         for name, key in self._keys.items():
-            if key not in rows.codes:
-                rows.codes[key] = _numbered(keys[name])
+            series, place = coded[name]
+            if place is not None:
+                rows.codes[key] = (place.astype(np.int32), len(series))
+            elif key not in rows.codes:
+                rows.codes[key] = _numbered(series)
             codes.append(rows.codes[key])
         line, size = _combined(codes)
         counts = np.bincount(line, minlength=size).astype(np.float64)
@@ -153,7 +157,10 @@ class GroupBy(GroupingCounter):
             if asked not in known:
                 known[asked] = _extremes(line, extremes[name], size, extreme.which)[filled]
             ends[name] = known[asked]
-        keys = {name: series.gather(example) for name, series in keys.items()}
+        keys = {
+            name: series.gather(example if place is None else place[example].astype(np.uint32))
+            for name, (series, place) in coded.items()
+        }
         self.hold(rows.place[example], keys, totals, ends)
 
     def hold(
@@ -198,6 +205,13 @@ class GroupBy(GroupingCounter):
             ),
             extremes=[frame[name].to_numpy() for name in self._extremes],
         )
+
+
+def _coded_key(key: GroupKey, found: BucketedRows) -> tuple[pl.Series, Array | None]:
+    """As `Columns.coded` gives it."""
+    if isinstance(key, Value):
+        return found.rows.features.coded(key.column)
+    return _key_series(key, found), None
 
 
 def _key_series(key: GroupKey, found: BucketedRows) -> pl.Series:

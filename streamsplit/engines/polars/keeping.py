@@ -10,13 +10,16 @@ from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.search.request import Bucket, Forecast, RowPlan
 from streamsplit.values.types import Array
 
-# With the reader's own memory, this holds a search of one feature under 300 MB.
-KEPT_BYTES = 24 << 20
+# With the reader's own memory, this holds a search of one feature under 350 MB.
+KEPT_BYTES = 48 << 20
 # The survivors of all the features in a scan.
 _SURVIVORS_BYTES = 72 << 20
-# As shares of KEPT_BYTES, what each narrowing expects to hold by the end of the scan. The first
-# knows least, so it aims wide and leaves the rest to the second. After that it gives up.
-_AIMS = (1.6, 0.9)
+# Each narrowing leaves room for this many times the rows seen so far. So the zone is wide while
+# little is known of the best cut, and closes in on it.
+_GROWTH = 4
+_MOST_NARROWINGS = 5
+# The last one aims to fill this much of the memory by the end of the scan.
+_LAST_AIM = 0.9
 # About 1% of the rows survive round one, so a narrower zone would be kept in vain.
 _LEAST_SHARE = 0.012
 
@@ -82,18 +85,17 @@ class Keeper:
     ) -> LabelledRows:
         bucket = self._tables[position].bucket
         sieve = sieves.get(position)
-        rows = rows.only([bucket.column])
         if not sieve:
-            return rows
+            return rows.only([bucket.column])
         if buckets is None or sieve.level != bucket.level:
             buckets = rows.features.buckets(bucket, sieve.level)
-        return sieve.sift(rows, buckets)
+        return sieve.sift(rows, buckets, bucket.column)
 
     def _narrow(self, row_bytes: float) -> None:
         zones: dict[int, Array] = {}
         affordable = KEPT_BYTES / row_bytes / self._all_rows
-        if self._narrowings < len(_AIMS) and affordable > _LEAST_SHARE:
-            share = _AIMS[self._narrowings] * affordable
+        if self._narrowings < _MOST_NARROWINGS and affordable > _LEAST_SHARE:
+            share = affordable * max(_LAST_AIM, self._all_rows / (_GROWTH * self._seen))
             counts = {position: self._tables[position].so_far() for position in self._kept}
             zones = self._forecast(counts, min(1, self._seen / self._all_rows), share)
         self._narrowings += 1

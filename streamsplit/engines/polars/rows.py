@@ -170,7 +170,7 @@ class LabelledRows:
     """A batch of rows, ready to be counted."""
 
     place: Array
-    """(rows,): slot * labels + label, as 32-bit integers."""
+    """(rows,): slot * labels + label, as 32-bit integers. The kernel skips one below 0."""
     amounts: list[Array | None]
     """(rows,) for each sum; None where every row adds 1."""
     features: Columns
@@ -184,7 +184,7 @@ class LabelledRows:
 
     @property
     def frame(self) -> pl.DataFrame:
-        """Only rows that are fresh from a reader have one, and only those are ever kept."""
+        """Only rows that are in memory have one."""
         assert isinstance(self.features, FrameColumns)
         return self.features.frame
 
@@ -193,15 +193,24 @@ class LabelledRows:
         arrays = [self.place, *(amount for amount in self.amounts if amount is not None)]
         return sum(array.nbytes for array in arrays) + 8 * self.frame.width * len(self)
 
+    def placed(self) -> "LabelledRows":
+        """Without the rows that are left out."""
+        return self.take(np.flatnonzero(self.place >= 0)) if self.place.min(initial=0) < 0 else self
+
     def only(self, columns: Sequence[Column]) -> "LabelledRows":
         return LabelledRows(self.place, self.amounts, self.features.only(columns))
 
-    def take(self, positions: Array) -> "LabelledRows":
+    def take(self, positions: Array, column: Column | None = None) -> "LabelledRows":
+        """With a `column`, only that one is kept, and it is in memory."""
         amounts = [None if amount is None else amount.take(positions) for amount in self.amounts]
-        return LabelledRows(self.place.take(positions), amounts, self.features.take(positions))
+        features = self.features
+        features = features.picked(column, positions) if column else features.take(positions)
+        return LabelledRows(self.place.take(positions), amounts, features)
 
     @staticmethod
     def joined(pieces: Sequence["LabelledRows"]) -> "LabelledRows":
+        if len(pieces) == 1:
+            return pieces[0]
         amounts: Any = zip(*(piece.amounts for piece in pieces), strict=True)
         return LabelledRows(
             np.concatenate([piece.place for piece in pieces]),
@@ -295,7 +304,7 @@ class Labeller:
         }
 
     def rows(self, batch: Columns, slot: Array | None = None) -> LabelledRows:
-        """`slot` is (rows,), if the caller has followed the plan's route itself."""
+        """`slot` is (rows,), if the caller has found it. A row whose slot is -1 is left out."""
         if self._groups:
             slot = self._groups.slots(batch)
         elif self._is_routed and slot is None:
@@ -304,7 +313,11 @@ class Labeller:
         place = slot
         for digit in self._digits:
             if isinstance(digit, Listed):
-                found = _all_listed(self._lists[digit].find_in(batch, digit.column))
+                found = self._lists[digit].find_in(batch, digit.column)
+                if slot is not None and found.min(initial=0) < 0:
+                    # A row that is left out needs no class.
+                    found = np.where(slot < 0, np.int32(0), found)
+                found = _all_listed(found)
             else:
                 found = (numbers.of(digit.number) < 0).astype(np.int32)
             place = found if place is None else place * np.int32(digit.size) + found

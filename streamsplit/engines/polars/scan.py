@@ -1,16 +1,19 @@
 """One pass over a request's rows, in which polars' threads hand each batch to the counters."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from streamsplit.engines.polars.counters import (
     BucketTable,
     SurvivorFilter,
+    ValueTable,
     Workers,
     counter_for,
 )
 from streamsplit.engines.polars.grouping import BucketedRows
 from streamsplit.engines.polars.keeping import Keeper, Kept, SurvivorKeeper
 from streamsplit.engines.polars.rows import LabelledRows
+from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search.request import Consume, Grouping, Request
 
@@ -38,11 +41,10 @@ class Scan:
         groupings: dict[int, Grouping],
         workspace: Workspace,
         rows: int | None,
-        keeps: bool = True,
     ) -> None:
         """The groupings are given by position, and the table has about `rows`.
 
-        With `keeps`, it holds on to the rows that the next round is likely to ask for.
+        Round one keeps the likely survivors only if `rows` is given.
         """
         plan = request.plan
         workers = Workers(min(workspace.thread_count, _MOST_WORKERS))
@@ -57,10 +59,10 @@ class Scan:
         }
         tables = {i: own for i, own in self._counters.items() if isinstance(own, BucketTable)}
         buckets = {i: own.bucket for i, own in groupings.items() if own.bucket and not own.ordered}
-        self._survivors = SurvivorKeeper(plan, buckets if keeps else {})
+        self._survivors = SurvivorKeeper(plan, buckets)
         keyed = {i: own for i, own in tables.items() if own.bucket.key and not own.bucket.survivors}
         self._keeper = None
-        if keeps and keyed and rows and request.forecast:
+        if keyed and rows and request.forecast:
             self._keeper = Keeper(plan, keyed, request.forecast, rows)
 
     @property
@@ -69,18 +71,79 @@ class Scan:
 
     def add(self, rows: LabelledRows) -> None:
         buckets = {}
+        placed = None
         for position, counter in self._counters.items():
-            found = BucketedRows(rows)
             if position in self._filters:
-                found = self._filters[position].find(rows)
-                self._survivors.offer(position, found.rows)
+                self._add_survivors(position, self._filters[position].add(rows))
             elif isinstance(counter, BucketTable):
                 buckets[position] = rows.features.buckets(counter.bucket, counter.bucket.level)
-                found = BucketedRows(rows, buckets[position])
-            counter.add(found)
+                counter.add(BucketedRows(rows, buckets[position]))
+            elif isinstance(counter, ValueTable):
+                counter.add(BucketedRows(rows))
+            else:
+                placed = rows.placed() if placed is None else placed
+                counter.add(BucketedRows(placed))
         if self._keeper:
             self._keeper.offer(rows, buckets)
 
+    def _add_survivors(self, position: int, found: BucketedRows | None) -> None:
+        if found:
+            self._survivors.offer(position, found.rows)
+            self._counters[position].add(found)
+
     def finish(self, consume: Consume) -> None:
+        for position, survivors in self._filters.items():
+            self._add_survivors(position, survivors.rest())
         for position, counter in self._counters.items():
             counter.finish(partial(consume, position))
+
+
+class KeptRows:
+    """The rows that earlier scans kept, from which a later round may need no scan."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._kept: list[Kept] = []
+
+    def add(self, scan: Scan) -> None:
+        self._kept += scan.kept
+
+    def count(self, request: Request, consume: Consume) -> dict[int, Grouping]:
+        """Answers what it can from rows that were kept, and returns the other groupings."""
+        unserved = {}
+        still_useful = []
+        for position, grouping in enumerate(request.groupings):
+            bucket = grouping.bucket
+            kept = next((k for k in self._kept if bucket and k.serves(request.plan, bucket)), None)
+            if not kept:
+                unserved[position] = grouping
+                continue
+            name = kept.bucket.column.name
+            monitor.log.info("the survivors of %s were kept, and need no scan", name)
+            scan = Scan(request, {position: grouping}, self._workspace, None)
+            with ThreadPoolExecutor(self._workspace.thread_count) as pool:
+                list(pool.map(scan.add, _in_batches(kept.pieces)))
+            scan.finish(consume)
+            still_useful += scan.kept
+        if any(grouping.survivors for grouping in request.groupings):
+            # A search that sits this round out may need its rows in the next.
+            asked = {grouping.bucket.column for grouping in request.groupings if grouping.bucket}
+            still_useful += [
+                k for k in self._kept if k.codes is None or k.bucket.column not in asked
+            ]
+        self._kept = still_useful
+        return unserved
+
+
+def _in_batches(pieces: list[LabelledRows]) -> list[LabelledRows]:
+    """Kept pieces may be tiny, and each call costs about as much as 10,000 rows."""
+    batches = []
+    start = 0
+    size = 0
+    for end, piece in enumerate(pieces, 1):
+        size += len(piece)
+        if size >= 1 << 16 or end == len(pieces):
+            batches.append(LabelledRows.joined(pieces[start:end]))
+            start = end
+            size = 0
+    return batches

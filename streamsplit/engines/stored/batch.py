@@ -1,6 +1,6 @@
 """Some rows of the copy: each column's values, and the codes that were worked out from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,13 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.kernel import Codebook
-from streamsplit.engines.polars.columns import STORED_LEVEL, Columns, number_name, value_name
+from streamsplit.engines.polars.columns import (
+    STORED_LEVEL,
+    Columns,
+    FrameColumns,
+    number_name,
+    value_name,
+)
 from streamsplit.engines.polars.rows import compact, examples, ranked
 from streamsplit.engines.stored.shelf import Shelf, Shelved
 from streamsplit.search.key import Key
@@ -112,8 +118,8 @@ class StoredColumns(Columns):
         within = positions if self._positions is None else self._positions.take(positions)
         return StoredColumns(self._batch, self._fields, within, self._arrays)
 
-    def only(self, columns: Sequence[Column]) -> "StoredColumns":
-        return self
+    def picked(self, column: Column, positions: Array) -> FrameColumns:
+        return self.take(positions).only([column])
 
     def _chosen(self, array: Array) -> Array:
         return array if self._positions is None else array.take(self._positions)
@@ -155,6 +161,8 @@ class StoredColumns(Columns):
         return self.evaluate(self._fields[name])
 
     def values(self, column: Column) -> pl.Series:
+        if self._is_as_stored(column):
+            return self._physical(column.alias)
         distinct, codes = self.coded(column)
         return distinct if codes is None else distinct.gather(codes.astype(np.uint32))
 

@@ -16,7 +16,7 @@ from streamsplit.values.types import Column
 
 T = TypeVar("T")
 # Each call into Python costs about as much as 10,000 rows, and more would leave the CPU cache.
-BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 18
 # The rows that wait to be stored take no more than about this.
 _BATCH_BYTES = 48 << 20
 _LEAST_ROWS = 1 << 12

@@ -19,7 +19,7 @@ from streamsplit.engines.polars.rows import (
     fields_of,
     tests_of,
 )
-from streamsplit.engines.polars.scan import Scan
+from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
 from streamsplit.engines.stored.copy import Copy, NoRoomError
@@ -29,13 +29,15 @@ from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search import budget
-from streamsplit.search.request import Carried, Consume, Lines, Request, RowPlan
+from streamsplit.search.request import Carried, Consume, Groups, Lines, Request, RowPlan
 from streamsplit.values.conditions import Fork, conditions_of
 from streamsplit.values.polars import at_alias, slot_of
 from streamsplit.values.types import Array, Column
 
 # A sample takes its rows from this many batches at most.
 _SAMPLED_BATCHES = 16
+# Where more of a batch's rows are wanted, passing over the others is quicker than picking them out.
+_SHARE_WORTH_PICKING = 0.5
 
 
 class StoredEngine:
@@ -50,6 +52,7 @@ class StoredEngine:
         self._workspace = workspace
         self._copy: Copy | None = Copy(reader, workspace)
         self._router: _SlotFinder | None = None
+        self._kept = KeptRows(workspace)
 
     def _copy_with(self, aliases: set[str]) -> Copy | None:
         """Reads the columns that are not stored yet. None if there is no room for them."""
@@ -80,6 +83,13 @@ class StoredEngine:
         return copy
 
     def count(self, request: Request, consume: Consume) -> None:
+        unserved = self._kept.count(request, consume)
+        positions = list(unserved)
+        if unserved:
+            rest = replace(request, groupings=tuple(unserved.values()), forecast=None)
+            self._count(rest, lambda position, lines: consume(positions[position], lines))
+
+    def _count(self, request: Request, consume: Consume) -> None:
         plan = request.plan
         fields = fields_of(
             replace(plan, slot=0) if isinstance(plan.slot, Fork) else plan, request.groupings
@@ -97,7 +107,7 @@ class StoredEngine:
         test = pl.all_horizontal(tests) if tests else None
 
         def labelled(batch: StoredBatch) -> LabelledRows:
-            return _labelled(batch, fields, test, router, labeller)
+            return _labelled(batch, plan, fields, test, router, labeller)
 
         ranked = [ranked_column(plan, grouping) for grouping in request.groupings]
         done: list[int] = []
@@ -108,13 +118,13 @@ class StoredEngine:
             ),
         ):
             if len(copy.batches) == 1 and all(ranked):
-                rows = labelled(copy.batches[0])
+                rows = labelled(copy.batches[0]).placed()
                 replies = ranked_lines(plan, rows, list(filter(None, ranked))) if len(rows) else ()
                 for position, lines in enumerate(replies):
                     consume(position, lines)
                 return
             groupings = dict(enumerate(request.groupings))
-            scan = Scan(request, groupings, self._workspace, None, keeps=False)
+            scan = Scan(request, groupings, self._workspace, None)
 
             def add(batch: StoredBatch) -> None:
                 rows = labelled(batch)
@@ -124,6 +134,7 @@ class StoredEngine:
 
             copy.map(add)
         scan.finish(consume)
+        self._kept.add(scan)
 
     def _count_by_reader(self, request: Request, consume: Consume) -> None:
         """The reader may have memory for fewer columns at a time than the copy had."""
@@ -134,8 +145,7 @@ class StoredEngine:
                 consume(start + position, lines)
 
             part = replace(request, groupings=request.groupings[start : start + size])
-            is_whole = len(part.groupings) == len(request.groupings)
-            self.reader.count(request if is_whole else replace(part, forecast=None), shifted)
+            self.reader.count(part, shifted)
 
     def _router_for(self, plan: RowPlan) -> "_SlotFinder | None":
         if not isinstance(plan.slot, Fork):
@@ -218,6 +228,7 @@ class _SlotFinder:
 
 def _labelled(
     batch: StoredBatch,
+    plan: RowPlan,
     fields: dict[str, pl.Expr],
     test: pl.Expr | None,
     router: _SlotFinder | None,
@@ -228,8 +239,11 @@ def _labelled(
     wanted = np.ones(1, bool) if slot is None else slot != NOWHERE
     if test is not None:
         wanted = wanted & columns.evaluate(test.fill_null(False)).to_numpy()
-    if not wanted.all():
-        positions = np.flatnonzero(wanted)
-        columns = columns.take(positions)
-        slot = None if slot is None else slot.take(positions)
-    return labeller.rows(columns, slot)
+    if wanted.all():
+        return labeller.rows(columns, slot)
+    if wanted.mean() > _SHARE_WORTH_PICKING and not isinstance(plan.slot, Groups):
+        return labeller.rows(
+            columns, np.where(wanted, 0 if slot is None else slot, NOWHERE).astype(np.int32)
+        )
+    positions = np.flatnonzero(wanted)
+    return labeller.rows(columns.take(positions), None if slot is None else slot.take(positions))

@@ -12,11 +12,12 @@ from streamsplit.sklearn import ExactTreeClassifier
 
 rows = pd.read_csv(sys.argv[1], sep=";")
 y = rows.pop("y")
-# scikit-learn takes no text, so its time includes making a column of each category.
+# scikit-learn takes no text. Making a column of each category is not counted in its time.
+dummies = pd.get_dummies(rows)
 fits = {
     "streamsplit": lambda: ExactTreeClassifier(max_depth=4).fit(rows, y),
     "scikit-learn": lambda: DecisionTreeClassifier(criterion="entropy", max_depth=4).fit(
-        pd.get_dummies(rows), y
+        dummies, y
     ),
 }
 times = {name: [] for name in fits}

@@ -183,6 +183,7 @@ def test_what_does_not_fit_in_memory_spills_and_gives_the_same(people, monkeypat
             people, "score", "y", by="region", strategy="full", weight="age", engine="polars"
         ),
         lambda: ss.rank_features(people, "y", engine="polars"),
+        lambda: ss.grow_tree(people, "y", max_depth=2, engine="polars").to_json(),
         lambda: ss.class_counts(people, "score", "y", by="region", engine="polars").rows(),
         lambda: ss.impurity_table(people, "y", by=["age", "region"], weight="age", engine="polars"),
     ]
@@ -192,6 +193,8 @@ def test_what_does_not_fit_in_memory_spills_and_gives_the_same(people, monkeypat
     )
     monkeypatch.setattr(sorter.Sorter.__init__, "__defaults__", (50, None))
     monkeypatch.setattr(grouping, "ROWS_IN_MEMORY", 50)
+    # A table of one batch is sorted in memory.
+    monkeypatch.setattr("streamsplit.engines.stored.copy.BATCH_ROWS", 400)
     monkeypatch.setattr(counters, "_MOST_VALUE_SUMS", 60)
     for call, answer in zip(calls, expected, strict=True):
         spilled.clear()
@@ -211,6 +214,8 @@ def test_no_thread_waits_for_one_that_groups_or_spills(large, monkeypatch):
     """Both are nested polars queries, which may need the very thread that waits."""
     monkeypatch.setattr(scan, "_MOST_WORKERS", 1)
     monkeypatch.setattr(grouping, "ROWS_IN_MEMORY", 50)
+    # A table of one batch is sorted in memory.
+    monkeypatch.setattr("streamsplit.engines.stored.copy.BATCH_ROWS", 400)
     spill, barrier, met = sorter.Sorter._spill, threading.Barrier(2, timeout=20), []
 
     def spill_together(self, rows):

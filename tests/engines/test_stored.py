@@ -21,6 +21,7 @@ if not has_kernel():
     pytest.skip("only the kernel counts from a copy", allow_module_level=True)
 
 from streamsplit.engines import kernel
+from streamsplit.engines.polars.grouping import GroupBy
 from streamsplit.engines.stored import copy, shelf
 
 ROWS = 3_000
@@ -104,8 +105,15 @@ def test_every_route_is_read_once_and_gives_the_same(route, path, small_budget, 
         caplog.clear()
         assert call(**route) == expected
         assert sum("stored rows" in text for text in queries(caplog)) > 1
-        # In files, the numbers are read first, and then the text that has proved usable.
-        assert scans(caplog) <= (2 if route.get("engine") == "polars" else 1)
+        assert scans(caplog) == 1
+
+
+def test_a_wide_file_is_copied_some_columns_at_a_time(path, small_budget, monkeypatch, caplog):
+    expected = ss.grow_tree(path, "y", engine="duckdb").to_json()
+    monkeypatch.setattr("streamsplit.engines.polars.engine._BYTES_IN_A_ROW_GROUP", 2 * 8 * ROWS)
+    caplog.clear()
+    assert ss.grow_tree(path, "y", engine="polars").to_json() == expected
+    assert scans(caplog) == 3
 
 
 def test_naming_duckdb_counts_by_group_by(path, caplog):
@@ -197,6 +205,18 @@ class TestWithoutRoom:
 
     def test_too_little_space_from_the_start(self, check, monkeypatch, caplog):
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=20_000))
+        check()
+        assert "too little temporary space" in caplog.text
+
+    def test_a_sort_that_finds_the_folder_full(self, check, monkeypatch, caplog):
+        add, failures = GroupBy.add, [OSError(errno.ENOSPC, "No space left on device")]
+
+        def add_unless_full(counter, found):
+            if failures:
+                raise failures.pop()
+            add(counter, found)
+
+        monkeypatch.setattr(GroupBy, "add", add_unless_full)
         check()
         assert "too little temporary space" in caplog.text
 

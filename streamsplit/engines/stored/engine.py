@@ -1,12 +1,15 @@
 """Counts from the copy. With no room for one, the reader counts each round itself."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from streamsplit import limits
 from streamsplit.engines.polars.columns import number_name, value_name
 from streamsplit.engines.polars.engine import VALUES_WITH_KERNEL, PolarsEngine
 from streamsplit.engines.polars.rows import (
@@ -36,6 +39,7 @@ from streamsplit.values.types import Array, Column
 
 # A sample takes its rows from this many batches at most.
 _SAMPLED_BATCHES = 16
+_ROWS_TO_TELL_AN_ID = 20_000
 # Where more of a batch's rows are wanted, passing over the others is quicker than picking them out.
 _SHARE_WORTH_PICKING = 0.5
 
@@ -60,13 +64,13 @@ class StoredEngine:
         reader = self.reader
         if copy is None or (aliases <= copy.aliases and copy.aliases):
             return copy
-        lacking = [c for c in self.columns if c.alias in aliases - copy.aliases]
-        if isinstance(reader, PolarsEngine) and reader.reads_files and lacking:
-            # Numbers are sure to be wanted, so they fill what room the last scan has.
+        if isinstance(reader, PolarsEngine) and reader.reads_files:
             size = reader.columns_in_a_scan
-            spare = [c for c in self.columns if c.has_order and not c.flaw]
-            spare = [c for c in spare if c.alias not in copy.aliases and c.alias not in aliases]
-            lacking += spare[: -len(lacking) % size]
+            unread = [column for column in self._likely if column.alias not in copy.aliases]
+            lacking = [c for c in self.columns if c.alias in aliases - copy.aliases] or unread[:1]
+            # Those that will be wanted later fill what room the last scan has.
+            taken = {column.alias for column in lacking}
+            lacking += [c for c in unread if c.alias not in taken][: -len(lacking) % size]
         else:
             # Only files are sure to give their rows in the same order again.
             lacking = [column for column in self.columns if not column.flaw]
@@ -75,14 +79,45 @@ class StoredEngine:
             for start in range(0, len(lacking), size):
                 copy.add(lacking[start : start + size])
         except NoRoomError:
-            monitor.log.info("there is too little temporary space, so each round scans the source")
-            copy.shelf.clear()
-            self._copy = None
+            self._give_up(copy)
             return None
         self.known_rows = copy.rows
         return copy
 
+    @cached_property
+    def _likely(self) -> list[Column]:
+        """The columns worth copying before they are asked for: not text that is like an id."""
+        usable = [column for column in self.columns if not column.flaw]
+        text = [column for column in usable if not column.type.ordered]
+        if not text or (self.reader.known_rows or math.inf) <= limits.CATEGORIES:
+            return usable
+        sizes = self.reader.distinct_in_head(text, _ROWS_TO_TELL_AN_ID)
+        ids = {c for c, size in zip(text, sizes, strict=True) if size > _ROWS_TO_TELL_AN_ID / 2}
+        return [column for column in usable if column not in ids]
+
+    def _give_up(self, copy: Copy) -> None:
+        monitor.log.info("there is too little temporary space, so each round scans the source")
+        copy.shelf.clear()
+        self._copy = None
+
     def count(self, request: Request, consume: Consume) -> None:
+        has_replied = False
+
+        def reply(position: int, lines: Lines) -> None:
+            nonlocal has_replied
+            has_replied = True
+            consume(position, lines)
+
+        try:
+            self._count_kept_or_stored(request, reply)
+        except OSError:
+            if has_replied or self._copy is None:
+                raise
+            # A sort found the disk full, and may fit without the copy.
+            self._give_up(self._copy)
+            self._count_by_reader(replace(request, forecast=None), consume)
+
+    def _count_kept_or_stored(self, request: Request, consume: Consume) -> None:
         unserved = self._kept.count(request, consume)
         positions = list(unserved)
         if unserved:
@@ -177,9 +212,13 @@ class StoredEngine:
         return carried(target, labels), values
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
-        reads_files = isinstance(self.reader, PolarsEngine) and self.reader.reads_files
-        # In a file, this look may spare copying a column that cannot be used.
-        copy = None if reads_files else self._copy_with({column.alias for column in columns})
+        aliases = {column.alias for column in columns}
+        copy = self._copy
+        if not (isinstance(self.reader, PolarsEngine) and self.reader.reads_files):
+            copy = self._copy_with(aliases)
+        elif copy and not aliases <= copy.aliases:
+            # In a file, this look may spare copying a column that cannot be used.
+            copy = None
         if copy is None or not copy.batches:
             return self.reader.distinct_in_head(columns, rows)
         head = []

@@ -106,7 +106,12 @@ class Shelf:
                 raise OSError(errno.ENOSPC, "too little temporary space")
             self._disk_left = self._room_on_disk() - content.nbytes
             self._files.add(path)
-        path.write_bytes(content)
+        try:
+            path.write_bytes(content)
+        except OSError:
+            self._disk_left = 0
+            path.unlink(missing_ok=True)
+            raise
         return path
 
     def remove(self, array: Shelved) -> None:

@@ -45,6 +45,7 @@ def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_KBYTES_BUDGET", str(read_ahead))
     # Rows that must come in order would otherwise wait four batches deep for each thread.
     os.environ.setdefault("POLARS_DEFAULT_LINEARIZER_BUFFER_SIZE", "1")
+    os.environ.setdefault("POLARS_DEFAULT_DISTRIBUTOR_BUFFER_SIZE", "1")
     if limits.threads and limits.threads > 0:
         os.environ["POLARS_MAX_THREADS"] = str(limits.threads)
     if limits.memory_limit:

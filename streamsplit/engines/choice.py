@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, cast
 
 from streamsplit.engines.arrays import ArrayEngine
@@ -35,17 +37,20 @@ def read_once(reader: Engine, asked: str, many_rounds: bool, workspace: Workspac
     """`asked` is the user's choice of engine. The reader itself comes back if it is to count."""
     if isinstance(reader, ArrayEngine) and many_rounds and len(reader.columns) > 2:
         reader = reader.general
+    reading: Callable[[], AbstractContextManager[None]] = nullcontext
     if _is_a(reader, "polars.engine", "PolarsEngine"):
         is_worth_it = _suits_polars(cast("PolarsEngine", reader), many_rounds)
     elif _is_a(reader, "sql.duckdb", "DuckDBEngine") and asked == "auto":
-        is_worth_it = _suits_duckdb(cast("DuckDBEngine", reader), many_rounds)
+        duckdb = cast("DuckDBEngine", reader)
+        is_worth_it = _suits_duckdb(duckdb, many_rounds)
+        reading = duckdb.connection.passing_through
     else:
         is_worth_it = False
     if not (is_worth_it and can_use_kernel()):
         return reader
     from streamsplit.engines.stored.engine import StoredEngine
 
-    return StoredEngine(reader, workspace)
+    return StoredEngine(reader, workspace, reading)
 
 
 def _is_a(reader: Engine, module: str, name: str) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from streamsplit.engines.protocol import OutOfMemoryError
 from streamsplit.errors import (
     DataError,
     EngineError,
@@ -118,7 +119,7 @@ def translate(error: BaseException) -> BaseException:
             f"the disk for temporary files is full; set {flag('--temp-dir')} ({message})"
         )
     if "Out of Memory" in message:
-        return EngineError(
+        return OutOfMemoryError(
             f"too little memory; raise {flag('--memory-limit')} or lower {flag('--threads')} "
             f"({message})"
         )
@@ -150,9 +151,11 @@ class Connection:
         interrupt: Callable[[], None] | None = None,
         progress: Callable[[], float] | None = None,
         memory: tuple[int, int] | None = None,
+        is_ours: bool = False,
     ) -> None:
         """`memory` is the usual limit and a lower one for sorting, if they are ours to set."""
         self._memory = memory
+        self._is_ours = is_ours
         self._relation_for = relation_for
         self._interrupt = interrupt
         self._progress = progress
@@ -203,9 +206,27 @@ class Connection:
     def spilling_early(self) -> Iterator[None]:
         if self._memory:
             self._relation_for(f"SET memory_limit = '{self._memory[1]}B'")
-        yield
-        if self._memory:
-            self._relation_for(f"SET memory_limit = '{self._memory[0]}B'")
+        try:
+            yield
+        finally:
+            if self._memory:
+                self._relation_for(f"SET memory_limit = '{self._memory[0]}B'")
+
+    @contextmanager
+    def passing_through(self) -> Iterator[None]:
+        """For rows that are read once, which DuckDB need neither cache nor fetch far ahead."""
+        if not self._is_ours:
+            yield
+            return
+        settings = {"disable_parquet_prefetching": "true", "read_ahead_depth": "0"}
+        for name, value in settings.items():
+            self._relation_for(f"SET {name} = {value}")
+        try:
+            with self.spilling_early():
+                yield
+        finally:
+            for name in settings:
+                self._relation_for(f"RESET {name}")
 
     def describe(self, select: str) -> list[tuple[str, ValueType]]:
         with self.query(select) as relation:
@@ -243,4 +264,4 @@ def connect(workspace: Workspace, database: str | None = None) -> Connection:
             path = DUCKDB.quoted_text(database)
             native.execute(f"ATTACH {path} AS source (TYPE duckdb, READ_ONLY); USE source")
     limits = None if workspace.memory_limit else (memory, sorting)
-    return Connection(native.sql, native.interrupt, native.query_progress, limits)
+    return Connection(native.sql, native.interrupt, native.query_progress, limits, is_ours=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from streamsplit.errors import EngineError
 from streamsplit.search.budget import Budget
 from streamsplit.search.request import Carried, Counter
 from streamsplit.values.dialects import Dialect
@@ -12,6 +13,10 @@ from streamsplit.values.types import Array, Column, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+class OutOfMemoryError(EngineError):
+    """A query that reads fewer columns at a time may still fit."""
 
 
 class Engine(Counter, Protocol):

@@ -15,6 +15,8 @@ import pytest
 import streamsplit as ss
 from streamsplit.engines import choice
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.duckdb_connection import translate
+from streamsplit.engines.sql.duckdb import DuckDBEngine
 from tests.counting_store import counting_store
 
 if not has_kernel():
@@ -116,6 +118,16 @@ def test_a_wide_file_is_copied_some_columns_at_a_time(path, small_budget, monkey
     assert scans(caplog) == 3
 
 
+def test_columns_that_do_not_fit_in_memory_together(path, monkeypatch, caplog):
+    def export(*_):
+        raise translate(duckdb.OutOfMemoryException("Out of Memory Error"))
+
+    monkeypatch.setattr(DuckDBEngine, "export", export)
+    found = ss.grow_tree(path, "y", memory_limit="200MB")
+    assert "no room for a copy" in caplog.text
+    assert found.to_json() == ss.grow_tree(path, "y", engine="duckdb").to_json()
+
+
 def test_naming_duckdb_counts_by_group_by(path, caplog):
     ss.grow_tree(path, "y", engine="duckdb")
     assert "GROUP BY" in caplog.text
@@ -206,7 +218,7 @@ class TestWithoutRoom:
     def test_too_little_space_from_the_start(self, check, monkeypatch, caplog):
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=20_000))
         check()
-        assert "too little temporary space" in caplog.text
+        assert "no room for a copy" in caplog.text
 
     def test_a_sort_that_finds_the_folder_full(self, check, monkeypatch, caplog):
         add, failures = GroupBy.add, [OSError(errno.ENOSPC, "No space left on device")]
@@ -218,7 +230,7 @@ class TestWithoutRoom:
 
         monkeypatch.setattr(GroupBy, "add", add_unless_full)
         check()
-        assert "too little temporary space" in caplog.text
+        assert "no room for a copy" in caplog.text
 
     @pytest.mark.slow(but=["[7-", "[27-"])
     @pytest.mark.parametrize("files", [0, 7, 19, 27, 33])

@@ -17,8 +17,9 @@ from streamsplit.values.types import Column
 T = TypeVar("T")
 # Each call into Python costs about as much as 10,000 rows, and more would leave the CPU cache.
 BATCH_ROWS = 1 << 18
-# The rows that wait to be stored take no more than about this.
-_BATCH_BYTES = 48 << 20
+# A few batches wait to be stored at a time, each of about this size.
+_BATCH_BYTES = 16 << 20
+_SMALL_BYTES = 64 << 20
 _LEAST_ROWS = 1 << 12
 # Past this many, threads wait for one another, and only take more memory.
 _MOST_THREADS = 8
@@ -58,8 +59,14 @@ class Copy:
     def batch_rows(self, first: pl.DataFrame) -> int:
         """The size of every batch but the last, as judged from the first rows that are read."""
         if not self._batch_rows:
-            affordable = int(_BATCH_BYTES * len(first) / max(first.estimated_size(), 1))
-            self._batch_rows = min(BATCH_ROWS, max(affordable, _LEAST_ROWS))
+            row_bytes = max(first.estimated_size(), 1) / len(first)
+            rows = self._reader.known_rows or len(first)
+            # A small table is best in one batch, which is sorted once.
+            is_small = rows <= self._reader.budget.small and rows * row_bytes <= _SMALL_BYTES
+            affordable = max(int(_BATCH_BYTES / row_bytes), _LEAST_ROWS)
+            # A power of two, as the readers' own batches are.
+            size = 1 << (affordable.bit_length() - 1)
+            self._batch_rows = min(BATCH_ROWS, max(size, rows) if is_small else size)
         return self._batch_rows
 
     def map(self, work: Callable[[StoredBatch], T]) -> list[T]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -23,7 +23,7 @@ from streamsplit.engines.polars.rows import (
     tests_of,
 )
 from streamsplit.engines.polars.scan import KeptRows, Scan
-from streamsplit.engines.protocol import Engine
+from streamsplit.engines.protocol import Engine, OutOfMemoryError
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
 from streamsplit.engines.stored.copy import Copy, NoRoomError
 from streamsplit.engines.stored.ranks import ranked_column, ranked_lines
@@ -47,8 +47,15 @@ _SHARE_WORTH_PICKING = 0.5
 class StoredEngine:
     """Stands in front of a reader, whose rows it asks for once."""
 
-    def __init__(self, reader: Engine, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        reader: Engine,
+        workspace: Workspace,
+        reading: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        """`reading` surrounds each scan that fills the copy."""
         self.reader = reader
+        self._reading = reading
         self.columns = reader.columns
         self.dialect = reader.dialect
         self.known_rows = reader.known_rows
@@ -76,9 +83,10 @@ class StoredEngine:
             lacking = [column for column in self.columns if not column.flaw]
             size = len(lacking)
         try:
-            for start in range(0, len(lacking), size):
-                copy.add(lacking[start : start + size])
-        except NoRoomError:
+            with self._reading():
+                for start in range(0, len(lacking), size):
+                    copy.add(lacking[start : start + size])
+        except (NoRoomError, OutOfMemoryError):
             self._give_up(copy)
             return None
         self.known_rows = copy.rows
@@ -96,7 +104,7 @@ class StoredEngine:
         return [column for column in usable if column not in ids]
 
     def _give_up(self, copy: Copy) -> None:
-        monitor.log.info("there is too little temporary space, so each round scans the source")
+        monitor.log.info("there is no room for a copy, so each round scans the source")
         copy.shelf.clear()
         self._copy = None
 

@@ -3,6 +3,8 @@
 
 cdef enum:
     MOST_AMOUNTS = 3
+    # A table of up to this many cells is first counted in integers, on the stack.
+    FEW_CELLS = 8192
 
 # Adding this to a smaller double and taking it away again leaves a whole number.
 cdef double ROUNDER = 4503599627370496.0
@@ -39,10 +41,26 @@ cdef inline int64_t cell_of(Cells cells, Py_ssize_t row) noexcept nogil:
     return -1
 
 
+cdef Py_ssize_t add_ones_to_few(double* table, Cells cells) noexcept nogil:
+    """Rows often follow one another into a cell, and each would wait for the last one's double."""
+    # The first count is of the rows that are skipped.
+    cdef uint32_t[FEW_CELLS + 1] counts
+    cdef Py_ssize_t size = cells.codes * cells.places
+    cdef Py_ssize_t i
+    memset(counts, 0, (size + 1) * sizeof(uint32_t))
+    for i in range(cells.rows):
+        counts[cell_of(cells, i) + 1] += 1
+    for i in range(size):
+        table[i] += counts[i + 1]
+    return counts[0]
+
+
 cdef Py_ssize_t add_ones(double* table, Cells cells) noexcept nogil:
     cdef Py_ssize_t row
     cdef Py_ssize_t skipped = 0
     cdef int64_t cell
+    if cells.codes * cells.places <= FEW_CELLS <= cells.rows <= 0x7FFFFFFF:
+        return add_ones_to_few(table, cells)
     for row in range(cells.rows):
         cell = cell_of(cells, row)
         if cell < 0:

@@ -29,6 +29,8 @@ from streamsplit.values.types import Array, Column
 _GROUPS_FOR_EACH_SAMPLED = 10
 # Each thread holds about two row groups, decoded, of every column in a scan.
 _BYTES_IN_A_ROW_GROUP = 48 << 20
+# With many threads, each has its share of this instead.
+_BYTES_OVER_THREADS = 160 << 20
 # Small row groups are gathered into batches of about this many rows.
 _STREAMED_ROWS = 1 << 17
 # Counting kept rows again needs no scan, so it pays to narrow them further.
@@ -63,7 +65,8 @@ class PolarsEngine:
         self.known_rows = sum(sizes) if len(sizes) == len(pieces) else None
         group_rows = max(piece.group_rows or 1 for piece in pieces)
         decoded_rows = max(group_rows, min(self.known_rows or _STREAMED_ROWS, _STREAMED_ROWS))
-        self.columns_in_a_scan = max(1, _BYTES_IN_A_ROW_GROUP // (8 * decoded_rows))
+        row_group_bytes = min(_BYTES_IN_A_ROW_GROUP, _BYTES_OVER_THREADS // workspace.thread_count)
+        self.columns_in_a_scan = max(1, row_group_bytes // (8 * decoded_rows))
         features = min(budget.LOCAL.features, self.columns_in_a_scan)
         self.budget = replace(budget.LOCAL, features=features)
         if has_kernel():

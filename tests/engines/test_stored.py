@@ -157,7 +157,7 @@ TYPES = {
 }
 
 
-@pytest.mark.slow(but=["past doubles", "date", "binary"])
+@pytest.mark.slow(but=["uint64", "date", "binary"])
 @pytest.mark.parametrize("batch_rows", [1_100, ROWS])
 @pytest.mark.parametrize("kind", TYPES)
 def test_each_type_is_stored_and_routed_exactly(kind, batch_rows, tmp_path, monkeypatch, request):

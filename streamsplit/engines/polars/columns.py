@@ -31,6 +31,9 @@ class Columns(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
+    def __contains__(self, name: str) -> bool: ...
+
+    @abstractmethod
     def get_column(self, name: str) -> pl.Series:
         """One of `fields_of`."""
 
@@ -39,7 +42,9 @@ class Columns(ABC):
 
     def only(self, columns: Sequence[Column]) -> "FrameColumns":
         named = {value_name(column): self.values(column) for column in columns}
-        named |= {number_name(c): self.numbers(c) for c in columns if c.type.wide}
+        # A wide column's doubles are there only if its buckets are counted.
+        doubled = [c for c in columns if c.type.wide and number_name(c) in self]
+        named |= {number_name(column): self.numbers(column) for column in doubled}
         return FrameColumns(pl.DataFrame([series.alias(name) for name, series in named.items()]))
 
     def picked(self, column: Column, positions: Array) -> "FrameColumns":
@@ -77,6 +82,9 @@ class FrameColumns(Columns):
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.frame
 
     def get_column(self, name: str) -> pl.Series:
         return self.frame.get_column(name)

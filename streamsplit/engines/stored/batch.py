@@ -114,6 +114,9 @@ class StoredColumns(Columns):
     def __len__(self) -> int:
         return self._batch.rows if self._positions is None else len(self._positions)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._fields
+
     def take(self, positions: Array) -> "StoredColumns":
         within = positions if self._positions is None else self._positions.take(positions)
         return StoredColumns(self._batch, self._fields, within, self._arrays)

@@ -54,6 +54,8 @@ class Keeper:
         self._tables = tables
         self._forecast = forecast
         self._all_rows = rows
+        # The reader of several columns takes more memory itself.
+        self._most_bytes = KEPT_BYTES if len(tables) == 1 else KEPT_BYTES // 2
         self._kept = {i: Kept(plan, t.bucket, t.bucket.level, None) for i, t in tables.items()}
         self._sieves: dict[int, Sieve] = {}
         self._bytes = 0
@@ -77,7 +79,7 @@ class Keeper:
                 self._bytes += pieces[position].bytes if sieves else 8 * len(rows)
             if not sieves:
                 self._bytes += rows.only([]).bytes
-            if self._kept and self._bytes > KEPT_BYTES:
+            if self._kept and self._bytes > self._most_bytes:
                 self._narrow(rows.only([self.kept[0].bucket.column]).bytes / len(rows))
 
     def _sift(
@@ -93,7 +95,7 @@ class Keeper:
 
     def _narrow(self, row_bytes: float) -> None:
         zones: dict[int, Array] = {}
-        affordable = KEPT_BYTES / row_bytes / self._all_rows
+        affordable = self._most_bytes / row_bytes / self._all_rows
         if self._narrowings < _MOST_NARROWINGS and affordable > _LEAST_SHARE:
             share = affordable * max(_LAST_AIM, self._all_rows / (_GROWTH * self._seen))
             counts = {position: self._tables[position].so_far() for position in self._kept}

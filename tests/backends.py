@@ -1,6 +1,9 @@
 """Puts an Arrow table into each real engine, and runs SQL on it there."""
 
+import json
+import math
 import os
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,6 +12,7 @@ from itertools import count
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 _numbers = count()
 
@@ -121,6 +125,167 @@ class Postgres:
             return self.connection.execute(f"WITH t AS (TABLE {name}) {query}").fetchall()
 
         return Loaded(self.url, {"table": name}, sql)
+
+
+def _as_t(query, table):
+    """Puts a table behind the name t."""
+    return f"WITH t AS (SELECT * FROM {table}) {query}"
+
+
+class MySQL:
+    name = "mysql"
+
+    def __init__(self, url, connection):
+        self.url, self.connection = url, connection
+
+    def holds(self, kind):
+        return self._type(kind) is not None
+
+    def _type(self, kind):
+        if pa.types.is_decimal(kind):
+            return f"DECIMAL({kind.precision},{kind.scale})"
+        if pa.types.is_integer(kind):
+            name = {8: "TINYINT", 16: "SMALLINT", 32: "INT", 64: "BIGINT"}[kind.bit_width]
+            return name if pa.types.is_signed_integer(kind) else f"{name} UNSIGNED"
+        return {
+            pa.float32(): "FLOAT",
+            pa.float64(): "DOUBLE",
+            pa.string(): "VARCHAR(200)",
+            pa.binary(): "BLOB",
+            pa.date32(): "DATE",
+            pa.timestamp("ms"): "DATETIME(3)",
+            pa.timestamp("us"): "DATETIME(6)",
+        }.get(kind)
+
+    def load(self, table):
+        """MySQL has no NaN, which is stored as NULL, and no infinity."""
+        name = f"t{next(_numbers)}"
+        fields = ", ".join(
+            f"`{f.name.replace('`', '``')}` {self._type(f.type) or _MYSQL_TOO[f.type]}"
+            for f in table.schema
+        )
+        columns = [[v if v == v else None for v in c.to_pylist()] for c in table.columns]
+        if any(isinstance(v, float) and math.isinf(v) for cells in columns for v in cells):
+            pytest.skip("MySQL holds no infinity")
+        with self.connection.cursor() as cursor:
+            cursor.execute(f"CREATE TABLE {name} ({fields})")
+            slots = ", ".join(["%s"] * len(columns))
+            rows = list(zip(*columns, strict=True))
+            cursor.executemany(f"INSERT INTO {name} VALUES ({slots})", rows)
+
+        def sql(query):
+            with self.connection.cursor() as cursor:
+                cursor.execute(_as_t(query, name))
+                return list(cursor.fetchall())
+
+        return Loaded(self.url, {"table": name}, sql)
+
+
+# What it stores, but hands back as another type.
+_MYSQL_TOO = {pa.bool_(): "BOOLEAN"}
+
+
+class ClickHouse:
+    name = "clickhouse"
+
+    def __init__(self, client):
+        self.client = client
+        self.url = f"chdb://{client.path}"
+
+    def holds(self, kind):
+        return self._type(kind) is not None
+
+    def _type(self, kind):
+        if pa.types.is_decimal(kind):
+            return f"Decimal({kind.precision},{kind.scale})"
+        if pa.types.is_integer(kind):
+            return str(kind).replace("u", "U").replace("int", "Int")
+        if pa.types.is_timestamp(kind):
+            digits = 3 * ["s", "ms", "us", "ns"].index(kind.unit)
+            return f"DateTime64({digits}, '{kind.tz}')" if kind.tz else f"DateTime64({digits})"
+        return {
+            pa.float32(): "Float32",
+            pa.float64(): "Float64",
+            pa.string(): "String",
+            pa.bool_(): "Bool",
+            pa.date32(): "Date32",
+        }.get(kind)
+
+    def load(self, table):
+        name = f"t{next(_numbers)}"
+        fields = ", ".join(
+            '"{}" Nullable({})'.format(f.name.replace('"', '""'), self._type(f.type))
+            for f in table.schema
+        )
+        self.client.command(f"CREATE TABLE {name} ({fields}) ENGINE = MergeTree ORDER BY ()")
+        self.client.insert_arrow(name, table)
+
+        def sql(query):
+            return self.client.query(_as_t(query, name)).result_rows
+
+        return Loaded(self.url, {"table": name}, sql)
+
+
+class Trino:
+    name = "trino"
+
+    def __init__(self, server):
+        self.url, self.connection = server.url(), server.connect()
+
+    def holds(self, kind):
+        return self._type(kind) is not None
+
+    def _type(self, kind):
+        if pa.types.is_decimal(kind):
+            return f"DECIMAL({kind.precision},{kind.scale})"
+        if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+            digits = 3 * ["s", "ms", "us", "ns"].index(kind.unit)
+            zone = " WITH TIME ZONE" if getattr(kind, "tz", None) else ""
+            return f"{'TIME' if pa.types.is_time(kind) else 'TIMESTAMP'}({digits}){zone}"
+        return {
+            pa.int8(): "TINYINT",
+            pa.int16(): "SMALLINT",
+            pa.int32(): "INTEGER",
+            pa.int64(): "BIGINT",
+            pa.float32(): "REAL",
+            pa.float64(): "DOUBLE",
+            pa.string(): "VARCHAR",
+            pa.bool_(): "BOOLEAN",
+            pa.binary(): "VARBINARY",
+            pa.date32(): "DATE",
+        }.get(kind)
+
+    def _rows(self, sql):
+        return [tuple(row) for row in self.connection.cursor().execute(sql).fetchall()]
+
+    def _values(self, column):
+        """An array of its cells. They travel as JSON text, which parses far faster than SQL."""
+        if column.type == pa.binary():
+            cells = [cell and cell.hex() for cell in column.to_pylist()]
+            value = "from_hex(v)"
+        else:
+            cells = column.cast(pa.string()).to_pylist()
+            value = f"CAST(v AS {self._type(column.type)})"
+        if pa.types.is_floating(column.type):
+            spelled = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+            cells = [spelled.get(cell, cell) for cell in cells]
+        if getattr(column.type, "tz", None):
+            cells = [
+                c and re.sub(r"([-+]\d\d)(\d\d)$", r" \1:\2", c).replace("Z", " UTC") for c in cells
+            ]
+        listed = json.dumps(cells).replace("'", "''")
+        return f"transform(CAST(json_parse('{listed}') AS ARRAY(VARCHAR)), v -> {value})"
+
+    def load(self, table):
+        name = f"t{next(_numbers)}"
+        fields = ", ".join(
+            '"{}" {}'.format(f.name.replace('"', '""'), self._type(f.type)) for f in table.schema
+        )
+        self._rows(f"CREATE TABLE {name} ({fields})")
+        for rows in table.to_batches(30_000 // table.num_columns):
+            arrays = ", ".join(map(self._values, rows.columns))
+            self._rows(f"INSERT INTO {name} SELECT * FROM UNNEST({arrays})")
+        return Loaded(self.url, {"table": name}, lambda query: self._rows(_as_t(query, name)))
 
 
 class Spark(Files):

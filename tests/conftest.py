@@ -20,7 +20,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 LOCAL_ENGINES = ["duckdb", "polars", "polars without the kernel", "sqlite"]
-SERVER_ENGINES = [pytest.param(name, marks=pytest.mark.servers) for name in ("postgres", "spark")]
+SERVER_ENGINES = [
+    pytest.param(name, marks=pytest.mark.servers)
+    for name in ("postgres", "spark", "mysql", "clickhouse", "trino")
+]
 
 
 def pytest_addoption(parser):
@@ -30,9 +33,9 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if "spark" in item.nodeid:
-            # One worker, so one JVM.
-            item.add_marker(pytest.mark.xdist_group("spark"))
+        # One worker for each, so one JVM.
+        if name := next((name for name in ("spark", "trino") if name in item.nodeid), None):
+            item.add_marker(pytest.mark.xdist_group(name))
     if not config.getoption("--all"):
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
@@ -57,6 +60,36 @@ def admin(postgres):
 
     with psycopg.connect(postgres.url(), autocommit=True) as connection:
         yield connection
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with servers.mariadb_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def maria_admin(mariadb):
+    with mariadb.connect() as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    """A client of the embedded ClickHouse, of which a process can have only one."""
+    import clickhouse_connect
+
+    folder = str(tmp_path_factory.mktemp("chdb"))
+    with clickhouse_connect.get_client(interface="chdb", path=folder) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def trino():
+    if not servers.trino_prefix():
+        pytest.skip("Trino is not in .trino or STREAMSPLIT_TEST_TRINO; .ci/run installs it")
+    with servers.trino_server() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -87,6 +120,13 @@ def make_backend(request):
     if request.param == "postgres":
         url = request.getfixturevalue("postgres").url()
         return backends.Postgres(url, request.getfixturevalue("admin"))
+    if request.param == "mysql":
+        url = request.getfixturevalue("mariadb").url()
+        return backends.MySQL(url, request.getfixturevalue("maria_admin"))
+    if request.param == "clickhouse":
+        return backends.ClickHouse(request.getfixturevalue("clickhouse"))
+    if request.param == "trino":
+        return backends.Trino(request.getfixturevalue("trino"))
     if request.param == "spark":
         return backends.Spark(request.getfixturevalue("spark"), folder)
     return (backends.SQLite if request.param == "sqlite" else backends.Files)(request.param, folder)

@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 
 def wait_until(condition, seconds=60):
@@ -65,23 +66,107 @@ def postgres_server(*settings):
                 process.send_signal(signal.SIGQUIT)
 
 
-@contextmanager
-def mariadb_connection():
-    """To a new server on a private socket."""
-    import pymysql
+@dataclass
+class MariaServer:
+    socket: str
+    process: subprocess.Popen
 
-    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
-    assert server, "MariaDB is not installed; on Debian: apt-get install mariadb-server"
+    def url(self, credentials="root"):
+        return f"mysql://{credentials}@/test?unix_socket={self.socket}"
+
+    def connect(self, **options):
+        import pymysql
+
+        usual = {"user": "root", "database": "test", "autocommit": True}
+        return pymysql.connect(unix_socket=self.socket, **usual | options)
+
+
+@contextmanager
+def mariadb_server():
+    """A new server on a private socket, in a zone that is not UTC. root needs no password."""
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    program = shutil.which("mariadbd", path=path)
+    assert program, "MariaDB is not installed; on Debian: apt-get install mariadb-server"
     with tempfile.TemporaryDirectory(prefix="maria") as folder:
-        flags = ["--no-defaults", f"--datadir={folder}", f"--user={getpass.getuser()}"]
-        flags += [f"--socket={folder}/socket", "--skip-networking", "--skip-grant-tables"]
-        with subprocess.Popen([server, *flags], stderr=subprocess.DEVNULL) as process:
+        flags = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]
+        install = ["mariadb-install-db", *flags, "--auth-root-authentication-method=normal"]
+        subprocess.run([*install, "--skip-test-db"], check=True, capture_output=True)
+        flags += [f"--socket={folder}/socket", "--skip-networking", "--default-time-zone=+05:30"]
+        flags += ["--innodb-flush-log-at-trx-commit=0", "--innodb-buffer-pool-size=512M"]
+        with subprocess.Popen([program, *flags], stderr=subprocess.DEVNULL) as process:
+            server = MariaServer(f"{folder}/socket", process)
             try:
-                wait_until(lambda: _listens(f"{folder}/socket"))
-                with pymysql.connect(unix_socket=f"{folder}/socket", charset="utf8mb4") as link:
+                wait_until(lambda: _listens(server.socket))
+                with server.connect(database=None) as link:
                     link.query("CREATE DATABASE test CHARACTER SET utf8mb4")
-                    link.select_db("test")
-                    yield link
+                yield server
+            finally:
+                process.kill()
+
+
+def trino_prefix():
+    """Where conda-forge's trino-server and its Java are installed, if they are."""
+    prefix = Path(os.environ.get("STREAMSPLIT_TEST_TRINO", Path(__file__).parents[1] / ".trino"))
+    return prefix if (prefix / "opt/trino-server").is_dir() else None
+
+
+@dataclass
+class TrinoServer:
+    port: int
+
+    def url(self):
+        return f"trino://tester@127.0.0.1:{self.port}/memory/default"
+
+    def connect(self, **options):
+        import trino
+
+        place = {"catalog": "memory", "schema": "default", "timezone": "America/New_York"}
+        return trino.dbapi.connect("127.0.0.1", self.port, "tester", **place | options)
+
+    def is_ready(self):
+        try:
+            cursor = self.connect(max_attempts=1).cursor()
+            return cursor.execute("SELECT count(*) FROM system.runtime.nodes").fetchall() == [[1]]
+        except Exception:
+            return False
+
+
+@contextmanager
+def trino_server():
+    """One node on loopback, with a catalog in memory."""
+    prefix = trino_prefix()
+    home = prefix / "opt/trino-server"
+    server = TrinoServer(free_port())
+    with tempfile.TemporaryDirectory(prefix="trino") as name:
+        folder = Path(name)
+        (folder / "etc/catalog").mkdir(parents=True)
+        (folder / "etc/catalog/memory.properties").write_text(
+            "connector.name=memory\nmemory.max-data-per-node=1GB"
+        )
+        # Loading every plugin would take most of the start.
+        (folder / "plugin").mkdir()
+        (folder / "plugin/memory").symlink_to(home / "plugin/memory")
+        settings = {
+            "node.environment": "test",
+            "node.bind-ip": "127.0.0.1",
+            "node.internal-address": "127.0.0.1",
+            "http-server.http.port": server.port,
+            "http-server.log.enabled": "false",
+            "discovery.uri": f"http://127.0.0.1:{server.port}",
+        }
+        lines = [f"{key}={value}" for key, value in settings.items()]
+        (folder / "etc/config.properties").write_text("\n".join(lines))
+        java = [prefix / "bin/java", "-Xmx3G", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1"]
+        java += ["-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
+        java += ["-cp", f"{home}/lib/*", "io.trino.server.TrinoServer"]
+        with (
+            open(folder / "log", "w") as log,
+            subprocess.Popen(java, cwd=folder, stdout=log, stderr=log) as process,
+        ):
+            try:
+                wait_until(lambda: process.poll() is not None or server.is_ready(), seconds=240)
+                assert process.poll() is None, (folder / "log").read_text()[-2000:]
+                yield server
             finally:
                 process.kill()
 

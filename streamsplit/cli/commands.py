@@ -44,7 +44,8 @@ def cli() -> None:
 
     A SOURCE is a file, pattern or folder of Parquet, CSV, TSV, JSON Lines or Excel; - for CSV on
     standard input; an s3:// URL; a Delta folder or an Iceberg *.metadata.json; or, with --table or
-    --query, a .duckdb or .sqlite file, postgresql://... or sc://...
+    --query, a .duckdb or .sqlite file, or a URL: postgresql://, mysql://, clickhouse://, chdb://,
+    trino:// or sc://.
     """
 
 

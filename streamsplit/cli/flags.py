@@ -137,8 +137,8 @@ plot = flag(
 dialect = flag(
     "--dialect",
     metavar="NAME",
-    help="The SQL to write: duckdb, postgres, sqlite, spark, mysql, clickhouse, ...  [default: the "
-    "source's]",
+    help="The SQL to write: duckdb, postgres, sqlite, spark, mysql, clickhouse, trino, ...  "
+    "[default: the source's]",
     section=OUTPUT,
 )
 strategy = choice(

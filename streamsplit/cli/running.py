@@ -28,6 +28,8 @@ def running(source: tuple[str, ...], options: dict[str, Any]) -> Iterator[None]:
         _keep_freed_memory()
         if options.pop("verbose"):
             _log_to_stderr()
+            # Until the command ends, so that its line is the last.
+            click.get_current_context().with_resource(monitor.metered())
         elif sys.stderr.isatty():
             stack.enter_context(_progress())
         yield

@@ -24,6 +24,40 @@ class Activity:
 watcher: ContextVar[Activity | None] = ContextVar("watcher", default=None)
 
 
+@dataclass
+class Traffic:
+    """What a call has cost its database."""
+
+    scans: int = 0
+    rows: int = 0
+
+
+_traffic: ContextVar[Traffic | None] = ContextVar("traffic", default=None)
+
+
+@contextmanager
+def metered() -> Iterator[None]:
+    """Ends the log with the traffic within it, unless a wider meter is running."""
+    if _traffic.get():
+        yield
+        return
+    traffic = Traffic()
+    token = _traffic.set(traffic)
+    try:
+        yield
+    finally:
+        _traffic.reset(token)
+        if traffic.scans:
+            scans = f"{traffic.scans} scan{'s' * (traffic.scans > 1)}"
+            log.info("%s, %s rows received", scans, f"{traffic.rows:,}")
+
+
+def note(scans: int = 0, rows: int = 0) -> None:
+    traffic = _traffic.get() or Traffic()
+    traffic.scans += scans
+    traffic.rows += rows
+
+
 @contextmanager
 def doing(step: str) -> Iterator[None]:
     activity = watcher.get() or Activity()

@@ -16,27 +16,45 @@ from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, suggest
 from streamsplit.sources.parquet.opening import restage
-from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.dialects import DUCKDB, Dialect
 from streamsplit.values.types import NULL, Column, ValueType
 
+TableName = tuple[str, ...]
+"""With whatever catalog and schema the database has, outermost first."""
 
-def chosen_relation(settings: Settings, tables: Callable[[], list[tuple[str, ...]]]) -> str:
-    """The user's query, or a SELECT of their table. `tables` lists each table's qualified name."""
-    if settings.query:
-        return settings.query.strip().rstrip(";")
-    known = tables()
-    if settings.table is None:
-        raise UsageError(
-            f"give {flag('--table')} or {flag('--query')}; "
-            f"{suggest('', [name[-1] for name in known])}"
-        )
-    wanted = settings.table
-    for same in (str, lambda text: text.replace('"', "").casefold()):
+
+def table_named(wanted: str, known: Sequence[TableName]) -> TableName | None:
+    """By the end of its name, exactly or else in any case and with any quotes."""
+    for same in (str, lambda text: re.sub('["`]', "", text).casefold()):
         # The list is in search order, so the first match is the one the database would take.
         for name in known:
             if any(same(".".join(name[start:])) == same(wanted) for start in range(len(name))):
-                return f"SELECT * FROM {'.'.join(map(DUCKDB.quote, name))}"
-    raise UsageError(f"no table named {wanted!r}; {suggest(wanted, [name[-1] for name in known])}")
+                return name
+    return None
+
+
+def chosen_table(settings: Settings, tables: Callable[[], list[TableName]]) -> TableName | None:
+    """None if the user gave a query."""
+    if settings.query:
+        return None
+    known = tables()
+    names = [name[-1] for name in known]
+    if settings.table is None:
+        raise UsageError(f"give {flag('--table')} or {flag('--query')}; {suggest('', names)}")
+    if found := table_named(settings.table, known):
+        return found
+    raise UsageError(f"no table named {settings.table!r}; {suggest(settings.table, names)}")
+
+
+def relation_of(settings: Settings, table: TableName | None, dialect: Dialect = DUCKDB) -> str:
+    """The user's query, or a SELECT of their table."""
+    if table is None:
+        return (settings.query or "").strip().rstrip(";")
+    return f"SELECT * FROM {'.'.join(map(dialect.quote, table))}"
+
+
+def chosen_relation(settings: Settings, tables: Callable[[], list[TableName]]) -> str:
+    return relation_of(settings, chosen_table(settings, tables))
 
 
 def table_of(relation: str, where: str | None, width: int) -> str:

@@ -93,7 +93,10 @@ def local_files(location: str) -> list[str]:
 def expand(location: str, store: Store) -> list[FilePart]:
     if "://" in location and store is DISK and not os.path.exists(location):
         scheme = location.partition("://")[0]
-        raise UsageError(f"cannot read {scheme}:// URLs; use a path, s3://, postgresql:// or sc://")
+        raise UsageError(
+            f"cannot read {scheme}:// URLs; use a path, s3://, postgresql://, mysql://, "
+            "clickhouse://, chdb://, trino:// or sc://"
+        )
     named, inner = _listing(location, store)
     parts = sorted(named + _data_files(inner, location), key=lambda part: part.path)
     if parts:

@@ -5,10 +5,10 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from urllib.parse import unquote, urlsplit
 
-from streamsplit.errors import DataError, UsageError, flag, import_extra
+from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Source, is_a, is_spark
@@ -20,12 +20,19 @@ from streamsplit.sources.paths import (
     refuse_table_files,
     table_refusal,
 )
+from streamsplit.sources.servers.kinds import ServerKind, import_driver, server_kind, unwrapped
 from streamsplit.sources.stores import DISK, S3, FilePart, Store
 from streamsplit.values.text import is_unicode
 
-SourceKind = FileKind | Literal["postgres", "spark", "delta", "iceberg", "frame"]
+SourceKind = FileKind | ServerKind | Literal["spark", "connection", "delta", "iceberg", "frame"]
 
-_DATABASES: tuple[SourceKind, ...] = ("duckdb", "sqlite", "postgres", "spark")
+_DATABASES: tuple[SourceKind, ...] = (
+    "duckdb",
+    "sqlite",
+    "spark",
+    "connection",
+    *get_args(ServerKind),
+)
 _MANY_FILES = 100
 _CELLS = ("decimal_comma", "date_format")
 # The options that only some kinds of source can honour, and those kinds.
@@ -96,10 +103,29 @@ def _open(
     # Each is imported only if it is needed, as start-up is most of a small job.
     match kind:
         case "postgres":
-            import_extra("psycopg", "postgres")
+            import_driver(kind)
             from streamsplit.sources.postgres import PostgresSource
 
             return PostgresSource(found, settings, workspace)
+        case "mysql":
+            import_driver(kind)
+            from streamsplit.sources.servers.mysql import MySQLSource
+
+            return MySQLSource(found, settings, workspace)
+        case "clickhouse":
+            import_driver(kind)
+            from streamsplit.sources.servers.clickhouse import ClickHouseSource
+
+            return ClickHouseSource(found, settings, workspace)
+        case "trino":
+            import_driver(kind)
+            from streamsplit.sources.servers.trino import TrinoSource
+
+            return TrinoSource(found, settings, workspace)
+        case "connection":
+            from streamsplit.sources.servers.other import ConnectionSource
+
+            return ConnectionSource(found, settings, workspace)
         case "spark":
             from streamsplit.sources.spark import SparkSource
 
@@ -137,14 +163,17 @@ def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[S
         return _recognise_locations(locations, settings, workspace)
     if _is_one_table(source):
         settings.refuse(["table"], "is for databases, and this is one table already")
+    source = unwrapped(source, workspace)
     if is_a(source, "duckdb", "DuckDBPyConnection", "DuckDBPyRelation"):
         return "duckdb", source
     if is_a(source, "sqlite3", "Connection"):
         return "sqlite", source
-    if is_a(source, "psycopg", "Connection"):
-        return "postgres", source
+    if server := server_kind(source):
+        return server, source
     if is_spark(source, "SparkSession", "DataFrame"):
         return "spark", source
+    if callable(getattr(type(source), "cursor", None)):
+        return "connection", source
     if hasattr(source, "__arrow_c_stream__") and not hasattr(type(source), "columns"):
         return "frame", _read_whole(source)
     return "frame", source
@@ -165,8 +194,8 @@ def _recognise_locations(
     if not any(place.startswith("sc://") for place in locations):
         locations = [unquote(urlsplit(p).path) if p.startswith("file:/") else p for p in locations]
     schemes = {place.partition("://")[0] if "://" in place else "" for place in locations}
-    if schemes & {"postgresql", "postgres"}:
-        return "postgres", _alone(locations)
+    if server := next(filter(None, map(server_kind, locations)), None):
+        return server, _alone(locations)
     if "sc" in schemes or (settings.engine == "spark" and "" not in schemes):
         return "spark", locations
     if not locations:

@@ -11,6 +11,7 @@ from streamsplit.engines.choice import read_once
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, flag
 from streamsplit.options import Names, Settings, as_names
+from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search.request import Carried
 from streamsplit.sources.base import Needs, Source, find_column
@@ -69,7 +70,10 @@ def open_source(
     source: Any, settings: Settings, expected: str | None, labels: Sequence[str] = ()
 ) -> Iterator[tuple[Source, Workspace]]:
     try:
-        with Workspace(settings.memory_limit, settings.threads, settings.temp_dir) as workspace:
+        with (
+            monitor.metered(),
+            Workspace(settings.memory_limit, settings.threads, settings.temp_dir) as workspace,
+        ):
             opened = None
             try:
                 opened = resolve(source, settings, workspace, expected, labels)

@@ -1,4 +1,4 @@
-"""How the databases that count spell names, literals and conditions."""
+"""How DuckDB, PostgreSQL, SQLite and Spark spell names, literals and conditions."""
 
 import math
 import re

@@ -1,6 +1,7 @@
-"""Dialects that are only written, for users to run, and the lookup of any dialect by name."""
+"""The dialects of MySQL, ClickHouse and Trino, those that are only written, and their lookup."""
 
 import math
+import re
 import sys
 from decimal import Decimal
 
@@ -110,6 +111,34 @@ class ClickHouse(Dialect):
         return f"toString({column})" if value_type.family == "label" else column
 
 
+class Trino(PlainNames):
+    """Trino, whose timestamps tell their precision and zone by their text."""
+
+    name = "trino"
+
+    def double(self, value: float) -> str:
+        return f"{'-' * (value < 0)}infinity()" if math.isinf(value) else super().double(value)
+
+    def decimal(self, value_type: ValueType, value: Decimal) -> str:
+        digits = re.sub(r"CAST\('(.*)' AS .*", r"\1", super().decimal(value_type, value))
+        # A bare literal with no point must fit a BIGINT.
+        return digits if len(digits) <= 18 else f"DECIMAL '{digits}'"
+
+    def moment(self, value_type: ValueType, text: str) -> str:
+        return f"{value_type.family.upper()} '{text.replace('+00:00', ' UTC')}'"
+
+    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
+        milliseconds = nanoseconds // 10**6
+        sign = "-" * (milliseconds < 0)
+        return f"INTERVAL {sign}'{Decimal(abs(milliseconds)).scaleb(-3):f}' SECOND"
+
+    def is_nan(self, value_type: ValueType, column: str) -> str | None:
+        return f"is_nan({column})" if value_type.family == "float" else None
+
+    def comparable(self, value_type: ValueType, column: str) -> str:
+        return f"CAST({column} AS VARCHAR)" if value_type.family == "label" else column
+
+
 class Translated(PlainNames):
     """Any other dialect that sqlglot writes, one name or literal at a time."""
 
@@ -140,7 +169,7 @@ class Translated(PlainNames):
     def is_nan(self, value_type: ValueType, column: str) -> str | None:
         if value_type.family != "float":
             return None
-        if self.name in ("bigquery", "trino", "presto", "athena"):
+        if self.name in ("bigquery", "presto", "athena"):
             return f"is_nan({column})"
         if self.name in ("snowflake", "redshift"):
             return f"{column} = 'NaN'"
@@ -168,8 +197,11 @@ class TransactSQL(Translated):
         return f"{column} COLLATE Latin1_General_BIN2" if value_type.textual else column
 
 
-_TESTED = {d.name: d for d in (DUCKDB, POSTGRES, SQLITE, SPARK, MySQL(), ClickHouse())}
-_TESTED |= {"postgresql": POSTGRES, "databricks": SPARK, "mariadb": _TESTED["mysql"]}
+MYSQL = MySQL()
+CLICKHOUSE = ClickHouse()
+TRINO = Trino()
+_TESTED = {d.name: d for d in (DUCKDB, POSTGRES, SQLITE, SPARK, MYSQL, CLICKHOUSE, TRINO)}
+_TESTED |= {"postgresql": POSTGRES, "databricks": SPARK, "mariadb": MYSQL}
 
 
 def dialect_named(name: str) -> Dialect:

@@ -1,4 +1,4 @@
-"""The same questions on all five engines."""
+"""The same questions on every engine."""
 
 import datetime as dt
 import json
@@ -73,6 +73,17 @@ ORDERED = {
 }
 
 
+def storable(backend, values):
+    """MySQL has no infinity, so there the largest number stands in for it."""
+    if backend.name != "mysql" or not pa.types.is_floating(values.type):
+        return values
+    most = float(np.finfo(values.type.to_pandas_dtype()).max)
+    cells = values.to_pylist()
+    return pa.array(
+        [math.copysign(most, v) if v and math.isinf(v) else v for v in cells], values.type
+    )
+
+
 def python_values(array):
     if getattr(array.type, "unit", "") != "ns":
         return array.to_pylist()
@@ -82,7 +93,7 @@ def python_values(array):
 
 def test_ordered_types_are_exact(backend, tiny_budget):
     """One group for each pair of neighbours, so that one call tries every boundary of a type."""
-    held = {name: values for name, values in ORDERED.items() if backend.holds(values.type)}
+    held = {name: storable(backend, v) for name, v in ORDERED.items() if backend.holds(v.type)}
     assert len(held) >= 4
     for name, values in held.items():
         size, known = len(values), python_values(values)
@@ -111,6 +122,7 @@ def test_ordered_types_are_exact(backend, tiny_budget):
 def test_counts_keep_types_and_missing_values(backend, tmp_path):
     for name, values in ORDERED.items():
         if backend.holds(values.type):
+            values = storable(backend, values)
             x = pa.concat_arrays([values, values, pa.nulls(1, values.type)])
             loaded = backend.load(pa.table({"x": x, "y": [0] + [1] * (len(x) - 1)}))
             loaded.call(ss.class_counts, "x", "y", output=tmp_path / "counts.parquet")
@@ -143,7 +155,7 @@ def test_pruning_equals_the_full_search(backend, small_budget, shape):
 
 
 def test_nan_is_missing_and_zero_has_no_sign(backend):
-    x = [-0.0, 0.0, 1.0, 2.0, math.nan, None, math.inf]
+    x = storable(backend, pa.array([-0.0, 0.0, 1.0, 2.0, math.nan, None, math.inf]))
     loaded = backend.load(pa.table({"x": x, "y": [0, 0, 1, 1, 0, 0, 1]}))
     split = loaded.call(ss.best_split, "x", "y")
     assert (repr(split.lower), split.missing) == ("0.0", "left")
@@ -187,6 +199,7 @@ def test_classes_and_categories_of_any_type(backend):
         *(ORDERED[name][-2:] for name in ("int64", "uint64", "decimal38", "date", "zoned")),
     ]:
         if backend.holds(pair.type):
+            pair = storable(backend, pair)
             values = pair.take([0, 0, 1, None])
             loaded = backend.load(
                 pa.table({"x": values, "g": values, "label": values, "y": [0, 0, 1, 1]})

@@ -1,4 +1,4 @@
-"""The SQL for databases that are never a source selects the counted rows there."""
+"""The SQL for another database than the source selects the counted rows there."""
 
 import math
 from datetime import date, datetime
@@ -8,7 +8,6 @@ import pyarrow as pa
 import pytest
 
 import streamsplit as ss
-from tests.servers import mariadb_connection
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*look alike")
 NAME = "a `b` \\ 'c'"
@@ -35,12 +34,6 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def mariadb():
-    with mariadb_connection() as connection:
-        yield connection
-
-
 def split_of(values, kind):
     table = pa.table({NAME: pa.array(values, kind), "y": [0, 0, 1, 1]})
     return table, ss.best_split(table, NAME, "y")
@@ -52,10 +45,10 @@ def expected(split):
 
 @pytest.mark.servers
 @pytest.mark.parametrize("case", CASES)
-def test_mysql(mariadb, case):
+def test_mysql(maria_admin, case):
     values, kind, column_type, _ = CASES[case]
     _, split = split_of(values, kind)
-    with mariadb.cursor() as cursor:
+    with maria_admin.cursor() as cursor:
         cursor.execute(
             f"CREATE OR REPLACE TABLE t (`{NAME.replace('`', '``')}` {column_type}, y INT)"
         )
@@ -71,9 +64,7 @@ def test_mysql(mariadb, case):
 
 @pytest.mark.servers
 @pytest.mark.parametrize("case", CASES)
-def test_clickhouse(case):
-    import chdb
-
+def test_clickhouse(clickhouse, case):
     values, kind, _, column_type = CASES[case]
     _, split = split_of(values, kind)
     texts = ["NULL" if v is None else f"unhex('{str(v).encode().hex()}')" for v in values]
@@ -85,8 +76,7 @@ def test_clickhouse(case):
     found = []
     for predicate in split.to_sql("clickhouse").splitlines():
         query = f"SELECT count(*), sum(y) FROM ({rows}) WHERE {predicate}"
-        printed = chdb.query(f"{query} SETTINGS precise_float_parsing = 1", "CSV")
-        found.append(tuple(map(int, str(printed).split(","))))
+        found += clickhouse.query(query, settings={"precise_float_parsing": 1}).result_rows
     assert found == expected(split)
 
 

@@ -17,9 +17,6 @@ from streamsplit.values.types import Array, Column, ValueType
 if TYPE_CHECKING:
     import polars as pl
 
-# DuckDB nests the branches of a union, and refuses a depth of 1,000.
-_MOST_BRANCHES = 500
-
 
 class DuckDBEngine(SqlEngine):
     """Counts in this process, so its replies come by column and may be large."""
@@ -128,16 +125,10 @@ class DuckDBEngine(SqlEngine):
         return column.alias if column.type.family == "nested" else super().exported(column)
 
     def counted(self, query: CountQuery, request: Request) -> str:
-        groupings = request.groupings
-        keys = [key for grouping in groupings for key in grouping.keys]
-        shares_keys = len(set(keys)) < len(keys)
-        if not self._reads_files or shares_keys or not 1 < len(groupings) <= _MOST_BRANCHES:
+        if not (self._reads_files and query.has_branches_apart):
             return super().counted(query, request)
-        # In Parquet each branch reads only its own feature, so together they make one scan. This
-        # measured four times faster than repeating each row for each grouping.
-        branches = " UNION ALL ".join(
-            query.counted("streamsplit AS t", [i]) for i in range(len(groupings))
-        )
+        # This measured four times faster than repeating each row for each grouping.
+        branches = query.counted_apart("streamsplit AS t")
         used = ", ".join(aliases_in(branches, self.columns)) or "1"
         return f"WITH streamsplit AS NOT MATERIALIZED (SELECT {used} FROM {self.table}) {branches}"
 

@@ -29,6 +29,9 @@ def _select(outputs: Sequence[str]) -> str:
 class SqlEngine(Spelling):
     """`table` is a FROM item named t, whose columns have their aliases as names."""
 
+    stores_rows = False
+    """Whether it is a server that works row by row, and so counts many features slowly."""
+
     def __init__(self, table: str, columns: Sequence[Column]) -> None:
         self.table = table
         self.columns = columns
@@ -75,11 +78,17 @@ class SqlEngine(Spelling):
         query = CountQuery(self, request, self.columns)
         sql, dtypes = query.finished(self.counted(query, request))
         spilling = self.spilling_early() if _may_be_long(request) else nullcontext()
+
+        def deliver(arrays: list[Array]) -> None:
+            monitor.note(rows=len(arrays[0]))
+            query.deliver(arrays, consume)
+
+        monitor.note(scans=1)
         with monitor.doing(request.purpose), spilling:
             if request.bounded:
-                query.deliver(self.fetch(sql, dtypes), consume)
+                deliver(self.fetch(sql, dtypes))
             else:
-                self.stream(sql, dtypes, lambda arrays: query.deliver(arrays, consume))
+                self.stream(sql, dtypes, deliver)
 
     def counted(self, query: CountQuery, request: Request) -> str:
         return query.counted(self.table, range(len(request.groupings)))
@@ -100,6 +109,7 @@ class SqlEngine(Spelling):
             labels, flags, *values = self.fetch(
                 f"{_select(fields)} FROM {source} LIMIT {2 * wanted}", dtypes, bounded=False
             )
+        monitor.note(scans=1, rows=len(labels))
         return Carried(labels, flags == 1), values
 
     def fingerprint(self, column: Column) -> str:
@@ -123,11 +133,14 @@ class SqlEngine(Spelling):
 
     def export(self, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]) -> None:
         outputs = [self.on_wire(column.type, self.exported(column)) for column in columns]
+
+        def deliver(frame: "pl.DataFrame") -> None:
+            monitor.note(rows=len(frame))
+            consume(_restored(frame, columns))
+
+        monitor.note(scans=1)
         with monitor.doing("copying rows"):
-            self.frames(
-                f"{_select(outputs)} FROM {self.table}",
-                lambda frame: consume(_restored(frame, columns)),
-            )
+            self.frames(f"{_select(outputs)} FROM {self.table}", deliver)
 
 
 def _may_be_long(request: Request) -> bool:

@@ -12,6 +12,7 @@ from psycopg.rows import tuple_row
 
 from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
 from streamsplit.errors import DataError, EngineError, UsageError, first_line
+from streamsplit.runtime import monitor
 from streamsplit.search.key import Key
 from streamsplit.search.request import Carried
 from streamsplit.search.terms import Step
@@ -71,6 +72,7 @@ class PostgresEngine(SqlEngine):
     dialect = POSTGRES
     double_type = "DOUBLE PRECISION"
     text_type = "TEXT"
+    stores_rows = True
 
     def __init__(
         self, connection: psycopg.Connection[Any], table: str, columns: Sequence[Column]
@@ -168,6 +170,7 @@ class PostgresEngine(SqlEngine):
         """A file needs one scale for a `numeric` column, where the server keeps one per value."""
         if column.type.family != "decimal" or column.type.precision:
             return column
+        monitor.note(scans=1, rows=1)
         [scale] = self.fetch(
             f"SELECT max(min_scale({self.carried(column)})) FROM {self.table}", [np.int64]
         )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamsplit.engines.protocol import carrier_dtype
-from streamsplit.engines.sql.spelling import Spelling, choose, null_flag, where_all
+from streamsplit.engines.sql.spelling import Spelling, null_flag, where_all
 from streamsplit.search.request import (
     NO_PART,
     Bucket,
@@ -30,6 +30,9 @@ from streamsplit.search.request import (
 from streamsplit.search.terms import Digit, Formula, IntegerPart, Listed, Number, PerPart, PerSlot
 from streamsplit.values.conditions import Condition, CutLookup, Fork
 from streamsplit.values.types import Array, Column, ValueType
+
+# DuckDB nests the branches of a union, and refuses a depth of 1,000.
+_MOST_BRANCHES = 500
 
 
 def aliases_in(sql: str, columns: Sequence[Column]) -> list[str]:
@@ -85,7 +88,8 @@ class RowSteps:
             return f"({sql.dialect.case(number.route, constants.__getitem__, _alias)})"
         if isinstance(number, IntegerPart):
             whole = sql.carried(number.column)
-            part = f"{whole if number.is_bulk else 0} - CAST({whole} % {number.GRAIN} AS INTEGER)"
+            rest = f"CAST({whole} % {number.GRAIN} AS {sql.integer_type})"
+            part = f"{whole if number.is_bulk else 0} - {rest}"
             return f"CAST({part} AS {sql.double_type})"
         if not isinstance(number, PerSlot):
             return sql.double(number)
@@ -219,6 +223,23 @@ class CountQuery:
         group_by = f" GROUP BY {', '.join(keys)}" if keys else ""
         return _select(outputs + aggregates, keyed) + group_by
 
+    @property
+    def has_branches_apart(self) -> bool:
+        """Whether the groupings share no key, and so could each read a column of their own."""
+        groupings = self._request.groupings
+        keys = [key for grouping in groupings for key in grouping.keys]
+        return len(set(keys)) == len(keys) and 1 < len(groupings) <= _MOST_BRANCHES
+
+    def counted_apart(self, table: str) -> str:
+        """For rows that are stored by column, where the branches together make one scan."""
+        positions = range(len(self._request.groupings))
+        return " UNION ALL ".join(self.counted(table, [i]) for i in positions)
+
+    def _per_branch(self, expressions: dict[int, str], positions: Sequence[int]) -> str:
+        if len(expressions) == len(positions) and len(set(expressions.values())) == 1:
+            return expressions[positions[0]]
+        return self._sql.choose("branch", expressions)
+
     def _key_fields(self, rows: RowSteps, positions: Sequence[int]) -> dict[str, str]:
         fields = {f"digit{i}": rows.digit(digit) for i, digit in enumerate(self._plan.digits)}
         if len(positions) > 1:
@@ -230,7 +251,7 @@ class CountQuery:
             if len(own) == len(positions) > 1 and len(set(own.values())) == 1:
                 fields[name] = rows.named(self._key(rows, own[positions[0]], positions[0]))
             elif own:
-                fields[name] = _per_branch(
+                fields[name] = self._per_branch(
                     {i: self._key(rows, k, i) for i, k in own.items()}, positions
                 )
         return fields
@@ -267,7 +288,7 @@ class CountQuery:
         for name, numbers in self._extremes.items():
             own = {i: rows.measured(numbers[i]) for i in positions if i in numbers}
             if own:
-                fields[f"of_{name}"] = _per_branch(own, positions)
+                fields[f"of_{name}"] = self._per_branch(own, positions)
             which = name.partition("_")[0]
             aggregates.append(f"{which}(of_{name}) AS {name}" if own else f"NULL AS {name}")
         return fields, aggregates
@@ -277,7 +298,7 @@ class CountQuery:
         groupings = {position: self._request.groupings[position] for position in positions}
         if any(grouping.survivors for grouping in groupings.values()):
             own = {i: self._survives(grouping.bucket) for i, grouping in groupings.items()}
-            tests.append(_per_branch(own, positions))
+            tests.append(self._per_branch(own, positions))
         return tests
 
     def _survives(self, bucket: Bucket | None) -> str:
@@ -293,7 +314,7 @@ class CountQuery:
         code = sql.bucket(bucket.column, bucket.key, survivors.level)
         codes = survivors.codes
         if self._plan.slots > 1:
-            code = f"CAST(slot AS BIGINT) * {1 << survivors.level} + {code}"
+            code = f"CAST(slot AS {sql.integer_type}) * {1 << survivors.level} + {code}"
         if codes[-1] - codes[0] < len(codes):
             tests.append(f"{code} BETWEEN {codes[0]} AND {codes[-1]}")
         else:
@@ -314,7 +335,8 @@ class CountQuery:
                 outputs[name] = (self._sql.on_wire(value_type, name), carrier_dtype(value_type))
                 outputs[f"no_{name}"] = (null_flag(name), np.int64)
             else:
-                outputs[name] = (f"coalesce(CAST({name} AS BIGINT), {NO_PART})", np.int64)
+                number = f"CAST({name} AS {self._sql.integer_type})"
+                outputs[name] = (f"coalesce({number}, {NO_PART})", np.int64)
         totals = [f"total{i}" for i in range(len(self._plan.sums))]
         return outputs | {name: (name, np.float64) for name in (*totals, *self._extremes)}
 
@@ -340,8 +362,8 @@ class CountQuery:
             names = ["branch"] if len(groupings) > 1 else []
             names += ["slot"] if self._plan.slot != 0 else []
             names += sorted(self._value_types)
-            # A user's connection may sort downwards by default.
-            sql += f" ORDER BY {', '.join(f'{name} ASC NULLS LAST' for name in names or ['slot'])}"
+            order = [self._sql.ascending(n, self._value_types.get(n)) for n in names or ["slot"]]
+            sql += f" ORDER BY {', '.join(order)}"
         if self._request.most is not None:
             sql += f" LIMIT {self._request.most}"
         return sql, [dtype for _, dtype in outputs]
@@ -376,12 +398,6 @@ class CountQuery:
             sums=np.array([column(f"total{i}") for i in range(len(self._plan.sums))]),
             extremes=list(map(column, _extreme_names(grouping))),
         )
-
-
-def _per_branch(expressions: dict[int, str], positions: Sequence[int]) -> str:
-    if len(expressions) == len(positions) and len(set(expressions.values())) == 1:
-        return expressions[positions[0]]
-    return choose("branch", expressions)
 
 
 def _key_names(grouping: Grouping) -> dict[str, GroupKey]:

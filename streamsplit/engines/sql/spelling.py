@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from streamsplit.search.key import Key
 from streamsplit.search.terms import SQUARED_SIZES, Step
@@ -28,15 +28,12 @@ def where_all(tests: Sequence[str]) -> str:
     return f" WHERE {' AND '.join(tests)}" if tests else ""
 
 
-def choose(number: str, outcomes: Mapping[int, str]) -> str:
-    return f"CASE {number} {' '.join(f'WHEN {i} THEN {sql}' for i, sql in outcomes.items())} END"
-
-
 class Spelling(ABC):
     """Standard SQL for each expression. An engine overrides those that it spells otherwise."""
 
     dialect: Dialect
     double_type = "DOUBLE"
+    integer_type = "BIGINT"
     text_type = "VARCHAR"
 
     @abstractmethod
@@ -86,7 +83,7 @@ class Spelling(ABC):
         return self.as_integer(self.floor(" + ".join(terms)), is_narrow and level <= 16)
 
     def as_integer(self, number: str, fits_16_bits: bool) -> str:
-        return f"CAST({number} AS BIGINT)"
+        return f"CAST({number} AS {self.integer_type})"
 
     def sign(self, number: str) -> str:
         return f"sign({number})"
@@ -98,6 +95,14 @@ class Spelling(ABC):
     def whole_part(self, number: str) -> str:
         """Like `floor`, but as a double, whose sum cannot overflow."""
         return f"CAST({self.floor(number)} AS {self.double_type})"
+
+    def choose(self, number: str, outcomes: dict[int, str]) -> str:
+        tests = " ".join(f"WHEN {i} THEN {sql}" for i, sql in outcomes.items())
+        return f"CASE {number} {tests} END"
+
+    def ascending(self, name: str, value_type: ValueType | None) -> str:
+        """For ORDER BY, with NULL last. A user's connection may sort downwards by default."""
+        return f"{name} ASC NULLS LAST"
 
     def is_member(self, code: str, codes: str) -> str:
         return f"{code} IN ({codes})"

@@ -110,6 +110,7 @@ class SQLiteEngine(SqlEngine):
                 f"WHEN {moment} THEN 'timestamp' ELSE 'text' END)"
             )
         sql = f"SELECT count(*), {', '.join(tests)} FROM {self.table}"
+        monitor.note(scans=1, rows=1)
         with monitor.running(sql):
             [[(self.known_rows, *found)]] = list(self.run(sql, bounded=True))
         stored = [set((listed or "").split(",")) & set(_STORED) for listed in found]

@@ -1,0 +1,1 @@
+"""Database servers other than PostgreSQL, one to a file, and any other connection."""

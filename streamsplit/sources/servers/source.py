@@ -1,0 +1,64 @@
+"""What a table or a query on any server has in common."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from streamsplit.engines.protocol import Engine
+from streamsplit.engines.sql.link import Link, LinkedEngine
+from streamsplit.engines.sql.spelling import filtered
+from streamsplit.errors import DataError, flag
+from streamsplit.options import Settings
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.sources.base import Needs, Source
+from streamsplit.sources.databases import chosen_table, counted_in_place, relation_of
+from streamsplit.values.dialects import Dialect
+from streamsplit.values.types import Column, ValueType
+
+
+class ServerSource(Source):
+    """A subclass connects, lists the tables, describes a query, and makes its engine."""
+
+    dialect: Dialect
+
+    def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
+        """`database` is a URL or an open connection."""
+        self.settings = settings
+        self.workspace = workspace
+        self.link = self.linked(database)
+        self.table_name = chosen_table(settings, self.tables)
+        relation = relation_of(settings, self.table_name, self.dialect)
+        self.relation = filtered(relation, settings.where)
+        fields = self.described(self.relation)
+        self.names = [name for name, _ in fields]
+        self._types = [value_type for _, value_type in fields]
+
+    @abstractmethod
+    def linked(self, database: Any) -> Link:
+        """Ready for every round. Whatever it opens or sets ends with the workspace."""
+
+    @abstractmethod
+    def tables(self) -> list[tuple[str, ...]]:
+        """The qualified names that `--table` may mean, the likeliest first."""
+
+    @abstractmethod
+    def described(self, sql: str) -> list[tuple[str, ValueType]]: ...
+
+    @abstractmethod
+    def engine(self, columns: Sequence[Column]) -> LinkedEngine: ...
+
+    def renamed(self, columns: Sequence[Column]) -> str:
+        """The engine's FROM item, for a server that takes no list of names after a subquery."""
+        fields = ", ".join(f"given.{self.dialect.quote(c.name)} AS {c.alias}" for c in columns)
+        return f"(SELECT {fields} FROM ({self.relation}) AS given) AS t"
+
+    def open(self, needs: Needs) -> Engine:
+        columns = [Column(self.names[i], i, self._types[i]) for i in needs.columns]
+        for column in columns if needs.exported or self.settings.engine != "auto" else ():
+            if (column.type.scale or 0) > 38:
+                raise DataError(
+                    f"column {column.name!r} has more than 38 decimal places; round it in "
+                    f"{flag('--query')}"
+                )
+        engine = self.engine(columns)
+        return counted_in_place(engine, self.dialect.name, self.settings, self.workspace)

@@ -43,6 +43,8 @@ class Source(ABC):
     """A table whose column names are known, and whose rows are not yet read."""
 
     names: Sequence[str]
+    relation: str | None = None
+    """On a database that counts: the SELECT of its rows, as the database's own SQL."""
 
     @abstractmethod
     def open(self, needs: Needs) -> Engine:

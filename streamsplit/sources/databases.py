@@ -100,6 +100,7 @@ class DuckDBSource(Source):
             else:
                 self._connection = Connection(database.sql, database.interrupt)
             self._relation = chosen_relation(settings, self._tables)
+            self.relation = filtered(self._relation, settings.where)
         self._fields = self._connection.describe(filtered(self._relation, settings.where))
         self.names = [name for name, _ in self._fields]
 
@@ -157,6 +158,7 @@ class SQLiteSource(Source):
             )
             self._connection.text_factory = str
             self._relation = filtered(chosen_relation(settings, self._tables), settings.where)
+            self.relation = self._relation
             with closing(self._connection.execute(f"{self._relation} LIMIT 0")) as cursor:
                 self.names = [field[0] for field in cursor.description]
         except sqlite3.Error as error:

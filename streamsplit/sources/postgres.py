@@ -1,22 +1,19 @@
 """A PostgreSQL table or query, read in one snapshot."""
 
 import re
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-import psycopg
-from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
-from psycopg.rows import tuple_row
-
 from streamsplit.engines.protocol import Engine
-from streamsplit.engines.sql.postgres import PostgresEngine, translated_errors, type_of
+from streamsplit.engines.sql.postgres import PostgresEngine, type_of
+from streamsplit.engines.sql.postgres_links import PostgresLink, Psycopg2Link, PsycopgLink
 from streamsplit.engines.sql.spelling import filtered
-from streamsplit.errors import EngineError, UsageError, first_line
+from streamsplit.errors import EngineError, UsageError, first_line, import_extra
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import Needs, Source
+from streamsplit.sources.base import Needs, Source, is_a
 from streamsplit.sources.databases import chosen_relation, counted_in_place, table_of
 from streamsplit.values.types import Column, ValueType
 
@@ -27,7 +24,46 @@ _PLANNER = {"parallel_tuple_cost": "0", "enable_sort": "off", "jit": "off"}
 _PLANNER |= {"synchronize_seqscans": "off"}
 
 
-def _connect(url: str) -> psycopg.Connection[Any]:
+def connect(database: Any, stack: ExitStack) -> PostgresLink:
+    if isinstance(database, str):
+        database = _connect(database)
+        stack.callback(database.close)
+    if is_a(database, "psycopg", "Connection"):
+        return PsycopgLink(database)
+    if database.encoding != "UTF8":
+        raise UsageError("open the psycopg2 connection with client_encoding='UTF8'")
+    return Psycopg2Link(database)
+
+
+def described(link: PostgresLink, sql: str) -> list[tuple[str, ValueType]]:
+    fields = link.fields(f"{sql} LIMIT 0")
+    listed = ",".join(str(field.type_code) for field in fields)
+    kinds = {
+        oid: (name, category)
+        for oid, name, category in link.rows(
+            "SELECT oid, CAST(typname AS TEXT), CAST(typcategory AS TEXT) "
+            f"FROM pg_catalog.pg_type WHERE oid = ANY('{{{listed}}}')"
+        )
+    }
+    return [(f.name, type_of(*kinds[f.type_code], f.precision, f.scale)) for f in fields]
+
+
+def tables(link: PostgresLink, is_qualified: bool) -> list[tuple[str, ...]]:
+    """Tables outside the search path are found only with their schema."""
+    return link.rows(
+        "SELECT CAST(nspname AS TEXT), CAST(relname AS TEXT) FROM pg_catalog.pg_class c "
+        "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
+        "WHERE relkind IN ('r', 'v', 'm', 'p', 'f') "
+        "AND nspname NOT IN ('pg_catalog', 'information_schema') "
+        f"AND (pg_catalog.pg_table_is_visible(c.oid) OR {is_qualified}) ORDER BY 1, 2"
+    )
+
+
+def _connect(url: str) -> Any:
+    import_extra("psycopg", "postgres")
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+
     # libpq quotes the URL in its errors, and takes the rest of a password for the host.
     credentials = re.match(r"[^/]*//[^:/?]*:(?!\d+(?:[/?,]|$))(.*)@", url)
     try:
@@ -49,44 +85,26 @@ def _connect(url: str) -> psycopg.Connection[Any]:
 
 
 class PostgresSource(Source):
-    """A URL or a psycopg connection."""
+    """A URL, or a connection of psycopg or psycopg2."""
 
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
         self._settings = settings
         self._workspace = workspace
-        if isinstance(database, str):
-            database = _connect(database)
-            workspace.callback(database.close)
-        self._connection: psycopg.Connection[Any] = database
-        with translated_errors(self._connection):
-            self._begin()
-            self._relation = chosen_relation(settings, self._tables)
-            fields = (
-                self._execute(f"{filtered(self._relation, settings.where)} LIMIT 0").description
-                or []
-            )
-            listed = ",".join(str(field.type_code) for field in fields)
-            kinds = {
-                oid: (name, category)
-                for oid, name, category in self._execute(
-                    "SELECT oid, CAST(typname AS TEXT), CAST(typcategory AS TEXT) "
-                    f"FROM pg_catalog.pg_type WHERE oid = ANY('{{{listed}}}')"
-                )
-            }
-        self.names = [field.name for field in fields]
-        self._types = [type_of(*kinds[f.type_code], f.precision, f.scale) for f in fields]
-
-    def _execute(self, sql: str) -> psycopg.Cursor[Any]:
-        # The binary protocol also refuses a second statement in the user's SQL.
-        cursor = psycopg.Cursor(self._connection, row_factory=tuple_row)
-        return cursor.execute(sql, binary=True, prepare=False)
+        self._link = connect(database, workspace)
+        self._begin()
+        is_qualified = "." in (settings.table or ".")
+        self._relation = chosen_relation(settings, lambda: tables(self._link, is_qualified))
+        self.relation = filtered(self._relation, settings.where)
+        fields = described(self._link, self.relation)
+        self.names = [name for name, _ in fields]
+        self._types = [value_type for _, value_type in fields]
 
     def _begin(self) -> None:
         """Inside the user's own transaction this is a savepoint, and their snapshot rules apply."""
-        idle = self._connection.info.transaction_status == TransactionStatus.IDLE
-        self._workspace.enter_context(translated_errors(self._connection))
-        self._workspace.enter_context(self._connection.transaction(force_rollback=True))
-        self._execute(f"SET TRANSACTION {'ISOLATION LEVEL REPEATABLE READ, ' * idle}READ ONLY")
+        link = self._link
+        idle = link.is_idle
+        self._workspace.enter_context(link.transaction(commits=False))
+        link.execute(f"SET TRANSACTION {'ISOLATION LEVEL REPEATABLE READ, ' * idle}READ ONLY")
         planner = dict(_PLANNER)
         if self._workspace.threads:
             planner["max_parallel_workers_per_gather"] = str(self._workspace.threads - 1)
@@ -96,19 +114,10 @@ class PostgresSource(Source):
             )
         # From a SQL_ASCII database, text would otherwise come as bytes.
         planner["client_encoding"] = "UTF8"
+        # psycopg2 gets doubles as text, which must have every digit.
+        planner["extra_float_digits"] = "3"
         for name, value in planner.items():
-            self._execute(f"SET LOCAL {name} = {value}")
-
-    def _tables(self) -> list[tuple[str, ...]]:
-        """Tables outside the search path are found only with their schema."""
-        return self._execute(
-            "SELECT CAST(nspname AS TEXT), CAST(relname AS TEXT) FROM pg_catalog.pg_class c "
-            "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
-            "WHERE relkind IN ('r', 'v', 'm', 'p', 'f') "
-            "AND nspname NOT IN ('pg_catalog', 'information_schema') "
-            "AND (pg_catalog.pg_table_is_visible(c.oid) OR "
-            f"{'.' in (self._settings.table or '.')}) ORDER BY 1, 2"
-        ).fetchall()
+            link.execute(f"SET LOCAL {name} = {value}")
 
     def open(self, needs: Needs) -> Engine:
         table = table_of(self._relation, self._settings.where, len(self.names))
@@ -116,7 +125,7 @@ class PostgresSource(Source):
         columns = [
             replace(c, type=ValueType("label")) if self._collated(c, table) else c for c in columns
         ]
-        engine = PostgresEngine(self._connection, table, columns)
+        engine = PostgresEngine(self._link, table, columns)
         if needs.exported or self._settings.engine != "auto":
             engine.columns = [engine.with_scale(column) for column in columns]
         return counted_in_place(engine, "postgres", self._settings, self._workspace)
@@ -127,9 +136,9 @@ class PostgresSource(Source):
             return False
         no_rows = f"(SELECT 1) AS one LEFT JOIN (SELECT * FROM {table} LIMIT 0) AS none ON false"
         collation = f"SELECT to_regcollation(pg_collation_for({column.alias})) FROM {no_rows}"
-        with translated_errors(self._connection):
-            found = self._execute(
+        return bool(
+            self._link.rows(
                 "SELECT 1 FROM pg_catalog.pg_collation "
                 f"WHERE NOT collisdeterministic AND oid = ({collation})"
             )
-            return bool(found.fetchall())
+        )

@@ -103,7 +103,6 @@ def _open(
     # Each is imported only if it is needed, as start-up is most of a small job.
     match kind:
         case "postgres":
-            import_driver(kind)
             from streamsplit.sources.postgres import PostgresSource
 
             return PostgresSource(found, settings, workspace)

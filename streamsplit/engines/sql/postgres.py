@@ -1,17 +1,14 @@
 """Counting in PostgreSQL."""
 
 import sys
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import psycopg
-from psycopg.rows import tuple_row
 
-from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
-from streamsplit.errors import DataError, EngineError, UsageError, first_line
+from streamsplit.engines.sql.engine import Records, SqlEngine
+from streamsplit.engines.sql.postgres_links import PostgresLink
+from streamsplit.errors import DataError
 from streamsplit.runtime import monitor
 from streamsplit.search.key import Key
 from streamsplit.search.request import Carried
@@ -51,21 +48,6 @@ def type_of(name: str, category: str, precision: int | None, scale: int | None) 
     return ValueType("label") if category in "ESI" or name == "uuid" else NESTED
 
 
-@contextmanager
-def translated_errors(connection: psycopg.Connection[Any]) -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        message = first_line(error)
-        state = error.sqlstate or ""
-        if connection.closed or state.startswith(("08", "57P")):
-            raise EngineError(f"lost the connection to PostgreSQL: {message}") from error
-        if state == "42501":
-            raise EngineError(f"PostgreSQL: {message}; the role needs SELECT on it") from error
-        blame = UsageError if state.startswith(("42", "3F", "25006")) else EngineError
-        raise blame(f"PostgreSQL: {message}") from error
-
-
 class PostgresEngine(SqlEngine):
     """Counts on the server, over a connection that its source opens and closes."""
 
@@ -74,24 +56,12 @@ class PostgresEngine(SqlEngine):
     text_type = "TEXT"
     stores_rows = True
 
-    def __init__(
-        self, connection: psycopg.Connection[Any], table: str, columns: Sequence[Column]
-    ) -> None:
+    def __init__(self, link: PostgresLink, table: str, columns: Sequence[Column]) -> None:
         super().__init__(table, columns)
-        self._connection = connection
+        self._link = link
 
     def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
-        # A named cursor keeps memory bounded, but it also rules out a parallel plan.
-        cursor: psycopg.Cursor[Any] = (
-            psycopg.Cursor(self._connection, row_factory=tuple_row)
-            if bounded
-            else psycopg.ServerCursor(self._connection, "streamsplit", row_factory=tuple_row)
-        )
-        with translated_errors(self._connection), cursor:
-            unprepared: dict[str, Any] = {"prepare": False} if bounded else {}
-            cursor.execute(sql, binary=True, **unprepared)
-            while rows := cursor.fetchmany(ROWS_IN_A_PIECE):
-                yield rows
+        return self._link.run(sql, bounded)
 
     def sampled(self, share: float) -> str:
         return f"{self.table} WHERE random() < {share:.12f}"

@@ -26,7 +26,6 @@ _CONNECTIONS: dict[tuple[str, str], ServerKind] = {
 }
 # Each comes with the extra of the server's name.
 _DRIVERS = {
-    "postgres": "psycopg",
     "mysql": "pymysql",
     "clickhouse": "clickhouse_connect",
     "trino": "trino",

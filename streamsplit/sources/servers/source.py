@@ -20,6 +20,7 @@ class ServerSource(Source):
     """A subclass connects, lists the tables, describes a query, and makes its engine."""
 
     dialect: Dialect
+    relation: str
 
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
         """`database` is a URL or an open connection."""

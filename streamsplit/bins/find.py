@@ -12,7 +12,7 @@ from streamsplit.display.outcomes import Classes
 from streamsplit.errors import DataError, SourceChangedError, flag, for_caller, warn
 from streamsplit.options import Method, Trend
 from streamsplit.search.job import Counted
-from streamsplit.search.splits import NoCut
+from streamsplit.search.two_way import NoCut
 from streamsplit.split.find import min_leaf_counts
 from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.table.first_round import FirstRound

@@ -9,9 +9,10 @@ from streamsplit.search.criteria import criterion_named
 from streamsplit.search.job import Counted
 from streamsplit.search.pruning import best_edges, survivors
 from streamsplit.search.rounds import Search
-from streamsplit.search.splits import Cut, SplitGoal
+from streamsplit.search.splits import SplitGoal
 from streamsplit.search.sweep import Edges, Sweep
 from streamsplit.search.targets import Target
+from streamsplit.search.two_way import Cut
 from streamsplit.search.windows import Windows
 from streamsplit.values.types import Array
 

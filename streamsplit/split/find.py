@@ -12,9 +12,10 @@ from streamsplit.search.categories import category_cuts, named_order
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
-from streamsplit.search.splits import BEATEN, Cut, NoCut, SplitGoal
+from streamsplit.search.splits import SplitGoal
 from streamsplit.search.targets import NumberTarget, Target
 from streamsplit.search.together import StackedSearch, stacks
+from streamsplit.search.two_way import BEATEN, Cut, NoCut
 from streamsplit.split.question import Question
 from streamsplit.split.result import Split, SplitFinding
 from streamsplit.table.first_round import FirstRound

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Literal
 
 from streamsplit.display.words import in_words
-from streamsplit.search.splits import Cut, SplitKind
 from streamsplit.search.threshold import midpoint
+from streamsplit.search.two_way import Cut, SplitKind
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import short_threshold
 from streamsplit.values.rounding import tie_key

@@ -11,7 +11,7 @@ from streamsplit.display.view import View
 from streamsplit.display.words import in_words
 from streamsplit.options import PathLike
 from streamsplit.search.criteria import Criterion
-from streamsplit.search.splits import SplitKind
+from streamsplit.search.two_way import SplitKind
 from streamsplit.split.question import Question
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.other_dialects import chosen_dialect

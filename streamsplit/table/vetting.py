@@ -13,7 +13,7 @@ from streamsplit.display.figures import share_text
 from streamsplit.display.outcomes import Classes
 from streamsplit.errors import flag, warn
 from streamsplit.search.job import Counted, Job
-from streamsplit.search.splits import Cut
+from streamsplit.search.two_way import Cut
 from streamsplit.table.opening import Table
 from streamsplit.values.types import Cause, Column, Problem
 

@@ -13,8 +13,9 @@ from streamsplit.search.criteria import Criterion
 from streamsplit.search.growth import GrowingNode, waiting_leaves
 from streamsplit.search.job import Job
 from streamsplit.search.objective import LIMIT_SLACK
-from streamsplit.search.splits import Cut, choose_feature
+from streamsplit.search.splits import choose_feature
 from streamsplit.search.targets import NumberTarget
+from streamsplit.search.two_way import Cut
 from streamsplit.split.find import Splitter
 from streamsplit.split.result import Split
 from streamsplit.table import vetting

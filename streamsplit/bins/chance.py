@@ -50,4 +50,5 @@ def _freedom(bins: Bins) -> int:
         return freedom + sum(sizes) - len(sizes) - pooled
     if layout.method == "given" or not layout.cuts:
         return freedom
-    return freedom + 2 + (len(layout.cuts) if layout.trend in ("any", "one-turn") else 0)
+    for_each_cut = {"any": 2, "one-turn": 1}.get(layout.trend or "", 0)
+    return freedom + 2 + for_each_cut * len(layout.cuts)

@@ -181,8 +181,8 @@ def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
     value_type = condition.column.type
     missing = column.is_null()
     if value_type.family in ("float", "integer"):
-        # An expression made for integers may later meet floats.
-        missing |= column.is_nan()
+        # An expression made for integers may later meet floats, and one for floats decimals.
+        missing |= column.cast(pl.Float64).is_nan()
     if condition.column.markers:
         missing |= _is_among(condition.column, column, condition.column.markers)
     if not condition.takes_present or value_type.family == "null":

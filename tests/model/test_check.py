@@ -1,0 +1,203 @@
+"""A check fails when the model does, and its metrics are those of scikit-learn and SciPy."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+import streamsplit as ss
+
+WATCHED = ["psi <= 0.1", "missing <= 5%", "unseen <= 0.01", "dropped <= 0"]
+
+
+def month(seed, rows=4_000):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=rows)
+    y = (random.logistic(size=rows) < 2.5 * x - 4).astype(int)
+    return pl.DataFrame({"x": x, "other": random.normal(size=rows), "y": y})
+
+
+def failed(model, rows, require):
+    """The names of what fails on these rows, where an unchanged month passes."""
+    unchanged = model.check(month(2), require=require)
+    assert unchanged.failures == []
+    assert str(unchanged).startswith("The model holds")
+    checks = model.check(rows, require=require)
+    assert str(checks).startswith("The model does not hold")
+    return [failure.split()[0] for failure in checks.failures]
+
+
+def test_drift_shows_before_the_labels_arrive():
+    bins = ss.find_bins(month(0), "x", "y")
+    late = month(1, 990).with_columns(pl.col("x") + 3, y=pl.lit(None, pl.Int64))
+    rows = pl.concat([month(1, 10), late])
+    assert failed(bins, rows, WATCHED) == ["psi"]
+    [entry] = bins.check(rows)
+    assert (entry.rows, entry.labelled, entry.dropped) == (1_000, 10, 0)
+    assert entry.psi == bins.check(rows.drop("y")).psi > 2
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (pl.col("x").clip(upper_bound=1), ["flagged_ratio", "limits_met", "precision"]),
+        (
+            pl.when(pl.col("other") > 1.3).then(4.0).otherwise("x"),
+            ["flagged_ratio", "limits_met", "precision"],
+        ),
+    ],
+    ids=["no alerts", "many alerts"],
+)
+def test_alerts_that_stop_or_flood(change, expected):
+    cutoff = ss.find_cutoff(
+        month(0), "x", "y", min_precision=0.5, maximize="precision", min_recall=0.2
+    )
+    require = ["flagged_ratio >= 0.5", "flagged_ratio <= 2", "precision >= 0.5"]
+    rows = month(1).with_columns(x=change)
+    assert "limits_met fails" in cutoff.check(rows, require="limits_met").failures
+    assert set(failed(cutoff, rows, require)) == set(expected) - {"limits_met"}
+    unlabelled = cutoff.check(rows.drop("y"), require=require[:2])
+    assert len(unlabelled.failures) == 1
+
+
+@pytest.mark.parametrize("make", [ss.grow_tree, ss.bin_features])
+def test_flipped_labels(make):
+    model = make(month(0), "y", "x")
+    flipped = month(1).with_columns(y=1 - pl.col("y"))
+    assert failed(model, flipped, [*WATCHED, "auc >= 0.7"]) == ["auc"]
+    assert "ranking is reversed" in str(model.check(flipped))
+
+
+@pytest.mark.parametrize("missing", ["best", "drop"])
+def test_half_of_a_feature_gone(missing):
+    gone = month(1).with_columns(x=pl.when(pl.int_range(pl.len()) % 2 == 0).then("x"))
+    for model in (
+        ss.grow_tree(month(0), "y", "x", missing=missing),
+        ss.find_bins(month(0), "x", "y", missing=missing),
+        ss.find_cutoff(month(0), "x", "y", missing=missing),
+    ):
+        assert "missing" in failed(model, gone, WATCHED)
+        [entry] = model.check(gone)
+        assert entry.missing == 0.5
+        assert (entry.dropped, entry.unseen) == ((2_000, 0) if missing == "drop" else (0, 0.5))
+
+
+def test_a_tree_counts_the_rows_that_it_drops(local_backend):
+    tree = ss.grow_tree(month(0), "y", max_depth=1, missing="drop")
+    rows = month(1, 100).with_columns(other=pl.when(pl.int_range(100) < 4).then("other"))
+    [entry] = local_backend.load(rows.to_arrow()).call(tree.check)
+    assert (entry.rows, entry.dropped, entry.missing) == (4, 96, 0.96)
+    none_left = tree.check(rows[4:], require="psi < 1")
+    assert (none_left[0].rows, none_left[0].psi, len(none_left.failures)) == (0, None, 1)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_metrics_agree_with_scikit_learn_and_scipy(weighted):
+    rows = month(1).with_columns(w=pl.col("other").exp() if weighted else 1)
+    y, weight = rows["y"].to_numpy(), rows["w"].to_numpy()
+    tree = ss.grow_tree(month(0), "y", max_depth=5)
+    bins = ss.find_bins(month(0), "x", "y")
+    scored = tree.predict(rows)
+    for model, risk in ((tree, scored["share_1"]), (bins, -bins.predict(rows)["x_woe"])):
+        found = model.check(rows, weight="w")[0].metrics
+        auc = metrics.roc_auc_score(y, risk, sample_weight=weight)
+        false, true, _ = metrics.roc_curve(y, risk, sample_weight=weight)
+        assert [found["auc"], found["gini"]] == pytest.approx([auc, 2 * auc - 1])
+        assert found["ks"] == pytest.approx(np.abs(true - false).max())
+        if not weighted:
+            samples = (risk.to_numpy()[y == label] for label in (0, 1))
+            assert found["ks"] == pytest.approx(stats.ks_2samp(*samples).statistic)
+    found = tree.check(rows, weight="w")[0].metrics
+    for name, score, guess in (
+        ("log_loss", metrics.log_loss, scored["share_1"]),
+        ("precision", metrics.precision_score, scored["prediction"]),
+        ("recall", metrics.recall_score, scored["prediction"]),
+    ):
+        assert found[name] == pytest.approx(score(y, guess, sample_weight=weight))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_intervals_hold_the_true_figure_about_19_times_in_20(weighted):
+    def population(seed, rows):
+        frame = month(seed, rows)
+        noise = np.random.default_rng(seed + 1).normal(size=rows)
+        weight = (pl.col("other") * 0.7).exp() if weighted else 1
+        return frame.with_columns(z=pl.col("x") + noise, w=weight, sample=pl.int_range(rows) % 200)
+
+    rows = population(1, 200_000)
+    own = population(0, 4_000)
+    for model in (
+        ss.grow_tree(own, "y", "x", min_leaf=300),
+        ss.grow_tree(own, "z", "x", criterion="variance"),
+        ss.find_bins(own, "x", "y", method="optimal"),
+    ):
+        truth = model.check(rows, weight="w")[0].metrics
+        samples = model.check(rows, by="sample", weight="w")
+        for name in samples[0].intervals.keys() - {"iv", "r2"}:
+            held = [
+                low <= truth[name] <= high for low, high in (e.intervals[name] for e in samples)
+            ]
+            assert 0.88 <= np.mean(held) < 1, name
+
+
+def test_a_limit_in_rows_is_judged_as_a_share():
+    cutoff = ss.find_cutoff(month(0), "x", "y", max_flagged=100)
+    assert cutoff.check(pl.concat([month(0)] * 3))[0].metrics["limits_met"]
+    few = month(0).sort("x").tail(200)
+    assert not cutoff.check(few)[0].metrics["limits_met"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rows: ss.grow_tree(rows, "y"),
+        lambda rows: ss.grow_tree(rows, "y", criterion="variance"),
+        lambda rows: ss.find_cutoff(rows, "x", "y", cost_fn=5),
+        lambda rows: ss.bin_features(rows, "y"),
+    ],
+)
+def test_a_flat_report_has_the_same_columns_without_labels(make):
+    model = make(month(0))
+    labelled, unlabelled = (model.check(rows) for rows in (month(1), month(1).drop("y")))
+    assert labelled.to_polars().schema == unlabelled.to_polars().schema
+    assert {"labelled", "unseen", "missing", "flagged_ratio"} < set(labelled.to_polars().columns)
+    assert "how well the model does is not known" in str(unlabelled)
+
+
+@pytest.mark.parametrize(
+    "text", ["acu >= 0.7", "auc = 0.7", "auc", "limits_met > 0", "auc > x", ""]
+)
+def test_a_wrong_requirement_is_refused_before_the_work(text):
+    with pytest.raises(ss.UsageError, match="require="):
+        ss.grow_tree("no such file.csv", "y", require=text)
+
+
+def test_the_command_writes_its_report_and_then_fails(cli, tmp_path):
+    month(0).write_csv(tmp_path / "own.csv")
+    month(1).drop("y").write_csv(tmp_path / "new.csv")
+    cli("tree", "own.csv", "-y", "y", "-x", "x", "--max-depth", 1, "-o", "tree.json")
+    cli("check", "tree.json", "new.csv", "--require", "rows >= 4000")
+    asked = ["--require", "auc >= 0.7", "--require", "rows > 4000", "--require", "iv > 0"]
+    result = cli("check", "tree.json", "new.csv", *asked, "-o", "report.json", status=3)
+    assert result.stderr.splitlines() == [
+        "streamsplit: auc >= 0.7 cannot be judged: no row has a label",
+        "streamsplit: rows > 4000 fails: it is 4,000",
+        "streamsplit: iv > 0 cannot be judged: this model has no iv",
+    ]
+    assert json.loads((tmp_path / "report.json").read_text())[0]["labelled"] == 0
+
+
+def test_groups_get_a_total_line_and_months_a_time_series():
+    rows = month(0).with_columns(shop=pl.int_range(4_000) % 2, month=pl.int_range(4_000) % 9)
+    cutoffs = ss.find_cutoffs(rows, "x", "y", by="shop")
+    caught = f"{sum(cutoff.tp for cutoff in cutoffs):,}"
+    for result in (cutoffs, cutoffs.check(rows)):
+        [total] = [line for line in str(result).splitlines() if line.startswith("total")]
+        assert caught in total.split()
+    checks = ss.grow_tree(rows, "y", "x").check(rows, by="month")
+    top, bottom = checks.plot().axes
+    assert top.lines[0].get_xydata().tolist() == [[e.group["month"], e.psi] for e in checks]
+    assert bottom.lines[0].get_ydata().tolist() == [e.metrics["auc"] for e in checks]

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from streamsplit.bins.binning import Binning
     from streamsplit.bins.evidence import Bin
     from streamsplit.bins.model import Bins
+    from streamsplit.comparison.api import compare
+    from streamsplit.comparison.model import Comparison
+    from streamsplit.comparison.segment import Segment
     from streamsplit.curve.api import gain_curve
     from streamsplit.curve.result import Curve, CurvePoint
     from streamsplit.cutoff.api import find_cutoff, find_cutoffs
@@ -43,6 +46,7 @@ __all__ = [
     "Branch",
     "Check",
     "Checks",
+    "Comparison",
     "Curve",
     "CurvePoint",
     "Cutoff",
@@ -54,6 +58,7 @@ __all__ = [
     "Model",
     "Node",
     "RequirementError",
+    "Segment",
     "SourceChangedError",
     "Split",
     "Splits",
@@ -65,6 +70,7 @@ __all__ = [
     "best_splits",
     "bin_features",
     "class_counts",
+    "compare",
     "find_bins",
     "find_cutoff",
     "find_cutoffs",
@@ -78,6 +84,9 @@ __all__ = [
 # Loaded on first use: start-up is most of a small job.
 _HOMES = {
     "bins.api": ("bin_features", "find_bins"),
+    "comparison.api": ("compare",),
+    "comparison.model": ("Comparison",),
+    "comparison.segment": ("Segment",),
     "curve.api": ("gain_curve",),
     "cutoff.api": ("find_cutoff", "find_cutoffs"),
     "saved": ("load",),

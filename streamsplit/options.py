@@ -26,7 +26,8 @@ Method = Literal["mdl", "optimal"]
 Trend = Literal["monotone", "up", "down", "one-turn", "any"]
 BinValue = Literal["bin", "woe"]
 TreeValue = Literal["prediction", "leaf", "share"]
-ModelValue = BinValue | TreeValue
+CompareValue = Literal["difference", "leaf"]
+ModelValue = BinValue | TreeValue | CompareValue
 
 
 class SourceOptions(TypedDict, total=False):
@@ -88,6 +89,14 @@ class BinningOptions(LeafOptions, ModelOptions, total=False):
 
 class TreeOptions(SplitOptions, ModelOptions, total=False):
     """Those of `grow_tree`."""
+
+
+class CompareOptions(CountOptions, ModelOptions, total=False):
+    """Those of `compare`."""
+
+    min_leaf: float | str | None
+    strategy: Strategy
+    dialect: str | None
 
 
 def as_names(names: Any) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.model import Bins
+from streamsplit.comparison.model import Comparison
 from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
 from streamsplit.model.contract import Model
@@ -13,11 +14,16 @@ from streamsplit.tree.model import Tree
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.other_dialects import chosen_dialect
 
-_READERS = {"cutoff": Cutoff.from_dict, "bins": Bins.from_dict, "binning": Binning.from_dict}
+_READERS = {
+    "cutoff": Cutoff.from_dict,
+    "bins": Bins.from_dict,
+    "binning": Binning.from_dict,
+    "comparison": Comparison.from_dict,
+}
 
 
 def load(path: PathLike, dialect: str | None = None) -> Model:
-    """A tree, a cut-off, a list of cut-offs, bins or a binning that was saved as JSON.
+    """Any model that was saved as JSON.
 
     Every field that is used is checked, and nothing in the file is run. With `dialect`, its SQL is
     in that one and not in the one that it was saved with.

@@ -10,7 +10,7 @@ import streamsplit
 from streamsplit import options as choices
 from streamsplit.cli import flags
 from streamsplit.cli.flags import OUTPUT, TRUST, choice, flag
-from streamsplit.errors import RequirementError
+from streamsplit.errors import RequirementError, UsageError
 
 if TYPE_CHECKING:
     from streamsplit.cli.output import Output
@@ -272,9 +272,44 @@ def tree(
 
 
 @command(
+    "streamsplit compare visits.parquet -y bought --between week",
+    *(flags.sources, flags.target),
+    flags.once(
+        "--between", required=True, metavar="COL", help="The column that has the two sides."
+    ),
+    *(flags.sides, flags.features, flags.positive),
+    flag("--max-depth", type=int, default=3, show_default=True, metavar="N"),
+    flag("--max-leaves", type=int, metavar="N", help="The surest splits are taken first."),
+    flag(
+        "--min-leaf",
+        metavar="N",
+        help="The least rows, or weight, in a segment; or a share, as in 5%.  [default: 100 rows]",
+    ),
+    flag(
+        "--alpha",
+        type=float,
+        default=0.05,
+        metavar="P",
+        help="About the chance of a split where no segment differs.  [default: 0.05]",
+        section=TRUST,
+    ),
+    *(flags.weight, flags.strategy, flags.dialect, flags.validating, flags.categorical),
+    flags.value(choices.CompareValue, "difference"),
+    *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
+)
+def compare(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
+    """The segments that explain a difference between two periods or arms."""
+    output = _output(source, options)
+    output.write_model(_call(streamsplit.compare, source, options), value, None)
+
+
+@command(
     "streamsplit show tree.json --format sql --dialect postgres",
     flags.model,
-    flags.value((*get_args(choices.TreeValue), *get_args(choices.BinValue)), "the model's usual"),
+    flags.value(
+        (*get_args(choices.TreeValue), *get_args(choices.BinValue), "difference"),
+        "the model's usual",
+    ),
     flag(
         "--positive",
         metavar="CLASS",
@@ -321,7 +356,7 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
 
 @command(
     "streamsplit check tree.json data.parquet --by month --require 'auc >= 0.7'",
-    *(flags.model, flags.sources, flags.by, flags.weight, flags.categorical),
+    *(flags.model, flags.sources, flags.by, flags.weight, flags.categorical, flags.sides),
     flag(
         "--max-psi",
         type=float,
@@ -336,7 +371,11 @@ def check(model_file: str, source: Paths, max_psi: float | None, **options: Any)
     """Whether a saved model still holds on other data."""
     choices.check_number("max_psi", max_psi, 0)
     output = _output((*source, model_file), options, has_sql=False)
-    checks = _call(streamsplit.load(model_file).check, source, options)
+    model = streamsplit.load(model_file)
+    sides = {name: given for name in ("baseline", "other") if (given := options.pop(name))}
+    if sides and not isinstance(model, streamsplit.Comparison):
+        raise UsageError("--baseline and --other are for a saved comparison")
+    checks = _call(model.check, source, options, **sides)
     output.write(checks)
     failures = checks.failures
     if max_psi is not None and checks.psi > max_psi:

@@ -128,6 +128,10 @@ features = together(
     flag("--exclude", multiple=True, metavar="COL", help="A column not to try; repeatable."),
 )
 by = flag("--by", multiple=True, metavar="COL", help="Answer for each group; repeatable.")
+sides = together(
+    once("--baseline", metavar="V", help="A comparison's first side.  [default: the first value]"),
+    once("--other", metavar="V", help="Its second side."),
+)
 weight = once("--weight", metavar="COL", help="A row counts as this many rows.")
 unit = choice("--unit", among=options.Unit, help="Of entropy", default="bits")
 positive = flag("--positive", metavar="CLASS", help="The event.  [default: the last class]")

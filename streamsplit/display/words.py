@@ -6,7 +6,7 @@ from streamsplit.values.conditions import Condition, merged
 from streamsplit.values.public import to_text
 from streamsplit.values.types import Column, Plain
 
-_CATEGORIES_SHOWN = 6
+CATEGORIES_SHOWN = 6
 
 
 def value_in_words(column: Column, value: Plain | None) -> str:
@@ -16,7 +16,7 @@ def value_in_words(column: Column, value: Plain | None) -> str:
     return to_text(column.type, value)
 
 
-def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
+def in_words(condition: Condition, most: int | None = CATEGORIES_SHOWN) -> str:
     """For a person to read. A long list of categories is cut short; a number never is."""
     name = condition.column.name
     value_type = condition.column.type
@@ -40,12 +40,12 @@ def in_words(condition: Condition, most: int | None = _CATEGORIES_SHOWN) -> str:
     return f"{text} or missing" if condition.missing else text
 
 
-def path_in_words(path: Sequence[Condition]) -> str:
+def path_in_words(path: Sequence[Condition], most: int | None = None) -> str:
     """The conditions that lead to a part, with one test for each feature."""
     tests = merged(path)
     words = []
     for test in tests:
         has_an_or = test.missing and test.takes_present
-        text = in_words(test, None)
+        text = in_words(test, most)
         words.append(f"({text})" if has_an_or and len(tests) > 1 else text)
     return " and ".join(words) or "any row"

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from streamsplit.display.outcomes import Group, Outcome, Tally
+from streamsplit.display.view import View
 from streamsplit.model.statistics import Estimate
 from streamsplit.values.conditions import Condition, Route
 from streamsplit.values.types import Column, Plain
@@ -80,6 +82,8 @@ class Observed:
     """For a numeric target, the totals of the squared errors and of their squares."""
     costs: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     """For each cost column in the source: each part's total over the events, and over the rest."""
+    cells: Sequence[Tally] = ()
+    """Like `tallies`, for the baseline's `cells`."""
 
 
 Metrics = dict[str, Estimate | bool | list[list[float]]]
@@ -91,7 +95,13 @@ class Baseline:
 
     route: Route
     parts: list[BaselinePart]
+    cells: Sequence[BaselinePart] = ()
+    """A finer division of the same rows, if its metrics need one."""
     measure: Callable[[Observed], Metrics]
+    describe: Callable[[Observed], list[dict[str, Any]]] | None = None
+    """Gives further fields for each part, where rows have labels."""
+    view: Callable[[Any], View] | None = None
+    """Shows an entry that has those fields, in place of the usual table of parts."""
     metric_names: Sequence[str]
     """Those that are columns of a flat report, in its order."""
     headlines: Sequence[str]
@@ -100,6 +110,7 @@ class Baseline:
     """The metrics on the model's own rows."""
     dropped: Sequence[int] = ()
     """The route's numbers for the rows that the model leaves out."""
+    dropped_because: str = "for lack of a feature"
     missing: RowSet = field(default_factory=RowSet)
     unseen: RowSet = field(default_factory=RowSet)
     missing_then: float | None = None

@@ -15,7 +15,7 @@ _EMPTY_PART = 0.5
 FIGURES = ("rows", "dropped", "psi", "labelled", "unseen", "missing", "flagged_ratio")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Check:
     """One group's rows against the model or, in a binning, against one feature's bins."""
 
@@ -36,8 +36,14 @@ class Check:
     failures: tuple[str, ...] = ()
     """The requirements that it does not meet, in words."""
     of_group: Group = field(repr=False)
-    outcome: Outcome = field(repr=False, compare=False)
-    baseline: Baseline = field(repr=False, compare=False)
+    outcome: Outcome = field(repr=False)
+    baseline: Baseline = field(repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        """Where a group's column stood in its source does not matter."""
+        if not isinstance(other, Check):
+            return NotImplemented
+        return (self.to_dict(), self.failures) == (other.to_dict(), other.failures)
 
     @property
     def group(self) -> dict[str, Any]:
@@ -135,7 +141,12 @@ def _parts(baseline: Baseline, observed: Observed, has_labels: bool) -> list[dic
     all_then = sum(part.tally.rows for part in baseline.parts) or 1
     all_now = sum(observed.rows) or 1
     parts = []
-    for part, rows, tally in zip(baseline.parts, observed.rows, observed.tallies, strict=True):
+    further: list[dict[str, Any]] = [{}] * len(baseline.parts)
+    if has_labels and baseline.describe:
+        further = baseline.describe(observed)
+    for part, rows, tally, own in zip(
+        baseline.parts, observed.rows, observed.tallies, further, strict=True
+    ):
         if not part.tally.rows and not rows:
             continue
         fields: dict[str, Any] = {
@@ -151,5 +162,5 @@ def _parts(baseline: Baseline, observed: Observed, has_labels: bool) -> list[dic
             if outcome.plains:
                 fields["counts"] = tally.counts
             fields["interval"] = found.interval
-        parts.append(fields)
+        parts.append(fields | own)
     return parts

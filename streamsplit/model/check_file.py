@@ -44,7 +44,13 @@ def _part(fields: Any, level: str | None) -> dict[str, Any]:
         if level == "rate":
             part["counts"] = list(map(amount, typed(fields["counts"], list)))
         part["interval"] = fields["interval"] and _interval(fields["interval"])
-    return part
+    # Those of a comparison.
+    for name in fields.keys() - part.keys() if level else ():
+        is_pair = name in ("rows", "mean")
+        require(not is_pair or len(typed(fields[name], list)) == 2, f"{name} is no pair")
+        read = amount if name == "rows" else _optional
+        part[name] = list(map(read, fields[name])) if is_pair else read(fields[name])
+    return {name: part[name] for name in fields if name in part}
 
 
 def _entry(fields: dict[str, Any], baseline: Baseline, outcome: Outcome) -> Check:

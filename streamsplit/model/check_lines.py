@@ -123,6 +123,9 @@ class CheckLines:
 
     def _entry(self, slot: int, baseline: Baseline, stray_share: float) -> Check:
         observed = self.observed(slot, baseline)
+        if baseline.cells:
+            finer = self.observed(slot, replace(baseline, parts=list(baseline.cells)))
+            observed = replace(observed, cells=finer.tallies)
         every = sum(observed.rows) + observed.dropped
         required = self._total(self._part_lines(slot, baseline)[0], dropped=True)
         counted = CheckedRows(

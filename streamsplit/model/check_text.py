@@ -65,7 +65,12 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
     below = ["PSI under 0.1 is usually read as no shift, and over 0.25 as a real one."]
     if len(detailed) < len(entries):
         below.append("The parts of what moved most follow; the JSON has them all.")
-    details = [_parts_view(entry, "then", "now") for entry in detailed]
+    details = [
+        own(entry)
+        if (own := entry.baseline.view) and entry.metrics
+        else _parts_view(entry, "then", "now")
+        for entry in detailed
+    ]
     return View(headers, rows, range(len(names)), verdict(entries), below, details=details)
 
 

@@ -28,7 +28,7 @@ def metric_text(name: str, value: Any) -> str:
         return "yes" if value else "no"
     if name in _SHARES:
         return share_text(value)
-    if name in ("auc", "gini", "ks", "r2", "flagged_ratio"):
+    if name in ("auc", "gini", "ks", "r2", "flagged_ratio", "recurrence"):
         return f"{value:.3f}"
     if name in ("iv", "psi", "log_loss"):
         return f"{value:.4f}"

@@ -13,6 +13,7 @@ from streamsplit.search.objective import LIMIT_SLACK
 _METRICS = (
     *("accuracy", "auc", "gini", "ks", "log_loss", "precision", "recall", "iv", "rmse", "r2"),
     *("tp", "fp", "fn", "tn", "value", "cost_per_row"),
+    *("baseline_mean", "other_mean", "difference", "rate_effect", "mix_effect", "recurrence"),
 )
 _BOOLEANS = ("limits_met",)
 _SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}

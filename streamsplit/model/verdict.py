@@ -20,6 +20,7 @@ _SKILLS = {
     "precision": (0.0, 0.0),
     "recall": (0.0, 0.0),
     "accuracy": (0.0, 0.0),
+    "recurrence": (0.0, 0.0),
 }
 _MOST_CONCERNS = 4
 
@@ -74,12 +75,13 @@ def _concerns(entry: Check) -> Iterator[Concern]:
     for failure in entry.failures:
         yield Concern(failure.removeprefix(f"{entry.name}: "), is_failure=True)
     if entry.psi is None:
-        yield Concern("the model leaves out every row, for lack of a feature", is_failure=True)
+        yield Concern(f"the model leaves out every row, {entry.baseline.dropped_because}", True)
         return
     if entry.metrics.get("limits_met") is False:
         yield Concern("its limits are not met", is_failure=True)
     yield from _lost_skill(entry)
     yield from _change_in_flagged(entry)
+    yield from _change_in_difference(entry)
     yield from _graded(entry.psi, _PSI, f"the rows have shifted (PSI {entry.psi:.2f})")
     unseen = f"{share_text(entry.unseen)} of the rows have a value that it never saw"
     yield from _graded(entry.unseen, _UNSEEN_SHARE, unseen)
@@ -113,6 +115,21 @@ def _lost_skill(entry: Check) -> Iterator[Concern]:
             )
         elif lost > _SHARE_OF_SKILL_LOST[1]:
             yield Concern(f"{text}, on too few rows to be sure", is_failure=False)
+
+
+def _change_in_difference(entry: Check) -> Iterator[Concern]:
+    then = entry.baseline.fitted.get("difference")
+    if then is None or not entry.metrics:
+        return
+    now = entry.metrics["difference"]
+    if now is None:
+        yield Concern("one side has no rows with a label", is_failure=False)
+        return
+    low, high = entry.intervals.get("difference", [now, now])
+    # Four standard errors, as the fitted figure has an error too.
+    if abs(now - then) > max(high - low, _SHARE_OF_SKILL_LOST[1] * abs(then)):
+        was, is_now = (metric_text("difference", own) for own in (then, now))
+        yield Concern(f"the difference was {was}, and is {is_now}", is_failure=False)
 
 
 def _change_in_flagged(entry: Check) -> Iterator[Concern]:

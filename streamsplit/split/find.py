@@ -57,6 +57,14 @@ def _warn_of_weights(amount: float, least: Array, population: Population) -> Non
         )
 
 
+def seen_in(job: Job, first: Counted) -> Seen:
+    """What a feature holds, in a job of one slot."""
+    column = first.probe.column
+    present, missing = (job.scope.target.rows(own)[0] for own in (first.present, first.missing))
+    names = None if column.has_order else tuple(named_order(first.ranges.low, column.type)[0])
+    return Seen(missing_share(missing, present + missing), names)
+
+
 class Splitter:
     """Searches the slots of a job, which are groups or a tree's nodes, for their splits."""
 
@@ -78,11 +86,8 @@ class Splitter:
         self._first = FirstRound(table, population, refuse_ids, focus=not table.settings.min_leaf)
 
     def _note_seen(self, job: Job, column: Column, first: Counted) -> None:
-        if job.scope.slots > 1 or column in self.seen:
-            return
-        present, missing = (job.scope.target.rows(own)[0] for own in (first.present, first.missing))
-        names = None if column.has_order else tuple(named_order(first.ranges.low, column.type)[0])
-        self.seen[column] = Seen(missing_share(missing, present + missing), names)
+        if job.scope.slots == 1 and column not in self.seen:
+            self.seen[column] = seen_in(job, first)
 
     def cuts(
         self, job: Job, columns: Sequence[Column], rivals: bool = False

@@ -135,17 +135,18 @@ def open_table(
     *,
     exclude: Names = (),
     by: Names = (),
-    numeric: bool = False,
+    numeric: bool | None = False,
     amounts: Sequence[str] = (),
     exported: bool = False,
     many_rounds: bool = False,
 ) -> Iterator[Table]:
     """With `features` None, every column that has no other part to play is one.
 
+    With `numeric` None, the target's type decides whether it is a number or classes.
     `many_rounds` says that one search will follow another, so that the rows are best read once.
     """
     asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
-    label_names = [*map(str, as_names(by)), *([] if numeric else [str(target)])]
+    label_names = [*map(str, as_names(by)), *([str(target)] if numeric is False else [])]
     with open_source(source, settings, str(target), label_names) as (opened, workspace):
         [label] = find_columns(opened, [target])
         groups = find_columns(opened, by)
@@ -174,7 +175,7 @@ def open_table(
         needs = Needs(
             tuple(sorted({label, *chosen, *groups, *weights, *further.values()})),
             features=frozenset(chosen),
-            labels=frozenset(groups if numeric else [label, *groups]),
+            labels=frozenset([label, *groups] if numeric is False else groups),
             categorical=categorical,
             exported=exported,
             sorts_all=exported or settings.strategy == "full",
@@ -182,6 +183,8 @@ def open_table(
         engine, columns = open_columns(opened, needs, settings.na)
         for index in (label, *groups):
             columns[index].check_usable()
+        if numeric is None:
+            numeric = columns[label].type.family in NUMBERS and label not in categorical
         for role, indices in (
             ("weight", weights),
             ("cost", further.values()),

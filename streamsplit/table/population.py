@@ -21,6 +21,7 @@ from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
 from streamsplit.table.vetting import check_spelling
 from streamsplit.table.weighing import Weighing, check_amounts, row_weights, weigh
+from streamsplit.values.conditions import Condition
 from streamsplit.values.types import Array, Column, Plain
 
 T = TypeVar("T")
@@ -112,8 +113,13 @@ def _guess(table: Table) -> Population | None:
     )
 
 
-def count_population(table: Table, required: Sequence[Column] = ()) -> Population:
-    """Rows that lack a `required` column are left out altogether."""
+def count_population(
+    table: Table, required: Sequence[Column] = (), tests: Sequence[Condition] = ()
+) -> Population:
+    """Rows that lack a `required` column are left out altogether.
+
+    So are those that fail one of `tests`, which the caller's own target must then skip.
+    """
     column = table.target
     by = table.by
     _refuse_early(table, by)
@@ -122,6 +128,7 @@ def count_population(table: Table, required: Sequence[Column] = ()) -> Populatio
         most=(limits.COUNTS if by else 2 * limits.CLASSES) + 1,
         weight=table.weight,
         required=required,
+        tests=tests,
         last_key_is_flag=table.numeric,
         measured=[column] if table.numeric else tuple(table.amounts.values()),
     )

@@ -30,6 +30,16 @@ MAKERS = {
     "cutoffs": lambda rows, **more: ss.find_cutoffs(
         rows, "score", "y", by="region", min_precision=0.8, **more
     ),
+    "comparison": lambda rows, **more: ss.compare(
+        rows,
+        "y",
+        "region",
+        baseline="east",
+        other="north",
+        min_leaf=5,
+        alpha=1,
+        **{name: value for name, value in more.items() if name != "missing"},
+    ),
     "bins": lambda rows, **more: ss.find_bins(rows, "score", "y", max_bins=3, **more),
     "binning": lambda rows, **more: ss.bin_features(
         rows, "y", special={"age": 30}, max_bins=2, **more

@@ -1,0 +1,1 @@
+"""Explains a difference between two periods, or between the arms of a test."""

@@ -1,0 +1,120 @@
+"""The segments that explain a difference."""
+
+import math
+from typing import Any, Unpack
+
+from streamsplit import limits
+from streamsplit.comparison.find import SEPARATION, SegmentFinder
+from streamsplit.comparison.finding import ComparisonFinding
+from streamsplit.comparison.model import Comparison
+from streamsplit.comparison.sides import settle_sides
+from streamsplit.comparison.target import SidedTarget
+from streamsplit.display.outcomes import Classes
+from streamsplit.errors import UsageError, flag, warn
+from streamsplit.keywords import public
+from streamsplit.model.holdout import validated
+from streamsplit.model.parts import Basis
+from streamsplit.model.requirements import requirements_of
+from streamsplit.options import CompareOptions, Names, Settings, as_names, check_number
+from streamsplit.search.targets import EventTarget, NumberTarget
+from streamsplit.search.terms import Listed
+from streamsplit.table import vetting
+from streamsplit.table.opening import Table, chosen_features, find_columns, open_table
+from streamsplit.table.population import Population, count_population
+from streamsplit.values.conditions import Condition
+
+
+@public
+def compare(
+    source: Any,
+    target: str,
+    between: str,
+    features: Names | None = None,
+    exclude: Names = (),
+    *,
+    baseline: Any = None,
+    other: Any = None,
+    positive: Any = None,
+    max_depth: int = 3,
+    max_leaves: int | None = None,
+    alpha: float = 0.05,
+    **options: Unpack[CompareOptions],
+) -> Comparison:
+    """The few segments that account for the target's difference between two sides.
+
+    The column `between` tells the sides apart; if it has more than two values, name two as
+    `baseline` and `other`. A target of numbers is compared by its mean, and one of classes by the
+    rate of `positive`. `alpha` is about the chance of a split where no segment differs, and a
+    segment has at least 100 rows unless `min_leaf` says otherwise.
+    """
+    settings = Settings.of(options)
+    requirements = requirements_of(settings.require)
+    check_number("max_depth", max_depth, 0, limits.TREE_DEPTH, whole=True)
+    check_number("max_leaves", max_leaves, 1, whole=True)
+    check_number("alpha", alpha, 1e-100, 1)
+    if max_depth is None or alpha is None or len(as_names(between)) != 1:
+        raise UsageError(
+            f"{flag('--max-depth')}, {flag('--alpha')} and {flag('--between')} each take one value"
+        )
+    with open_table(
+        source,
+        settings,
+        target,
+        chosen_features(features),
+        exclude=[*as_names(exclude), *as_names(between)],
+        by=between,
+        numeric=None if positive is None else False,
+        many_rounds=True,
+    ) as opened:
+        if opened.by[0].index in find_columns(opened.source, features):
+            raise UsageError(f"{opened.by[0].name!r} tells the sides apart; it can be no feature")
+        if not opened.features:
+            raise UsageError("there is no feature to make segments of")
+        table, sides, all_rows = settle_sides(opened, baseline, other)
+        population = count_population(table, tests=[Condition(sides.column, among=sides.values)])
+        vetting.warn_of_ids(table, population.job.rows)
+        sided = _sided_target(table, population, sides, positive)
+        finder = SegmentFinder(table, population, sided, alpha)
+        root = finder.grow(max_depth, max_leaves or math.inf)
+        dropped = all_rows - sum(cell.rows for cell in root.cells)
+        if population.weighing.gives_integers:
+            dropped = round(dropped)
+        else:
+            # The engine's plain sum rounds, and each engine in its own way.
+            dropped = float(f"{dropped:.9g}") if dropped > 1e-9 * all_rows else 0.0
+        finding = ComparisonFinding(
+            root=root,
+            basis=Basis.of(table, population.outcome),
+            between=sides.column,
+            sides=sides.values,
+            event=sided.inner.event if isinstance(sided.inner, EventTarget) else None,
+            dropped=dropped,
+            seen=finder.seen,
+        )
+        comparison = Comparison(finding)
+        _warn_of_separation(comparison)
+        return validated(comparison, opened, requirements)
+
+
+def _sided_target(
+    table: Table, population: Population, sides: Listed, positive: Any
+) -> SidedTarget:
+    inner = population.job.scope.target
+    outcome = population.outcome
+    if isinstance(outcome, Classes):
+        if positive is None:
+            vetting.warn_of_guessed_event(outcome)
+        inner = EventTarget(table.target, inner.count, outcome.plains, outcome.position(positive))
+    assert isinstance(inner, EventTarget | NumberTarget)
+    return SidedTarget(table.target, inner.count, inner, sides)
+
+
+def _warn_of_separation(comparison: Comparison) -> None:
+    """One feature may need two cuts for it, as the day of the month does across a month's end."""
+    totals = comparison.rows
+    gaps = [own.rows[0] / totals[0] - own.rows[1] / totals[1] for own in comparison.segments]
+    if sum(map(abs, gaps)) / 2 >= SEPARATION:
+        warn(
+            f"the segments only tell the two sides apart; leave out the feature that does so "
+            f"(among {', '.join(comparison.features)}) with {flag('--exclude')}"
+        )

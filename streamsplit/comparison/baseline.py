@@ -1,0 +1,192 @@
+"""A comparison as `check` and `predict` see it: its segments, and each side of them."""
+
+import math
+from dataclasses import asdict, fields
+from functools import partial
+from typing import Any
+
+from streamsplit.comparison.finding import ComparisonFinding
+from streamsplit.comparison.segment import Cell, Cells, Change, SegmentNode, changes, middle, pooled
+from streamsplit.comparison.text import comparison_view
+from streamsplit.display.outcomes import Tally
+from streamsplit.display.view import View
+from streamsplit.model.baseline import (
+    Baseline,
+    BaselinePart,
+    Metrics,
+    Novelty,
+    Observed,
+    RowSet,
+    values_of,
+)
+from streamsplit.model.check_entry import Check
+from streamsplit.model.statistics import Estimate, Share, Z, event_and_other_weights
+from streamsplit.values.conditions import Condition, Fork, Route, first_passed
+from streamsplit.values.types import Column
+
+_METRICS = ("baseline_mean", "other_mean", "difference", "rate_effect", "mix_effect", "recurrence")
+
+
+def novelty_of(finding: ComparisonFinding) -> Novelty:
+    """Leads a row to the first feature that asks it about a value which was never seen."""
+
+    def onward(node: SegmentNode, asked: frozenset[Column]) -> Route:
+        if not node.question:
+            return None
+        column = node.question.column
+        below = [onward(child, asked | {column}) for child in node.children]
+        rest = None
+        if any(below):
+            rest = Fork(tuple(zip(node.question.conditions, below, strict=True)))
+        novel = None if column in asked else finding.seen[column.name].novel(column)
+        if novel is None:
+            return rest
+        return Fork(
+            ((novel, finding.columns.index(column)), (Condition(column, missing=True), rest))
+        )
+
+    return Novelty(onward(finding.root, frozenset()), dict(enumerate(finding.columns)))
+
+
+def comparison_baseline(finding: ComparisonFinding) -> Baseline:
+    """Its route numbers the baseline's segments, then the other side's, then the rest."""
+    leaves = finding.leaves
+    size = len(leaves)
+    between = finding.between
+    sides = [Condition(between, among=(side,)) for side in finding.sides]
+    branches = [(test, finding.route(size * side)) for side, test in enumerate(sides)]
+    route = Fork((*branches, (Condition(between, missing=True), 2 * size)))
+
+    def part(leaf: int, numbers: list[int], cell: Cell) -> BaselinePart:
+        label = f"leaf {leaf}: {finding.words[leaf]}"
+        return BaselinePart(label, numbers, _tally(finding, cell), finding.event or 0)
+
+    def on_a_side(onward: Route) -> Route:
+        both = Condition(between, among=finding.sides)
+        return Fork(((both, onward), (Condition(between, missing=True), None)))
+
+    features = range(len(finding.columns))
+    lacking = first_passed(list(map(Condition.only_missing, finding.columns)), features)
+    novel = novelty_of(finding).route
+    return Baseline(
+        route=route,
+        parts=[part(i, [i, size + i], pooled(leaf.cells)) for i, leaf in enumerate(leaves)],
+        cells=[
+            part(i, [size * side + i], leaf.cells[side])
+            for side in range(2)
+            for i, leaf in enumerate(leaves)
+        ],
+        measure=lambda now: _metrics(finding, _cells_of(finding, now)),
+        describe=partial(_part_fields, finding),
+        view=partial(_entry_view, finding),
+        metric_names=_METRICS,
+        headlines=("difference", "recurrence"),
+        fitted=values_of(_metrics(finding, [leaf.cells for leaf in leaves])),
+        dropped=[2 * size],
+        dropped_because=f"as none has {between.name} = {' or '.join(finding.side_texts)}",
+        missing=RowSet(on_a_side(lacking), features),
+        unseen=RowSet(on_a_side(novel), features if novel else ()),
+        missing_then=min(1.0, sum(finding.seen[c.name].missing for c in finding.columns)),
+    )
+
+
+def _tally(finding: ComparisonFinding, cell: Cell) -> Tally:
+    if finding.event is None:
+        return Tally(cell.rows, [], cell.mean, cell.std)
+    # The file does not tell the other classes apart, so one of them stands for all.
+    counts = [0.0] * len(finding.basis.outcome.plains)
+    events = (cell.mean or 0.0) * cell.rows
+    counts[finding.event - 1] = cell.rows - events
+    counts[finding.event] = events
+    return Tally(cell.rows, counts)
+
+
+def _cells_of(finding: ComparisonFinding, now: Observed) -> list[Cells]:
+    def cell(tally: Tally) -> Cell:
+        if not tally.rows:
+            return Cell(tally.rows, None, 0.0, 1.0)
+        if finding.event is None:
+            return Cell(tally.rows, tally.mean, tally.std or 0.0, now.outcome.row_weight())
+        events = tally.counts[finding.event]
+        weights = event_and_other_weights(now.outcome, finding.event)
+        share = Share.of_two(events, tally.rows - events, *weights)
+        rate = events / tally.rows
+        return Cell(tally.rows, rate, math.sqrt(rate * max(1 - rate, 0)), share.row_weight)
+
+    cells = list(map(cell, now.cells))
+    size = len(finding.leaves)
+    return list(zip(cells[:size], cells[size:], strict=True))
+
+
+def _metrics(finding: ComparisonFinding, now: list[Cells]) -> Metrics:
+    outcome = finding.basis.outcome
+    whole, segments = changes(now, outcome)
+    return {
+        "baseline_mean": Estimate(whole.mean[0]),
+        "other_mean": Estimate(whole.mean[1]),
+        "difference": Estimate(whole.difference, whole.interval),
+        "rate_effect": Estimate(whole.rate_effect),
+        "mix_effect": Estimate(whole.mix_effect),
+        "recurrence": _recurrence(
+            _pattern(*changes([leaf.cells for leaf in finding.leaves], outcome)),
+            _pattern(whole, segments),
+        ),
+    }
+
+
+def _pattern(whole: Change, segments: list[Change]) -> list[tuple[float, float]]:
+    """What sets the segments apart, as pairs of an effect and its variance.
+
+    Those are each one's rate effect beyond that of a change which all share, and its mix effect.
+    """
+    if whole.rate_effect is None or len(segments) < 2:
+        return []
+    pattern = []
+    for own in segments:
+        shares = [rows / total for rows, total in zip(own.rows, whole.rows, strict=True)]
+        share = sum(shares) / 2
+        low, high = own.interval or (0.0, 0.0)
+        excess = 0.0 if own.difference is None else own.difference - whole.rate_effect
+        pattern.append((share * excess, (share * (high - low) / (2 * Z)) ** 2))
+        scatter = sum(s * (1 - s) / total for s, total in zip(shares, whole.rows, strict=True))
+        level = middle(own.mean) - middle(whole.mean) if any(own.rows) else 0.0
+        pattern.append((own.mix_effect or 0.0, level**2 * scatter))
+    return pattern
+
+
+def _recurrence(then: list[tuple[float, float]], now: list[tuple[float, float]]) -> Estimate:
+    """The slope of the pattern now on the pattern then: 1 if it recurs in full, and 0 if not."""
+    size = sum(effect**2 for effect, _ in then)
+    if not size or not now:
+        return Estimate(None)
+    pairs = [(was / size, own) for (was, _), own in zip(then, now, strict=True)]
+    slope = sum(weight * effect for weight, (effect, _) in pairs)
+    return Estimate.normal(slope, sum(weight**2 * variance for weight, (_, variance) in pairs))
+
+
+def _part_fields(finding: ComparisonFinding, now: Observed) -> list[dict[str, Any]]:
+    outcome = finding.basis.outcome
+    then = changes([leaf.cells for leaf in finding.leaves], outcome)[1]
+    found = changes(_cells_of(finding, now), outcome)[1]
+    return [
+        asdict(change) | {"difference_then": earlier.difference}
+        for change, earlier in zip(found, then, strict=True)
+    ]
+
+
+def _entry_view(finding: ComparisonFinding, entry: Check) -> View:
+    return comparison_view(finding, *changes_in(entry))
+
+
+def changes_in(entry: Check) -> tuple[Change, list[Change]]:
+    """Of an entry that has labels."""
+    names = [field.name for field in fields(Change)]
+    segments = [Change(**{name: part[name] for name in names}) for part in entry.parts]
+    metrics = entry.metrics
+    whole = Change(
+        rows=[sum(own.rows[side] for own in segments) for side in range(2)],
+        mean=[metrics["baseline_mean"], metrics["other_mean"]],
+        interval=entry.intervals.get("difference"),
+        **{name: metrics[name] for name in ("difference", "rate_effect", "mix_effect")},
+    )
+    return whole, segments

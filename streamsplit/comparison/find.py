@@ -1,0 +1,285 @@
+"""Grows the segments, a level of shared scans at a time, until the rest is chance."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from streamsplit import limits
+from streamsplit.comparison.objective import ChangeGoal, SeparationGoal, rows_and_total
+from streamsplit.comparison.segment import Cell, Cells, SegmentNode
+from streamsplit.comparison.target import ROWS, SQUARES, SidedTarget, by_side
+from streamsplit.errors import DataError, UsageError, flag, warn
+from streamsplit.model.baseline import Seen
+from streamsplit.runtime import monitor
+from streamsplit.search import rounds
+from streamsplit.search.categories import named_order
+from streamsplit.search.chance import TRIES_OF_A_THRESHOLD, log_tail_of_best
+from streamsplit.search.growth import GrowingNode, waiting_leaves
+from streamsplit.search.job import Counted, Job
+from streamsplit.search.objective import EPSILON, LIMIT_SLACK, Goal
+from streamsplit.search.probes import Probe
+from streamsplit.search.pruning import BestEdge
+from streamsplit.search.subsets import Subsets
+from streamsplit.search.targets import NumberTarget
+from streamsplit.search.two_way import BEATEN, Cut, TwoWayObjective
+from streamsplit.split.find import min_leaf_counts, seen_in
+from streamsplit.split.question import Question
+from streamsplit.table.first_round import FirstRound
+from streamsplit.table.numbers import centred_on
+from streamsplit.table.opening import Table
+from streamsplit.table.population import Population
+from streamsplit.values.conditions import Fork, Route
+from streamsplit.values.public import to_text
+from streamsplit.values.rounding import tie_key
+from streamsplit.values.types import Array, Column, Problem
+
+MIN_LEAF = 100
+# A change of rate needs this share of the least segment, and so many rows, in each of four cells.
+_CELL_SHARE = 0.25
+_CELL_ROWS = 10
+# A feature that parts the sides this cleanly explains nothing: it is the sides by another name.
+SEPARATION = 0.95
+
+
+@dataclass
+class _Rows:
+    """What is known of a node."""
+
+    sums: Array
+    """(width,)"""
+    centre: float
+    """What those sums took off each y."""
+    spread: float
+    """At least the standard deviation of y, whatever rounding did to the sums."""
+    question: Question | None = None
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A feature's best cut of a node."""
+
+    column: Column
+    cut: Cut
+    log_chance: float
+    """That one of its cuts would score as much if it had no bearing on the difference."""
+
+
+class SegmentFinder:
+    """Searches one comparison's table."""
+
+    def __init__(
+        self, table: Table, population: Population, target: SidedTarget, alpha: float
+    ) -> None:
+        self._table = table
+        self._population = population
+        self._target = target
+        self._alpha = alpha
+        self._columns = list(table.features)
+        self._first = FirstRound(table, population, refuse_ids=True)
+        self._row_count = 1 / population.evidence_per_count()
+        """What a usual row counts as."""
+        min_leaf = MIN_LEAF * self._row_count
+        if table.settings.min_leaf:
+            min_leaf = float(min_leaf_counts(table, population)[0])
+        self._goal = ChangeGoal(min_leaf, max(_CELL_SHARE * min_leaf, _CELL_ROWS * self._row_count))
+        self.seen: dict[str, Seen] = {}
+
+    def grow(self, max_depth: int, max_leaves: float) -> SegmentNode:
+        job = self._population.job
+        job = replace(job, scope=replace(job.scope, target=self._target))
+        between = self._target.sides
+        [counted] = replace(job, totals=None).count_buckets([Probe(between.column, by_value=True)])
+        sums = counted.present
+        for side, rows in zip(between.values, self._target.counts(sums)[:, 0], strict=True):
+            if not rows:
+                name = f"{between.column.name} = {to_text(between.column.type, side)}"
+                raise DataError(f"no row with {name} has a target, or any weight")
+        [rows] = self._nodes_of(sums, self._target.centre(0))
+        root = GrowingNode(rows, self._can_split(rows))
+        while nodes := waiting_leaves(root, max_depth, max_leaves):
+            if len(nodes) > limits.TREE_NODES:
+                raise DataError(
+                    f"more than {limits.TREE_NODES:,} segments are to be split at once, which is "
+                    f"the limit; lower {flag('--max-depth')}"
+                )
+            with monitor.doing(f"level {len(nodes[0].path) + 1}"):
+                self._split(self._job(job, root, nodes), nodes)
+        return self._finished(root)
+
+    def _nodes_of(self, branches: Array, centre: float) -> list[_Rows]:
+        """From (width, nodes)."""
+        both = by_side(branches).sum(axis=1)
+        unsure = 64 * EPSILON * both[SQUARES].sum() / both[ROWS]
+        spreads = np.sqrt(_variances(both) + unsure)
+        return [_Rows(*own) for own in zip(branches.T, [centre] * 2, spreads, strict=False)]
+
+    def _can_split(self, rows: _Rows) -> bool:
+        sides = self._population.weighing.weights(self._target.counts(rows.sums))
+        has_room = self._target.rows(rows.sums) >= 2 * self._goal.min_leaf * (1 - LIMIT_SLACK)
+        return bool(sides.all() and has_room and rows.spread)
+
+    def _job(self, job: Job, root: GrowingNode[_Rows], nodes: list[GrowingNode[_Rows]]) -> Job:
+        sums = np.column_stack([node.content.sums for node in nodes])
+        target = self._target
+        if isinstance(target.inner, NumberTarget):
+            rows, total = (own.sum(axis=0) for own in rows_and_total(sums))
+            mean = np.array([node.content.centre for node in nodes]) + total / rows
+            spread = np.array([node.content.spread for node in nodes])
+            target = replace(target, inner=centred_on(target.inner, mean, spread, rows))
+        route = _route(root, {node: slot for slot, node in enumerate(nodes)})
+        scope = replace(job.scope, target=target, grouping=route, slots=len(nodes))
+        return replace(job, scope=scope, totals=target.counts(sums))
+
+    def _split(self, job: Job, nodes: list[GrowingNode[_Rows]]) -> None:
+        # The nodes of a level share alpha, so that depth does not multiply false finds.
+        alpha = np.array([self._alpha / 2 ** len(node.path) for node in nodes])
+        candidates: list[list[_Candidate]] = [[] for _ in nodes]
+        for found in self._first.scans(job, list(self._columns)):
+            firsts = self._usable(job, found, is_root=not nodes[0].path)
+            floors = [self._least_score(first, alpha) for first in firsts]
+            for first, cuts in zip(
+                firsts, _best_cuts(job, firsts, self._goal, floors), strict=True
+            ):
+                for slot, cut in enumerate(cuts):
+                    if cut.score:
+                        candidates[slot].append(self._candidate(first, slot, cut))
+        target = job.scope.target
+        assert isinstance(target, SidedTarget)
+        for slot, node in enumerate(nodes):
+            best = min(candidates[slot], key=lambda own: tie_key(own.log_chance), default=None)
+            if best and best.log_chance <= math.log(alpha[slot] / len(self._columns)):
+                sizes = self._population.weighing.weights(target.rows(best.cut.branches))
+                node.content.question = Question.of(best.column, best.cut, sizes.tolist(), False)
+                node.saving = -best.log_chance
+                for child in self._nodes_of(best.cut.branches, target.centre(slot)):
+                    node.add_child(child, self._can_split(child))
+
+    def _usable(
+        self, job: Job, found: dict[Column, Counted | Problem], is_root: bool
+    ) -> list[Counted]:
+        for column, problem in found.items():
+            if isinstance(problem, Problem):
+                if not is_root:
+                    raise problem.error(column)
+                self._leave_out(column, problem.said_of("it"))
+        firsts = [first for first in found.values() if isinstance(first, Counted)]
+        if is_root:
+            floors = [np.array([SEPARATION]) for _ in firsts]
+            separations = _best_cuts(job, firsts, SeparationGoal(), floors)
+            for first, [cut] in zip(firsts, separations, strict=True):
+                self.seen[first.probe.column.name] = seen_in(job, first)
+                if cut.score >= SEPARATION:
+                    self._leave_out(first.probe.column, "it only tells the two sides apart")
+        return [first for first in firsts if first.probe.column in self._columns]
+
+    def _leave_out(self, column: Column, why: str) -> None:
+        warn(f"column {column.name!r} is left out: {why}")
+        self._columns.remove(column)
+        if not self._columns:
+            raise UsageError("there is no feature to make segments of")
+
+    def _least_score(self, first: Counted, alpha: Array) -> Array:
+        """(slots,): a threshold that scores less cannot stand out, so its search may stop."""
+        chances = alpha / TRIES_OF_A_THRESHOLD / 2
+        statistic = np.array([NormalDist().inv_cdf(chance) ** 2 for chance in chances])
+        noise = self._noise(by_side(first.present + first.missing).sum(axis=1))
+        return np.asarray(0.999 * statistic * noise)
+
+    def _noise(self, sums: Array) -> Array:
+        """(things,): a row's variance times what it counts as, from (sums of a side, things)."""
+        return np.asarray(_variances(sums) * self._row_counts(sums))
+
+    def _row_counts(self, sums: Array) -> Array:
+        own = self._target.row_counts(sums)
+        if own is None:
+            return np.full(sums.shape[1], self._row_count)
+        least = self._population.weighing.least_count()
+        return np.asarray(np.maximum(np.nan_to_num(own, posinf=0), least))
+
+    def _candidate(self, first: Counted, slot: int, cut: Cut) -> _Candidate:
+        cells = by_side(cut.branches).reshape(-1, 4)
+        noise = self._noise(cells.sum(axis=1, keepdims=True))[0]
+        if cells[ROWS].min() >= self._goal.min_cell * (1 - LIMIT_SLACK):
+            # A rare event or a far value in a small cell shows in that cell's own variance.
+            noise = max(noise, np.average(self._noise(cells), weights=1 / cells[ROWS]))
+        column = first.probe.column
+        categories = 0
+        if not column.has_order:
+            categories = int(np.sum(first.ranges.slot == slot) + first.missing[:, slot].any())
+        statistic = cut.score / noise if noise else 0.0
+        return _Candidate(column, cut, log_tail_of_best(statistic, categories))
+
+    def _finished(self, node: GrowingNode[_Rows]) -> SegmentNode:
+        cells = self._cells(node.content)
+        if not node.opened:
+            return SegmentNode(cells)
+        return SegmentNode(cells, node.content.question, list(map(self._finished, node.children)))
+
+    def _cells(self, node: _Rows) -> Cells:
+        weighing = self._population.weighing
+        sums = by_side(node.sums[:, None])[..., 0]
+        counts, totals = (own[:, 0] for own in rows_and_total(node.sums[:, None]))
+        is_rate = bool(self._population.outcome.plains)
+        if is_rate:
+            totals = np.where(weighing.weights(totals) > 0, totals, 0.0)
+        stds = np.sqrt(_variances(sums))
+        row_weights = tie_key(self._row_counts(sums) * weighing.weight_of_a_count())
+        cells = []
+        for side, rows in enumerate(weighing.weights(counts).tolist()):
+            if not rows:
+                cells.append(Cell(rows, None, 0.0, 1.0))
+                continue
+            mean = float(node.centre + totals[side] / counts[side])
+            mean = min(mean, 1.0) if is_rate else mean
+            cells.append(Cell(rows, mean, float(stds[side]), float(row_weights[side])))
+        return cells
+
+
+def _variances(sums: Array) -> Array:
+    """Of y, from (sums of a side, things)."""
+    rows = np.maximum(sums[ROWS], np.finfo(np.float64).tiny)
+    mean = (sums[NumberTarget.ABOVE] - sums[NumberTarget.BELOW]) / rows
+    with np.errstate(all="ignore"):
+        return np.asarray(np.fmax(sums[SQUARES] / rows - mean**2, 0))
+
+
+def _route(node: GrowingNode[_Rows], slots: dict[GrowingNode[_Rows], int]) -> Route:
+    if not node.opened or not node.content.question:
+        return slots.get(node)
+    onward = [_route(child, slots) for child in node.children]
+    if all(route is None for route in onward):
+        return None
+    return Fork(tuple(zip(node.content.question.conditions, onward, strict=True)))
+
+
+def _best_cuts(
+    job: Job, firsts: Sequence[Counted], goal: Goal[TwoWayObjective], floors: Sequence[Array]
+) -> list[list[Cut]]:
+    """Each feature's cut of each slot. A threshold under its feature's floor is not worked out."""
+    target = job.scope.target
+    searches = {
+        position: BestEdge(first, goal, target, floors[position])
+        for position, first in enumerate(firsts)
+        if first.probe.column.has_order
+    }
+    rounds.run(job, list(searches.values()))
+    found = []
+    for position, first in enumerate(firsts):
+        if search := searches.get(position):
+            found.append(search.objective.cuts(search.sweep, search.column.type, floors[position]))
+        else:
+            found.append(_subset_cuts(first, goal.objective(target, first.present, first.missing)))
+    return found
+
+
+def _subset_cuts(first: Counted, objective: TwoWayObjective) -> list[Cut]:
+    ranges = first.ranges
+    ends = np.searchsorted(ranges.slot, np.arange(objective.slots + 1))
+    cuts = [BEATEN] * objective.slots
+    for slot, alone in enumerate(objective.edgeless()):
+        names, order = named_order(ranges.low[ends[slot] : ends[slot + 1]], first.probe.column.type)
+        cuts[slot] = Subsets(objective, slot, ranges.sums[:, ends[slot] + order], names).best(alone)
+    return cuts

@@ -1,0 +1,231 @@
+"""A comparison, as a table, a picture, SQL and a file."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, Unpack
+
+from streamsplit.comparison.baseline import changes_in, comparison_baseline, novelty_of
+from streamsplit.comparison.finding import ComparisonFinding
+from streamsplit.comparison.segment import Change, Segment, changes
+from streamsplit.comparison.text import comparison_view, headline
+from streamsplit.display.view import View
+from streamsplit.display.words import path_in_words
+from streamsplit.errors import UsageError, flag, for_caller
+from streamsplit.keywords import public
+from streamsplit.model import fields as read
+from streamsplit.model.baseline import Baseline, Novelty
+from streamsplit.model.check_file import read_holdout
+from streamsplit.model.check_result import Checks
+from streamsplit.model.contract import Model
+from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql, refuse_value
+from streamsplit.model.verdict import verdict
+from streamsplit.options import (
+    BinValue,
+    CompareValue,
+    CountOptions,
+    ModelValue,
+    Names,
+    PathLike,
+    check_choice,
+)
+from streamsplit.values.conditions import merged
+from streamsplit.values.other_dialects import chosen_dialect
+from streamsplit.values.public import from_text, to_python
+from streamsplit.values.types import FLOAT64, ValueType
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Comparison(Model):
+    """How a rate or a mean differs between two sides, and the `segments` that account for that.
+
+    Pairs are the baseline's, then the other side's. Segments come largest effect first.
+    """
+
+    def __init__(self, finding: ComparisonFinding) -> None:
+        self._finding = finding
+        outcome = finding.basis.outcome
+        self._whole, parts = changes([leaf.cells for leaf in finding.leaves], outcome)
+        exact = dict(finding.root.walk())
+        shown = dict(finding.root.walk(shown=True))
+        self.segments: list[Segment] = [
+            Segment(
+                **vars(parts[number]),
+                leaf=number,
+                sql=finding.basis.dialect.all_of(merged(exact[leaf])),
+                words=path_in_words(shown[leaf]),
+            )
+            for number, leaf in enumerate(finding.leaves)
+        ]
+        self.target: str = outcome.column.name
+        self.positive: Any = None if finding.event is None else outcome.values[finding.event]
+        self.between: str = finding.between.name
+        self.baseline: Any = to_python(finding.between.type, finding.sides[0])[0]
+        self.other: Any = to_python(finding.between.type, finding.sides[1])[0]
+        self.features: list[str] = [column.name for column in finding.columns]
+        """The columns that the segments ask about."""
+        self.rows: list[float] = self._whole.rows
+        self.mean: list[float | None] = self._whole.mean
+        self.difference: float | None = self._whole.difference
+        self.interval: list[float] | None = self._whole.interval
+        self.rate_effect: float | None = self._whole.rate_effect
+        self.mix_effect: float | None = self._whole.mix_effect
+
+    @property
+    def basis(self) -> Basis:
+        return self._finding.basis
+
+    @property
+    def summary(self) -> str:
+        """The sentence that its table opens with: of the held-out rows, if there are any."""
+        return headline(self._finding, *self._leading_changes())
+
+    @staticmethod
+    def from_dict(fields: Any) -> "Comparison":
+        comparison = Comparison(ComparisonFinding.read(fields))
+        outcome = comparison.basis.outcome
+        comparison.holdout = read_holdout(fields, comparison.baselines, outcome)
+        for entry in comparison.holdout or ():
+            read.require(
+                len(entry.parts) == len(comparison.segments), "its holdout is of another model"
+            )
+        # Reading the held-out figures here refuses a file that lacks one.
+        read.require(comparison.summary, "it has no summary")
+        return comparison
+
+    def _fields(self) -> dict[str, Any]:
+        names = ("leaf", "sql", "words", *vars(self._whole))
+        segments = [{name: asdict(own)[name] for name in names} for own in self.segments]
+        return self._finding.fields(asdict(self._whole) | {"segments": segments})
+
+    @public
+    def check(
+        self,
+        source: Any,
+        by: Names = (),
+        *,
+        require: Names = (),
+        baseline: Any = None,
+        other: Any = None,
+        **options: Unpack[CountOptions],
+    ) -> Checks:
+        """The segments' figures on other rows, where the sides may be two other values."""
+        restated = self._with_sides(baseline, other)
+        return Model.check(restated, source, by, require=require, **options)
+
+    def _with_sides(self, baseline: Any, other: Any) -> "Comparison":
+        between = self._finding.between
+        given = {"--baseline": baseline, "--other": other}
+        sides = []
+        for (option, value), own in zip(given.items(), self._finding.sides, strict=True):
+            side = own if value is None else from_text(between.type, str(value))
+            if side is None:
+                raise UsageError(f"{flag(option)} {value!r} can be no value of {between.name!r}")
+            sides.append(side)
+        if sides[0] == sides[1]:
+            raise UsageError(f"{flag('--baseline')} and {flag('--other')} are the same")
+        return Comparison(replace(self._finding, sides=tuple(sides)))
+
+    def _column(self, value: ModelValue) -> AddedColumn:
+        check_choice("value", value, CompareValue)
+        route = self._finding.route()
+        if value == "leaf":
+            return AddedColumn("leaf", route, ValueType("integer", 32), range(len(self.segments)))
+        return AddedColumn("difference", route, FLOAT64, [own.difference for own in self.segments])
+
+    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
+        refuse_value(value, "a comparison")
+        leaf = self._column("leaf")
+        return [leaf, replace(self._column("difference"), route=leaf.route)]
+
+    def novelties(self) -> list[Novelty]:
+        novelty = novelty_of(self._finding)
+        return [] if novelty.route is None else [novelty]
+
+    def baselines(self) -> list[Baseline]:
+        return [comparison_baseline(self._finding)]
+
+    def to_sql(
+        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
+    ) -> str:
+        """One CASE expression for each row's segment's difference or, by `value`, its leaf."""
+        refuse_for_sql(positive=positive)
+        return self._column(value or "difference").sql(chosen_dialect(dialect, self.basis.dialect))
+
+    def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
+        """Like `to_sql`, as a polars expression."""
+        refuse_for_sql(positive=positive)
+        return self._column(value or "difference").expr()
+
+    def to_polars(self) -> "pl.DataFrame":
+        """One row for each segment."""
+        import polars as pl
+
+        from streamsplit.display.frames import interval_series
+
+        def column(name: str, dtype: Any = pl.Float64) -> pl.Series:
+            return pl.Series(name, [getattr(own, name) for own in self.segments], dtype)
+
+        def pair(name: str, dtype: Any) -> list[pl.Series]:
+            return [
+                pl.Series(f"{side}_{name}", [getattr(s, name)[i] for s in self.segments], dtype)
+                for i, side in enumerate(("baseline", "other"))
+            ]
+
+        return pl.DataFrame(
+            [
+                column("leaf", pl.Int64),
+                column("words", pl.String),
+                *pair("rows", pl.Int64 if isinstance(self.rows[0], int) else pl.Float64),
+                *pair("mean", pl.Float64),
+                column("difference"),
+                *interval_series("interval", [own.interval for own in self.segments]),
+                column("rate_effect"),
+                column("mix_effect"),
+                column("sql", pl.String),
+            ]
+        )
+
+    def _is_held_out(self) -> bool:
+        return bool(self.holdout and self.holdout[0].metrics.get("difference") is not None)
+
+    def _leading_changes(self) -> tuple[Change, list[Change]]:
+        if self.holdout and self._is_held_out():
+            return changes_in(self.holdout[0])
+        return self._whole, list(self.segments)
+
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """A waterfall from the baseline's mean to the other side's, with rate and mix apart."""
+        from streamsplit.comparison.plot import plot_waterfall
+
+        note = ", on the held-out rows" if self._is_held_out() else ""
+        return plot_waterfall(self._finding, *self._leading_changes(), note, path, ax)
+
+    def _view(self, most: int | None) -> View:
+        view = comparison_view(self._finding, self._whole, self.segments)
+        notes = (view.details[-1] if view.details else view).below
+        if dropped := self._finding.dropped:
+            size = self.basis.outcome.size_text(dropped)
+            notes.append(f"Left out: {size} on neither side, or with no target.")
+        if len(self.segments) > 1:
+            advice = "" if self.holdout else f" For fair ones, give {flag('--holdout')}."
+            kind = "These rows chose the segments, so the segments' intervals are too kind."
+            notes.append(for_caller(kind + advice))
+        return view
+
+    def view(self, most: int | None = None) -> View:
+        fitted = self._view(most)
+        if not self.holdout:
+            return fitted
+        if not self._is_held_out():
+            fitted.above.append("The held-out rows lack a side or a target, and so say nothing.")
+            return fitted
+        view = comparison_view(self._finding, *self._leading_changes())
+        view.above += ["These figures are of the held-out rows.", *verdict(self.holdout)]
+        fitted.above = ["On the rows that chose the segments:"]
+        fitted.below = (fitted.details[-1] if fitted.details else fitted).below
+        fitted.details = []
+        view.details.append(fitted)
+        return view

@@ -1,0 +1,163 @@
+"""Scores a split by how much of the difference between the sides it explains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsplit.comparison.target import ABOVE, BELOW, ROWS, SQUARES, by_side
+from streamsplit.search.objective import LIMIT_SLACK
+from streamsplit.search.targets import Target, of_slots
+from streamsplit.search.two_way import Cut, SplitKind, TwoWayObjective
+from streamsplit.values.types import Array
+
+# Of a slot's sum of r². A small cell's mean is a difference of large sums, and rounds more.
+_TOLERANCE = 1e-12
+Span = tuple[Array, Array]
+"""The least and the greatest that some figures can be."""
+
+
+@dataclass(frozen=True, eq=False)
+class ChangeGoal:
+    """Both limits are in counts."""
+
+    min_leaf: float
+    min_cell: float
+    """A change of rate counts only if each branch has so much of each side."""
+
+    def objective(self, target: Target, present: Array, missing: Array) -> "ChangeObjective":
+        return ChangeObjective(self, target, present, missing)
+
+
+def rows_and_total(sums: Array) -> tuple[Array, Array]:
+    """Each is (2, things): a side's count, and its sum of r."""
+    sides = by_side(sums)
+    return sides[ROWS], sides[ABOVE] - sides[BELOW]
+
+
+class _SidesObjective(TwoWayObjective):
+    """Of a SidedTarget."""
+
+    def __init__(self, target: Target, present: Array, missing: Array, min_leaf: float) -> None:
+        super().__init__(target, present, missing, np.array([min_leaf]))
+        self._side_rows = by_side(self.total)[ROWS]
+
+    def cut(self, slot: int, kind: SplitKind, branches: Array, saving: float) -> Cut:
+        score = saving if saving > self.tolerance[slot] else 0.0
+        return Cut(kind, branches, gain=score, score=score)
+
+    def _shift(self, slot: Array, left_rows: Array) -> Array:
+        """How much more of the other side than of the baseline lies left."""
+        shares = left_rows / of_slots(self._side_rows, slot)
+        return np.asarray(shares[1] - shares[0])
+
+    def _widest_shift(self, slot: Array, left: Array, inside: Array) -> Array:
+        before = by_side(left)[ROWS]
+        more = by_side(inside)[ROWS]
+        ends = (self._shift(slot, before + more * one) for one in np.eye(2)[:, :, None])
+        return np.asarray(np.maximum(*map(np.abs, ends)))
+
+    @staticmethod
+    def _share_of_other(sums: Array) -> Array:
+        rows = by_side(sums)[ROWS]
+        return np.asarray(rows[1] / rows.sum(axis=0))
+
+
+class SeparationGoal:
+    """Asks how well a feature tells the sides apart, whatever the target."""
+
+    def objective(self, target: Target, present: Array, missing: Array) -> "SeparationObjective":
+        return SeparationObjective(target, present, missing)
+
+
+class SeparationObjective(_SidesObjective):
+    """The gap between a branch's shares of the two sides: 1 if it is one side, and no more."""
+
+    def __init__(self, target: Target, present: Array, missing: Array) -> None:
+        super().__init__(target, present, missing, 0)
+        self.tolerance = np.full(self.slots, _TOLERANCE)
+
+    def _saving(self, slot: Array, left: Array, right: Array) -> Array:
+        return np.abs(self._shift(slot, by_side(left)[ROWS]))
+
+    def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
+        return self._widest_shift(slot, left, inside)
+
+    def orderings(self, slot: int, sums: Array) -> list[Array]:
+        return [self._share_of_other(sums)]
+
+
+class ChangeObjective(_SidesObjective):
+    """A term for a change of rate, and one for a change of mix. docs/exactness.md has both."""
+
+    def __init__(self, goal: ChangeGoal, target: Target, present: Array, missing: Array) -> None:
+        """Each slot must have rows of both sides."""
+        super().__init__(target, present, missing, goal.min_leaf)
+        self.tolerance = _TOLERANCE * by_side(self.total)[SQUARES].sum(axis=0)
+        self._min_cell = goal.min_cell * (1 - LIMIT_SLACK)
+        self._mix_weight = 1 / (1 / self._side_rows).sum(axis=0)
+
+    def has_rates(self, left: Array, right: Array) -> Array:
+        """Whether all four cells have enough rows."""
+        smaller = np.minimum(by_side(left)[ROWS], by_side(right)[ROWS])
+        return np.asarray(smaller.min(axis=0) >= self._min_cell)
+
+    def _saving(self, slot: Array, left: Array, right: Array) -> Array:
+        left_rows, left_total = rows_and_total(left)
+        right_rows, right_total = rows_and_total(right)
+        with np.errstate(all="ignore"):
+            gaps = left_total / left_rows - right_total / right_rows
+            rate = (gaps[1] - gaps[0]) ** 2 / (1 / left_rows + 1 / right_rows).sum(axis=0)
+            left_mean = left_total.sum(axis=0) / left_rows.sum(axis=0)
+            right_mean = right_total.sum(axis=0) / right_rows.sum(axis=0)
+            mix = (self._shift(slot, left_rows) * (left_mean - right_mean)) ** 2
+        mix = np.where(np.isfinite(mix), mix, 0) * of_slots(self._mix_weight, slot)
+        return np.asarray(np.where(self.has_rates(left, right), rate, 0) + mix)
+
+    def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
+        """By interval arithmetic, as the score is not convex."""
+        with np.errstate(all="ignore"):
+            rate = self._most_rate(slot, by_side(left), by_side(inside), by_side(right))
+            one, more, other = (by_side(sums).sum(axis=1) for sums in (left, inside, right))
+            least = of_slots(self.min_leaf, slot)
+            gap = _size(_less(_mean(one, more, least), _mean(other, more, least)))
+            shift = self._widest_shift(slot, left, inside)
+            bound = rate + (shift * gap) ** 2 * of_slots(self._mix_weight, slot)
+        # A branch that may be empty may have any mean.
+        return np.where(np.isnan(bound), np.inf, bound)
+
+    def _most_rate(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
+        low, high = _less(_mean(left, inside, self._min_cell), _mean(right, inside, self._min_cell))
+        change = _size(_less((low[1], high[1]), (low[0], high[0])))
+        rows = of_slots(self._side_rows, slot)
+        # A side's two cells weigh most where they are nearest to equal.
+        evenest = np.clip(rows / 2, left[ROWS], left[ROWS] + inside[ROWS])
+        rate = change**2 / (rows / (evenest * np.maximum(rows - evenest, 0))).sum(axis=0)
+        most_of_smallest = (np.minimum(left[ROWS], right[ROWS]) + inside[ROWS]).min(axis=0)
+        return np.where(most_of_smallest >= self._min_cell, rate, 0)
+
+    def orderings(self, slot: int, sums: Array) -> list[Array]:
+        rows, total = rows_and_total(np.column_stack([sums, self.total[:, slot]]))
+        with np.errstate(all="ignore"):
+            means = total / rows
+        *own, usual = np.where(rows.all(axis=0), means[1] - means[0], np.nan)
+        # A category of one side has no difference, and goes in the middle.
+        differences = np.nan_to_num(np.array(own) - usual)
+        return [differences / (np.abs(differences).max() or 1.0), self._share_of_other(sums)]
+
+
+def _mean(sure: Array, maybe: Array, least_rows: Array | float) -> Span:
+    """Of r, over some rows and any part of some others, if they make at least `least_rows`."""
+    total = sure[ABOVE] - sure[BELOW]
+    fewest = np.maximum(sure[ROWS], least_rows)
+    most = sure[ROWS] + maybe[ROWS]
+    low = total - maybe[BELOW]
+    high = total + maybe[ABOVE]
+    return np.minimum(low / fewest, low / most), np.maximum(high / fewest, high / most)
+
+
+def _less(one: Span, other: Span) -> Span:
+    return one[0] - other[1], one[1] - other[0]
+
+
+def _size(span: Span) -> Array:
+    return np.asarray(np.maximum(-span[0], span[1]))

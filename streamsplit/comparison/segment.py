@@ -1,0 +1,147 @@
+"""The segments of a comparison, and how the difference is shared out among them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from streamsplit.display.outcomes import Numbers, Outcome, Tally
+from streamsplit.model.statistics import Estimate, Share, level_of
+from streamsplit.split.question import Question
+from streamsplit.values.conditions import Condition
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One side's rows in a segment. A rate is the mean of 0 and 1."""
+
+    rows: float
+    mean: float | None
+    std: float
+    row_weight: float
+    """What one of them weighs, as evidence."""
+
+    def interval(self, outcome: Outcome) -> list[float] | None:
+        if self.mean is None:
+            return None
+        if outcome.plains:
+            return Share(self.mean * self.rows, self.rows, self.row_weight).interval
+        own = Numbers(outcome.column, row_weights=(self.row_weight,))
+        return level_of(own, Tally(self.rows, [], self.mean, self.std), 0).interval
+
+
+Cells = Sequence[Cell]
+"""The baseline's, and then the other side's."""
+
+
+def pooled(cells: Sequence[Cell]) -> Cell:
+    filled = [(cell, cell.mean) for cell in cells if cell.mean is not None]
+    rows = sum(cell.rows for cell, _ in filled)
+    if not rows:
+        return Cell(0, None, 0.0, 1.0)
+    mean = math.fsum(cell.rows / rows * own for cell, own in filled)
+    variance = sum(cell.rows / rows * (cell.std**2 + (own - mean) ** 2) for cell, own in filled)
+    # Where a segment's own rows vary, their weight matters to the mean of all.
+    spreads = [cell.rows * (cell.std**2 + (own - mean) ** 2) or cell.rows for cell, own in filled]
+    weighed = sum(own * cell.row_weight for own, (cell, _) in zip(spreads, filled, strict=True))
+    return Cell(rows, mean, math.sqrt(variance), weighed / sum(spreads))
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentNode:
+    """A segment, or a question that leads to two more nodes."""
+
+    cells: Cells
+    question: Question | None = None
+    children: Sequence["SegmentNode"] = ()
+
+    def walk(
+        self, shown: bool = False, path: tuple[Condition, ...] = ()
+    ) -> Iterator[tuple["SegmentNode", tuple[Condition, ...]]]:
+        """This node and those below it, each with the conditions that lead there."""
+        yield self, path
+        if question := self.question:
+            tests = question.shown if shown else question.conditions
+            for test, child in zip(tests, self.children, strict=True):
+                yield from child.walk(shown, (*path, test))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """How some rows differ between the sides. Pairs are the baseline's, then the other side's."""
+
+    rows: list[float]
+    mean: list[float | None]
+    """None for a side that has no rows here."""
+    difference: float | None
+    interval: list[float] | None
+    """Of the difference, at 95%."""
+    rate_effect: float | None
+    mix_effect: float | None
+    """Both are None if a side has no rows at all."""
+
+    @property
+    def effect(self) -> float:
+        return (self.rate_effect or 0.0) + (self.mix_effect or 0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment(Change):
+    """Rows that a few conditions select, and their part in the difference."""
+
+    leaf: int
+    sql: str
+    words: str
+
+
+def changes(segments: Sequence[Cells], outcome: Outcome) -> tuple[Change, list[Change]]:
+    """Of all the rows, and of each segment. The effects add up to the whole difference."""
+    whole = list(map(pooled, zip(*segments, strict=True)))
+    effects: list[tuple[float | None, float | None]] = [(None, None)] * len(segments)
+    totals: tuple[float | None, float | None] = (None, None)
+    if all(cell.rows for cell in whole):
+        known = [_effects(cells, whole) for cells in segments]
+        effects = list(known)
+        totals = (math.fsum(rate for rate, _ in known), math.fsum(mix for _, mix in known))
+    parts = [_change(cells, outcome, *own) for cells, own in zip(segments, effects, strict=True)]
+    return _change(whole, outcome, *totals), parts
+
+
+def middle(means: Sequence[float | None]) -> float:
+    """The average of the sides that have a mean."""
+    known = [mean for mean in means if mean is not None]
+    return sum(known) / (len(known) or 1)
+
+
+def _effects(cells: Cells, whole: Cells) -> tuple[float, float]:
+    before, after = (cell.rows / side.rows for cell, side in zip(cells, whole, strict=True))
+    means = [cell.mean for cell in cells]
+    excess = middle(means) - middle([side.mean for side in whole])
+    rate = 0.0 if means[0] is None or means[1] is None else means[1] - means[0]
+    # Adding zero turns -0.0 into 0.0.
+    return (before + after) / 2 * rate + 0.0, (after - before) * excess + 0.0
+
+
+def _change(cells: Cells, outcome: Outcome, rate: float | None, mix: float | None) -> Change:
+    difference = _difference(*cells, outcome=outcome)
+    return Change(
+        rows=[cell.rows for cell in cells],
+        mean=[cell.mean for cell in cells],
+        difference=difference.value,
+        interval=difference.interval,
+        rate_effect=rate,
+        mix_effect=mix,
+    )
+
+
+def _difference(before: Cell, after: Cell, *, outcome: Outcome) -> Estimate:
+    """Its interval joins the two sides' own (Newcombe), so that it suits rare events too."""
+    if before.mean is None or after.mean is None:
+        return Estimate(None)
+    difference = after.mean - before.mean
+    first = before.interval(outcome)
+    second = after.interval(outcome)
+    if not first or not second:
+        return Estimate(difference)
+    down = math.hypot(after.mean - second[0], first[1] - before.mean)
+    up = math.hypot(second[1] - after.mean, before.mean - first[0])
+    return Estimate(difference, [difference - down, difference + up])

@@ -1,0 +1,86 @@
+"""Settles the two sides, and whether the target is a rate or a mean."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamsplit import limits
+from streamsplit.display.outcomes import Classes
+from streamsplit.errors import DataError, UsageError, flag, warn
+from streamsplit.search.terms import Listed
+from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.levels import levels
+from streamsplit.table.opening import Table, no_rows
+from streamsplit.table.vetting import check_spelling
+from streamsplit.table.weighing import check_amounts
+from streamsplit.values.public import to_text
+from streamsplit.values.types import Column, Plain
+
+_MOST_LISTED = 8
+# Of two sides, these sort first although they come second.
+_LATER = ("after", "new", "post", "current", "challenger")
+
+
+def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed, float]:
+    """Also gives the table with a target of 0 and 1 as classes, and the weight of all its rows."""
+    [between] = table.by
+    request = CensusRequest(
+        keys=[between],
+        most=limits.GROUPS + 1,
+        weight=table.weight,
+        measured=[table.target] if table.numeric else [],
+    )
+    census = take_census(table.engine, request)
+    if not len(census.rows):
+        raise DataError(no_rows(table.settings))
+    if len(census.rows) == request.most:
+        raise DataError(
+            f"{between.name!r} has more than {limits.GROUPS:,} values; keep the two sides with "
+            f"{flag('--where')}"
+        )
+    if table.weight and census.weights:
+        check_amounts(table.weight, census.weights, "weight")
+    values, place = levels(between, census.keys[0])
+    check_spelling(between, values)
+    sides = _chosen(between, values, baseline, other)
+    numeric = table.numeric
+    if numeric:
+        found = census.measured[0][np.isin(place, [values.index(side) for side in sides])]
+        is_a_flag = found.least.min() == 0 and found.greatest.max() == 1
+        numeric = not is_a_flag or bool(np.nan_to_num(found.fraction).any())
+    table = replace(table, by=(), numeric=numeric)
+    return table, Listed(between, sides, skips_others=True), float(census.weight.sum())
+
+
+def _chosen(between: Column, values: list[Plain], baseline: Any, other: Any) -> tuple[Plain, ...]:
+    texts = [to_text(between.type, value) for value in values]
+    listed = ", ".join(texts[:_MOST_LISTED]) + ", ..." * (len(texts) > _MOST_LISTED)
+    if len(values) < 2:
+        raise DataError(f"{between.name!r} must have two sides, but has only {listed or 'gaps'}")
+
+    def position(option: str, given: Any) -> int | None:
+        try:
+            return None if given is None else Classes(between, plains=tuple(values)).position(given)
+        except UsageError:
+            raise UsageError(
+                f"{flag(option)} {given!r} is no value of {between.name!r}, which has {listed}"
+            ) from None
+
+    first = position("--baseline", baseline)
+    second = position("--other", other)
+    if None in (first, second) and len(values) > 2:
+        raise UsageError(
+            f"{between.name!r} has {len(values):,} values ({listed}); name the two sides with "
+            f"{flag('--baseline')} and {flag('--other')}"
+        )
+    if first is None and second is None and texts[0].casefold() in _LATER:
+        warn(
+            f"the baseline is taken to be {texts[0]}, as that sorts first; name it with "
+            f"{flag('--baseline')}"
+        )
+    first = int(second == 0) if first is None else first
+    second = 1 - first if second is None else second
+    if first == second:
+        raise UsageError(f"{flag('--baseline')} and {flag('--other')} are the same")
+    return values[first], values[second]

@@ -1,0 +1,86 @@
+"""The target of a comparison: a rate or a mean, added up for each of two sides."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamsplit.search.targets import Amount, EventTarget, NumberTarget, Target
+from streamsplit.search.terms import Digit, Listed
+from streamsplit.values.types import EXACT_IN_DOUBLE, Array
+
+# A side's sums. The first four are a NumberTarget's, and an event is a y of 1 with a centre of 0.
+ROWS, ABOVE, BELOW, SQUARES = range(4)
+# Only with fractional weights: the squared counts of the events (or all rows), and of the others.
+EVENT_WEIGHTS, OTHER_WEIGHTS = range(4, 6)
+
+
+def by_side(sums: Array) -> Array:
+    """From (width, things) to (sums of a side, 2, things)."""
+    return sums.reshape(len(sums) // 2, 2, sums.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class SidedTarget(Target):
+    """A row's label is its side, and then the label that `inner` gives it."""
+
+    inner: EventTarget | NumberTarget
+    sides: Listed
+
+    @property
+    def digits(self) -> tuple[Digit, ...]:
+        return (self.sides, *self.inner.digits)
+
+    @cached_property
+    def amounts(self) -> tuple[Amount, ...]:
+        if self.count.whole:
+            return self.inner.amounts
+        # A count is under 2**53, so this keeps its square no larger than itself.
+        scale = self.count.scale / EXACT_IN_DOUBLE
+        return (*self.inner.amounts, Amount(self.count.factor, scale, times=0, whole=False))
+
+    @property
+    def width(self) -> int:
+        return 8 if self.count.whole else 12
+
+    def fold(self, amounts: Array, slot: Array) -> Array:
+        sides = [self._fold_side(own, slot) for own in np.split(amounts, 2, axis=1)]
+        return np.stack(sides, axis=1).reshape(self.width, amounts.shape[2])
+
+    def _fold_side(self, amounts: Array, slot: Array) -> Array:
+        inner = self.inner
+        nothing = np.zeros(amounts.shape[2])
+        if isinstance(inner, NumberTarget):
+            sums = [*inner.fold(amounts, slot), amounts[-1].sum(axis=0), nothing]
+        else:
+            events, others = inner.fold(amounts[:1], slot)
+            sums = [events + others, events, nothing, events, *inner.fold(amounts[-1:], slot)]
+        return np.stack(sums[: self.width // 2])
+
+    def counts(self, sums: Array) -> Array:
+        return sums[:2]
+
+    def centre(self, slot: int) -> float:
+        """What was taken off each y."""
+        inner = self.inner
+        return inner.centre[slot] / inner.multiplier if isinstance(inner, NumberTarget) else 0.0
+
+    def row_counts(self, sums: Array) -> Array | None:
+        """(things,): what one row counts as evidence, from (sums of a side, things).
+
+        None if counts are whole, and so rows.
+        """
+        if self.count.whole:
+            return None
+        rows = sums[ROWS]
+        squares = sums[EVENT_WEIGHTS:] * EXACT_IN_DOUBLE
+        # Rounding may leave less than nothing of a part's squares, where other rows outweigh it.
+        with np.errstate(all="ignore"):
+            usual = squares.sum(axis=0) / rows
+            if isinstance(self.inner, NumberTarget):
+                return np.asarray(usual)
+            events = sums[ABOVE]
+            rate = events / rows
+            # Each class's weight matters as far as the other class is large.
+            by_class = (1 - rate) * squares[0] / events + rate * squares[1] / (rows - events)
+        return np.asarray(np.where((rate > 1e-12) & (rate < 1 - 1e-12), by_class, usual))

@@ -1,16 +1,18 @@
 """The Model seam: conditions that send each row to a part. All else follows from those."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamsplit.display.result import PlottedResult
 from streamsplit.display.view import View
+from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
 from streamsplit.model import check, predict
 from streamsplit.model.baseline import Baseline, Novelty
 from streamsplit.model.check_result import Checks
 from streamsplit.model.check_text import holdout_view
-from streamsplit.model.parts import AddedColumn, Basis
+from streamsplit.model.parts import Basis, NewColumn
 from streamsplit.model.requirements import judged, requirements_of
 from streamsplit.options import (
     BinValue,
@@ -21,6 +23,7 @@ from streamsplit.options import (
     Settings,
     SourceOptions,
     as_names,
+    check_number,
 )
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Model(PlottedResult):
-    """A tree, a cut-off or bins. `save` writes it as JSON, and `streamsplit.load` reads that.
+    """What can be applied and checked. `save` writes it as JSON, which `streamsplit.load` reads.
 
     Two models are equal if their files are.
     """
@@ -42,8 +45,12 @@ class Model(PlottedResult):
         """What it remembers of how it was made."""
 
     @abstractmethod
-    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
+    def added_columns(self, value: BinValue | None) -> Sequence[NewColumn]:
         """What `predict` adds."""
+
+    def reason_columns(self, reasons: int) -> Sequence[NewColumn]:
+        """What it adds when it is asked for so many reasons."""
+        raise UsageError(f"{flag('--reasons')} is for a scorecard")
 
     @abstractmethod
     def novelties(self) -> list[Novelty]:
@@ -109,19 +116,22 @@ class Model(PlottedResult):
         output: PathLike | None = None,
         *,
         value: BinValue | None = None,
+        reasons: int | None = None,
         raw_csv: bool = False,
         **options: Unpack[SourceOptions],
     ) -> Any:
         """The source's rows with the model's columns added.
 
-        A tree adds `leaf`, `prediction` and each `share_<class>`; a cut-off `flagged`; and bins
-        `<feature>_woe` or, with value="bin", `<feature>_bin`.
+        A tree adds `leaf`, `prediction` and each `share_<class>`; a cut-off `flagged`; bins
+        `<feature>_woe` or, with value="bin", `<feature>_bin`; a comparison `leaf` and
+        `difference`; and a scorecard `score`, `probability` and so many `reasons`.
 
         A polars, pandas, Arrow or Spark frame comes back as the same kind, and anything else as a
         polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
         """
         settings = Settings.of(options)
-        added = self.added_columns(value)
+        check_number("reasons", reasons, 0, whole=True)
+        added = [*self.added_columns(value), *(self.reason_columns(reasons) if reasons else ())]
         novelties = self.novelties()
         return predict.predict(added, novelties, self.basis, source, output, settings, raw_csv)
 

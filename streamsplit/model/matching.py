@@ -10,7 +10,7 @@ from streamsplit.errors import DataError, flag, warn
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.table.opening import open_columns
-from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, conditions_of
+from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, Total, conditions_of
 from streamsplit.values.public import from_text
 from streamsplit.values.types import FLOAT64, NUMBERS, Column, Plain, Spellings, ValueType
 
@@ -126,6 +126,8 @@ def _comparable(trained: ValueType, given: ValueType) -> bool:
 
 def _restated(route: Route, columns: dict[Column, Column | None]) -> Route:
     """A column of None is missing in every row."""
+    if isinstance(route, Total):
+        return Total(tuple(_restated(own, columns) for own in route.routes))
     if not isinstance(route, Fork):
         return route
     branches = []

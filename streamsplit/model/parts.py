@@ -1,8 +1,9 @@
 """How a model describes itself to `predict` and to SQL."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from streamsplit.display.outcomes import Outcome
 from streamsplit.errors import UsageError, flag, flag_of
@@ -56,15 +57,54 @@ class Basis:
 
 
 @dataclass(frozen=True)
-class AddedColumn:
-    """A new column, which has one value for each part."""
+class NewColumn(ABC):
+    """A column that a model adds, which follows from the parts that some routes lead to."""
 
     name: str
+
+    @property
+    @abstractmethod
+    def routes(self) -> Sequence[Route]: ...
+
+    @abstractmethod
+    def on_routes(self, restated: Callable[[Route], Route]) -> Self:
+        """The same column, with another route in place of each of its own."""
+
+    @abstractmethod
+    def sql(self, dialect: Dialect) -> str: ...
+
+    @abstractmethod
+    def of_parts(self, part_of: Callable[[Route], "pl.Expr"]) -> "pl.Expr":
+        """`part_of` gives the part that one of its routes leads each row to."""
+
+    def expr(self) -> "pl.Expr":
+        from streamsplit.values.polars import at_name, slot_of
+
+        return self.of_parts(lambda route: slot_of(route, at_name)).alias(self.name)
+
+    def empty(self) -> "pl.Series":
+        """With no rows, for its type."""
+        import polars as pl
+
+        return pl.select(self.of_parts(lambda _: pl.lit(0)).alias(self.name)).to_series().clear()
+
+
+@dataclass(frozen=True)
+class AddedColumn(NewColumn):
+    """A new column that has one value for each part of one route."""
+
     route: Route
     type: ValueType
     values: Sequence[Plain | None]
     is_measured: bool = True
     """If so, a float is always spelled as a double; a class is spelled as in a predicate."""
+
+    @property
+    def routes(self) -> Sequence[Route]:
+        return [self.route]
+
+    def on_routes(self, restated: Callable[[Route], Route]) -> Self:
+        return replace(self, route=restated(self.route))
 
     def sql(self, dialect: Dialect) -> str:
         def spell(part: int) -> str:
@@ -80,10 +120,10 @@ class AddedColumn:
 
         return series(self.name, self.type, self.values)
 
-    def expr(self) -> "pl.Expr":
-        from streamsplit.values.polars import at_name, pick, slot_of
+    def of_parts(self, part_of: Callable[[Route], "pl.Expr"]) -> "pl.Expr":
+        from streamsplit.values.polars import pick
 
-        return pick(self.series(), slot_of(self.route, at_name)).alias(self.name)
+        return pick(self.series(), part_of(self.route))
 
 
 def refuse_value(value: str | None, model: str) -> None:

@@ -8,7 +8,7 @@ from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, warn
 from streamsplit.model.baseline import Novelty
 from streamsplit.model.matching import columns_of, matched
-from streamsplit.model.parts import AddedColumn, Basis
+from streamsplit.model.parts import Basis, NewColumn
 from streamsplit.model.unseen import warn_of_unseen
 from streamsplit.options import PathLike, Settings
 from streamsplit.runtime import monitor
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    added: list[AddedColumn],
+    added: Sequence[NewColumn],
     novelties: list[Novelty],
     basis: Basis,
     source: Any,
@@ -49,7 +49,7 @@ def predict(
         # The rows never leave their frame, so no engine has a part to play.
         settings.refuse(["memory_limit", "threads"], "cannot bind a frame that is only added to")
         settings = replace(settings, engine="auto")
-    routes = list({id(column.route): column.route for column in added}.values())
+    routes = list({id(route): route for column in added for route in column.routes}.values())
     expected = next((column.name for column in columns_of(routes)), None)
     with open_source(source, settings, expected) as (opened, workspace):
         copied = frozenset(() if in_place else range(len(opened.names)))
@@ -64,7 +64,7 @@ def predict(
         engine, _, restated = matched(opened, [*routes, *novel], needs, settings.na)
         warn_of_unseen(engine, novelties, restated[len(routes) :])
         by_old = dict(zip(map(id, routes), restated, strict=False))
-        added = _renamed([replace(c, route=by_old[id(c.route)]) for c in added], opened.names)
+        added = _renamed([c.on_routes(lambda r: by_old[id(r)]) for c in added], opened.names)
         if in_place and is_spark(source, "DataFrame"):
             return source.selectExpr(
                 "*", *(f"{c.sql(SPARK)} AS {SPARK.quote(c.name)}" for c in added)
@@ -84,8 +84,8 @@ def predict(
         return None
 
 
-def _renamed(added: list[AddedColumn], taken: Sequence[str]) -> list[AddedColumn]:
-    renamed: list[AddedColumn] = []
+def _renamed(added: list[NewColumn], taken: Sequence[str]) -> list[NewColumn]:
+    renamed: list[NewColumn] = []
     for column in added:
         name = unused_name(column.name, [*taken, *(other.name for other in renamed)])
         if name != column.name:
@@ -94,27 +94,25 @@ def _renamed(added: list[AddedColumn], taken: Sequence[str]) -> list[AddedColumn
     return renamed
 
 
-def _extended(
-    rows: "pl.LazyFrame", kept: dict[str, str], added: list[AddedColumn]
-) -> "pl.LazyFrame":
+def _extended(rows: "pl.LazyFrame", kept: dict[str, str], added: list[NewColumn]) -> "pl.LazyFrame":
     """`kept` gives the name of each alias that stays. Columns with one route share its work."""
     import polars as pl
 
-    from streamsplit.values.polars import at_alias, pick, slot_of
+    from streamsplit.values.polars import at_alias, slot_of
 
-    parts = {f"part {id(c.route)}": slot_of(c.route, at_alias) for c in added}
-    new = [pick(c.series(), pl.col(f"part {id(c.route)}")).alias(c.name) for c in added]
+    parts = {f"part {id(route)}": slot_of(route, at_alias) for c in added for route in c.routes}
+    new = [c.of_parts(lambda route: pl.col(f"part {id(route)}")).alias(c.name) for c in added]
     return rows.with_columns(**parts).select(
         *(pl.col(a).alias(name) for a, name in kept.items()), *new
     )
 
 
 def _new_columns(
-    engine: Engine, added: list[AddedColumn], workspace: Workspace, rows: int
+    engine: Engine, added: list[NewColumn], workspace: Workspace, rows: int
 ) -> "pl.DataFrame":
     import polars as pl
 
-    frames = [pl.DataFrame([column.series().clear() for column in added])]
+    frames = [pl.DataFrame([column.empty() for column in added])]
     if rows:
         engine.export(
             engine.columns,
@@ -125,7 +123,7 @@ def _new_columns(
 
 def _copy(
     engine: Engine,
-    added: list[AddedColumn],
+    added: list[NewColumn],
     output: PathLike | None,
     workspace: Workspace,
     raw_csv: bool = False,

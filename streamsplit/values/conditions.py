@@ -93,14 +93,24 @@ class Fork:
     """The same route as a table, for whoever can join one. Many branches would take too long."""
 
 
-Route = Fork | int | None
+@dataclass(frozen=True, eq=False)
+class Total:
+    """Leads a row to the sum of the numbers that several routes lead it to, under 2**31.
+
+    It can be a part of a census, but no slot, and no step of another route.
+    """
+
+    routes: tuple["Route", ...]
+
+
+Route = Fork | Total | int | None
 """Leads a row to a numbered slot, or to None if the row is not wanted."""
 
 
 def grafted(route: Route, onward: Mapping[int, Route]) -> Route:
     """Goes on from each slot by the route given for it. Other slots lead nowhere."""
     if not isinstance(route, Fork):
-        return None if route is None else onward.get(route)
+        return onward.get(route) if isinstance(route, int) else None
     branches = tuple((test, grafted(rest, onward)) for test, rest in route.branches)
     return Fork(branches) if any(rest is not None for _, rest in branches) else None
 
@@ -161,6 +171,9 @@ def first_passed(tests: Sequence[Condition], parts: Sequence[int]) -> Route:
 
 
 def conditions_of(route: Route) -> Iterator[Condition]:
+    if isinstance(route, Total):
+        for own in route.routes:
+            yield from conditions_of(own)
     if isinstance(route, Fork):
         for test, onward in route.branches:
             yield test

@@ -7,7 +7,7 @@ from contextlib import closing
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from streamsplit.errors import UsageError, flag
-from streamsplit.values.conditions import Condition, Fork, Route
+from streamsplit.values.conditions import Condition, Fork, Route, Total
 from streamsplit.values.public import to_json
 from streamsplit.values.types import CLOCKS, Column, Plain, ValueType
 
@@ -177,6 +177,8 @@ class Dialect:
         indent: str = "\n",
     ) -> str:
         """One expression that follows a route and gives the outcome of the slot it ends in."""
+        if isinstance(route, Total):
+            return f"{indent}+ ".join(self.case(own, outcome, name, indent) for own in route.routes)
         if not isinstance(route, Fork):
             return "NULL" if route is None else outcome(route)
         inner = indent + "  "

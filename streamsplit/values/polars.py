@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from streamsplit.values.conditions import Condition, CutLookup, Fork, Route
+from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, Total
 from streamsplit.values.types import (
     BOOLEAN,
     CLOCKS,
@@ -202,6 +202,8 @@ def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
 
 def slot_of(route: Route, locate: Callable[[Column], pl.Expr]) -> pl.Expr:
     """The slot that a route leads each row to. `locate` is `at_name` or `at_alias`."""
+    if isinstance(route, Total):
+        return pl.sum_horizontal((slot_of(own, locate) for own in route.routes), ignore_nulls=False)
     if not isinstance(route, Fork):
         return pl.lit(route, pl.Int32)
     if route.lookup:

@@ -28,7 +28,7 @@ from streamsplit.search.request import (
     Value,
 )
 from streamsplit.search.terms import Digit, Formula, IntegerPart, Listed, Number, PerPart, PerSlot
-from streamsplit.values.conditions import Condition, CutLookup, Fork
+from streamsplit.values.conditions import Condition, CutLookup, Fork, Total
 from streamsplit.values.types import Array, Column, ValueType
 
 # DuckDB nests the branches of a union, and refuses a depth of 1,000.
@@ -263,7 +263,7 @@ class CountQuery:
         if isinstance(key, Part):
             if isinstance(key.route, Fork) and key.route.lookup:
                 return rows.looked_up(key.route.lookup)
-            if isinstance(key.route, Fork):
+            if isinstance(key.route, Fork | Total):
                 return sql.dialect.case(key.route, str, _alias)
             return str(NO_PART if key.route is None else key.route)
         if key.key is None:

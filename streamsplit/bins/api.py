@@ -6,7 +6,7 @@ from streamsplit.bins.binning import Binning
 from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
-from streamsplit.bins.options import BinOptions, GivenCuts, Specials
+from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
 from streamsplit.errors import UsageError, flag, warn
 from streamsplit.keywords import public
 from streamsplit.model.holdout import validated
@@ -16,14 +16,14 @@ from streamsplit.options import (
     BinningOptions,
     Method,
     Names,
+    RowLimit,
     Settings,
-    Trend,
     Unit,
     check_choice,
     check_number,
 )
 from streamsplit.table import vetting
-from streamsplit.table.opening import chosen_features, open_table
+from streamsplit.table.opening import Table, chosen_features, open_table
 
 
 @public
@@ -32,20 +32,24 @@ def find_bins(
     feature: str,
     target: str,
     *,
-    max_bins: int | None = None,
+    max_bins: MostBins | None = None,
     positive: Any = None,
     method: Method | None = None,
-    trend: Trend | None = None,
+    trend: Trends | None = None,
     special: Specials | None = None,
     cuts: GivenCuts | None = None,
+    groups: GivenGroups | None = None,
+    merge_small: bool = False,
+    alpha: float | None = None,
     unit: Unit = "bits",
     **options: Unpack[BinningOptions],
 ) -> Bins:
     """Bins of one feature, each with its weight of evidence.
 
     The default method, "mdl", takes entropy cuts under Fayyad and Irani's stopping rule. With
-    "optimal", or any `trend`, it is `bin_features` for this one feature. `max_bins` does not count
-    the bins of special and missing values. `positive` is the event; by default, the last class.
+    "optimal", a `trend` or an `alpha`, it is `bin_features` for this one feature. `max_bins` does
+    not count the bins of special and missing values. `positive` is the event; by default, the last
+    class.
     """
     settings = Settings.of(options)
     requirements = requirements_of(settings.require)
@@ -54,7 +58,8 @@ def find_bins(
         warn(
             f"{flag('--unit')} changes nothing in bins: WoE and IV are always in natural logarithms"
         )
-    asked = BinOptions(method or ("optimal" if trend else "mdl"), trend, max_bins, special, cuts)
+    method = method or ("optimal" if trend or alpha else "mdl")
+    asked = BinOptions(method, trend, max_bins, special, cuts, groups, merge_small, alpha)
     with open_table(
         source, asked.applied_to(settings), target, [feature], many_rounds=True
     ) as opened:
@@ -77,26 +82,31 @@ def bin_features(
     features: Names | None = None,
     exclude: Names = (),
     *,
-    max_bins: int | None = 10,
+    max_bins: MostBins | None = 10,
     positive: Any = None,
     method: Method = "optimal",
-    trend: Trend | None = None,
+    trend: Trends | None = None,
     special: Specials | None = None,
     cuts: GivenCuts | None = None,
+    groups: GivenGroups | None = None,
+    merge_small: bool = False,
+    alpha: float | None = None,
     min_iv: float = 0.0,
     **options: Unpack[BinningOptions],
 ) -> Binning:
     """Every feature's bins for a target of two classes, by falling information value.
 
     The bins have the largest IV under `trend` (by default "monotone"), `min_leaf` ("5%") and
-    `max_bins`. `special` is values for every feature, or a mapping of features to values; `cuts`
-    maps features to cuts that are taken as given. Features under `min_iv` are listed, not applied.
+    `max_bins`; with `alpha`, neighbours must also differ at that significance. `trend`, `max_bins`
+    and `special` are each for every feature, or a mapping of features. `cuts` and `groups` map
+    features to bins that are taken as given. With `merge_small`, a special or missing bin under
+    `min_leaf` joins the nearest in event rate. Features under `min_iv` are listed, not applied.
     """
     settings = Settings.of(options)
     requirements = requirements_of(settings.require)
     check_number("min_iv", min_iv, 0)
     asked = BinOptions(
-        method or "optimal", trend, 10 if max_bins is None else max_bins, special, cuts, many=True
+        method or "optimal", trend, max_bins, special, cuts, groups, merge_small, alpha, many=True
     )
     with open_table(
         source,
@@ -106,16 +116,21 @@ def bin_features(
         exclude=exclude,
         many_rounds=True,
     ) as opened:
-        if not opened.features:
-            raise UsageError("there is no feature to bin")
-        classes, event, layouts, rows = bin_columns(opened, asked.plan(opened), positive, many=True)
-        asked.warn_of_doubts(layouts, event, settings.min_leaf)
-        vetting.warn_of_ids(opened, rows)
-        basis = Basis.of(opened, classes)
-        binning = Binning(
-            [Bins(layout, basis, event, settings.missing == "drop", 0.0) for layout in layouts],
-            min_iv or 0.0,
-        )
+        binning = binning_of(opened, asked, positive, min_iv or 0.0, settings.min_leaf)
         if settings.holdout is None:
             warn_of_noise(binning.selected)
         return validated(binning, opened, requirements)
+
+
+def binning_of(
+    table: Table, asked: BinOptions, positive: Any, min_iv: float, min_leaf: RowLimit | None
+) -> Binning:
+    """`min_leaf` is the user's own, and not the default."""
+    if not table.features:
+        raise UsageError("there is no feature to bin")
+    classes, event, layouts, rows = bin_columns(table, asked.plan(table), positive, many=True)
+    asked.warn_of_doubts(layouts, event, min_leaf)
+    vetting.warn_of_ids(table, rows)
+    basis = Basis.of(table, classes)
+    drops_missing = table.settings.missing == "drop"
+    return Binning([Bins(layout, basis, event, drops_missing, 0.0) for layout in layouts], min_iv)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from streamsplit.bins.evidence import Bin, Evidence
-from streamsplit.bins.find import BinLayout
+from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.text import bin_labels
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.model.baseline import (
@@ -27,8 +27,8 @@ from streamsplit.values.types import Array
 def bins_novelties(layout: BinLayout) -> list[Novelty]:
     names = None
     if not layout.has_ranges:
-        names = (*(name for group in layout.groups for name in group), *layout.specials)
-    novel = Seen(float(layout.has_missing), names).novel(layout.column)
+        names = (*(name for group in layout.groups for name in group), *layout.all_specials)
+    novel = Seen(float(layout.missing_bin is not None), names).novel(layout.column)
     return [] if novel is None else [Novelty(first_passed([novel], [0]), {0: layout.column})]
 
 
@@ -38,10 +38,16 @@ def bins_baseline(
     never_seen = len(bins)
     # Missing values that have no bin get a number of their own, so that they can be counted.
     lacking = never_seen - 1 if layout.has_missing else never_seen + 1
-    unseen = [never_seen] if layout.has_missing or drops_missing else [never_seen, lacking]
+    missing_bin = layout.missing_bin
+    unseen = [never_seen, lacking] if missing_bin is None and not drops_missing else [never_seen]
     route = Fork(((Condition.only_missing(layout.column), lacking), *layout.route().branches))
     parts = [
-        BaselinePart(label, [number], Tally.of_classes(entry.counts), event)
+        BaselinePart(
+            label,
+            sorted({number, lacking}) if number == missing_bin else [number],
+            Tally.of_classes(entry.counts),
+            event,
+        )
         for number, (label, entry) in enumerate(zip(bin_labels(layout), bins, strict=True))
     ]
     no_rows = Tally.of_classes([0] * len(outcome.plains))
@@ -59,7 +65,9 @@ def bins_baseline(
         dropped=[lacking] if drops_missing else [],
         missing=RowSet(route, [lacking]),
         unseen=RowSet(route, unseen),
-        missing_then=None if drops_missing else bins[-1].share * layout.has_missing,
+        missing_then=None
+        if drops_missing or layout.merged
+        else bins[-1].share * layout.has_missing,
         feature=layout.column.name,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from typing import TYPE_CHECKING, Any, overload
 
-from streamsplit.bins.file import FORMAT
+from streamsplit.bins.file import FORMAT, format_for
 from streamsplit.bins.model import Bins
 from streamsplit.display.figures import count_text
 from streamsplit.display.result import entry_named
@@ -109,7 +109,7 @@ class Binning(Model):
     def _fields(self) -> dict[str, Any]:
         features = [bins.feature_fields() | {"selected": self._is_selected(bins)} for bins in self]
         return {
-            "format": FORMAT,
+            "format": format_for([bins.layout for bins in self]),
             "model": "binning",
             **self.basis.fields(),
             "positive": self._positive_json,

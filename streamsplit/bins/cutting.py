@@ -9,8 +9,9 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.bins import doubts, grouping, optimal
 from streamsplit.bins.mdl import IntervalSearch, passes_mdl
-from streamsplit.bins.optimal import BinRules
-from streamsplit.options import Method, Trend
+from streamsplit.bins.optimal import BinRules, Significance
+from streamsplit.bins.plan import BinPlan
+from streamsplit.options import Trend
 from streamsplit.search import rounds
 from streamsplit.search.categories import named_order
 from streamsplit.search.criteria import criterion_named
@@ -52,6 +53,7 @@ class ValueBins:
     trend: Trend | None = None
     exact: bool = False
     varies: bool = True
+    separates: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class _Chosen:
     varies: bool
     trend: Trend | None = None
     exact: bool = False
+    separates: bool = False
     groups: list[list[int]] | None = None
     """The ranks of each bin's categories, where that beats every cut of their order."""
 
@@ -78,21 +81,11 @@ class _Interval:
 class BinCutter:
     """Cuts the features of one scan, from their first round on."""
 
-    def __init__(
-        self,
-        population: Population,
-        method: Method,
-        trend: Trend,
-        max_bins: float,
-        min_leaf: float,
-        event: int,
-    ) -> None:
+    def __init__(self, population: Population, plan: BinPlan, min_leaf: float, event: int) -> None:
         self._population = population
         self._job = population.job
         self._target = population.job.scope.target
-        self._method = method
-        self._trend = trend
-        self._max_bins = max_bins
+        self._plan = plan
         self._min_leaf = min_leaf
         self._event = event
         self._least = population.weighing.least_count()
@@ -108,7 +101,7 @@ class BinCutter:
                 names[column], ordered[column] = self._ranked(column, first)
         chosen = (
             self._by_mdl(ordered)
-            if self._method == "mdl"
+            if self._plan.method == "mdl"
             else self._by_iv(ordered, totals, set(names))
         )
         found = {}
@@ -131,7 +124,11 @@ class BinCutter:
                 is_pooled = len(names[column]) < len(firsts[column].ranges)
                 varies = len(firsts[column].ranges) > 1
                 found[column] = ValueBins(
-                    counts, groups=groups, exact=choice.exact and not is_pooled, varies=varies
+                    counts,
+                    groups=groups,
+                    exact=choice.exact and not is_pooled,
+                    varies=varies,
+                    separates=choice.separates,
                 )
                 continue
             neighbours = tuple(
@@ -143,7 +140,14 @@ class BinCutter:
             )
             cuts = tuple(midpoint(value_type, lower, upper) for lower, upper in neighbours)
             found[column] = ValueBins(
-                counts, cuts, neighbours, (), choice.trend, choice.exact, choice.varies
+                counts,
+                cuts,
+                neighbours,
+                (),
+                choice.trend,
+                choice.exact,
+                choice.varies,
+                choice.separates,
             )
         return found
 
@@ -181,7 +185,7 @@ class BinCutter:
         while waiting := {
             c: nodes
             for c, root in roots.items()
-            if (nodes := waiting_leaves(root, math.inf, self._max_bins))
+            if (nodes := waiting_leaves(root, math.inf, self._plan.max_bins[c]))
         }:
             searches = [
                 IntervalSearch(
@@ -233,6 +237,13 @@ class BinCutter:
             return weighing.weight_of_a_count()
         return float(self._population.rows_per_count[0])
 
+    def _significance(self) -> Significance | None:
+        if self._plan.alpha is None:
+            return None
+        row_weights = np.array(self._population.outcome.row_weights or (1.0, 1.0))
+        rows_per_count = self._population.weighing.weight_of_a_count() / row_weights
+        return Significance.at(self._plan.alpha, self._two_classes(rows_per_count))
+
     def _two_classes(self, sums: Array) -> Array:
         return sums[[self._event, 1 - self._event]]
 
@@ -241,11 +252,12 @@ class BinCutter:
     ) -> dict[Column, _Chosen]:
         rules = {
             column: BinRules(
-                "any" if column in ranked else self._trend,
-                int(self._max_bins),
+                "any" if column in ranked else self._plan.trends[column],
+                int(self._plan.max_bins[column]),
                 self._min_leaf,
                 self._two_classes(totals[column]),
                 self._least,
+                self._significance(),
             )
             for column in firsts
         }
@@ -261,15 +273,18 @@ class BinCutter:
                 column not in ranked or _is_best_grouping(left, present, rule, best.iv)
             )
             trend = best.trend if best.cuts else None
-            chosen[column] = _Chosen(edges[np.array(best.cuts, int)], len(edges) > 0, trend, exact)
+            separates = doubts.separates(left, present, self._least)
+            cuts = np.array(best.cuts, int)
+            chosen[column] = _Chosen(edges[cuts], len(edges) > 0, trend, exact, separates)
             iv = best.iv
             if column in ranked and not exact and len(edges) < limits.GROUPED_CATEGORIES:
                 each = self._two_classes(firsts[column].ranges.sums)
                 groups, iv = grouping.best_grouping(each, rule)
                 groups.sort(key=lambda ranks: tie_key(each[0, ranks].sum() / each[:, ranks].sum()))
-                chosen[column] = replace(
-                    chosen[column], exact=True, groups=groups if iv > best.iv else None
-                )
+                sums = np.array([each[:, ranks].sum(axis=1) for ranks in groups]).T
+                if iv <= best.iv or rule.neighbours_differ(sums):
+                    better = groups if iv > best.iv else None
+                    chosen[column] = replace(chosen[column], exact=True, groups=better)
             doubts.warn_of_separation(column.name, left, present, self._rows_per_count(), iv)
             if best.cuts and not is_complete:
                 nearby[column] = self._nearby(firsts[column], edges, best.cuts)
@@ -280,11 +295,11 @@ class BinCutter:
             # The coarse cuts stay candidates, so that the bins can only get better.
             edges = search.edges + coarse.edges[~np.isin(coarse.edges.lower, search.edges.lower)]
             edges = edges[np.argsort(rows(edges.left), kind="stable")]
-            cuts = np.flatnonzero(np.isin(edges.lower, coarse.edges.lower)).tolist()
+            places = np.flatnonzero(np.isin(edges.lower, coarse.edges.lower)).tolist()
             rule = replace(rules[column], trend=coarse.trend or "any")
             present = self._two_classes(firsts[column].present[:, 0])
             reach = min(len(edges), _NEARBY_EDGES // 2)
-            best = optimal.refined(self._two_classes(edges.left), present, rule, cuts, reach)
+            best = optimal.refined(self._two_classes(edges.left), present, rule, places, reach)
             chosen[column] = replace(coarse, edges=edges[np.array(best.cuts, int)])
         return chosen
 
@@ -353,5 +368,5 @@ def _is_best_grouping(left: Array, present: Array, rules: BinRules, iv: float) -
     each = np.diff(left, axis=1, prepend=0, append=present[:, None])
     if each.shape[1] <= 2:
         return True
-    unlimited = optimal.best_bins(left, present, replace(rules, min_leaf=0.0))
+    unlimited = optimal.best_bins(left, present, replace(rules, min_leaf=0.0, significance=None))
     return bool((each > rules.least_count / 2).all()) and unlimited.iv <= iv

@@ -14,6 +14,13 @@ _SURPRISE = 14
 _STRONG_IV = 0.3
 
 
+def separates(left: Array, present: Array, least_count: float) -> bool:
+    """Whether one edge has all of one class left of it, and none of the other."""
+    is_none = left < least_count / 2
+    is_all = present[:, None] - left < least_count / 2
+    return bool(present.all() and (is_all & is_none[::-1]).any())
+
+
 def warn_of_separation(
     name: str, left: Array, present: Array, rows_per_count: float, iv: float
 ) -> None:

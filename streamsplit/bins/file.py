@@ -1,10 +1,11 @@
 """The saved form of one feature's bins. docs/models.md describes it."""
 
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, get_args
 
 from streamsplit.bins.evidence import BinKind
-from streamsplit.bins.find import BinLayout
+from streamsplit.bins.layout import BinLayout
 from streamsplit.model import fields as read
 from streamsplit.model.fields import require, typed
 from streamsplit.model.notes import notes_field, read_columns
@@ -12,15 +13,21 @@ from streamsplit.model.parts import Basis
 from streamsplit.options import Missing, Trend
 from streamsplit.values.public import from_json, to_json
 
-FORMAT = 1
+FORMAT = 2
 _KINDS = get_args(BinKind)
+
+
+def format_for(layouts: Sequence[BinLayout]) -> int:
+    """A release that knows nothing of merged bins must refuse them, and may read all others."""
+    return FORMAT if any(layout.merged for layout in layouts) else 1
 
 
 def layout_fields(
     layout: BinLayout, drops_missing: bool, unseen_woe: float | None
 ) -> dict[str, Any]:
     value_type = layout.column.type
-    named = chain(*layout.groups, layout.specials, layout.unseen_specials)
+    named = chain(*layout.groups, layout.all_specials)
+    merged = [{"value": to_json(value_type, value), "bin": own} for value, own in layout.merged]
     return {
         "type": "null" if layout.reason else str(value_type),
         "method": layout.method,
@@ -30,6 +37,7 @@ def layout_fields(
         "unseen_specials": [to_json(value_type, value) for value in layout.unseen_specials],
         "missing": "drop" if drops_missing else "best",
         "unseen_woe": unseen_woe,
+        **({"merged": merged} if merged else {}),
         **({"reason": layout.reason} if layout.reason else notes_field([(layout.column, named)])),
     }
 
@@ -72,7 +80,16 @@ def read_layout(fields: Any, basis: Basis) -> tuple[BinLayout, bool, float | Non
     cuts = values(fields["cuts"])
     neighbours = tuple(map(values, typed(fields["neighbours"], list)))
     unseen_specials = values(fields["unseen_specials"])
-    listed = list(chain(*groups, *specials, unseen_specials))
+    merged = tuple(
+        (
+            None if own["value"] is None else from_json(column.type, own["value"]),
+            typed(own["bin"], int),
+        )
+        for own in (typed(entry, dict) for entry in typed(fields.get("merged", []), list))
+    )
+    require(all(0 <= own < len(bins) for _, own in merged), "a value joins a bin that is not there")
+    listed = list(chain(*groups, *specials, unseen_specials, (value for value, _ in merged)))
+    listed += [None] * kinds.count("missing")
     require(len(set(listed)) == len(listed), "a value is in two bins")
     require(
         all(groups) and all(len(value) == 1 for value in specials), "a bin has the wrong values"
@@ -97,6 +114,7 @@ def read_layout(fields: Any, basis: Basis) -> tuple[BinLayout, bool, float | Non
         specials=tuple(chain(*specials)),
         unseen_specials=unseen_specials,
         has_missing="missing" in kinds,
+        merged=merged,
         counts=[read.read_counts(entry["counts"], basis) for entry in bins],
         method=read.one_of(fields["method"], ("mdl", "optimal", "given"), "method"),
         trend=read.one_of(fields["trend"], (None, *get_args(Trend)), "trend"),

@@ -1,16 +1,16 @@
 """Bins many features in shared scans: what is asked, and what is done with the special values."""
 
-import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from streamsplit.bins.cutting import BinCutter, ValueBins
+from streamsplit.bins.layout import BinLayout, with_small_merged
+from streamsplit.bins.plan import BinPlan, CategoryGroups
 from streamsplit.display.outcomes import Classes
 from streamsplit.errors import DataError, SourceChangedError, flag, for_caller, warn
-from streamsplit.options import Method, Trend
+from streamsplit.search.categories import named_order
 from streamsplit.search.job import Counted
 from streamsplit.search.two_way import NoCut
 from streamsplit.split.find import min_leaf_counts
@@ -19,65 +19,8 @@ from streamsplit.table.first_round import FirstRound
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population
-from streamsplit.values.conditions import Condition, Fork
-from streamsplit.values.public import in_both_widths
-from streamsplit.values.types import Array, Column, Plain, Problem
-
-
-@dataclass(frozen=True, kw_only=True)
-class BinLayout:
-    """One feature's bins: its ranges or groups of categories, then specials, then missing."""
-
-    column: Column
-    cuts: tuple[Plain, ...] = ()
-    neighbours: tuple[tuple[Plain, Plain], ...] = ()
-    """The values either side of each cut, if it was searched for."""
-    groups: tuple[tuple[Plain, ...], ...] = ()
-    has_ranges: bool = False
-    specials: tuple[Plain, ...] = ()
-    """Those that have a bin."""
-    unseen_specials: tuple[Plain, ...] = ()
-    has_missing: bool = False
-    counts: list[list[float]] = field(default_factory=list)
-    method: str = "mdl"
-    trend: Trend | None = None
-    exact: bool = False
-    reason: str | None = None
-    """Why the feature cannot be used."""
-
-    def tests(self, cuts: Sequence[Plain] | None = None) -> list[Condition]:
-        """One for each bin. Other `cuts` may stand in for the real ones, for display."""
-        column = self.column
-        apart = (*self.specials, *self.unseen_specials)
-        ends: list[Any] = (
-            [None, *(self.cuts if cuts is None else cuts), None] if self.has_ranges else []
-        )
-        tests = []
-        for low, high in itertools.pairwise(ends):
-            inside = (v for v in apart if (low is None or v > low) and (high is None or v <= high))
-            tests.append(Condition(column, above=low, at_most=high, not_among=tuple(inside)))
-        tests += [Condition(column, among=names) for names in (*self.groups, *zip(self.specials))]
-        return [*tests, Condition.only_missing(column)] if self.has_missing else tests
-
-    def route(self) -> Fork:
-        """To each row's bin, or to the number after the last for what was never seen."""
-        tests = self.tests()
-        branches = list(zip(tests, range(len(tests)), strict=True))
-        if not (self.has_ranges and self.has_missing) or self.unseen_specials:
-            # A fork's last branch takes every row that is left.
-            branches.append((Condition.only_missing(self.column), len(tests)))
-        return Fork(tuple(branches))
-
-
-@dataclass(frozen=True, kw_only=True)
-class BinPlan:
-    """What was asked of bins, with the defaults filled in and the values typed."""
-
-    method: Method
-    trend: Trend
-    max_bins: float
-    specials: dict[Column, tuple[Plain, ...]]
-    given_cuts: dict[Column, tuple[Plain, ...]]
+from streamsplit.values.public import in_both_widths, to_text
+from streamsplit.values.types import Array, Column, Problem
 
 
 def bin_columns(
@@ -116,10 +59,9 @@ class _Binner:
         self._plan = plan
         self._many = many
         self._drops_missing = table.settings.missing == "drop"
-        min_leaf = float(min_leaf_counts(table, population)[0])
-        self._cutter = BinCutter(
-            population, plan.method, plan.trend, plan.max_bins, min_leaf, event
-        )
+        self._event = event
+        self._min_leaf = float(min_leaf_counts(table, population)[0])
+        self._cutter = BinCutter(population, plan, self._min_leaf, event)
         self._listed: dict[Column, Array] = {}
         """For each feature with given cuts or specials: (classes, parts of its outline)."""
 
@@ -197,6 +139,10 @@ class _Binner:
                     )
                 else:
                     raise first.error(column)
+            for column in [column for column in usable if column in plan.given_groups]:
+                first = usable.pop(column)
+                grouped = _grouped(column, first, plan.given_groups[column])
+                found[column] = self._finished(column, grouped, first.missing[:, 0], "given")
             totals = {column: self._totals(column, first) for column, first in usable.items()}
             for column, cuts in self._cutter.cut(usable, totals).items():
                 found[column] = self._finished(
@@ -236,7 +182,7 @@ class _Binner:
         if self._many and counts.shape[1] <= 1 and not cuts.varies:
             reason = (NoCut.CONSTANT if has_values or occurs.any() else NoCut.ALL_MISSING).value
             return BinLayout(column=column, method=method, reason=reason)
-        return BinLayout(
+        layout = BinLayout(
             column=column,
             cuts=cuts.cuts,
             neighbours=cuts.neighbours,
@@ -251,4 +197,23 @@ class _Binner:
             method=method,
             trend=cuts.trend,
             exact=cuts.exact,
+            separates=cuts.separates,
         )
+        if not self._plan.merge_small:
+            return layout
+        least = self._min_leaf * self._population.weighing.weight_of_a_count()
+        return with_small_merged(layout, self._event, least)
+
+
+def _grouped(column: Column, first: Counted, groups: CategoryGroups) -> ValueBins:
+    """The user's groups of categories, and one more for the rest."""
+    names, order = named_order(first.ranges.low, column.type)
+    numbers = {name: number for number, group in enumerate(groups) for name in group}
+    if absent := [to_text(column.type, name) for name in numbers.keys() - set(names)]:
+        listed = ", ".join(map(repr, sorted(absent)))
+        warn(f"no row has the {flag('--groups')} value {listed} in {column.name!r}")
+    rest = tuple(name for name in names if name not in numbers)
+    groups = (*groups, rest) if rest else groups
+    place = np.array([numbers.get(name, len(groups) - 1) for name in names], np.int64)
+    counts = [np.bincount(place, own, len(groups)) for own in first.ranges.sums[:, order]]
+    return ValueBins(np.array(counts), groups=groups)

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from streamsplit.bins.baseline import bins_baseline, bins_novelties
 from streamsplit.bins.evidence import Bin, BinKind, Evidence
-from streamsplit.bins.file import FORMAT, keeps_sides, layout_fields, read_layout
-from streamsplit.bins.find import BinLayout
-from streamsplit.bins.text import bin_labels, bins_view
+from streamsplit.bins.file import FORMAT, format_for, keeps_sides, layout_fields, read_layout
+from streamsplit.bins.layout import BinLayout
+from streamsplit.bins.text import bin_in_words, bin_labels, bins_view
 from streamsplit.display.outcomes import Tally
 from streamsplit.display.view import View
-from streamsplit.display.words import in_words
 from streamsplit.errors import UsageError
 from streamsplit.model.baseline import Baseline, Novelty
 from streamsplit.model.check_file import read_holdout
@@ -60,8 +59,8 @@ class Bins(Model):
         self.cuts: list[Any] = to_python(column.type, *layout.cuts)
         self.bins: list[Bin] = [
             Bin(
-                in_words(test),
-                basis.dialect.predicate(test),
+                bin_in_words([test, *joined]),
+                " OR ".join(map(basis.dialect.predicate, (test, *joined))),
                 list(held),
                 sum(held),
                 sum(held) / sum(evidence.totals),
@@ -70,7 +69,7 @@ class Bins(Model):
                 kind=self._kind(test),
                 categories=to_python(column.type, *test.among) if test.among else None,
             )
-            for test, held in zip(self._tests, layout.counts, strict=True)
+            for (test, *joined), held in zip(layout.alternatives(), layout.counts, strict=True)
         ]
         self.iv: float | None = evidence.total_iv(layout.counts)
         self.method = layout.method
@@ -119,7 +118,11 @@ class Bins(Model):
         }
 
     def _fields(self) -> dict[str, Any]:
-        return self.feature_fields() | {"format": FORMAT, "model": "bins", **self._basis.fields()}
+        return self.feature_fields() | {
+            "format": format_for([self.layout]),
+            "model": "bins",
+            **self._basis.fields(),
+        }
 
     @property
     def unusable(self) -> str | None:

@@ -1,7 +1,9 @@
 """The bins with the largest information value, by dynamic programming over candidate edges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from statistics import NormalDist
 
 import numpy as np
 
@@ -28,12 +30,36 @@ _COST_OF_A_BIN = 4 * _GRAIN
 _MOST_ENTRIES = 13_000_000
 # Each zoom tries this many places to either side of a cut.
 _PLACES = 8
+Differ = Callable[[Array, int, Array], Array]
 
 
 def evidence(events: Array, others: Array) -> tuple[Array, Array]:
     """WoE and IV, from a bin's shares of all the events and of all the others."""
     woe = np.log(others / events)
     return woe, (others - events) * woe
+
+
+@dataclass(frozen=True)
+class Significance:
+    """The two-sided z-test of two event rates, with a pooled variance."""
+
+    least_statistic: float
+    """Of z²."""
+    rows_per_count: Array
+    """(2,): how many rows a count of the events is worth as evidence, and one of the others."""
+
+    @staticmethod
+    def at(alpha: float, rows_per_count: Array) -> "Significance":
+        return Significance(NormalDist().inv_cdf(alpha / 2) ** 2, rows_per_count)
+
+    def differ(self, one: Array, other: Array) -> Array:
+        """For bins' events and others, of shapes (2, ...) that broadcast together."""
+        a, b = (one[k] * self.rows_per_count[k] for k in range(2))
+        c, d = (other[k] * self.rows_per_count[k] for k in range(2))
+        events = a + c
+        others = b + d
+        needed = self.least_statistic * (a + b) * (c + d)
+        return np.asarray((a * d - b * c) ** 2 * (events + others) >= needed * events * others)
 
 
 @dataclass(frozen=True)
@@ -47,6 +73,13 @@ class BinRules:
     """The events and the others in all rows, special and missing ones included: (2,)."""
     least_count: float
     """A class with less than half of this in a bin is not there."""
+    significance: Significance | None = None
+    """What neighbouring bins must differ by."""
+
+    def neighbours_differ(self, bins: Array) -> bool:
+        """`bins` is their events and others in order: (2, bins)."""
+        test = self.significance
+        return test is None or bool(test.differ(bins[:, :-1], bins[:, 1:]).all())
 
     def most_bins(self) -> int:
         fitting = self.totals.sum() / self.min_leaf * (1 + LIMIT_SLACK) if self.min_leaf else np.inf
@@ -86,14 +119,31 @@ def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
         rate = np.where(worth > -np.inf, events / (events + others), 0)
     best = Solution([], -np.inf, rules.trend)
     for shape in _SHAPES[rules.trend]:
-        cuts, total = _solve(worth, rate, shape, min(rules.most_bins(), len(worth) - 1))
+        bins = min(rules.most_bins(), len(worth) - 1)
+        cuts, total = _solve(worth, rate, shape, bins)
+        sums = np.diff(points[:, [0, *(cut + 1 for cut in cuts), -1]])
+        # The test makes the search far slower, and the best bins without it often pass it.
+        if total > best.iv and rules.significance and not rules.neighbours_differ(sums):
+            differ = partial(_neighbours_differ, points, rules.significance)
+            cuts, total = _solve(worth, rate, shape, bins, differ)
         if total > best.iv:
             trend = rules.trend if rules.trend != "monotone" else "up" if shape == (UP,) else "down"
             best = Solution(cuts, total, trend)
     return best
 
 
-def _solve(worth: Array, rate: Array, shape: Sequence[int], bins: int) -> tuple[list[int], float]:
+def _neighbours_differ(
+    points: Array, test: Significance, starts: Array, point: int, ends: Array
+) -> Array:
+    """(ends, starts): whether the bin that ends at a point differs from the one that begins."""
+    before = points[:, [point]] - points[:, starts]
+    after = points[:, ends] - points[:, [point]]
+    return test.differ(before[:, None, :], after[:, :, None])
+
+
+def _solve(
+    worth: Array, rate: Array, shape: Sequence[int], bins: int, differ: Differ | None = None
+) -> tuple[list[int], float]:
     """best[leg][i, j, k] is the most that k + 1 bins are worth, if the last runs from i to j."""
     size = len(worth)
     best = [np.full((size, size, bins), -np.inf) for _ in shape]
@@ -103,9 +153,15 @@ def _solve(worth: Array, rate: Array, shape: Sequence[int], bins: int) -> tuple[
         ends = np.flatnonzero(worth[point] > -np.inf)
         if not len(starts) or not len(ends):
             continue
+        differing = differ(starts, point, ends) if differ else None
         for leg, direction in enumerate(shape):
-            # Sorted by rate, the bins that may come before a new one are a prefix.
             key = direction * rate[starts, point]
+            if differing is not None:
+                fits = differing & (key <= direction * rate[point, ends, None])
+                most = _best_fitting(_reached(best, leg, starts, point)[:, :-1], fits)
+                best[leg][point, ends, 1:] = most + worth[point, ends, None]
+                continue
+            # Sorted by rate, the bins that may come before a new one are a prefix.
             order = np.argsort(key)
             earlier = _reached(best, leg, starts[order], point)[:, :-1]
             running = np.maximum.accumulate(earlier, axis=0)
@@ -114,7 +170,18 @@ def _solve(worth: Array, rate: Array, shape: Sequence[int], bins: int) -> tuple[
             best[leg][point, fitting, 1:] = (
                 running[prefix[prefix > 0] - 1] + worth[point, fitting, None]
             )
-    return _trace_back(best, worth, rate, shape)
+    return _trace_back(best, worth, rate, shape, differ)
+
+
+def _best_fitting(earlier: Array, fits: Array) -> Array:
+    """(ends, k): the greatest of `earlier` (starts, k) where `fits` (ends, starts) is true."""
+    most = np.full((len(fits), earlier.shape[1]), -np.inf)
+    for k, values in enumerate(earlier.T):
+        order = np.argsort(-values)[: np.count_nonzero(values > -np.inf)]
+        if len(order):
+            first = order[fits[:, order].argmax(axis=1)]
+            most[:, k] = np.where(fits[np.arange(len(fits)), first], values[first], -np.inf)
+    return most
 
 
 def _reached(best: list[Array], leg: int, starts: Array, end: int) -> Array:
@@ -124,7 +191,7 @@ def _reached(best: list[Array], leg: int, starts: Array, end: int) -> Array:
 
 
 def _trace_back(
-    best: list[Array], worth: Array, rate: Array, shape: Sequence[int]
+    best: list[Array], worth: Array, rate: Array, shape: Sequence[int], differ: Differ | None
 ) -> tuple[list[int], float]:
     end = len(worth) - 1
     finals = np.array([table[:, end] for table in best])
@@ -135,6 +202,8 @@ def _trace_back(
         cuts.append(start - 1)
         needed = best[leg][start, end, count] - worth[start, end]
         fits = shape[leg] * rate[:, start] <= shape[leg] * rate[start, end]
+        if differ:
+            fits &= differ(np.arange(len(worth)), start, np.array([end]))[0]
         legs = range(max(leg - 1, 0), leg + 1)
         step, previous = np.argwhere(
             [fits & (best[i][:, start, count - 1] == needed) for i in legs]

@@ -1,16 +1,19 @@
 """Checks what a user asked of bins, and reads their special values and cuts."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from streamsplit import limits
 from streamsplit.bins.doubts import warn_of_given_cuts
-from streamsplit.bins.find import BinLayout, BinPlan
+from streamsplit.bins.layout import BinLayout
+from streamsplit.bins.plan import BinPlan, CategoryGroups
 from streamsplit.errors import UsageError, flag, warn
 from streamsplit.options import (
     Method,
@@ -28,6 +31,9 @@ from streamsplit.values.types import FLOAT64, Column, Plain, ValueType
 
 Specials = str | float | Sequence[Any] | Mapping[str, Any]
 GivenCuts = str | Sequence[Any] | Mapping[str, Sequence[Any]]
+GivenGroups = str | Sequence[Any] | Mapping[str, Any]
+Trends = Trend | Sequence[str] | Mapping[str, Trend]
+MostBins = int | Sequence[int | str] | Mapping[str, int]
 _USUAL_BINS = 10
 _USUAL_SHARE = 0.05
 
@@ -37,48 +43,86 @@ class BinOptions:
     """What was asked of bins, as the user gave it."""
 
     method: Method
-    trend: Trend | None
-    max_bins: int | None
+    trend: Trends | None
+    max_bins: MostBins | None
     special: Specials | None
     cuts: GivenCuts | None
+    groups: GivenGroups | None
+    merge_small: bool
+    alpha: float | None
     many: bool = False
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, Method)
-        check_choice("trend", self.trend or "monotone", Trend)
-        most = limits.OPTIMAL_BINS if self.method == "optimal" else math.inf
-        check_number("max_bins", self.max_bins, 1, most, whole=True)
-        if self.trend and self.method != "optimal":
-            raise UsageError(f"{flag('--trend')} needs the method optimal")
+        check_number("alpha", self.alpha, 1e-100, 1)
+        for option, given in (("--trend", self.trend), ("--alpha", self.alpha)):
+            if given and self.method != "optimal":
+                raise UsageError(f"{flag(option)} needs the method optimal")
+        # What is for every feature can be refused before the source is read.
+        for asked, checked in ((self.trend, _trend), (self.max_bins, self._most_bins)):
+            for item in () if isinstance(asked, Mapping) else as_names(asked):
+                if "=" not in str(item):
+                    checked(item)
 
     def applied_to(self, settings: Settings) -> Settings:
         if settings.min_leaf is None and (self.many or self.method == "optimal"):
             return replace(settings, min_leaf=RowLimit(_USUAL_SHARE, is_share=True))
+        if settings.min_leaf is None and self.merge_small:
+            raise UsageError(f"{flag('--merge-small')} needs {flag('--min-leaf')}")
         return settings
 
     def plan(self, table: Table) -> BinPlan:
-        usual = _USUAL_BINS if self.method == "optimal" else math.inf
+        features = table.features
+        usual = _USUAL_BINS if self.method == "optimal" or self.many else math.inf
+        trends = _for_each(self.trend, features, flag("--trend"))
+        most = _for_each(self.max_bins, features, flag("--max-bins"))
+        specials = self._specials(features)
+        for column, _ in _by_feature(self.trend, features, flag("--trend")):
+            if column and not column.has_order:
+                raise UsageError(
+                    f"{flag('--trend')} needs numbers, dates or times, but {column.name!r} holds "
+                    "categories"
+                )
         return BinPlan(
             method=self.method,
-            trend=self.trend or "monotone",
-            max_bins=self.max_bins or usual,
-            specials=self._specials(table.features),
-            given_cuts=self._given_cuts(table.features),
+            trends={column: _trend(trends.get(column, "monotone")) for column in features},
+            max_bins={c: self._most_bins(most[c]) if c in most else usual for c in features},
+            specials=specials,
+            given_cuts=self._given_cuts(features),
+            given_groups=self._given_groups(features, specials),
+            merge_small=bool(self.merge_small),
+            alpha=self.alpha,
         )
+
+    def _most_bins(self, given: Any) -> int:
+        number = int(given) if isinstance(given, str) and given.strip().isdecimal() else given
+        most = limits.OPTIMAL_BINS if self.method == "optimal" else math.inf
+        check_number("max_bins", number, 1, most, whole=True)
+        return int(number)
 
     def warn_of_doubts(
         self, layouts: list[BinLayout], event: int, min_leaf: RowLimit | None
     ) -> None:
         """Of what was asked and the rows do not bear out. `min_leaf` is the user's own."""
+        features = [layout.column for layout in layouts]
+        trends = _for_each(self.trend, features, flag("--trend"))
         for layout in layouts:
-            if layout.method == "given" and layout.counts:
+            if layout.method == "given" and layout.has_ranges:
                 counts = np.array(layout.counts)
                 ranges = counts[: len(layout.cuts) + 1]
                 warn_of_given_cuts(
-                    layout.column.name, ranges, event, self.trend, min_leaf, counts.sum()
+                    layout.column.name,
+                    ranges,
+                    event,
+                    trends.get(layout.column),
+                    min_leaf,
+                    counts.sum(),
                 )
-        seen = {layout.column: layout.specials for layout in layouts if not layout.reason}
-        features = [layout.column for layout in layouts]
+        seen = {
+            layout.column: set(layout.all_specials) - set(layout.unseen_specials)
+            for layout in layouts
+            if not layout.reason
+        }
         for named, value in _by_feature(self.special, features, flag("--special")):
             # A code that is given for every feature need not occur in any.
             if named and named in seen and from_text(named.type, str(value)) not in seen[named]:
@@ -120,6 +164,61 @@ class BinOptions:
         for name in self.cuts if isinstance(self.cuts, Mapping) else ():
             found.setdefault(_feature(features, name, flag("--cuts")), set())
         return {column: tuple(sorted(cuts)) for column, cuts in found.items()}
+
+    def _given_groups(
+        self, features: list[Column], specials: Mapping[Column, tuple[Plain, ...]]
+    ) -> dict[Column, CategoryGroups]:
+        option = flag("--groups")
+        found: dict[Column, list[tuple[Plain, ...]]] = {}
+        for named, listed in _by_feature(self.groups, features, option):
+            if not named and self.many:
+                raise UsageError(f"{option} takes 'COL=a,b;c', or a mapping; got {listed!r}")
+            column = named or features[0]
+            if column.has_order:
+                raise UsageError(
+                    f"{option} is for categories; give {column.name!r} to {flag('--categorical')}"
+                    f", or use {flag('--cuts')}"
+                )
+            groups = [as_names(listed)]
+            if isinstance(listed, str):
+                groups = [tuple(map(str.strip, own.split(","))) for own in listed.split(";")]
+            found.setdefault(column, []).extend(_group(column, own) for own in groups)
+        for column, own in found.items():
+            names = [*chain(*own), *specials.get(column, ()), *column.na]
+            if twice := [name for name, count in Counter(names).items() if count > 1]:
+                raise UsageError(
+                    f"{option} has {twice[0]!r} for {column.name!r}, which is also in another "
+                    "group, or special or missing"
+                )
+        return {column: tuple(own) for column, own in found.items()}
+
+
+def _trend(given: Any) -> Trend:
+    check_choice("trend", given, Trend)
+    trend: Trend = given
+    return trend
+
+
+def _group(column: Column, texts: Sequence[Any]) -> tuple[Plain, ...]:
+    """A category may be named as the file spells it."""
+    spelled = {other: name for name, others in column.spellings.items() for other in others}
+    names: Any = {spelled.get(text, from_text(column.type, str(text))) for text in texts}
+    if not names or None in names or "" in names:
+        raise UsageError(
+            f"{flag('--groups')} has {list(texts)!r} for {column.name!r}, which is {column.type}"
+        )
+    return tuple(sorted(names))
+
+
+def _for_each(given: Any, features: list[Column], option: str) -> dict[Column, Any]:
+    """What was given for one feature stands before what was given for all."""
+    chosen: dict[Column | None, Any] = {}
+    for column, value in _by_feature(given, features, option):
+        if chosen.setdefault(column, value) != value:
+            raise UsageError(f"{option} is given twice for {column.name if column else 'all'}")
+    usual = chosen.pop(None, None)
+    found = {column: chosen.get(column, usual) for column in features}
+    return {column: value for column, value in found.items() if value is not None}
 
 
 def _feature(features: list[Column], name: str, option: str) -> Column:

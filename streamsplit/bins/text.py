@@ -1,12 +1,15 @@
 """The bins of one feature as words and as a table, for people."""
 
+from dataclasses import replace
+
 from streamsplit.bins.evidence import Bin
-from streamsplit.bins.find import BinLayout
+from streamsplit.bins.layout import BinLayout
 from streamsplit.display.figures import count_text, score_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
 from streamsplit.display.words import in_words
 from streamsplit.errors import flag, for_caller
+from streamsplit.values.conditions import Condition
 from streamsplit.values.public import short_threshold
 
 _WHY_ONE_BIN = {
@@ -22,7 +25,14 @@ def bin_labels(layout: BinLayout) -> list[str]:
         short_threshold(cut, *ends)
         for cut, ends in zip(layout.cuts, layout.neighbours, strict=False)
     ]
-    return list(map(in_words, layout.tests(cuts or None)))
+    return list(map(bin_in_words, layout.alternatives(cuts or None)))
+
+
+def bin_in_words(alternatives: list[Condition]) -> str:
+    test, *joined = alternatives
+    if joined and not joined[0].takes_present:
+        return in_words(replace(test, missing=True))
+    return ", or ".join(map(in_words, alternatives))
 
 
 def bins_view(

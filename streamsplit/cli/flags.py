@@ -177,17 +177,20 @@ splitting = together(
 )
 binning = together(
     positive,
-    choice(
+    flag(
         "--trend",
-        among=options.Trend,
-        help="Of the event rate, in optimal bins",
-        default="monotone",
+        multiple=True,
+        callback=_none_if_empty,
+        metavar="[COL=]NAME",
+        help=f"Of the event rate, in optimal bins: {', '.join(get_args(options.Trend))}; "
+        "repeatable.  [default: monotone]",
     ),
     flag(
         "--max-bins",
-        type=int,
-        metavar="N",
-        help="Besides those of special and missing values.  [default: 10, if optimal]",
+        multiple=True,
+        callback=_none_if_empty,
+        metavar="[COL=]N",
+        help="Besides those of special and missing values; repeatable.  [default: 10, if optimal]",
     ),
     flag(
         "--special",
@@ -202,6 +205,19 @@ binning = together(
         metavar="COL=A,B,C",
         help="Take these cuts, with no search; repeatable.",
     ),
+    flag(
+        "--groups",
+        multiple=True,
+        callback=_none_if_empty,
+        metavar="'COL=A,B;C'",
+        help="Take these groups of categories, and one for the rest; repeatable.",
+    ),
+    flag(
+        "--merge-small",
+        is_flag=True,
+        help="A special or missing bin under --min-leaf joins the nearest in event rate.",
+    ),
+    flag("--alpha", type=float, metavar="P", help="Neighbouring bins must differ at this level."),
     searching,
     dialect,
 )

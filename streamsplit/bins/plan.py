@@ -1,0 +1,23 @@
+"""What is asked of the bins of each feature."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from streamsplit.options import Method, Trend
+from streamsplit.values.types import Column, Plain
+
+CategoryGroups = tuple[tuple[Plain, ...], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinPlan:
+    """With the defaults filled in and the values typed."""
+
+    method: Method
+    trends: Mapping[Column, Trend]
+    max_bins: Mapping[Column, float]
+    specials: Mapping[Column, tuple[Plain, ...]]
+    given_cuts: Mapping[Column, tuple[Plain, ...]]
+    given_groups: Mapping[Column, CategoryGroups]
+    merge_small: bool
+    alpha: float | None

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from streamsplit.model.check_result import Checks
     from streamsplit.model.contract import Model
     from streamsplit.saved import load
+    from streamsplit.scorecard.api import fit_scorecard
+    from streamsplit.scorecard.card import ScorecardFeature
+    from streamsplit.scorecard.model import Scorecard
     from streamsplit.split.api import best_split, best_splits, rank_features
     from streamsplit.split.result import Branch, Split, Splits
     from streamsplit.summary.api import class_counts, impurity_table
@@ -58,6 +61,8 @@ __all__ = [
     "Model",
     "Node",
     "RequirementError",
+    "Scorecard",
+    "ScorecardFeature",
     "Segment",
     "SourceChangedError",
     "Split",
@@ -74,6 +79,7 @@ __all__ = [
     "find_bins",
     "find_cutoff",
     "find_cutoffs",
+    "fit_scorecard",
     "gain_curve",
     "grow_tree",
     "impurity_table",
@@ -90,6 +96,9 @@ _HOMES = {
     "curve.api": ("gain_curve",),
     "cutoff.api": ("find_cutoff", "find_cutoffs"),
     "saved": ("load",),
+    "scorecard.api": ("fit_scorecard",),
+    "scorecard.card": ("ScorecardFeature",),
+    "scorecard.model": ("Scorecard",),
     "split.api": ("best_split", "best_splits", "rank_features"),
     "summary.api": ("class_counts", "impurity_table"),
     "tree.api": ("grow_tree",),

@@ -22,3 +22,5 @@ RESAMPLES = 100_000
 CHECKED_PARTS = 1_000_000
 # The distinct text of one feature, in local Parquet.
 CATEGORY_BYTES = 50_000_000
+# The SQL of each reason grows with the square of the features.
+REASONS = 20

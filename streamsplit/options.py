@@ -27,7 +27,8 @@ Trend = Literal["monotone", "up", "down", "one-turn", "any"]
 BinValue = Literal["bin", "woe"]
 TreeValue = Literal["prediction", "leaf", "share"]
 CompareValue = Literal["difference", "leaf"]
-ModelValue = BinValue | TreeValue | CompareValue
+ScoreValue = Literal["score", "probability"]
+ModelValue = BinValue | TreeValue | CompareValue | ScoreValue
 
 
 class SourceOptions(TypedDict, total=False):

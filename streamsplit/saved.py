@@ -10,6 +10,7 @@ from streamsplit.cutoff.model import Cutoff
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import one_of, read_model, require, typed
 from streamsplit.options import PathLike
+from streamsplit.scorecard.model import Scorecard
 from streamsplit.tree.model import Tree
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.other_dialects import chosen_dialect
@@ -19,6 +20,7 @@ _READERS = {
     "bins": Bins.from_dict,
     "binning": Binning.from_dict,
     "comparison": Comparison.from_dict,
+    "scorecard": Scorecard.from_dict,
 }
 
 

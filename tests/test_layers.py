@@ -10,7 +10,7 @@ import streamsplit
 
 ROOT = Path(streamsplit.__file__).parent
 # A feature may use those after it here, and never those before it.
-FEATURES = ["comparison", "bins", "cutoff", "tree", "summary", "curve", "split"]
+FEATURES = ["scorecard", "comparison", "bins", "cutoff", "tree", "summary", "curve", "split"]
 LAYERS = [
     *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
     *FEATURES,

@@ -44,7 +44,8 @@ class Bins(Model):
     ) -> None:
         self.layout = layout
         self._basis = basis
-        self._event = event
+        self.event = event
+        """The position of `positive` among `classes`."""
         self._drops_missing = drops_missing
         self._unseen_woe = unseen_woe
         self._tests = layout.tests()
@@ -110,7 +111,7 @@ class Bins(Model):
         return {
             "feature": self.feature,
             "classes": list(outcome.json),
-            "positive": outcome.json[self._event],
+            "positive": outcome.json[self.event],
             "cuts": [to_json(value_type, cut) for cut in self.layout.cuts],
             "bins": bins,
             "iv": self.iv,
@@ -197,11 +198,11 @@ class Bins(Model):
     def baselines(self) -> list[Baseline]:
         self._check_exists()
         outcome = self._basis.outcome
-        return [bins_baseline(self.layout, self.bins, outcome, self._event, self._drops_missing)]
+        return [bins_baseline(self.layout, self.bins, outcome, self.event, self._drops_missing)]
 
     @property
     def event_text(self) -> str:
-        return self._basis.outcome.class_names[self._event]
+        return self._basis.outcome.class_names[self.event]
 
     def panel(self) -> "Panel":
         from streamsplit.display.panels import Panel
@@ -231,4 +232,4 @@ class Bins(Model):
         return draw_parts([self.panel()], self.wording(f"Bins of {self.feature}"), path, ax)
 
     def _view(self, most: int | None) -> View:
-        return bins_view(self.layout, self.bins, self.iv, self._basis.outcome, self._event, most)
+        return bins_view(self.layout, self.bins, self.iv, self._basis.outcome, self.event, most)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from streamsplit.cli.output import Output
 
 Paths = tuple[str, ...]
+_VALUES = tuple(dict.fromkeys(v for own in get_args(choices.ModelValue) for v in get_args(own)))
 
 
 def _print_version(context: click.Context, parameter: click.Parameter, is_asked: bool) -> None:
@@ -225,6 +226,19 @@ def woe(source: Paths, value: choices.ModelValue | None, **options: Any) -> None
 
 
 @command(
+    "streamsplit scorecard data.parquet -y label --holdout 20% -o scorecard.json",
+    *(flags.sources, flags.target, flags.features, flags.scoring),
+    choice("--method", among=choices.Method, help="How to cut", default="optimal"),
+    *(flags.binning, flags.validating, flags.categorical, flags.value(choices.ScoreValue, "score")),
+    *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
+)
+def scorecard(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
+    """Whole points for each bin, and one score."""
+    output = _output((*source, *filter(None, [options["bins"]])), options)
+    output.write_model(_call(streamsplit.fit_scorecard, source, options), value, None)
+
+
+@command(
     "streamsplit cutoff data.parquet -x score -y label --min-precision 0.9",
     *(
         flags.sources,
@@ -306,10 +320,7 @@ def compare(source: Paths, value: choices.ModelValue | None, **options: Any) -> 
 @command(
     "streamsplit show tree.json --format sql --dialect postgres",
     flags.model,
-    flags.value(
-        (*get_args(choices.TreeValue), *get_args(choices.BinValue), "difference"),
-        "the model's usual",
-    ),
+    flags.value(_VALUES, "the model's usual"),
     flag(
         "--positive",
         metavar="CLASS",
@@ -334,6 +345,13 @@ def show(
     "streamsplit predict tree.json data.parquet -o scored.parquet",
     *(flags.model, flags.sources),
     flags.value(choices.BinValue, "woe", help="What bins add"),
+    flag(
+        "--reasons",
+        type=int,
+        metavar="N",
+        help="For a scorecard: the features that cost each row most points.",
+        section=OUTPUT,
+    ),
     flag(
         "-o",
         "--output",

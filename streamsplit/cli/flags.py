@@ -94,7 +94,7 @@ def output(*formats: str) -> Decorator:
             "-o",
             "--output",
             metavar="FILE",
-            help="Write here; the extension picks the format.",
+            help="Write here; the extension picks the format, and .html a report.",
             section=OUTPUT,
         ),
         raw_csv,
@@ -202,6 +202,7 @@ binning = together(
     flag(
         "--cuts",
         multiple=True,
+        callback=_none_if_empty,
         metavar="COL=A,B,C",
         help="Take these cuts, with no search; repeatable.",
     ),
@@ -220,6 +221,26 @@ binning = together(
     flag("--alpha", type=float, metavar="P", help="Neighbouring bins must differ at this level."),
     searching,
     dialect,
+)
+scoring = together(
+    once("--bins", metavar="FILE.json", help="Take the bins that woe saved, as they are."),
+    *(
+        flag(name, type=float, default=usual, metavar=letter, help=f"{text}  [default: {usual}]")
+        for name, usual, letter, text in (
+            ("--points", 600, "P", "The score at --odds."),
+            ("--odds", 50, "O", "Of non-events to one event."),
+            ("--pdo", 20, "D", "The points that double the odds."),
+            (
+                "--max-correlation",
+                0.8,
+                "R",
+                "Of two features that are more alike, one is left out.",
+            ),
+        )
+    ),
+    flag(
+        "--min-iv", type=float, metavar="X", help="Weaker features are left out.  [default: 0.02]"
+    ),
 )
 alerting = together(
     positive,

@@ -27,7 +27,9 @@ class Output:
         self.picture: str | None = options.pop("plot", None)
         form = options.pop("form")
         if self.path != STDOUT and (not form or self.path.lower().endswith((".parquet", ".pq"))):
-            by_name = format_of(self.path, None if has_sql else ("json", "csv", "parquet", "table"))
+            by_name = format_of(
+                self.path, None if has_sql else ("json", "csv", "parquet", "table", "html")
+            )
             if form:
                 raise UsageError(f"{self.path} is Parquet by its name; leave out --format")
             form = by_name

@@ -37,7 +37,7 @@ class Picture(Figure):
     """A figure that a notebook shows without pyplot."""
 
     def _repr_png_(self) -> bytes:
-        return _bytes(self, "png")
+        return picture_bytes(self, "png")
 
 
 def picture_format(path: PathLike) -> str:
@@ -49,7 +49,7 @@ def picture_format(path: PathLike) -> str:
     return form
 
 
-def _bytes(figure: Figure, form: str) -> bytes:
+def picture_bytes(figure: Figure, form: str) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         # A letter that the font lacks is drawn as a box, which says so better than a warning each.
@@ -89,7 +89,7 @@ def two_axes(ax: Axes | None, width: float, height: float, stacked: bool) -> tup
 def finished(axes: Axes, path: PathLike | None) -> Figure:
     figure: Any = axes.get_figure(root=True)
     if path is not None:
-        write_file(path, _bytes(figure, picture_format(path)))
+        write_file(path, picture_bytes(figure, picture_format(path)))
     whole: Figure = figure
     return whole
 

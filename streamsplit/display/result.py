@@ -4,9 +4,10 @@ import io
 import json
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
 
+from streamsplit.display.report import Section, page
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.options import PathLike
@@ -69,9 +70,18 @@ class Result(ABC):
         return f"{text}\n".encode() if text else b""
 
     def _text(self, form: str) -> str:
+        if form == "html":
+            return page(self._title(), self._sections())
         if form not in ("table", "json"):
             raise UsageError(f"this result has no {form} form")
         return self.to_json() if form == "json" else self.view().text()
+
+    def _title(self) -> str:
+        """Of its HTML report."""
+        return type(self).__name__
+
+    def _sections(self) -> Sequence[Section]:
+        return [Section("Result", self.view())]
 
     def _short_view(self) -> View:
         view = self.view(_ROWS_IN_A_REPR + 1)
@@ -97,6 +107,9 @@ class PlottedResult(Result):
     @abstractmethod
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """The picture, on `ax` if one is given, and also saved to `path`."""
+
+    def _sections(self) -> Sequence[Section]:
+        return [*super()._sections(), Section("In a picture", plot=self.plot)]
 
 
 class _Entry(Protocol):

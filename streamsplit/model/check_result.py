@@ -64,5 +64,8 @@ class Checks(ResultList[Check], PlottedResult):
 
         return plot_checks(self, path, ax)
 
+    def _title(self) -> str:
+        return f"Check of a model for {self[0].outcome.column.name}" if self else "Check"
+
     def view(self, most: int | None = None) -> View:
         return checks_view(self, most) if self else View((), ())

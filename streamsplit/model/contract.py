@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+from streamsplit.display.report import Section
 from streamsplit.display.result import PlottedResult
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
@@ -108,6 +109,17 @@ class Model(PlottedResult):
 
     def _text(self, form: str) -> str:
         return self.to_sql() if form == "sql" else super()._text(form)
+
+    def _title(self) -> str:
+        return f"{type(self).__name__} for {self.basis.outcome.column.name}"
+
+    def _own_sections(self) -> Sequence[Section]:
+        return super()._sections()
+
+    def _sections(self) -> Sequence[Section]:
+        sections = [*self._own_sections(), Section("How it was made", self.basis.view())]
+        sql = "" if self.unusable else self.to_sql()
+        return sections + [Section("As SQL", code=sql)] * bool(sql)
 
     @public
     def predict(

@@ -1,6 +1,7 @@
 """Judges a new model on the rows that were held out, and keeps the result in its file."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from streamsplit.errors import DataError, RequirementError, flag
@@ -11,24 +12,37 @@ from streamsplit.model.check_result import Checks
 from streamsplit.model.contract import Model
 from streamsplit.model.parts import Basis
 from streamsplit.model.requirements import Requirement, judged
+from streamsplit.options import Settings
 from streamsplit.sources.base import Source
 from streamsplit.table.opening import Table
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
 
+@dataclass(frozen=True)
+class OpenedSource:
+    """Stands for a table, where a call has opened no more than its source."""
+
+    source: Source
+    settings: Settings
+
+
 def count_held_out(table: Table, baselines: list[Baseline], basis: Basis) -> CheckLines:
     return _count(table, table.source.held_out(), baselines, basis)
 
 
-def _count(table: Table, rows: Source, baselines: list[Baseline], basis: Basis) -> CheckLines:
+def _count(
+    table: Table | OpenedSource, rows: Source, baselines: list[Baseline], basis: Basis
+) -> CheckLines:
     lines = count_parts(baselines, basis, rows, (), table.settings)
     if lines is None:
         raise DataError(f"{flag('--holdout')} holds out no rows")
     return lines
 
 
-def validated(model: AnyModel, table: Table, requirements: Sequence[Requirement]) -> AnyModel:
+def validated(
+    model: AnyModel, table: Table | OpenedSource, requirements: Sequence[Requirement]
+) -> AnyModel:
     """Sets the model's `holdout`, unless that is done, and raises if a requirement fails."""
     is_held_out = table.settings.holdout is not None
     if not is_held_out and not requirements:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from streamsplit.display.outcomes import Outcome
+from streamsplit.display.outcomes import Classes, Outcome
+from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag, flag_of
 from streamsplit.table.opening import Table
 from streamsplit.values.conditions import Route
@@ -36,6 +37,25 @@ class Basis:
         others = filter(None, (table.target, table.weight, *table.amounts.values()))
         notations = {c.name: c.notation for c in others if c.notation != Notation()}
         return Basis(outcome, table.dialect, table.settings.na, names, weight, notations)
+
+    @property
+    def classes(self) -> Classes:
+        """Of a model whose target cannot be a number."""
+        assert isinstance(self.outcome, Classes)
+        return self.outcome
+
+    def view(self) -> View:
+        """For its report."""
+        outcome = self.outcome
+        facts = {
+            "target": outcome.column.name,
+            "its classes": ", ".join(outcome.texts),
+            "each row's weight": self.weight or "1",
+            "read as missing": ", ".join(self.na),
+            "rows left out if they lack": ", ".join(self.required),
+            "SQL dialect": self.dialect.name,
+        }
+        return View(["setting", "value"], [pair for pair in facts.items() if pair[1]], (0, 1))
 
     def fields(self) -> dict[str, Any]:
         """For its file."""

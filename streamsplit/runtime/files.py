@@ -19,6 +19,7 @@ _FORMATS = {
     ".pq": "parquet",
     ".sql": "sql",
     ".txt": "table",
+    ".html": "html",
 }
 
 

@@ -81,7 +81,7 @@ class _Categories(Subsets):
             saving = objective.parent[0] - goal.criterion.mass(shuffled).sum()
         else:
             orderings = self._target.orderings(shuffled, present[:, 0])
-            saving = max(chance._best_prefix(ordering)[1] for ordering in orderings)
+            saving = max(chance.best_prefix(ordering)[1] for ordering in orderings)
         return float(self._objective.gain(self._slot, saving))
 
     def _multiway(self) -> Cut | None:
@@ -104,7 +104,7 @@ class _Categories(Subsets):
         orderings = self._objective.orderings(self._slot, self._sums)
         if len(orderings) > 1:
             return self._search_all(orderings)
-        mask, saving = self._best_prefix(orderings[0])
+        mask, saving = self.best_prefix(orderings[0])
         if not self._objective.min_leaf[self._slot] or saving >= self._unconstrained(orderings[0]):
             return mask if saving > -np.inf else None
         return self._search_all([orderings[0], -orderings[0]])
@@ -116,5 +116,5 @@ class _Categories(Subsets):
         free = replace(objective.goal, min_leaf=np.zeros(1)).objective(
             self._target, objective.present[:, pick], objective.missing[:, pick]
         )
-        _, saving = _Categories(free, 0, self._sums, self._names)._best_prefix(ordering)
+        _, saving = _Categories(free, 0, self._sums, self._names).best_prefix(ordering)
         return float(max(saving, free.edgeless()[0]) - self._tolerance)

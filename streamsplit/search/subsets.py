@@ -57,7 +57,7 @@ class Subsets:
         if len(self._names) <= limits.ENUMERATED_CATEGORIES:
             return self._enumerate()
         self._exact = False
-        climbed = [self._climb(*self._best_prefix(ordering)) for ordering in orderings]
+        climbed = [self._climb(*self.best_prefix(ordering)) for ordering in orderings]
         mask, saving = climbed[self._first_best(np.array([saving for _, saving in climbed]))]
         return mask if saving > -np.inf else None
 
@@ -67,7 +67,7 @@ class Subsets:
     def _first_best(self, savings: Array) -> int:
         return int(np.argmax(savings >= savings.max() - self._tolerance))
 
-    def _best_prefix(self, ordering: Array) -> tuple[Array, float]:
+    def best_prefix(self, ordering: Array) -> tuple[Array, float]:
         # Shares equal but for rounding keep the order of their names.
         order = np.argsort(tie_key(ordering, size=1), kind="stable")
         starts = np.arange(len(order)) == 0

@@ -1,0 +1,1 @@
+"""Points for each bin, from a logistic regression on weights of evidence."""

@@ -1,0 +1,156 @@
+"""From a table to whole points."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from streamsplit.bins.api import binning_of
+from streamsplit.bins.binning import Binning
+from streamsplit.bins.chance import warn_of_noise
+from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
+from streamsplit.errors import UsageError, flag, flag_of
+from streamsplit.keywords import public
+from streamsplit.model.fields import read_model
+from streamsplit.model.holdout import OpenedSource, validated
+from streamsplit.model.requirements import requirements_of
+from streamsplit.options import (
+    BinningOptions,
+    Method,
+    Names,
+    PathLike,
+    Settings,
+    as_names,
+    check_number,
+)
+from streamsplit.scorecard.card import Scaling
+from streamsplit.scorecard.fit import RoutedRows, fit_card, routes_of, rows_for_saved
+from streamsplit.scorecard.model import Scorecard
+from streamsplit.sources.base import find_column
+from streamsplit.table.opening import chosen_features, open_source, open_table
+from streamsplit.table.vetting import warn_of_guessed_event
+from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.other_dialects import chosen_dialect, dialect_named
+
+_MIN_IV = 0.02
+
+
+@public
+def fit_scorecard(
+    source: Any,
+    target: str,
+    features: Names | None = None,
+    exclude: Names = (),
+    *,
+    bins: Binning | PathLike | None = None,
+    points: float = 600,
+    odds: float = 50,
+    pdo: float = 20,
+    max_correlation: float = 0.8,
+    min_iv: float | None = None,
+    positive: Any = None,
+    method: Method | None = None,
+    trend: Trends | None = None,
+    max_bins: MostBins | None = None,
+    special: Specials | None = None,
+    cuts: GivenCuts | None = None,
+    groups: GivenGroups | None = None,
+    merge_small: bool = False,
+    alpha: float | None = None,
+    **options: Unpack[BinningOptions],
+) -> Scorecard:
+    """Bins as `bin_features` does, regresses the event on their WoE, and gives whole points.
+
+    The score is `points` at `odds` of non-events to one event, and `pdo` more double the odds.
+    Features under `min_iv` (0.02) are left out, as is the weaker of two whose WoE correlate more
+    than `max_correlation`, and any whose coefficient has the wrong sign. `bins` is a binning, or
+    its file, to take as it is.
+    """
+    settings = Settings.of(options)
+    requirements = requirements_of(settings.require)
+    scaling = Scaling(points, odds, pdo)
+    check_number("min_iv", min_iv, 0)
+    max_correlation = 1 if max_correlation is None else max_correlation
+    check_number("max_correlation", max_correlation, 0, 1)
+    asked = BinOptions(
+        method or "optimal", trend, max_bins, special, cuts, groups, merge_small, alpha, many=True
+    )
+    if bins is None:
+        with open_table(
+            source,
+            asked.applied_to(settings),
+            target,
+            chosen_features(features),
+            exclude=exclude,
+            many_rounds=True,
+        ) as table:
+            least_iv = _MIN_IV if min_iv is None else min_iv
+            binning = binning_of(table, asked, positive, least_iv, settings.min_leaf)
+            if positive is None:
+                warn_of_guessed_event(binning.basis.classes)
+            rows = RoutedRows(table.engine, routes_of(binning), table.weight, binning.basis)
+            scorecard = Scorecard(
+                *fit_card(binning, rows, scaling, max_correlation, table.workspace)
+            )
+            if settings.holdout is None:
+                warn_of_noise([own.bins for own in scorecard.features])
+            return validated(scorecard, table, requirements)
+    for keyword, given in (vars(asked) | {"method": method, "many": None}).items():
+        if given is not None and given is not False:
+            raise UsageError(f"{flag_of(keyword)} makes bins, and {flag('--bins')} has them made")
+    settings.refuse(["min_leaf", "missing", "strategy"], f"cannot change the {flag('--bins')}")
+    binning = _saved(bins, target, positive, features, exclude, min_iv)
+    return _fitted_to_saved(source, binning, scaling, max_correlation, settings)
+
+
+def _saved(
+    bins: Any,
+    target: str,
+    positive: Any,
+    features: Names | None,
+    exclude: Names,
+    min_iv: float | None,
+) -> Binning:
+    """The binning, with the features that the call keeps."""
+    binning = bins if isinstance(bins, Binning) else read_model(bins, "binning", _binning_of_file)
+    if str(target).strip().casefold() != binning.target.strip().casefold():
+        raise UsageError(f"the {flag('--bins')} were made for {binning.target!r}, not {target!r}")
+    first = binning.features[0]
+    if positive is not None and binning.basis.classes.position(positive) != first.event:
+        raise UsageError(f"the event of the {flag('--bins')} is {first.event_text}")
+    names = [own.feature for own in binning]
+    wanted, unwanted = (
+        {find_column(names, name) for name in as_names(given)}
+        for given in (chosen_features(features) or names, exclude)
+    )
+    if not wanted - unwanted:
+        raise UsageError("there is no feature to give points")
+    kept = [binning.features[position] for position in sorted(wanted - unwanted)]
+    return Binning(kept, max(binning.min_iv, _MIN_IV) if min_iv is None else min_iv)
+
+
+def _binning_of_file(fields: Any) -> Binning:
+    if not isinstance(fields, dict) or fields.get("model") != "binning":
+        raise ValueError("it is another kind of model; make one with woe")
+    return Binning.from_dict(fields)
+
+
+def _fitted_to_saved(
+    source: Any, binning: Binning, scaling: Scaling, max_correlation: float, settings: Settings
+) -> Scorecard:
+    if unknown := set(settings.na) - set(binning.basis.na):
+        raise UsageError(
+            f"the {flag('--bins')} were made without {flag('--na')} {min(unknown)!r}; make them "
+            "again with it"
+        )
+    if settings.categorical:
+        raise UsageError(f"{flag('--categorical')} cannot change the {flag('--bins')}")
+    asked_dialect = chosen_dialect(settings.dialect, DUCKDB)
+    settings = replace(settings, na=binning.basis.na)
+    weight = binning.basis.weight if settings.weight is None else settings.weight or None
+    with open_source(source, settings, binning.target, [binning.target]) as (opened, workspace):
+        rows = rows_for_saved(opened, binning, weight)
+        dialect = asked_dialect if settings.dialect else dialect_named(rows.engine.dialect.name)
+        rows = replace(rows, basis=replace(rows.basis, dialect=dialect))
+        scorecard = Scorecard(*fit_card(binning, rows, scaling, max_correlation, workspace))
+        return validated(
+            scorecard, OpenedSource(opened, settings), requirements_of(settings.require)
+        )

@@ -1,0 +1,120 @@
+"""What a scorecard knows: its scale, and each feature's bins, coefficient and points."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamsplit.bins.model import Bins
+from streamsplit.errors import UsageError, flag
+from streamsplit.model.parts import Basis
+from streamsplit.options import check_number
+from streamsplit.values.conditions import Route
+from streamsplit.values.types import Array
+
+# `check` counts each possible score.
+MOST_SCORES = 100_000
+_BANDS = 10
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """So many `points` at `odds` of non-events to one event; `pdo` more double the odds."""
+
+    points: float
+    odds: float
+    pdo: float
+
+    def __post_init__(self) -> None:
+        for name, least in (("points", -1e6), ("odds", 1e-9), ("pdo", 0.001)):
+            given = getattr(self, name)
+            check_number(name, math.nan if given is None else given, least, 1e9)
+
+    def of_log_odds(self, log_odds: float) -> float:
+        """The points that so much more log-odds of the event add."""
+        return -self.pdo / math.log(2) * log_odds
+
+    def base_points(self, intercept: float) -> int:
+        return round(self.points + self.of_log_odds(intercept + math.log(self.odds)))
+
+
+def woes_of(bins: Bins) -> list[float]:
+    """For each number of its route. The last is for what was never seen, and is neutral."""
+    return [*(entry.woe or 0.0 for entry in bins.bins), 0.0]
+
+
+@dataclass(frozen=True)
+class ScorecardFeature:
+    """One feature of a scorecard. `points` has an entry for each of `bins.bins`."""
+
+    feature: str
+    bins: Bins
+    coefficient: float
+    standard_error: float
+    points: list[int]
+
+    @staticmethod
+    def of(bins: Bins, coefficient: float, error: float, scaling: Scaling) -> "ScorecardFeature":
+        points = [round(scaling.of_log_odds(coefficient * woe)) for woe in woes_of(bins)[:-1]]
+        return ScorecardFeature(bins.feature, bins, coefficient, error, points)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    """The model, without what it found of its own rows' scores."""
+
+    basis: Basis
+    event: int
+    scaling: Scaling
+    intercept: float
+    intercept_error: float
+    features: Sequence[ScorecardFeature]
+    left_out: Mapping[str, str]
+    """The reason for each feature that is."""
+
+    def __post_init__(self) -> None:
+        if self.highest - self.lowest >= MOST_SCORES:
+            raise UsageError(
+                f"the scores would span more than {MOST_SCORES:,} points; lower {flag('--pdo')}"
+            )
+
+    @property
+    def base_points(self) -> int:
+        return self.scaling.base_points(self.intercept)
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        """Each feature's, to the number of a row's bin."""
+        return [own.bins.layout.route() for own in self.features]
+
+    @cached_property
+    def points(self) -> list[list[int]]:
+        """For each number of each route."""
+        return [[*own.points, 0] for own in self.features]
+
+    @property
+    def lowest(self) -> int:
+        return self.base_points + sum(map(min, self.points))
+
+    @property
+    def highest(self) -> int:
+        return self.base_points + sum(map(max, self.points))
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How the rows that a scorecard was fitted to scored."""
+
+    scores: Array
+    """(scores,): those that occur, rising."""
+    counts: Array
+    """(scores, classes)"""
+
+    def band_ends(self) -> list[int]:
+        """The highest score of each tenth but the last. Equal scores stay together."""
+        reached = np.cumsum(self.counts.sum(axis=1)) / self.counts.sum()
+        places = np.searchsorted(reached, np.arange(1, _BANDS) / _BANDS - 1e-9)
+        ends: list[int] = self.scores[np.unique(places[places < len(self.scores) - 1])].tolist()
+        return ends

@@ -1,0 +1,121 @@
+"""The columns that a scorecard adds: each follows from the bins of all its features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from streamsplit.model.parts import AddedColumn, NewColumn
+from streamsplit.scorecard.card import Card, woes_of
+from streamsplit.values.conditions import Route
+from streamsplit.values.dialects import Dialect
+from streamsplit.values.types import FLOAT64, INT64, TEXT
+
+if TYPE_CHECKING:
+    import polars as pl
+
+PartOf = Callable[[Route], "pl.Expr"]
+
+
+@dataclass(frozen=True)
+class _OfFeatures(NewColumn):
+    """A column that is worked out from one term for each feature."""
+
+    terms: Sequence[AddedColumn]
+
+    @property
+    def routes(self) -> Sequence[Route]:
+        return [term.route for term in self.terms]
+
+    def on_routes(self, restated: Callable[[Route], Route]) -> Self:
+        return replace(self, terms=[term.on_routes(restated) for term in self.terms])
+
+    def _sum_in_sql(self, first: str, dialect: Dialect) -> str:
+        return "\n+ ".join([first, *(term.sql(dialect) for term in self.terms)])
+
+    def _sum(self, part_of: PartOf) -> "pl.Expr":
+        import polars as pl
+
+        return pl.sum_horizontal(term.of_parts(part_of) for term in self.terms)
+
+
+@dataclass(frozen=True)
+class _Score(_OfFeatures):
+    """The base points and each feature's."""
+
+    base_points: int
+
+    def sql(self, dialect: Dialect) -> str:
+        return self._sum_in_sql(str(self.base_points), dialect)
+
+    def of_parts(self, part_of: PartOf) -> "pl.Expr":
+        return self._sum(part_of) + self.base_points
+
+
+@dataclass(frozen=True)
+class _Probability(_OfFeatures):
+    """Of the event, from the regression itself and not from the rounded points."""
+
+    intercept: float
+
+    def sql(self, dialect: Dialect) -> str:
+        return f"1 / (1 + EXP(-({self._sum_in_sql(dialect.double(self.intercept), dialect)})))"
+
+    def of_parts(self, part_of: PartOf) -> "pl.Expr":
+        return 1 / (1 + (-(self._sum(part_of) + self.intercept)).exp())
+
+
+@dataclass(frozen=True)
+class _Reason(_OfFeatures):
+    """The feature that cost a row most points, or the next most, and so on.
+
+    A term is the cost times the number of features, plus what breaks a tie; or 0 for no cost.
+    """
+
+    rank: int
+    """From 0."""
+
+    def sql(self, dialect: Dialect) -> str:
+        costs = [term.sql(dialect) for term in self.terms]
+        branches = []
+        for term, own in zip(self.terms, costs, strict=True):
+            ahead = " + ".join(f"CASE WHEN {other} > {own} THEN 1 ELSE 0 END" for other in costs)
+            name = dialect.literal(TEXT, term.name)
+            branches.append(f"WHEN {own} > 0 AND {ahead} = {self.rank} THEN {name}")
+        return "\n".join(["CASE", *branches, "END"])
+
+    def of_parts(self, part_of: PartOf) -> "pl.Expr":
+        import polars as pl
+
+        from streamsplit.values.polars import pick
+
+        costs = pl.concat_list([term.of_parts(part_of) for term in self.terms])
+        cost = costs.list.sort(descending=True).list.get(self.rank, null_on_oob=True)
+        names = pl.Series([term.name for term in reversed(self.terms)], dtype=pl.String)
+        return pick(names, pl.when(cost > 0).then(cost % len(self.terms)))
+
+
+def score_column(card: Card) -> NewColumn:
+    terms = [
+        AddedColumn(own.feature, route, INT64, points)
+        for own, route, points in zip(card.features, card.routes, card.points, strict=True)
+    ]
+    return _Score("score", terms, card.base_points)
+
+
+def probability_column(card: Card) -> NewColumn:
+    terms = [
+        AddedColumn(own.feature, route, FLOAT64, [own.coefficient * w for w in woes_of(own.bins)])
+        for own, route in zip(card.features, card.routes, strict=True)
+    ]
+    return _Probability("probability", terms, card.intercept)
+
+
+def reason_columns(card: Card, reasons: int) -> list[NewColumn]:
+    size = len(card.features)
+    terms = []
+    for position, (own, route) in enumerate(zip(card.features, card.routes, strict=True)):
+        costs = [max(own.points) - points for points in card.points[position]]
+        # Of equal costs, that of the feature with more IV comes first.
+        keys = [cost * size + (size - 1 - position) if cost > 0 else 0 for cost in costs]
+        terms.append(AddedColumn(own.feature, route, INT64, keys))
+    return [_Reason(f"reason_{rank + 1}", terms, rank) for rank in range(reasons)]

@@ -1,0 +1,121 @@
+"""The count of each combination of bins and class: all that the regression needs of a table."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from streamsplit.search.request import Counter, Lines
+from streamsplit.search.request import Part as PartKey
+from streamsplit.table.census import stream_totals
+from streamsplit.values.conditions import Route, Total, grafted
+from streamsplit.values.types import Array, Column
+
+# What the route of the target leads to.
+OTHER, EVENT, UNLABELLED, STRANGER = range(4)
+_MOST_IN_A_KEY = 2**31
+# A piece's columns of doubles fit in a processor's cache.
+_NUMBERS_IN_A_PIECE = 1 << 17
+_LINES_IN_A_SAMPLE = 200_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some of the combinations."""
+
+    bins: Array
+    """(features, lines)"""
+    is_event: Array
+    """(lines,)"""
+    weight: Array
+    """(lines,)"""
+
+
+class Combinations:
+    """They can be as many as the rows, so they lie in a temporary file and are read in pieces."""
+
+    def __init__(self, path: Path, parts: Sequence[int]) -> None:
+        """`parts` is how many numbers each feature's route has."""
+        self._path = path
+        self._sizes = [*parts, STRANGER + 1]
+        self._dtype = np.min_scalar_type(max(self._sizes))
+        self._piece_lines = max(1_024, _NUMBERS_IN_A_PIECE // len(parts))
+        self._pieces = 0
+        self.lines = 0
+        self.by_label = np.zeros(STRANGER + 1)
+        """The weight that the target's route led to each of its numbers."""
+
+    def count(self, engine: Counter, routes: Sequence[Route], weight: Column | None) -> None:
+        """`routes` are the features' and then the target's. It takes one scan."""
+        packs = _packs(self._sizes)
+        keys = [PartKey(self._packed(routes, pack)) for pack in packs]
+        with self._path.open("wb") as file:
+
+            def keep(lines: Lines) -> None:
+                for start in range(0, len(lines), self._piece_lines):
+                    some = slice(start, start + self._piece_lines)
+                    parts = self._unpacked([key.values[some] for key in lines.keys], packs)
+                    weights = lines.sums[0, some]
+                    self.by_label += np.bincount(parts[-1], weights, len(self.by_label))
+                    kept = (parts[-1] <= EVENT) & (weights > 0)
+                    np.save(file, np.ascontiguousarray(parts[:, kept]))
+                    np.save(file, weights[kept])
+                    self._pieces += 1
+                    self.lines += int(kept.sum())
+
+            stream_totals(engine, keys, weight, keep, in_pieces=True)
+
+    def _packed(self, routes: Sequence[Route], pack: list[int]) -> Total:
+        """Several parts as the digits of one number, as engines group faster on fewer keys."""
+        digits = []
+        unit = 1
+        for position in pack:
+            size = self._sizes[position]
+            digits.append(grafted(routes[position], {part: part * unit for part in range(size)}))
+            unit *= size
+        return Total(tuple(digits))
+
+    def _unpacked(self, keys: list[Array], packs: list[list[int]]) -> Array:
+        parts = np.empty((len(self._sizes), len(keys[0])), self._dtype)
+        for key, pack in zip(keys, packs, strict=True):
+            rest = key.astype(np.int32)
+            for position in pack:
+                higher = rest // self._sizes[position]
+                parts[position] = rest - higher * self._sizes[position]
+                rest = higher
+        return parts
+
+    def pieces(self) -> Iterator[Piece]:
+        with self._path.open("rb") as file:
+            for _ in range(self._pieces):
+                parts = np.load(file)
+                yield Piece(parts[:-1], parts[-1] == EVENT, np.load(file))
+
+    def sample(self) -> list[Piece] | None:
+        """Few enough to fit at once, for a start near the answer; None if all of them are."""
+        if self.lines <= 2 * _LINES_IN_A_SAMPLE:
+            return None
+        random = np.random.default_rng(0)
+        share = _LINES_IN_A_SAMPLE / self.lines
+        drawn = []
+        for piece in self.pieces():
+            # A heavy line is likelier to be drawn, and then stands for fewer others.
+            chance = np.minimum(1, share * piece.weight * self.lines / self.by_label[:2].sum())
+            kept = np.flatnonzero(random.random(len(chance)) < chance)
+            drawn.append((piece.bins[:, kept], piece.is_event[kept], (piece.weight / chance)[kept]))
+        bins, is_event, weight = (np.concatenate(own, axis=-1) for own in zip(*drawn, strict=True))
+        starts = range(0, len(weight), self._piece_lines)
+        slices = (slice(start, start + self._piece_lines) for start in starts)
+        return [Piece(bins[:, some], is_event[some], weight[some]) for some in slices]
+
+
+def _packs(sizes: Sequence[int]) -> list[list[int]]:
+    """The positions whose parts share each key."""
+    packs: list[list[int]] = [[]]
+    for position, size in enumerate(sizes):
+        if math.prod(sizes[own] for own in packs[-1]) * size > _MOST_IN_A_KEY:
+            packs.append([])
+        packs[-1].append(position)
+    return packs

@@ -1,0 +1,151 @@
+"""From a binning and a table's rows to a card of points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamsplit.bins.binning import Binning
+from streamsplit.engines.protocol import Engine
+from streamsplit.errors import DataError, flag, warn
+from streamsplit.model.matching import matched
+from streamsplit.model.parts import Basis
+from streamsplit.model.unseen import warn_of_unseen
+from streamsplit.runtime import monitor
+from streamsplit.runtime.workspace import Workspace
+from streamsplit.scorecard import combinations
+from streamsplit.scorecard.card import Card, Scaling, ScorecardFeature, Scores, woes_of
+from streamsplit.scorecard.combinations import Combinations
+from streamsplit.scorecard.selection import Selection, reasons_before_fitting
+from streamsplit.sources.base import Needs, Source
+from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.opening import check_numbers, find_columns
+from streamsplit.table.weighing import check_amounts, row_weights
+from streamsplit.values.conditions import Condition, Fork, Route
+from streamsplit.values.types import EXACT_IN_DOUBLE, Column
+
+
+@dataclass(frozen=True)
+class RoutedRows:
+    """The rows to fit to."""
+
+    engine: Engine
+    routes: list[Route]
+    """In the engine's columns: each selected feature's, and then the target's."""
+    weight: Column | None
+    basis: Basis
+
+
+def routes_of(binning: Binning) -> list[Route]:
+    if binning.unusable:
+        reasons_before_fitting(binning)
+        raise DataError(f"there is no scorecard: {binning.unusable}")
+    outcome = binning.basis.outcome
+    event = binning.features[0].event
+    target = outcome.column
+    label = Fork(
+        (
+            (Condition(target, among=(outcome.plains[1 - event],)), combinations.OTHER),
+            (Condition(target, among=(outcome.plains[event],)), combinations.EVENT),
+            (Condition.only_missing(target), combinations.UNLABELLED),
+            (Condition(target), combinations.STRANGER),
+        )
+    )
+    return [*(bins.layout.route() for bins in binning.selected), label]
+
+
+def rows_for_saved(opened: Source, binning: Binning, weight: str | None) -> RoutedRows:
+    """Finds the columns of bins that were made on another source."""
+    weights = find_columns(opened, weight)
+    routes = routes_of(binning)
+    novelties = binning.novelties()
+    every = [*routes, *(novelty.route for novelty in novelties)]
+    engine, columns, restated = matched(opened, every, Needs(tuple(weights)), binning.basis.na)
+    warn_of_unseen(engine, novelties, restated[len(routes) :])
+    restated = restated[: len(routes)]
+    outcome = replace(binning.basis.outcome, weighted=bool(weights), row_weights=())
+    column = columns[weights[0]] if weights else None
+    if column:
+        check_numbers("weight", column)
+        census = take_census(
+            engine, CensusRequest(keys=[], most=8, weight=column, routes=restated[-1:])
+        )
+        assert census.weights is not None
+        check_amounts(column, census.weights, "weight")
+        kept = (census.part <= combinations.EVENT) & (census.weight > 0)
+        if np.nan_to_num(census.weights.fraction).any() and kept.any():
+            place = census.part[kept] ^ (1 - binning.features[0].event)
+            found = row_weights(census.weights[kept], census.rows[kept], place, 2)
+            outcome = replace(outcome, row_weights=tuple(found.tolist()))
+    basis = replace(binning.basis, outcome=outcome, weight=column.name if column else None)
+    return RoutedRows(engine, restated, column, basis)
+
+
+def fit_card(
+    binning: Binning,
+    rows: RoutedRows,
+    scaling: Scaling,
+    max_correlation: float,
+    workspace: Workspace,
+) -> tuple[Card, Scores]:
+    reasons = reasons_before_fitting(binning)
+    selected = binning.selected
+    woes = [np.array(woes_of(bins)) for bins in selected]
+    counts = Combinations(workspace.path(".npy"), list(map(len, woes)))
+    with monitor.doing("counting combinations of bins"):
+        counts.count(rows.engine, rows.routes, rows.weight)
+    _check_labels(counts, binning)
+    selection = Selection([bins.feature for bins in selected], woes, counts)
+    selection.leave_out_redundant(max_correlation)
+    fit = selection.fit()
+    positions = selection.design.positions
+    if not positions:
+        name, reason = next(iter(selection.reasons.items()))
+        raise DataError(f"there is no scorecard: every feature is left out, {name!r} as {reason}")
+    reasons |= selection.reasons
+    # In so many digits, all engines agree.
+    intercept, *coefficients = (float(f"{own:.10g}") for own in fit.coefficients)
+    intercept_error, *errors = (float(f"{own**0.5:.6g}") for own in fit.covariance.diagonal())
+    card = Card(
+        basis=rows.basis,
+        event=selected[0].event,
+        scaling=scaling,
+        intercept=intercept,
+        intercept_error=intercept_error,
+        features=[
+            ScorecardFeature.of(selected[position], coefficient, error, scaling)
+            for position, coefficient, error in zip(positions, coefficients, errors, strict=True)
+        ],
+        left_out={
+            bins.feature: reasons[bins.feature] for bins in binning if bins.feature in reasons
+        },
+    )
+    if card.lowest == card.highest:
+        warn(f"every bin rounds to 0 points; raise {flag('--pdo')}")
+    return card, _scores(card, counts, positions)
+
+
+def _check_labels(counts: Combinations, binning: Binning) -> None:
+    classes = " and ".join(binning.basis.outcome.texts)
+    if counts.by_label[combinations.STRANGER]:
+        raise DataError(f"the target {binning.target!r} has other classes than the bins' {classes}")
+    if not counts.by_label[[combinations.OTHER, combinations.EVENT]].all():
+        raise DataError(f"a scorecard needs rows of both {classes} in {binning.target!r}")
+
+
+def _scores(card: Card, counts: Combinations, positions: Sequence[int]) -> Scores:
+    tables = [np.array(points, np.int32) - min(points) for points in card.points]
+    size = card.highest - card.lowest + 1
+    totals = np.zeros(2 * size)
+    for piece in counts.pieces():
+        above_lowest = np.zeros(len(piece.weight), np.int32)
+        for table, position in zip(tables, positions, strict=True):
+            above_lowest += table.take(piece.bins[position])
+        label = piece.is_event == bool(card.event)
+        totals += np.bincount(2 * above_lowest + label, piece.weight, 2 * size)
+    by_class = totals.reshape(size, 2)
+    occur = np.flatnonzero(by_class.any(axis=1))
+    by_class = by_class[occur]
+    if not card.basis.outcome.row_weights and totals.sum() < EXACT_IN_DOUBLE:
+        by_class = by_class.astype(np.int64)
+    return Scores(card.lowest + occur, by_class)

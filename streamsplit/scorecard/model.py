@@ -1,0 +1,148 @@
+"""A scorecard, as tables, a picture, a report, SQL and a file."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from streamsplit import limits
+from streamsplit.display.report import Section
+from streamsplit.display.view import View
+from streamsplit.model.baseline import Baseline, Novelty, values_of
+from streamsplit.model.check_file import read_holdout
+from streamsplit.model.check_text import holdout_view
+from streamsplit.model.contract import Model
+from streamsplit.model.parts import Basis, NewColumn, refuse_for_sql, refuse_value
+from streamsplit.options import (
+    BinValue,
+    ModelValue,
+    PathLike,
+    ScoreValue,
+    check_choice,
+    check_number,
+)
+from streamsplit.scorecard import columns, text
+from streamsplit.scorecard.baseline import score_metrics, scorecard_baselines
+from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
+from streamsplit.scorecard.file import read_scorecard, scorecard_fields
+from streamsplit.values.other_dialects import chosen_dialect
+from streamsplit.values.text import harmless
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Scorecard(Model):
+    """A row's score is `base_points` plus the points of its bin in each of `features`."""
+
+    def __init__(self, card: Card, scores: Scores) -> None:
+        self._card = card
+        self._scores = scores
+        outcome = card.basis.outcome
+        self.target: str = outcome.column.name
+        self.classes: list[Any] = list(outcome.values)
+        self.positive: Any = outcome.values[card.event]
+        self.intercept: float = card.intercept
+        self.base_points: int = card.base_points
+        self.features: list[ScorecardFeature] = list(card.features)
+        """By falling IV."""
+        self.left_out: list[dict[str, str]] = [
+            {"feature": name, "reason": why} for name, why in card.left_out.items()
+        ]
+        self.metrics = values_of(score_metrics(scores.scores, scores.counts, outcome, card.event))
+        """`auc`, `gini` and `ks`, of the whole points on the rows that it was fitted to."""
+
+    @property
+    def basis(self) -> Basis:
+        return self._card.basis
+
+    @staticmethod
+    def from_dict(fields: Any) -> "Scorecard":
+        scorecard = Scorecard(*read_scorecard(fields))
+        scorecard.holdout = read_holdout(fields, scorecard.baselines, scorecard.basis.outcome)
+        return scorecard
+
+    def _fields(self) -> dict[str, Any]:
+        return scorecard_fields(self._card, self._scores, self.metrics)
+
+    def _column(self, value: ModelValue | None) -> NewColumn:
+        check_choice("value", value or "score", ScoreValue)
+        if value == "probability":
+            return columns.probability_column(self._card)
+        return columns.score_column(self._card)
+
+    def added_columns(self, value: BinValue | None) -> list[NewColumn]:
+        refuse_value(value, "a scorecard")
+        return [self._column("score"), self._column("probability")]
+
+    def reason_columns(self, reasons: int) -> list[NewColumn]:
+        check_number("reasons", reasons, 0, limits.REASONS)
+        return columns.reason_columns(self._card, reasons)
+
+    def novelties(self) -> list[Novelty]:
+        return [novelty for own in self.features for novelty in own.bins.novelties()]
+
+    def baselines(self) -> list[Baseline]:
+        return scorecard_baselines(self._card, self._scores)
+
+    def to_sql(
+        self, dialect: str | None = None, value: ModelValue | None = "score", positive: Any = None
+    ) -> str:
+        """One expression for the score or, with value="probability", the chance of the event."""
+        refuse_for_sql(positive=positive)
+        return self._column(value).sql(chosen_dialect(dialect, self.basis.dialect))
+
+    def to_expr(self, value: ModelValue | None = "score", positive: Any = None) -> "pl.Expr":
+        """Like `to_sql`, as a polars expression."""
+        refuse_for_sql(positive=positive)
+        return self._column(value).expr()
+
+    def to_polars(self) -> "pl.DataFrame":
+        """One row for the base points, whose `feature` is null, and then one for each bin."""
+        import polars as pl
+
+        def row_of(feature: str | None, points: list[int], value: float, error: float) -> Any:
+            fields = {"points": points, "coefficient": value, "standard_error": error}
+            return pl.DataFrame(
+                {"feature": pl.Series([feature] * len(points), dtype=pl.String), **fields}
+            )
+
+        frames = [row_of(None, [self.base_points], self.intercept, self._card.intercept_error)]
+        for own in self.features:
+            first = row_of(own.feature, own.points, own.coefficient, own.standard_error)
+            frames.append(first.hstack(own.bins.to_polars().drop("above", "at_most")))
+        frame: pl.DataFrame = pl.concat(frames, how="diagonal_relaxed")
+        leading = ["feature", "bin", "range"]
+        return frame.select(*leading, pl.exclude(leading))
+
+    def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
+        """The scores of each class, above the event rate along the score."""
+        from streamsplit.scorecard.plot import plot_scores
+
+        return plot_scores(self._card, self._scores, path, ax)
+
+    def _view(self, most: int | None) -> View:
+        card = self._card
+        view = text.points_view(card)
+        view.above = list(map(harmless, text.opening(card, self._scores, self.metrics)))
+        view.details = [
+            text.coefficients_view(card),
+            *[text.left_out_view(card)] * bool(card.left_out),
+        ]
+        return view
+
+    def _own_sections(self) -> Sequence[Section]:
+        card = self._card
+        no_holdout = View((), (), above=["No rows were held out, so these figures flatter it."])
+        sections = [
+            Section("Summary", View((), (), above=text.opening(card, self._scores, self.metrics))),
+            Section("Points", text.points_view(card)),
+            Section("Scores", text.bands_view(card, self._scores), self.plot),
+            Section("On held-out rows", holdout_view(self.holdout) if self.holdout else no_holdout),
+            Section("The regression", text.coefficients_view(card)),
+            *[Section("What was left out", text.left_out_view(card))] * bool(card.left_out),
+        ]
+        for own in self.features:
+            view = View(text.POINTS_HEADERS, text.points_rows(own))
+            sections.append(Section(f"Feature: {own.feature}", view, own.bins.plot))
+        return sections

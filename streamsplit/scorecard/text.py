@@ -1,0 +1,83 @@
+"""A scorecard as tables for people."""
+
+from streamsplit.display.figures import count_text, share_text
+from streamsplit.display.view import View
+from streamsplit.model.metric_text import metric_name, metric_text
+from streamsplit.scorecard.baseline import score_bands
+from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
+
+
+def opening(card: Card, scores: Scores, metrics: dict[str, float | None]) -> list[str]:
+    outcome = card.basis.outcome
+    scaling = card.scaling
+    size = outcome.size_text(scores.counts.sum().item())
+    figures = ", ".join(f"{metric_name(n)} {metric_text(n, own)}" for n, own in metrics.items())
+    return [
+        f"Scorecard for {outcome.class_names[card.event]}, on {size}: {figures}",
+        f"The score is {card.base_points:,} plus the points below, and more is safer. At "
+        f"{scaling.points:,g} the odds against the event are {scaling.odds:,g} to 1, and every "
+        f"{scaling.pdo:,g} points double them.",
+    ]
+
+
+def points_rows(own: ScorecardFeature) -> list[list[str]]:
+    return [
+        [
+            label,
+            share_text(entry.share),
+            share_text(entry.event_rate),
+            f"{entry.woe:+.3f}",
+            f"{points:+,}" if points else "0",
+        ]
+        for label, entry, points in zip(own.bins.labels, own.bins.bins, own.points, strict=True)
+    ]
+
+
+POINTS_HEADERS = ("bin", "share", "event rate", "WoE", "points")
+
+
+def points_view(card: Card) -> View:
+    rows: list[list[str]] = []
+    for own in card.features:
+        rows += [[""] * len(POINTS_HEADERS)] * bool(rows) + points_rows(own)
+    return View(POINTS_HEADERS, rows, below=["A value that no bin has gets 0 points."])
+
+
+def coefficients_view(card: Card) -> View:
+    rows = [
+        [
+            own.feature,
+            f"{own.bins.iv:.4f}",
+            f"{own.coefficient:.4f}",
+            f"{own.standard_error:.4f}",
+            f"{min(own.points):+,} to {max(own.points):+,}",
+        ]
+        for own in card.features
+    ]
+    rows.append(["(intercept)", "", f"{card.intercept:.4f}", f"{card.intercept_error:.4f}", ""])
+    below = []
+    if card.basis.outcome.row_weights:
+        below.append(
+            "The standard errors take a weight of 1 for one row. If these weights are no counts "
+            "of rows, the errors are not those of the sample."
+        )
+    return View(["feature", "IV", "coefficient", "standard error", "points"], rows, below=below)
+
+
+def left_out_view(card: Card) -> View:
+    return View(["left out", "why"], list(card.left_out.items()), (0, 1))
+
+
+def bands_view(card: Card, scores: Scores) -> View:
+    total = scores.counts.sum()
+    rows = [
+        [
+            band.label,
+            count_text(band.tally.rows),
+            share_text(band.tally.rows / total),
+            count_text(band.tally.counts[card.event]),
+            share_text(band.level),
+        ]
+        for band in score_bands(card, scores)
+    ]
+    return View(["band", card.basis.outcome.size_word, "share", "events", "event rate"], rows)

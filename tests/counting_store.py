@@ -20,6 +20,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         url = urlsplit(self.path)
+        if "list-type" in url.query and self.server.is_busy():
+            return self._reply(503, 0)
         if "list-type" in url.query:
             return self._list(parse_qs(url.query).get("prefix", [""])[0])
         path = self._objects().get(unquote(url.path).removeprefix("/lake/"))
@@ -60,10 +62,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def counting_store(folder):
-    """The variables under which s3://lake is the folder, and the size of each reply so far."""
+def counting_store(folder, is_busy=lambda: False):
+    """The variables under which s3://lake is the folder, and the size of each reply so far.
+
+    A listing gets a 503 whenever `is_busy` says so.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folder, server.sent = Path(folder), []
+        server.is_busy = is_busy
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         variables = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}",

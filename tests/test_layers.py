@@ -14,7 +14,7 @@ FEATURES = ["scorecard", "comparison", "bins", "cutoff", "tree", "summary", "cur
 LAYERS = [
     *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
     *FEATURES,
-    *("model", "table", "display", "sources", "engines", "search", "runtime", "values"),
+    *("model", "table", "display", "sinks", "sources", "engines", "search", "runtime", "values"),
     *("keywords", "options", "limits", "errors"),
 ]
 TREES = {

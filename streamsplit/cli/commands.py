@@ -357,7 +357,21 @@ def show(
         "--output",
         default="-",
         metavar="FILE",
-        help="Parquet or CSV.  [default: CSV on standard output]",
+        help="Parquet or CSV, here or on S3; or a database.  [default: CSV on standard output]",
+        section=OUTPUT,
+    ),
+    flags.output_table,
+    flag(
+        "--keep",
+        multiple=True,
+        metavar="COL",
+        help="Pass only these columns through; repeatable.",
+        section=OUTPUT,
+    ),
+    choice(
+        "--format",
+        among=("sql",),
+        help="On a database, the SELECT and not its rows",
         section=OUTPUT,
     ),
     flags.raw_csv,
@@ -368,7 +382,8 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
     from streamsplit.sources.protection import check_output
 
     model = streamsplit.load(model_file)
-    check_output(options["output"], model_file)
+    if not options["output_table"]:
+        check_output(options["output"], model_file)
     _call(model.predict, source, options)
 
 

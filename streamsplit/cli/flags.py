@@ -94,9 +94,11 @@ def output(*formats: str) -> Decorator:
             "-o",
             "--output",
             metavar="FILE",
-            help="Write here; the extension picks the format, and .html a report.",
+            help="A file or s3:// URL, whose extension picks the format (.html is a report); or a "
+            "database.",
             section=OUTPUT,
         ),
+        output_table,
         raw_csv,
     )
 
@@ -105,6 +107,14 @@ def value(among: Any, default: str, help: str = "What the SQL gives") -> Decorat
     return choice("--value", among=among, help=help, default=default, section=OUTPUT)
 
 
+output_table = together(
+    once(
+        "--output-table", metavar="NAME", help="The table to write in -o DATABASE.", section=OUTPUT
+    ),
+    choice(
+        "--if-exists", among=options.IfExists, help="For that table", default="fail", section=OUTPUT
+    ),
+)
 raw_csv = flag(
     "--raw-csv",
     is_flag=True,

@@ -10,6 +10,7 @@ from streamsplit.display.view import wrapped
 from streamsplit.errors import UsageError, warn
 from streamsplit.options import ModelValue
 from streamsplit.runtime.files import STDOUT, check_raw_csv, format_of, write_file
+from streamsplit.sinks.destination import Destination, database_kind
 from streamsplit.sources.protection import check_output
 
 if TYPE_CHECKING:
@@ -24,9 +25,18 @@ class Output:
     ) -> None:
         """Takes its flags out of the options."""
         self.path: str = options.pop("output") or STDOUT
+        self.table = Destination.of(
+            self.path, options.pop("output_table"), options.pop("if_exists")
+        )
         self.picture: str | None = options.pop("plot", None)
         form = options.pop("form")
-        if self.path != STDOUT and (not form or self.path.lower().endswith((".parquet", ".pq"))):
+        if self.table:
+            if form:
+                raise UsageError("a table has no format; leave out --format")
+            form = "database"
+            read = [source for source in sources if database_kind(source)]
+            self.table.check(read, map(options.get, ("table", "query", "where", "holdout")))
+        elif self.path != STDOUT and (not form or self.path.lower().endswith((".parquet", ".pq"))):
             by_name = format_of(
                 self.path, None if has_sql else ("json", "csv", "parquet", "table", "html")
             )
@@ -36,7 +46,7 @@ class Output:
         self.form: str = form or "table"
         self.raw_csv: bool = options.pop("raw_csv")
         check_raw_csv(self.raw_csv, self.form)
-        for path in (self.path, self.picture):
+        for path in (None if self.table else self.path, self.picture):
             check_output(path, list(sources))
         if self.picture:
             from streamsplit.display.canvas import picture_format
@@ -50,7 +60,10 @@ class Output:
 
     def write(self, result: Result) -> None:
         is_for_a_person = self.path == STDOUT and self.form in ("table", "words")
-        if is_for_a_person:
+        if self.table:
+            self._draw(result)
+            self.table.write_frames(result.pieces())
+        elif is_for_a_person:
             self._deliver(result, f"{_fitted(result, self.form)}\n".encode(), is_for_a_person)
         else:
             self._deliver(result, result.render(self.form, self.raw_csv))
@@ -68,9 +81,12 @@ class Output:
         warn(f"--{'value' if value else 'positive'} changes only the SQL; add --format sql")
         self.write(model)
 
-    def _deliver(self, result: Result, content: bytes, is_for_a_person: bool = False) -> None:
+    def _draw(self, result: Result) -> None:
         if self.picture and isinstance(result, PlottedResult):
             result.plot(self.picture)
+
+    def _deliver(self, result: Result, content: bytes, is_for_a_person: bool = False) -> None:
+        self._draw(result)
         if not content:
             print("streamsplit: there is no answer, so there is no SQL", file=sys.stderr)
         if is_for_a_person:

@@ -4,13 +4,13 @@ import io
 import json
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
 
 from streamsplit.display.report import Section, page
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
-from streamsplit.options import PathLike
+from streamsplit.options import IfExists, PathLike
 from streamsplit.runtime.files import check_raw_csv, format_of, write_file
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_IN_A_REPR = 40
+# A cut of integers is whole on one night, and a half on the next.
+_ENDS = ("threshold", "lower", "upper", "above", "at_most")
 
 
 def terminal_width() -> int:
@@ -56,8 +58,38 @@ class Result(ABC):
         json.dump(self._json(), text := io.StringIO(), allow_nan=False, indent=2)
         return text.getvalue()
 
-    def save(self, path: PathLike, *, raw_csv: bool = False) -> None:
-        """Writes the file whole or not at all. Its extension picks the format."""
+    def pieces(self) -> Iterator["pl.DataFrame"]:
+        """The rows of `to_polars` for a table, in types that do not vary from night to night."""
+        import polars as pl
+
+        from streamsplit.values.types import EXACT_IN_DOUBLE
+
+        rows = self.to_polars()
+        ends = [column for column in rows if column.name in _ENDS and column.dtype == pl.Int64]
+        yield rows.with_columns(
+            column.cast(pl.Float64)
+            for column in ends
+            if column.is_between(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE).all()
+        )
+
+    def save(
+        self,
+        path: Any,
+        *,
+        raw_csv: bool = False,
+        output_table: str | None = None,
+        if_exists: IfExists | None = None,
+    ) -> None:
+        """Writes a file or an S3 object, whole or not at all. Its extension picks the format.
+
+        With `output_table`, `path` is a database, and the rows of `to_polars` go to that table.
+        """
+        from streamsplit.sinks.destination import Destination
+
+        if destination := Destination.of(path, output_table, if_exists):
+            check_raw_csv(raw_csv, None)
+            destination.write_frames(self.pieces())
+            return
         check_raw_csv(raw_csv, format_of(path))
         write_file(path, self.render(format_of(path), raw_csv))
 

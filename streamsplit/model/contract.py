@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from streamsplit.display.report import Section
 from streamsplit.display.result import PlottedResult
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
-from streamsplit.model import check, predict
+from streamsplit.model import check, predict, predict_output
 from streamsplit.model.baseline import Baseline, Novelty
 from streamsplit.model.check_result import Checks
 from streamsplit.model.check_text import holdout_view
@@ -18,14 +19,16 @@ from streamsplit.model.requirements import judged, requirements_of
 from streamsplit.options import (
     BinValue,
     CountOptions,
+    IfExists,
     ModelValue,
     Names,
-    PathLike,
     Settings,
     SourceOptions,
     as_names,
+    check_choice,
     check_number,
 )
+from streamsplit.sinks.destination import Destination
 
 if TYPE_CHECKING:
     import polars as pl
@@ -125,11 +128,15 @@ class Model(PlottedResult):
     def predict(
         self,
         source: Any,
-        output: PathLike | None = None,
+        output: Any = None,
         *,
         value: BinValue | None = None,
         reasons: int | None = None,
         raw_csv: bool = False,
+        keep: Names = (),
+        format: Literal["sql"] | None = None,
+        output_table: str | None = None,
+        if_exists: IfExists | None = None,
         **options: Unpack[SourceOptions],
     ) -> Any:
         """The source's rows with the model's columns added.
@@ -139,13 +146,33 @@ class Model(PlottedResult):
         `difference`; and a scorecard `score`, `probability` and so many `reasons`.
 
         A polars, pandas, Arrow or Spark frame comes back as the same kind, and anything else as a
-        polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead.
+        polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead, or
+        to `output_table` in that database. Of the source's own columns, only those in `keep` pass
+        through, if it names any. With format="sql", gives the SELECT that a database could run.
         """
         settings = Settings.of(options)
         check_number("reasons", reasons, 0, whole=True)
         added = [*self.added_columns(value), *(self.reason_columns(reasons) if reasons else ())]
         novelties = self.novelties()
-        return predict.predict(added, novelties, self.basis, source, output, settings, raw_csv)
+        run = partial(
+            predict.predict,
+            added,
+            novelties,
+            self.basis,
+            source,
+            settings=settings,
+            raw_csv=raw_csv,
+            keep=as_names(keep),
+        )
+        table = Destination.of(output, output_table, if_exists)
+        if format is not None:
+            check_choice("format", format, Literal["sql"])
+            if table:
+                raise UsageError(f"a table has no format; leave out {flag('--format')}")
+            return predict_output.as_sql(run, source, output, settings)
+        if table:
+            return predict_output.to_table(run, source, table, settings)
+        return run(output=output)
 
     @public
     def check(

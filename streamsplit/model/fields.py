@@ -10,6 +10,7 @@ from streamsplit.display.outcomes import Classes, Numbers
 from streamsplit.errors import DataError
 from streamsplit.model.parts import Basis
 from streamsplit.options import PathLike
+from streamsplit.runtime.buckets import download, is_s3
 from streamsplit.values.other_dialects import dialect_named
 from streamsplit.values.public import from_json
 from streamsplit.values.text import is_unicode
@@ -27,7 +28,7 @@ class NewerFormatError(Exception):
 def read_model(path: PathLike, what: str, build: Callable[[Any], T]) -> T:
     """`build` may raise what Python raises for data of the wrong shape."""
     try:
-        content = Path(path).read_bytes()
+        content = download(str(path)) if is_s3(path) else Path(path).read_bytes()
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from error
     try:

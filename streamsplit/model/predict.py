@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import DataError, warn
+from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.model.baseline import Novelty
 from streamsplit.model.matching import columns_of, matched
 from streamsplit.model.parts import Basis, NewColumn
+from streamsplit.model.selection import Selection
 from streamsplit.model.unseen import warn_of_unseen
-from streamsplit.options import PathLike, Settings
+from streamsplit.options import Names, PathLike, Settings
 from streamsplit.runtime import monitor
 from streamsplit.runtime.files import check_raw_csv, stream_format, whole_file
 from streamsplit.runtime.workspace import Workspace
@@ -19,6 +20,7 @@ from streamsplit.sources.protection import check_output
 from streamsplit.table.opening import find_columns, open_source
 from streamsplit.values.dialects import SPARK
 from streamsplit.values.text import unused_name
+from streamsplit.values.types import Column
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,7 +34,10 @@ def predict(
     output: PathLike | None,
     settings: Settings,
     raw_csv: bool,
+    keep: Names = (),
+    as_selection: bool = False,
 ) -> Any:
+    """With `as_selection` no row is read, and a `Selection` comes back."""
     as_text = output is not None and stream_format(output) == "csv"
     check_raw_csv(raw_csv, "csv" if as_text else None)
     check_output(output, source)
@@ -43,7 +48,7 @@ def predict(
         or is_a(source, "pyarrow", "Table", "RecordBatch")
         or is_spark(source, "DataFrame")
     )
-    in_place = is_frame and output is None and not settings.where and not settings.query
+    in_place = is_frame and output is None and not (settings.where or settings.query or keep)
     settings = replace(settings, na=tuple(dict.fromkeys([*basis.na, *settings.na])))
     if in_place:
         # The rows never leave their frame, so no engine has a part to play.
@@ -52,19 +57,25 @@ def predict(
     routes = list({id(route): route for column in added for route in column.routes}.values())
     expected = next((column.name for column in columns_of(routes)), None)
     with open_source(source, settings, expected) as (opened, workspace):
-        copied = frozenset(() if in_place else range(len(opened.names)))
+        if as_selection and not opened.relation:
+            raise UsageError(f"{flag('--format')} sql needs a source that is a table in a database")
+        kept = find_columns(opened, keep) or list(range(len(opened.names)))
+        copied = frozenset(() if in_place or as_selection else kept)
         needs = Needs(
             tuple(copied),
             categorical=frozenset(find_columns(opened, settings.categorical)),
             text=copied if as_text else frozenset(),
             copied=copied,
-            exported=True,
+            exported=not as_selection,
         )
         novel = [novelty.route for novelty in novelties]
         engine, _, restated = matched(opened, [*routes, *novel], needs, settings.na)
         warn_of_unseen(engine, novelties, restated[len(routes) :])
         by_old = dict(zip(map(id, routes), restated, strict=False))
         added = _renamed([c.on_routes(lambda r: by_old[id(r)]) for c in added], opened.names)
+        if as_selection and opened.relation:
+            names = [opened.names[index] for index in kept]
+            return Selection(opened.relation, names, added, engine.dialect)
         if in_place and is_spark(source, "DataFrame"):
             return source.selectExpr(
                 "*", *(f"{c.sql(SPARK)} AS {SPARK.quote(c.name)}" for c in added)
@@ -73,12 +84,14 @@ def predict(
             return source.with_columns(column.expr() for column in added)
         if in_place:
             return _attach(source, _new_columns(engine, added, workspace, len(source)))
+        by_index = {column.index: column for column in engine.columns}
+        columns = [by_index[index] for index in kept]
         if output is None or as_text or not (fields := opened.stored_fields()):
-            return _copy(engine, added, output, workspace, raw_csv)
+            return _copy(engine, columns, added, output, workspace, raw_csv)
         from streamsplit.sources.parquet.restoring import copy_with_types
 
         draft = workspace.path(".parquet")
-        _copy(engine, added, draft, workspace)
+        _copy(engine, columns, added, draft, workspace)
         with whole_file(output) as file:
             copy_with_types(str(draft), fields, file)
         return None
@@ -123,6 +136,7 @@ def _new_columns(
 
 def _copy(
     engine: Engine,
+    columns: Sequence[Column],
     added: list[NewColumn],
     output: PathLike | None,
     workspace: Workspace,
@@ -134,7 +148,7 @@ def _copy(
     from streamsplit.runtime.frame_files import Write, sink_parquet, write_frames
 
     kept: dict[str, str] = {}
-    for column in engine.columns:
+    for column in columns:
         # A CSV header may repeat a name, which a frame cannot.
         taken = [*kept.values(), *(other.name for other in engine.columns)]
         kept[column.alias] = (

@@ -3,12 +3,14 @@
 import io
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from streamsplit.errors import EngineError, UsageError, flag
 from streamsplit.options import PathLike
+from streamsplit.runtime.buckets import is_s3, upload
 from streamsplit.values.text import harmless
 
 STDOUT = "-"
@@ -23,7 +25,17 @@ _FORMATS = {
 }
 
 
+def refuse_other_urls(path: PathLike) -> None:
+    """Without quoting it, as it may hold a password."""
+    scheme, is_url, _ = os.fspath(path).partition("://")
+    if is_url and scheme != "s3":
+        raise UsageError(
+            f"cannot write a file to a {scheme}:// URL; for a table, give {flag('--output-table')}"
+        )
+
+
 def format_of(path: PathLike, allowed: tuple[str, ...] | None = None) -> str:
+    refuse_other_urls(path)
     known = {suffix: form for suffix, form in _FORMATS.items() if form in (allowed or (form,))}
     suffix = os.path.splitext(path)[1].lower()
     if suffix not in known:
@@ -66,6 +78,12 @@ def _descriptor(path: PathLike) -> int | None:
 def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
     if path == STDOUT:
         yield _Terminal() if sys.stdout.isatty() else sys.stdout.buffer
+        return
+    if is_s3(path):
+        with tempfile.TemporaryFile() as file:
+            yield file
+            file.seek(0)
+            upload(str(path), file)
         return
     target = os.path.realpath(path)
     descriptor = _descriptor(path)

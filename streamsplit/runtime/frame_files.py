@@ -1,7 +1,7 @@
 """Frames as CSV and Parquet."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeVar
 
 import polars as pl
@@ -14,6 +14,7 @@ from streamsplit.runtime.workspace import Workspace
 
 Write = Callable[[pl.DataFrame], None]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+_ROWS_IN_A_PIECE = 1 << 17
 # A spreadsheet runs a cell that starts like this, unless it is a number or a lone sign.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -40,7 +41,7 @@ class _CsvWriter:
     def write(self, frame: pl.DataFrame, header: bool) -> None:
         if header:
             self.write(pl.DataFrame([frame.columns], orient="row"), header=False)
-        cells = _for_csv(frame)
+        cells = as_cells(frame)
         if not self._is_raw:
             cells = cells.with_columns(
                 self._guarded(column)
@@ -69,7 +70,9 @@ def for_parquet(frame: Frame) -> Frame:
     return frame.cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)})
 
 
-def _for_csv(frame: pl.DataFrame) -> pl.DataFrame:
+def as_cells(frame: pl.DataFrame) -> pl.DataFrame:
+    """With text in place of what CSV cannot spell, and the columns named by position."""
+
     def cells(position: int, dtype: pl.DataType) -> pl.Expr:
         column = pl.nth(position)
         if dtype == pl.Duration:
@@ -129,6 +132,12 @@ def write_frames(
         run(spool)
         sink_parquet(pl.scan_ipc(pieces, glob=False, hive_partitioning=False), file)
     return None
+
+
+def pieces_of(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """The rows of a Parquet file, some at a time. A slice reads only its own row groups."""
+    for start in range(0, max(1, rows.select(pl.len()).collect().item()), _ROWS_IN_A_PIECE):
+        yield rows.slice(start, _ROWS_IN_A_PIECE).collect()
 
 
 def sink_parquet(rows: pl.LazyFrame, file: IO[bytes]) -> None:

@@ -85,9 +85,9 @@ def _listing(location: str, store: Store) -> tuple[list[FilePart], list[FilePart
     return _parts_below(folders, files, store), _parts_below(folders, inner, store)
 
 
-def local_files(location: str) -> list[str]:
+def files_at(location: str, store: Store) -> list[str]:
     """Every file that a location might be read from."""
-    return [part.path for parts in _listing(location, DISK) for part in parts]
+    return [part.path for parts in _listing(location, store) for part in parts]
 
 
 def expand(location: str, store: Store) -> list[FilePart]:

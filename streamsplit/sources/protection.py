@@ -5,13 +5,19 @@ from typing import Any
 
 from streamsplit.errors import UsageError
 from streamsplit.options import PathLike
-from streamsplit.runtime.files import STDOUT
-from streamsplit.sources.paths import local_files, locations_of
+from streamsplit.runtime.buckets import is_s3
+from streamsplit.runtime.files import STDOUT, refuse_other_urls
+from streamsplit.sources.paths import files_at, locations_of
+from streamsplit.sources.stores import DISK, S3
 
 
 def check_output(output: PathLike | None, source: Any) -> None:
     """Called before the work, so that a long run does not end with nowhere to write."""
     if output is None or output == STDOUT:
+        return
+    refuse_other_urls(output)
+    if is_s3(output):
+        _check_object(str(output), source)
         return
     if os.path.isdir(output):
         raise UsageError(f"cannot write {output}: it is a folder")
@@ -22,6 +28,15 @@ def check_output(output: PathLike | None, source: Any) -> None:
     target = os.stat(output)
     for location in locations_of(source) or ():
         if "://" not in location:
-            files: list[Any] = [0] if location == "-" else local_files(location)
+            files: list[Any] = [0] if location == "-" else files_at(location, DISK)
             if any(os.path.samestat(os.stat(file), target) for file in files):
                 raise UsageError(f"will not write over {output}: it is a source")
+
+
+def _check_object(url: str, source: Any) -> None:
+    if url.endswith("/") or url.count("/") < 3:
+        raise UsageError(f"cannot write {url}: it is a folder")
+    remote = [location for location in locations_of(source) or () if is_s3(location)]
+    store = S3()
+    if remote and store.is_file(url) and any(url in files_at(place, store) for place in remote):
+        raise UsageError(f"will not write over {url}: it is a source")

@@ -11,6 +11,7 @@ from functools import cache
 from typing import IO, Any
 
 from streamsplit.errors import DataError, EngineError, first_line
+from streamsplit.runtime.buckets import open_bucket
 
 
 def pattern_root(pattern: str, separators: str = "/") -> str:
@@ -121,7 +122,7 @@ class S3(Store):
     """Takes the same AWS_* variables and profiles as polars, which reads the rows."""
 
     def __init__(self) -> None:
-        self._bucket = cache(_open_bucket)
+        self._bucket = cache(open_bucket)
         self._sizes: dict[str, int] = {}
 
     @contextmanager
@@ -205,29 +206,6 @@ def _fits(names: Sequence[str], steps: Sequence[str]) -> bool:
     if steps[0] == "**":
         return any(_fits(names[skipped:], steps[1:]) for skipped in range(len(names) + 1))
     return bool(names) and fnmatchcase(names[0], steps[0]) and _fits(names[1:], steps[1:])
-
-
-def has_keys_in_environment() -> bool:
-    """Then no boto3 is needed, which is slow to import."""
-    return "AWS_ACCESS_KEY_ID" in os.environ
-
-
-def _open_bucket(name: str) -> Any:
-    from datetime import timedelta
-    from importlib.util import find_spec
-
-    from obstore.store import S3Store
-
-    options: dict[str, Any] = {
-        "retry_config": {"max_retries": 3, "retry_timeout": timedelta(0, 20)}
-    }
-    if not has_keys_in_environment() and find_spec("boto3"):
-        from obstore.auth.boto3 import Boto3CredentialProvider
-
-        options["credential_provider"] = Boto3CredentialProvider()
-    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
-        options["client_options"] = {"allow_http": True}
-    return S3Store(name, **options)
 
 
 DISK = Disk()

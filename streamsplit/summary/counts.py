@@ -1,5 +1,6 @@
 """Rows that were streamed to Parquet, for a command that was asked for a table or JSON."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -7,6 +8,7 @@ import polars as pl
 from streamsplit.display.result import Result
 from streamsplit.display.view import View
 from streamsplit.errors import flag
+from streamsplit.runtime.frame_files import pieces_of
 from streamsplit.values.polars import carrier, type_of
 from streamsplit.values.public import to_json, to_text
 from streamsplit.values.types import Plain, ValueType
@@ -23,6 +25,9 @@ class CountsFile(Result):
 
     def to_polars(self) -> pl.DataFrame:
         return self._scan.collect()
+
+    def pieces(self) -> Iterator[pl.DataFrame]:
+        return pieces_of(self._scan)
 
     def _cells(self, rows: pl.LazyFrame) -> list[list[tuple[ValueType, Plain | None]]]:
         value_types = list(map(type_of, self._schema.dtypes()))

@@ -1,10 +1,12 @@
 import io
 import os
 
+import polars as pl
 import pytest
 
-from streamsplit import StreamsplitError, best_split, best_splits
+from streamsplit import StreamsplitError, best_split, best_splits, grow_tree, load
 from tests.backends import iceberg_table
+from tests.counting_store import counting_store
 
 pytestmark = pytest.mark.servers
 
@@ -89,3 +91,39 @@ def test_an_iceberg_table(bucket, people, tmp_path):
     assert best_split(table.metadata_location, "score", "y") == expected
     with pytest.raises(StreamsplitError, match="Iceberg"):
         best_split(table.location(), "score", "y")
+
+
+def test_output_and_models_on_s3(bucket, people, cli):
+    import boto3
+
+    def stored(key):
+        return boto3.client("s3").get_object(Bucket="lake", Key=key)["Body"].read()
+
+    source = f"{bucket}/one.parquet"
+    cli("tree", source, "-y", "y", "-o", f"{bucket}/out/tree.json", "--plot", f"{bucket}/out/t.png")
+    tree = grow_tree(people, "y")
+    assert load(f"{bucket}/out/tree.json") == tree
+    assert stored("out/t.png").startswith(b"\x89PNG")
+    for name, read in (("scored.parquet", pl.read_parquet), ("scored.csv", pl.read_csv)):
+        cli("predict", f"{bucket}/out/tree.json", source, "-o", f"{bucket}/out/{name}")
+        assert read(stored(f"out/{name}"))["leaf"].equals(tree.predict(people)["leaf"])
+    before = stored("out/scored.csv")
+    failing = ["--where", "age < 0", "-o", f"{bucket}/out/scored.csv"]
+    cli("predict", f"{bucket}/out/tree.json", source, *failing, status=1)
+    assert stored("out/scored.csv") == before
+    for output in (source, f"{bucket}/people/band=0/0.parquet"):
+        result = cli("rank", source, f"{bucket}/people", "-y", "y", "-o", output, status=2)
+        assert "it is a source" in result.stderr
+    result = cli("rank", source, "-y", "y", "-o", "s3://absent/rank.csv", status=1)
+    assert "cannot write s3://absent/rank.csv" in result.stderr
+    assert "cannot read" in cli("show", f"{bucket}/absent.json", status=1).stderr
+
+
+def test_a_listing_outlasts_a_busy_store(people, tmp_path, monkeypatch):
+    people.write_parquet(tmp_path / "a.parquet")
+    refusals = [True] * 8
+    with counting_store(tmp_path, lambda: refusals and refusals.pop()) as (variables, _):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        assert best_split("s3://lake/*.parquet", "score", "y") == best_split(people, "score", "y")
+    assert not refusals

@@ -8,11 +8,12 @@ import polars as pl
 
 from streamsplit.engines.polars.engine import Piece, PolarsEngine
 from streamsplit.errors import UsageError, flag
+from streamsplit.runtime.buckets import has_keys_in_environment
 from streamsplit.runtime.polars_queries import collect
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape
 from streamsplit.sources.partitions import Partition
-from streamsplit.sources.stores import FilePart, has_keys_in_environment
+from streamsplit.sources.stores import FilePart
 from streamsplit.values.polars import dtype_of, series
 
 # polars counts rows in 32 bits.

@@ -71,6 +71,18 @@ def _remote(url: str) -> Any:
         )
 
 
+def is_in_utc(link: Link) -> bool:
+    [(zone,)] = link.rows("SELECT timezone()")
+    return zone in ("UTC", "Etc/UTC")
+
+
+def described(link: Link, sql: str) -> list[tuple[str, ValueType]]:
+    is_utc = is_in_utc(link)
+    with link.errors():
+        fields = link.connection.query(f"DESCRIBE ({sql})").result_rows
+    return [(name, type_of(kind, is_utc)) for name, kind, *_ in fields]
+
+
 class ClickHouseSource(ServerSource):
     """A URL or a client of clickhouse-connect."""
 
@@ -103,11 +115,7 @@ class ClickHouseSource(ServerSource):
         )
 
     def described(self, sql: str) -> list[tuple[str, ValueType]]:
-        [(zone,)] = self.link.rows("SELECT timezone()")
-        is_utc = zone.removeprefix("Etc/") == "UTC"
-        with self.link.errors():
-            fields = self.link.connection.query(f"DESCRIBE ({sql})").result_rows
-        return [(name, type_of(kind, is_utc)) for name, kind, *_ in fields]
+        return described(self.link, sql)
 
     def engine(self, columns: Sequence[Column]) -> LinkedEngine:
         engine = ClickHouseEngine(self.link, self.renamed(columns), columns)

@@ -1,0 +1,65 @@
+"""Opens an S3 bucket with the same AWS_* variables and profiles as polars takes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from importlib.util import find_spec
+from typing import IO, Any
+
+from streamsplit.errors import EngineError, first_line
+
+# S3 answers 503 when it is asked too fast, and expects the caller to wait and ask again.
+_RETRIES = {
+    "max_retries": 12,
+    "retry_timeout": timedelta(seconds=15),
+    "backoff": {
+        "init_backoff": timedelta(seconds=0.4),
+        "max_backoff": timedelta(seconds=2),
+        "base": 2,
+    },
+}
+
+
+def is_s3(path: object) -> bool:
+    return isinstance(path, str) and path.startswith("s3://")
+
+
+def has_keys_in_environment() -> bool:
+    """Then no boto3 is needed, which is slow to import."""
+    return "AWS_ACCESS_KEY_ID" in os.environ
+
+
+def open_bucket(name: str) -> Any:
+    from obstore.store import S3Store
+
+    options: dict[str, Any] = {"retry_config": _RETRIES}
+    if not has_keys_in_environment() and find_spec("boto3"):
+        from obstore.auth.boto3 import Boto3CredentialProvider
+
+        options["credential_provider"] = Boto3CredentialProvider()
+    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
+        options["client_options"] = {"allow_http": True}
+    return S3Store(name, **options)
+
+
+@contextmanager
+def _object(url: str, doing: str) -> Iterator[tuple[Any, str]]:
+    from obstore.exceptions import BaseError
+
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    try:
+        yield open_bucket(bucket), key
+    except (BaseError, OSError, ValueError) as error:
+        raise EngineError(f"cannot {doing} {url}: {first_line(error)}") from error
+
+
+def upload(url: str, file: IO[bytes]) -> None:
+    """S3 shows an object only once all of it has come."""
+    with _object(url, "write") as (bucket, key):
+        bucket.put(key, file)
+
+
+def download(url: str) -> bytes:
+    with _object(url, "read") as (bucket, key):
+        return bytes(bucket.get(key).bytes())

@@ -1,0 +1,132 @@
+"""What every database that takes output offers, and the ways in which a table is written."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Protocol
+
+import polars as pl
+
+from streamsplit.engines.sql.link import Link
+from streamsplit.errors import StreamsplitError
+from streamsplit.sources.databases import TableName
+from streamsplit.values.dialects import Dialect
+from streamsplit.values.types import ValueType
+
+Fields = dict[str, ValueType]
+"""A table's columns, in order."""
+
+
+class NewRows(Protocol):
+    """Rows on their way into a table. `table` is quoted."""
+
+    def create(self, table: str) -> None:
+        """Makes a table that holds them."""
+
+    def insert(self, table: str) -> None: ...
+
+
+class Sink(ABC):
+    """A database that is open for writing. One without transactions overrides `put`."""
+
+    dialect: Dialect
+    types: dict[str, str]
+    """Its type for each of ours that it has, by our name or else by family."""
+    has_types = True
+    """Whether a column's type limits what it holds."""
+    refuses_overflow = True
+    """Whether a number that is too large for its column is an error there."""
+    table_options = ""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """The same for all connections that reach the same tables, however they are spelled."""
+
+    def session(self) -> Any:
+        """The same for those of them to which any SQL means the same."""
+        return None
+
+    @abstractmethod
+    def schema(self) -> str:
+        """Where a table goes whose name does not say."""
+
+    @abstractmethod
+    def tables(self) -> list[TableName]:
+        """In every schema, with the views."""
+
+    @abstractmethod
+    def views(self) -> list[tuple[Any, ...]]:
+        """For each name that stands for other tables' rows: it, and SQL that names those."""
+
+    @abstractmethod
+    def fields(self, select: str) -> Fields: ...
+
+    @abstractmethod
+    def load(self, table: str, frame: pl.DataFrame) -> None:
+        """Inserts rows that are as `stored` left them."""
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self.between("BEGIN", "COMMIT", "ROLLBACK")
+
+    @contextmanager
+    def between(self, begin: str, commit: str, *undo: str) -> Iterator[None]:
+        self.link.execute(begin)
+        try:
+            yield
+            self.link.execute(commit)
+        except BaseException:
+            for statement in undo:
+                # A lost connection undoes it all.
+                with suppress(StreamsplitError):
+                    self.link.execute(statement)
+            raise
+
+    def quoted(self, name: TableName) -> str:
+        return ".".join(map(self.dialect.quote, name))
+
+    def column_type(self, value_type: ValueType) -> str | None:
+        if value_type.family == "integer" and value_type.wide:
+            value_type = ValueType("decimal", precision=38, scale=0)
+        known = self.types.get(str(value_type)) or self.types.get(value_type.family)
+        return known and known.format(value_type.precision or 38, value_type.scale or 0)
+
+    def create(self, table: str, fields: Fields) -> None:
+        listed = ", ".join(
+            f"{self.dialect.quote(n)} {self.column_type(t)}" for n, t in fields.items()
+        )
+        self.link.execute(f"CREATE TABLE {table} ({listed}) {self.table_options}")
+
+    def cast(self, sql: str, value_type: ValueType) -> str:
+        """So that a column's type does not depend on the values that a model happens to have."""
+        return f"CAST({sql} AS {self.column_type(value_type) or self.types['text']})"
+
+    def create_from(self, table: str, select: str, added: Fields) -> None:
+        """`added` are those of its columns that went through `cast`."""
+        self.link.execute(f"CREATE TABLE {table} {self.table_options} AS {select}")
+
+    def put(self, name: TableName, rows: NewRows, replaces: bool) -> None:
+        with self.transaction():
+            if replaces:
+                self.link.execute(f"DROP TABLE {self.quoted(name)}")
+            rows.create(self.quoted(name))
+
+    def append(self, name: TableName, rows: NewRows) -> None:
+        with self.transaction():
+            rows.insert(self.quoted(name))
+
+    @contextmanager
+    def draft(self, beside: TableName) -> Iterator[str]:
+        """The quoted name of a table to fill out of sight. Whatever is left under it is dropped."""
+        draft = self.quoted((*beside[:-1], f"streamsplit_{os.urandom(6).hex()}"))
+        try:
+            yield draft
+        finally:
+            with suppress(StreamsplitError):
+                self.drop(draft)
+
+    def drop(self, table: str) -> None:
+        self.link.execute(f"DROP TABLE IF EXISTS {table}")

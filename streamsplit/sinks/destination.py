@@ -1,0 +1,215 @@
+"""A table that output goes to: which database it is in, and whether it may be written."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from streamsplit.errors import DataError, UsageError, flag
+from streamsplit.options import IfExists, check_choice
+from streamsplit.runtime import monitor
+from streamsplit.sources.base import is_a, mentioned
+from streamsplit.sources.paths import locations_of
+from streamsplit.sources.servers.kinds import import_driver, server_kind, unwrapped
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from streamsplit.sinks.base import Fields, Sink
+    from streamsplit.sinks.rows import FrameRows, SelectedRows
+    from streamsplit.sources.databases import TableName
+
+_SUFFIXES = {".duckdb": "duckdb", ".ddb": "duckdb", ".sqlite": "sqlite", ".sqlite3": "sqlite"}
+
+
+def database_kind(database: Any) -> str | None:
+    """Of a URL, a path or a driver's own connection. A file that exists is told by its start."""
+    if is_a(database, "duckdb", "DuckDBPyConnection"):
+        return "duckdb"
+    if is_a(database, "sqlite3", "Connection"):
+        return "sqlite"
+    if not isinstance(database, str) or "://" in database:
+        return server_kind(database)
+    if not os.path.isfile(database) or not os.path.getsize(database):
+        return _SUFFIXES.get(os.path.splitext(database)[1].lower())
+    with open(database, "rb") as file:
+        start = file.read(16)
+    if start[8:12] == b"DUCK":
+        return "duckdb"
+    return "sqlite" if start == b"SQLite format 3\0" else None
+
+
+def _plain(database: Any, stack: ExitStack) -> Any:
+    locations = locations_of(database)
+    if locations is None:
+        return unwrapped(database, stack)
+    return os.path.expanduser(locations[0]) if len(locations) == 1 else None
+
+
+def _open(database: Any, stack: ExitStack) -> "Sink":
+    match kind := database_kind(database):
+        case "postgres":
+            from streamsplit.sinks.postgres import PostgresSink
+            from streamsplit.sources import postgres
+
+            return PostgresSink(postgres.connect(database, stack))
+        case "mysql":
+            import_driver("mysql")
+            from streamsplit.sinks.mysql import MySQLSink
+            from streamsplit.sources.servers import mysql
+
+            return MySQLSink(mysql.connect(database, stack))
+        case "clickhouse":
+            import_driver("clickhouse")
+            from streamsplit.sinks.clickhouse import ClickHouseSink
+            from streamsplit.sources.servers import clickhouse
+
+            return ClickHouseSink(clickhouse.connect(database, stack))
+        case "duckdb" | "sqlite":
+            from streamsplit.sinks.files import open_file
+
+            return open_file(kind, database, stack)
+    raise UsageError(
+        f"with {flag('--output-table')}, the output must be PostgreSQL, MySQL, ClickHouse, or a "
+        ".duckdb or .sqlite file"
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Destination:
+    """`database` is a URL, which may hold a password; a path; or an open connection."""
+
+    database: Any
+    table: str
+    if_exists: IfExists
+
+    @staticmethod
+    def of(output: Any, table: str | None, if_exists: IfExists | None) -> "Destination | None":
+        """None if the output is no table."""
+        if table is None:
+            is_named = output is None or isinstance(output, str | os.PathLike)
+            if (
+                not is_named
+                or server_kind(output)
+                or os.path.splitext(output or "")[1] in _SUFFIXES
+            ):
+                raise UsageError(f"the output is a database, so give {flag('--output-table')}")
+            if if_exists is not None:
+                raise UsageError(f"{flag('--if-exists')} goes with {flag('--output-table')}")
+            return None
+        if output is None or (isinstance(output, str) and output == "-"):
+            raise UsageError(f"{flag('--output-table')} needs a database as {flag('-o')}")
+        if not isinstance(table, str) or not all(_parts(table)) or len(_parts(table)) > 2:
+            raise UsageError(f"{flag('--output-table')} takes a name, or a schema and a name")
+        check_choice("if_exists", if_exists or "fail", IfExists)
+        return Destination(output, table, if_exists or "fail")
+
+    def check(self, source: Any, reading: Iterable[str | None]) -> bool:
+        """Called before the work. `reading` has the source's table and all the user's SQL.
+
+        True if that SQL means the same over the output's connection, so no row need cross.
+        """
+        with ExitStack() as stack:
+            database = _plain(self.database, stack)
+            kind = database_kind(database)
+            if kind in ("duckdb", "sqlite") and isinstance(database, str):
+                if not os.path.isdir(os.path.dirname(os.path.abspath(database))):
+                    raise UsageError(f"cannot write {database}: its folder does not exist")
+                if not os.path.exists(database):
+                    return False
+            sink = _open(database, stack)
+            name, _ = self._located(sink)
+            origin = _plain(source, stack)
+            if is_a(origin, "duckdb", "DuckDBPyRelation") and kind == "duckdb":
+                # Nothing tells which database it is of.
+                _refuse_source(sink, name, [origin.sql_query()])
+            if database_kind(origin) != kind:
+                return False
+            is_same, shares_session = _likeness(sink, database, origin, stack)
+            if is_same:
+                _refuse_source(sink, name, reading)
+            return is_same and shares_session
+
+    def write_frames(self, frames: Iterable["pl.DataFrame"]) -> None:
+        from streamsplit.sinks.rows import FrameRows
+
+        with self._opened() as sink:
+            self._write(sink, FrameRows(sink, frames))
+
+    def write_select(self, select: Callable[["Sink"], str], added: "Fields") -> None:
+        from streamsplit.sinks.rows import SelectedRows
+
+        with self._opened() as sink:
+            self._write(sink, SelectedRows(sink, select(sink), added))
+
+    @contextmanager
+    def _opened(self) -> Iterator["Sink"]:
+        with monitor.doing("writing the table"), ExitStack() as stack:
+            yield _open(_plain(self.database, stack), stack)
+
+    def _write(self, sink: "Sink", rows: "FrameRows | SelectedRows") -> None:
+        name, exists = self._located(sink)
+        if exists and self.if_exists == "append":
+            rows.check_fit(sink.fields(f"SELECT * FROM {sink.quoted(name)}"), self.table)
+            sink.append(name, rows)
+        else:
+            sink.put(name, rows, replaces=exists)
+
+    def _located(self, sink: "Sink") -> tuple["TableName", bool]:
+        """Its schema and name, and whether it exists. As for a source, case matters last."""
+        parts = _parts(self.table)
+        wanted = tuple(parts) if len(parts) == 2 else (sink.schema(), *parts)
+        alike = [name for name in sink.tables() if _folded(name) == _folded(wanted)]
+        if alike and self.if_exists == "fail":
+            raise DataError(
+                f"the table {self.table!r} exists; give {flag('--if-exists')} append or replace"
+            )
+        return (wanted if wanted in alike or not alike else alike[0]), bool(alike)
+
+
+def _parts(table: str) -> list[str]:
+    """A dot within quotes is part of a name."""
+    pieces = re.split(r'\.(?=(?:[^"`]*["`][^"`]*["`])*[^"`]*$)', table)
+    return [re.sub(r'^(["`])(.*)\1$', r"\2", piece, flags=re.S) for piece in pieces]
+
+
+def _folded(name: Iterable[str]) -> list[str]:
+    return [part.casefold() for part in name]
+
+
+def _likeness(sink: "Sink", database: Any, origin: Any, stack: ExitStack) -> tuple[bool, bool]:
+    """Whether a source of the sink's kind is the same database, and has the same session."""
+    if origin is database or (isinstance(origin, str) and origin == database):
+        return True, True
+    are_named = isinstance(origin, str) and isinstance(database, str)
+    if isinstance(origin, str) and "://" not in origin:
+        # It is only a source, so it is not opened for writing.
+        status = os.stat(origin) if os.path.exists(origin) else None
+        return bool(status and sink.identity() == (status.st_dev, status.st_ino)), are_named
+    other = _open(origin, stack)
+    # An open connection may have temporary tables, or a transaction, that no other sees.
+    return other.identity() == sink.identity(), are_named and other.session() == sink.session()
+
+
+def _refuse_source(sink: "Sink", name: "TableName", reading: Iterable[str | None]) -> None:
+    """By the words of the SQL and of the views behind it, so it may refuse more than it must."""
+    views = sink.views()
+
+    def behind(text: str) -> str:
+        """The text, with that of every view that it leads to."""
+        waiting = views
+        while found := set(mentioned([view for view, _ in waiting], text)):
+            text = "\n".join([text, *(waiting[i][1] or "" for i in found)])
+            waiting = [view for i, view in enumerate(waiting) if i not in found]
+        return text
+
+    read = behind("\n".join(filter(None, reading)))
+    # Rows that are put in a view go to its tables.
+    tables = [table[-1] for table in sink.tables()]
+    is_view = any(view == name[-1] for view, _ in views)
+    written = [tables[i] for i in mentioned(tables, behind(name[-1]))] if is_view else []
+    written += [name[-1]] if name in sink.tables() else []
+    if mentioned(written, read):
+        raise UsageError(f"will not write to {name[-1]!r}: the source reads a table of that name")

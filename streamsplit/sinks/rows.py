@@ -1,0 +1,120 @@
+"""The two kinds of rows that go into a table: frames from here, and a SELECT that runs there."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+import polars as pl
+
+from streamsplit.errors import DataError, flag
+from streamsplit.runtime import monitor
+from streamsplit.sinks.base import Fields, Sink
+from streamsplit.sinks.cells import as_doubles, stored
+from streamsplit.values.polars import type_of
+from streamsplit.values.types import CLOCKS, FLOAT64, NANOSECONDS, ValueType
+
+
+class FrameRows:
+    """Frames of one schema, of which there is at least one. They can be written once."""
+
+    def __init__(self, sink: Sink, frames: Iterable[pl.DataFrame]) -> None:
+        self._sink = sink
+        self._frames = iter(frames)
+        self._held: Fields = {}
+
+    def _stored(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([stored(column, self._sink.column_type) for column in frame])
+
+    def _first(self) -> pl.DataFrame:
+        first = next(self._frames)
+        self._frames = chain([first], self._frames)
+        return first
+
+    def check_fit(self, held: Fields, name: str) -> None:
+        first = self._first()
+        given = {column.name: type_of(column.dtype) for column in self._stored(first)}
+        for column in first:
+            if given[column.name].family == "time":
+                # polars has no coarser times, and `stored` refuses any that need nanoseconds.
+                given[column.name] = ValueType("time")
+            is_whole = column.dtype.is_integer() and held.get(column.name) == FLOAT64
+            if column.dtype == pl.Null or is_whole:
+                # `insert` converts these.
+                given[column.name] = held.get(column.name, FLOAT64)
+        _check_fit(self._sink, given, held, name)
+        self._held = held
+
+    def create(self, table: str) -> None:
+        first = self._stored(self._first())
+        self._sink.create(table, {column.name: type_of(column.dtype) for column in first})
+        self.insert(table)
+
+    def insert(self, table: str) -> None:
+        for frame in self._frames:
+            # A column of no type is left out, and so becomes NULL in whatever type the table has.
+            cells = self._stored(
+                frame.drop(pl.selectors.by_dtype(pl.Null)) if self._held else frame
+            )
+            cells = cells.with_columns(
+                as_doubles(column)
+                for column in cells
+                if column.dtype.is_integer() and self._held.get(column.name) == FLOAT64
+            )
+            if len(cells):
+                self._sink.load(table, cells)
+
+
+class SelectedRows:
+    """Rows that never leave the database."""
+
+    def __init__(self, sink: Sink, select: str, added: Fields) -> None:
+        """`added` are the columns that the SELECT works out."""
+        self._sink = sink
+        self._select = select
+        self._added = added
+        self._names: list[str] = []
+
+    def check_fit(self, held: Fields, name: str) -> None:
+        given = self._sink.fields(self._select)
+        self._names = list(given)
+        _check_fit(self._sink, given | self._added, held, name)
+
+    def create(self, table: str) -> None:
+        monitor.note(scans=1)
+        with monitor.running(self._select):
+            self._sink.create_from(table, self._select, self._added)
+
+    def insert(self, table: str) -> None:
+        names = ", ".join(map(self._sink.dialect.quote, self._names))
+        monitor.note(scans=1)
+        with monitor.running(self._select):
+            self._sink.link.execute(f"INSERT INTO {table} ({names}) {self._select}")
+
+
+def _check_fit(sink: Sink, given: Fields, held: Fields, name: str) -> None:
+    advice = f"write another table, or give {flag('--if-exists')} replace"
+    if differing := [column for column in given | held if (column in given) != (column in held)]:
+        where = "the new rows have" if differing[0] in given else "the table has"
+        raise DataError(f"cannot append to {name!r}: only {where} {differing[0]!r}; {advice}")
+    for column, value_type in given.items() if sink.has_types else ():
+        if not _fits(sink, value_type, held[column]):
+            raise DataError(
+                f"cannot append to {name!r}: its column {column!r} is {held[column]}, which cannot "
+                f"hold {value_type}; {advice}"
+            )
+
+
+def _fits(sink: Sink, given: ValueType, held: ValueType) -> bool:
+    """A database would round, or cut short, rather than refuse."""
+    if given == held or given.family == "null" or (given.textual and held.textual):
+        return True
+    if sink.column_type(given) == sink.column_type(held) and given.family in CLOCKS:
+        # MySQL has one type for times and durations, and one for timestamps in any zone.
+        return NANOSECONDS[held.tick] <= NANOSECONDS[given.tick]
+    if given.family in ("integer", "boolean") and held.family == "integer":
+        return sink.refuses_overflow or (held.signed and held.bits >= given.bits + 1 - given.signed)
+    if given.family in ("integer", "decimal") and held.family == "decimal":
+        return held.scale is None or held.scale >= (given.scale or 0)
+    if given.family != held.family:
+        return False
+    is_finer = NANOSECONDS[held.tick] <= NANOSECONDS[given.tick]
+    return held.bits >= given.bits and held.zoned == given.zoned and is_finer

@@ -1,0 +1,232 @@
+"""Output to a table in each real database. What was written is read back by its own driver."""
+
+import datetime as dt
+import logging
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import count
+
+import duckdb
+import polars as pl
+import pytest
+
+import streamsplit as ss
+
+_numbers = count()
+SERVERS = [pytest.param(n, marks=pytest.mark.servers) for n in ("postgres", "mysql", "clickhouse")]
+
+
+@dataclass
+class Database:
+    name: str
+    url: str
+    run: object
+
+    def new(self):
+        return f"out{next(_numbers)}"
+
+    def tables(self):
+        listing = {
+            "sqlite": "SELECT name FROM sqlite_master",
+            "clickhouse": "SHOW TABLES",
+        }.get(self.name, "SELECT table_name FROM information_schema.tables")
+        return {name for (name,) in self.run(listing)}
+
+
+@pytest.fixture(params=["duckdb", "sqlite", *SERVERS])
+def database(request, tmp_path):
+    name = request.param
+    path = str(tmp_path / f"out.{name}")
+    if name in ("duckdb", "sqlite"):
+
+        def run(sql):
+            with closing((duckdb if name == "duckdb" else sqlite3).connect(path)) as connection:
+                return connection.execute(sql).fetchall()
+
+        return Database(name, path, run)
+    if name == "clickhouse":
+        client = request.getfixturevalue("clickhouse")
+
+        def run(sql):
+            return (
+                client.command(sql) if sql.startswith("CREATE") else client.query(sql).result_rows
+            )
+
+        return Database(name, f"chdb://{client.path}", run)
+    server = request.getfixturevalue("postgres" if name == "postgres" else "mariadb")
+    connection = request.getfixturevalue("admin" if name == "postgres" else "maria_admin")
+
+    def run(sql):
+        with connection.cursor() as cursor:
+            cursor.execute(sql)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    return Database(name, server.url(), run)
+
+
+@pytest.fixture(scope="module")
+def rows(people):
+    return people.with_row_index("id")
+
+
+@pytest.fixture(scope="module")
+def tree(people):
+    return ss.grow_tree(people, "y")
+
+
+def loaded(database, tree, rows):
+    name = database.new()
+    tree.predict(rows, database.url, output_table=name, keep=rows.columns)
+    view = database.new()
+    database.run(f"CREATE VIEW {view} AS SELECT id, score, age, region, y FROM {name}")
+    return name, view
+
+
+def test_fail_append_and_replace(database, tree, rows):
+    name = database.new()
+    expected = tree.predict(rows).select("id", "score", "region", "leaf", "share_1").rows()
+    read = f"SELECT id, score, region, leaf, share_1 FROM {name} ORDER BY id"
+    tree.predict(rows.head(900), database.url, output_table=name)
+    with pytest.raises(ss.DataError, match="exists"):
+        tree.predict(rows, database.url, output_table=name)
+    tree.predict(rows.slice(900), database.url, output_table=name.upper(), if_exists="append")
+    assert database.run(read) == expected
+    with pytest.raises(ss.DataError, match="only the table has 'score'"):
+        tree.predict(rows, database.url, output_table=name, if_exists="append", keep="id")
+    tree.predict(rows.head(5), database.url, output_table=name, if_exists="replace")
+    assert database.run(read) == expected[:5]
+    assert not [table for table in database.tables() if table.startswith("streamsplit_")]
+
+
+def test_predict_within_a_database_moves_no_rows(database, tree, rows, caplog):
+    _, view = loaded(database, tree, rows)
+    name = database.new()
+    caplog.set_level(logging.INFO, "streamsplit")
+    for where, mode in (("id < 700", "fail"), ("id >= 700", "append")):
+        options = {"table": view, "where": where, "keep": "id", "if_exists": mode}
+        tree.predict(database.url, database.url, output_table=name, **options)
+        assert int(caplog.messages[-1].split()[2]) < 10
+    expected = tree.predict(rows, keep="id").rows()
+    assert database.run(f"SELECT * FROM {name} ORDER BY id") == expected
+    # Rows from elsewhere fit the same table.
+    tree.predict(rows, database.url, output_table=name, keep="id", if_exists="append")
+    select = tree.predict(database.url, table=view, keep="id", format="sql")
+    if database.name != "duckdb":
+        assert sorted(database.run(select)) == expected
+
+
+def test_a_sources_own_table_is_never_touched(database, tree, rows, cli):
+    name, view = loaded(database, tree, rows)
+    for reading in (["--table", name], ["--table", view], ["--query", f"SELECT * FROM {name}"]):
+        for mode in ("append", "replace"):
+            output = ["-o", database.url, "--output-table", name.upper(), "--if-exists", mode]
+            result = cli("rank", database.url, "-y", "y", *reading, *output, status=2)
+            assert "the source reads a table of that name" in result.stderr
+    with pytest.raises(ss.UsageError, match="the source reads"):
+        tree.predict(database.url, database.url, table=name, output_table=name, if_exists="replace")
+    assert database.run(f"SELECT count(*) FROM {name}") == [(len(rows),)]
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_a_failure_leaves_the_table_as_it_was(database, tree, rows, monkeypatch, mode):
+    monkeypatch.setattr("streamsplit.runtime.frame_files._ROWS_IN_A_PIECE", 500)
+    name = database.new()
+    whole = rows.with_columns(seen=(pl.col("id").cast(pl.Int64) * 1000).cast(pl.Datetime("ns")))
+    tree.predict(whole.head(7), database.url, output_table=name)
+    before = database.tables()
+    spoilt = whole.with_columns(pl.col("seen") + pl.duration(nanoseconds=pl.col("id") // 1400))
+    with pytest.raises(ss.DataError, match="nanoseconds"):
+        tree.predict(spoilt, database.url, output_table=name, if_exists=mode)
+    assert database.run(f"SELECT count(*) FROM {name}") == [(7,)]
+    assert database.tables() == before
+
+
+def test_values_and_names_arrive_as_they_were(database, tree, rows):
+    odd = "a\"b`c %s 'd'"
+    cells = {
+        odd: ["", None, "é\\n\n'\"😀,", "\\."],
+        "large": [2**63 - 1, -(2**63), None, 0],
+        "tiny": [5e-324, 0.1, None, 1.7e308],
+        "money": [Decimal("1.10"), None, Decimal("-99999.99"), Decimal("0.01")],
+        "day": [dt.date(1950, 1, 2), None, dt.date(2030, 3, 4), dt.date(1970, 1, 1)],
+        "seen": [dt.datetime(2024, 3, 10, 2, 30, 0, n) for n in range(4)],
+        "flag": [True, False, None, True],
+    }
+    further = {
+        "zoned": pl.Series(cells["seen"]).dt.replace_time_zone("Asia/Tokyo"),
+        "clock": [dt.time(1, 2, 3, 4)] * 4,
+        "span": [dt.timedelta(hours=-30, microseconds=1)] * 4,
+        "bytes": [b"\x00\xff"] * 4,
+        "list": [[1, 2]] * 4,
+        "nothing": [None] * 4,
+    }
+    name = database.new()
+    source = rows.head(4).hstack(pl.DataFrame(cells | further))
+    for mode in ("fail", "append"):
+        options = {"keep": ["id", *cells, *further], "if_exists": mode}
+        tree.predict(source, database.url, output_table=name, **options)
+    columns = "* EXCLUDE (zoned)" if database.name == "duckdb" else "*"
+    found = list(zip(*database.run(f"SELECT {columns} FROM {name} ORDER BY id")[::2], strict=True))
+    for (column, given), stored in zip(cells.items(), found[1:], strict=False):
+        if database.name == "sqlite" and column in ("money", "day", "seen"):
+            parse = {"money": lambda v: Decimal(str(v)), "day": dt.date.fromisoformat}
+            stored = [v and parse.get(column, dt.datetime.fromisoformat)(v) for v in stored]
+        assert list(stored) == given, column
+
+
+def test_results_keep_their_columns_from_night_to_night(database, tree, rows, cli):
+    rows.write_parquet(cli.folder / "labelled.parquet")
+    rows.drop("y").write_parquet(cli.folder / "bare.parquet")
+    tree.save(cli.folder / "tree.json")
+    output = ["-o", database.url, "--if-exists", "append", "--output-table"]
+    report = database.new()
+    for night in ("bare.parquet", "labelled.parquet"):
+        cli("check", "tree.json", night, *output, report)
+    assert sorted(database.run(f"SELECT labelled, auc IS NULL FROM {report}")) == [
+        (0, True),
+        (len(rows), False),
+    ]
+    cuts = database.new()
+    for x in ([1, 3], [1, 2]):
+        split = ss.best_split({"x": x, "y": [0, 1]}, "x", "y")
+        split.save(database.url, output_table=cuts, if_exists="append")
+    assert sorted(database.run(f"SELECT DISTINCT threshold FROM {cuts}")) == [(1.5,), (2,)]
+    counts = database.new()
+    cli("counts", "labelled.parquet", "-x", "age", "-y", "y", *output, counts)
+    assert database.run(f"SELECT sum(weight) FROM {counts}") == [(len(rows),)]
+
+
+def test_an_append_never_rounds(database, tree, rows):
+    if database.name == "sqlite":
+        pytest.skip("its columns hold any type")
+    name = database.new()
+    tree.predict(rows, database.url, output_table=name)
+    with pytest.raises(ss.DataError, match="'age' is int64, which cannot hold float64"):
+        halves = rows.with_columns(pl.col("age") + 0.5)
+        tree.predict(halves, database.url, output_table=name, if_exists="append")
+
+
+def test_wrong_calls_are_refused_without_the_password(cli, rows, tree):
+    rows.write_parquet(cli.folder / "a.parquet")
+    tree.save(cli.folder / "tree.json")
+    url = f"postgresql://me:s3cret@/db?host={cli.folder}"
+    for command in (["rank", "a.parquet", "-y", "y"], ["predict", "tree.json", "a.parquet"]):
+        for flags, message in (
+            (["-o", url], "give --output-table"),
+            (["-o", "a.duckdb"], "give --output-table"),
+            (["--output-table", "t"], "needs a database"),
+            (["-o", "a.csv", "--if-exists", "append"], "goes with --output-table"),
+            (["-o", "a.csv", "--output-table", "t"], "must be PostgreSQL"),
+            (["-o", "a.sqlite", "--output-table", "t", "--format", "sql"], "has no format"),
+            (["-o", "a.sqlite", "--output-table", "t", "--raw-csv"], "is for CSV"),
+        ):
+            stderr = cli(*command, *flags, status=2).stderr
+            assert message in stderr
+            assert "s3cret" not in stderr
+    assert (
+        "in a database"
+        in cli("predict", "tree.json", "a.parquet", "--format", "sql", status=2).stderr
+    )
+    assert {path.name for path in cli.folder.iterdir()} == {"a.parquet", "tree.json", "scratch"}

@@ -26,6 +26,9 @@ _WINDOW = f"""
     ) AS cuts, (SELECT count(*) AS all_n, sum(y) AS all_p FROM {{table}}) AS totals
     WHERE next IS NOT NULL ORDER BY {_MASS}, x LIMIT 1"""
 
+# The realistic table's columns that have missing values.
+_GAPPED = ("amount", "fee")
+
 
 def _load(path):
     """As float32, which the learners would otherwise copy it into."""
@@ -52,12 +55,17 @@ def _fit(x, y, depth=1):
 
 
 def _frame(path):
-    """A table of mixed types as the learners take it: text as categories, times as numbers."""
-    import pandas as pd
     import pyarrow.parquet as pq
 
     text = [field.name for field in pq.read_schema(path) if field.type == "string"]
-    rows = pq.read_table(path, read_dictionary=text).to_pandas(date_as_object=False)
+    return _for_learners(pq.read_table(path, read_dictionary=text))
+
+
+def _for_learners(table):
+    """A table of mixed types as the learners take it: text as categories, times as numbers."""
+    import pandas as pd
+
+    rows = table.to_pandas(date_as_object=False, strings_to_categorical=True)
     for name in rows.select_dtypes(["datetime", "bool"]):
         rows[name] = pd.to_numeric(rows[name]).astype("int64")
     return rows, (rows.pop("y") == "late").to_numpy()
@@ -118,9 +126,12 @@ def scikit_learn(path, depth="1"):
 
 
 def lightgbm(path, depth="1"):
+    return _boost(_frame(path) if "realistic" in path else _load(path), depth)
+
+
+def _boost(rows, depth):
     import lightgbm
 
-    rows = _frame(path) if "realistic" in path else _load(path)
     shape = {"max_depth": int(depth), "num_leaves": 2 ** int(depth)}
     settings = {"objective": "binary", "force_col_wise": True, "verbose": -1, **shape}
     model = lightgbm.train(settings, lightgbm.Dataset(*rows), 1)
@@ -247,6 +258,55 @@ def load_postgres(url, path):
             copy.write(text.getvalue())
         connection.execute("VACUUM ANALYZE t")
         connection.execute("CHECKPOINT")
+
+
+def load_realistic_postgres(url, path):
+    import polars as pl
+    import psycopg
+
+    rows = pl.read_parquet(path)
+    types = {pl.Float64: "float8", pl.Float32: "float4", pl.Int64: "int8", pl.Int32: "int4"}
+    types |= {pl.Int16: "int2", pl.Int8: "int2", pl.Boolean: "bool", pl.Date: "date"}
+    types[pl.Datetime] = "timestamp"
+    fields = ", ".join(f"{c.name} {types.get(c.dtype.base_type(), 'text')}" for c in rows)
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE TABLE t ({fields})")
+        with connection.cursor().copy("COPY t FROM STDIN (FORMAT csv, HEADER)") as copy:
+            copy.write(rows.write_csv())
+        connection.execute("VACUUM ANALYZE t")
+        connection.execute("CHECKPOINT")
+
+
+def _clickhouse(folder):
+    import clickhouse_connect
+
+    return clickhouse_connect.get_client(interface="chdb", path=folder)
+
+
+def load_clickhouse(folder, path):
+    import pyarrow.parquet as pq
+
+    types = {"double": "Float64", "float": "Float32", "bool": "Bool", "date32[day]": "Date32"}
+    types |= {"timestamp[us]": "DateTime64(6)", "string": "LowCardinality(String)"}
+    fields = []
+    for field in pq.read_schema(path):
+        kind = types.get(str(field.type), str(field.type).capitalize())
+        fields.append(f"{field.name} {f'Nullable({kind})' if field.name in _GAPPED else kind}")
+    with _clickhouse(folder) as client:
+        client.command(f"CREATE TABLE t ({', '.join(fields)}) ENGINE = MergeTree ORDER BY tuple()")
+        client.command(f"INSERT INTO t SELECT * FROM file('{path}', Parquet)")
+        client.command("OPTIMIZE TABLE t FINAL")
+
+
+def clickhouse_export(folder, columns, depth):
+    with _clickhouse(folder) as client:
+        settings = {"output_format_arrow_low_cardinality_as_dictionary": 1}
+        settings["output_format_arrow_compression_method"] = "none"
+        with client.query_arrow_stream(f"SELECT {columns} FROM t", settings=settings) as batches:
+            import pyarrow as pa
+
+            table = pa.Table.from_batches(list(batches))
+    return _boost(_for_learners(table), depth)
 
 
 if __name__ == "__main__":

@@ -9,17 +9,27 @@ from pathlib import Path
 from scripts.bench.judging import FLOOR, LEARNER, OURS, XY, answer, best, ours
 from scripts.bench.measure import peer, python
 from scripts.bench.rounds import Rounds
+from scripts.bench.servers import Servers
 from tests.servers import postgres_server
 
 NO_KERNEL = {"STREAMSPLIT_NO_KERNEL": "1"}
 HARD = ("sorted", "clusters", "30% missing", "10 classes", "rare class")
 
 
-class Works(Rounds):
+class Works(Rounds, Servers):
     """Each public method is one part of the benchmark."""
 
     PARTS = (*Rounds.PARTS, "peers", "shapes", "objectives", "tables", "realistic", "layouts")
-    PARTS += ("memory", "scorecards", "csv", "small", "postgres", "spark", "billion")
+    PARTS += (
+        "memory",
+        "scorecards",
+        "csv",
+        "small",
+        "postgres",
+        *Servers.PARTS,
+        "spark",
+        "billion",
+    )
 
     def peers(self):
         rivals = {

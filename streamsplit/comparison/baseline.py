@@ -1,14 +1,24 @@
 """A comparison as `check` and `predict` see it: its segments, and each side of them."""
 
 import math
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
 from streamsplit.comparison.finding import ComparisonFinding
-from streamsplit.comparison.segment import Cell, Cells, Change, SegmentNode, changes, middle, pooled
+from streamsplit.comparison.segment import (
+    Cell,
+    Cells,
+    Change,
+    SegmentNode,
+    changes,
+    middle,
+    pooled,
+    sample_sizes,
+    shares_of,
+)
 from streamsplit.comparison.text import comparison_view
-from streamsplit.display.outcomes import Tally
+from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.display.view import View
 from streamsplit.model.baseline import (
     Baseline,
@@ -76,12 +86,12 @@ def comparison_baseline(finding: ComparisonFinding) -> Baseline:
             for side in range(2)
             for i, leaf in enumerate(leaves)
         ],
-        measure=lambda now: _metrics(finding, _cells_of(finding, now)),
+        measure=lambda now: _metrics(finding, _cells_of(finding, now), now.outcome),
         describe=partial(_part_fields, finding),
         view=partial(_entry_view, finding),
         metric_names=_METRICS,
         headlines=("difference", "recurrence"),
-        fitted=values_of(_metrics(finding, [leaf.cells for leaf in leaves])),
+        fitted=values_of(_metrics(finding, [leaf.cells for leaf in leaves], finding.basis.outcome)),
         dropped=[2 * size],
         dropped_because=f"as none has {between.name} = {' or '.join(finding.side_texts)}",
         missing=RowSet(on_a_side(lacking), features),
@@ -118,37 +128,37 @@ def _cells_of(finding: ComparisonFinding, now: Observed) -> list[Cells]:
     return list(zip(cells[:size], cells[size:], strict=True))
 
 
-def _metrics(finding: ComparisonFinding, now: list[Cells]) -> Metrics:
-    outcome = finding.basis.outcome
-    whole, segments = changes(now, outcome)
+def _metrics(finding: ComparisonFinding, now: list[Cells], outcome: Outcome) -> Metrics:
+    """`outcome` has the weights of the rows now."""
+    whole = changes(now, outcome)[0]
+    then = [leaf.cells for leaf in finding.leaves]
     return {
         "baseline_mean": Estimate(whole.mean[0]),
         "other_mean": Estimate(whole.mean[1]),
         "difference": Estimate(whole.difference, whole.interval),
         "rate_effect": Estimate(whole.rate_effect),
         "mix_effect": Estimate(whole.mix_effect),
-        "recurrence": _recurrence(
-            _pattern(*changes([leaf.cells for leaf in finding.leaves], outcome)),
-            _pattern(whole, segments),
-        ),
+        "recurrence": _recurrence(_pattern(then, finding.basis.outcome), _pattern(now, outcome)),
     }
 
 
-def _pattern(whole: Change, segments: list[Change]) -> list[tuple[float, float]]:
+def _pattern(cells: list[Cells], outcome: Outcome) -> list[tuple[float, float]]:
     """What sets the segments apart, as pairs of an effect and its variance.
 
     Those are each one's rate effect beyond that of a change which all share, and its mix effect.
     """
+    whole, segments = changes(cells, outcome)
     if whole.rate_effect is None or len(segments) < 2:
         return []
+    sizes = sample_sizes(whole, outcome)
     pattern = []
     for own in segments:
-        shares = [rows / total for rows, total in zip(own.rows, whole.rows, strict=True)]
+        shares = shares_of(own, whole)
         share = sum(shares) / 2
         low, high = own.interval or (0.0, 0.0)
         excess = 0.0 if own.difference is None else own.difference - whole.rate_effect
         pattern.append((share * excess, (share * (high - low) / (2 * Z)) ** 2))
-        scatter = sum(s * (1 - s) / total for s, total in zip(shares, whole.rows, strict=True))
+        scatter = sum(s * (1 - s) / size for s, size in zip(shares, sizes, strict=True))
         level = middle(own.mean) - middle(whole.mean) if any(own.rows) else 0.0
         pattern.append((own.mix_effect or 0.0, level**2 * scatter))
     return pattern
@@ -175,7 +185,8 @@ def _part_fields(finding: ComparisonFinding, now: Observed) -> list[dict[str, An
 
 
 def _entry_view(finding: ComparisonFinding, entry: Check) -> View:
-    return comparison_view(finding, *changes_in(entry))
+    with_its_weights = replace(finding, basis=replace(finding.basis, outcome=entry.outcome))
+    return comparison_view(with_its_weights, *changes_in(entry))
 
 
 def changes_in(entry: Check) -> tuple[Change, list[Change]]:

@@ -112,6 +112,16 @@ def middle(means: Sequence[float | None]) -> float:
     return sum(known) / (len(known) or 1)
 
 
+def shares_of(segment: Change, whole: Change) -> list[float]:
+    """Of each side's rows."""
+    return [rows / (total or 1) for rows, total in zip(segment.rows, whole.rows, strict=True)]
+
+
+def sample_sizes(whole: Change, outcome: Outcome) -> list[float]:
+    """How many rows each side is worth as evidence, whatever the scale of fractional weights."""
+    return [rows / max(outcome.row_weights, default=1.0) for rows in whole.rows]
+
+
 def _effects(cells: Cells, whole: Cells) -> tuple[float, float]:
     before, after = (cell.rows / side.rows for cell, side in zip(cells, whole, strict=True))
     means = [cell.mean for cell in cells]

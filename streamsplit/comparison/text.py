@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamsplit.comparison.finding import ComparisonFinding
-from streamsplit.comparison.segment import Change
+from streamsplit.comparison.segment import Change, sample_sizes, shares_of
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
 
@@ -75,7 +75,7 @@ def _cause(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
     """The largest effect: a change of rate, or the change of mix as a whole."""
     effects = _rate_effects(finding, segments)
     mix = whole.mix_effect or 0.0
-    if mix and (mover := _mover(finding.words, whole, segments)):
+    if mix and (mover := _mover(finding, whole, segments)):
         effects[f"a change of mix, as {mover}"] = mix
     difference = whole.difference or 0.0
     if not effects:
@@ -106,20 +106,17 @@ def _rate_effects(finding: ComparisonFinding, segments: Sequence[Change]) -> dic
     return effects
 
 
-def _mover(words: Sequence[str], whole: Change, segments: Sequence[Change]) -> str | None:
+def _mover(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str | None:
     """Of the segments whose share moved beyond chance, the one that matters most."""
+    scatter = sum(1 / size for size in sample_sizes(whole, finding.basis.outcome))
     moved = {}
-    for name, own in zip(words, segments, strict=True):
+    for name, own in zip(finding.words, segments, strict=True):
         before, after = shares_of(own, whole)
         share = (before + after) / 2
-        if (after - before) ** 2 > 9 * share * (1 - share) * sum(1 / rows for rows in whole.rows):
+        if (after - before) ** 2 > 9 * share * (1 - share) * scatter:
             text = f"{name} went from {share_text(before)} to {share_text(after)} of the rows"
             moved[text] = (own.mix_effect or 0.0) * (whole.mix_effect or 0.0)
     return max(moved, key=moved.__getitem__, default=None)
-
-
-def shares_of(segment: Change, whole: Change) -> list[float]:
-    return [rows / (total or 1) for rows, total in zip(segment.rows, whole.rows, strict=True)]
 
 
 def comparison_view(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> View:

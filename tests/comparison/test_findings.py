@@ -224,3 +224,17 @@ def test_the_command(cli, broken, tmp_path):
         in cli("check", "model.json", "rows.csv", "--baseline=41", "--other=42").stdout
     )
     assert (tmp_path / "fall.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("weight", [1e-5, 1000.5])
+def test_the_scale_of_fractional_weights_changes_no_judgement_of_the_mix(weight):
+    rows = traffic(by(pl.col("paid"), 0.05, 0.3), paid=(0.2, 0.4))
+    weighted = rows.with_columns(w=weight)
+    plain = ss.compare(rows, "bought", "week")
+    found = ss.compare(weighted, "bought", "week", weight="w")
+    assert "a change of mix" in plain.summary
+    assert found.summary == plain.summary
+    expected = plain.check(rows)[0].intervals["recurrence"]
+    for checks in (found.check(weighted), found.check(rows, weight="")):
+        assert checks[0].intervals["recurrence"] == pytest.approx(expected)
+        assert "a change of mix" in str(checks)

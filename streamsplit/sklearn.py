@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from streamsplit import Binning, Tree, limits, old_pickles
+from streamsplit import Binning, Scorecard, Tree, limits, old_pickles
 from streamsplit.bins.api import bin_features
+from streamsplit.bins.options import MostBins, Trends
 from streamsplit.errors import (
     ChanceWarning,
     DataError,
@@ -18,7 +19,8 @@ from streamsplit.errors import (
     UsageError,
     import_extra,
 )
-from streamsplit.options import CriterionName, Method, Trend, as_names, check_number
+from streamsplit.options import CriterionName, Method, as_names, check_number
+from streamsplit.scorecard.api import fit_scorecard
 from streamsplit.sources.base import is_a
 from streamsplit.sources.series import is_categorical, to_series
 from streamsplit.tree.api import grow_tree
@@ -32,7 +34,7 @@ from sklearn import base  # noqa: E402
 from sklearn.utils import class_weight as class_weights  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
-__all__ = ["ExactTreeClassifier", "ExactTreeRegressor", "WoeEncoder"]
+__all__ = ["ExactTreeClassifier", "ExactTreeRegressor", "ScorecardClassifier", "WoeEncoder"]
 
 old_pickles.provide_old_names()
 
@@ -45,7 +47,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """The model is pickled as its JSON, which every later release reads."""
         state = dict(super().__getstate__())
-        for name in state.keys() & {"tree_", "binning_"}:
+        for name in state.keys() & {"tree_", "binning_", "scorecard_"}:
             state[name] = state[name].to_json()
         return state
 
@@ -59,6 +61,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
                 state[name] = from_dict(json.loads(state[name]))
             elif name in state:
                 state[name] = from_dict(old_fields(state[name]))
+        if "scorecard_" in state:
+            state["scorecard_"] = Scorecard.from_dict(json.loads(state["scorecard_"]))
         super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
@@ -303,7 +307,27 @@ class ExactTreeRegressor(base.RegressorMixin, _TreeEstimator):  # type: ignore[m
         return np.asarray(np.array([leaf.prediction for leaf in self.tree_.leaves])[leaves])
 
 
-class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
+class _BinningEstimator(_Estimator):
+    """What the encoder and the scorecard share."""
+
+    class_weight: Any
+    # The defaults are here too, for the estimators that were pickled without them.
+    groups: Any = None
+    merge_small: bool = False
+    alpha: float | None = None
+
+    def _call(self, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+        """The keywords of the function that it wraps."""
+        frame = self._frame(X, reset=True)
+        y, weights = self._labels(y, sample_weight, self.class_weight)
+        if len(self.classes_) < 2:
+            raise DataError("weight of evidence needs two classes, and y has only one class")
+        options = self.get_params()
+        del options["class_weight"]
+        return dict(options | self._rows(frame, y, weights))
+
+
+class WoeEncoder(base.TransformerMixin, _BinningEstimator):  # type: ignore[misc]
     """`bin_features` as a transformer. Once it is fitted, `binning_` is the `Binning`.
 
     Each feature becomes its weight of evidence, which is 0 for one that cannot be binned. With
@@ -314,12 +338,15 @@ class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
         self,
         *,
         method: Method = "optimal",
-        trend: Trend | None = None,
-        max_bins: int = 10,
+        trend: Trends | None = None,
+        max_bins: MostBins = 10,
         min_leaf: float | str = "5%",
         min_iv: float = 0.0,
         special: Any = None,
         cuts: Any = None,
+        groups: Any = None,
+        merge_small: bool = False,
+        alpha: float | None = None,
         positive: Any = None,
         categorical: Any = None,
         class_weight: Any = None,
@@ -331,6 +358,9 @@ class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
         self.min_iv = min_iv
         self.special = special
         self.cuts = cuts
+        self.groups = groups
+        self.merge_small = merge_small
+        self.alpha = alpha
         self.positive = positive
         self.categorical = categorical
         self.class_weight = class_weight
@@ -343,16 +373,10 @@ class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        frame = self._frame(X, reset=True)
-        y, weights = self._labels(y, sample_weight, self.class_weight)
-        if len(self.classes_) < 2:
-            raise DataError("weight of evidence needs two classes, and y has only one class")
-        names = ("method", "trend", "max_bins", "min_leaf", "min_iv", "special", "cuts", "positive")
-        options = {name: getattr(self, name) for name in names}
         with _without_chance_warnings():
-            self.binning_ = bin_features(**self._rows(frame, y, weights), **options)
+            self.binning_ = bin_features(**self._call(X, y, sample_weight))
         ivs = {bins.feature: bins.iv or 0.0 for bins in self.binning_}
-        self.iv_ = np.array([ivs[name] for name in frame.columns])
+        self.iv_ = np.array([ivs[name] for name in self._names()])
         self.feature_importances_ = self.iv_ / (self.iv_.sum() or 1)
         return self
 
@@ -371,3 +395,85 @@ class WoeEncoder(base.TransformerMixin, _Estimator):  # type: ignore[misc]
         validation.check_is_fitted(self)
         names = base.OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([f"{name}_woe" for name in names[self.iv_ >= self.min_iv]], dtype=object)
+
+
+class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ignore[misc]
+    """`fit_scorecard` as a classifier. Once it is fitted, `scorecard_` is the `Scorecard`."""
+
+    def __init__(
+        self,
+        *,
+        points: float = 600,
+        odds: float = 50,
+        pdo: float = 20,
+        max_correlation: float = 0.8,
+        method: Method = "optimal",
+        trend: Trends | None = None,
+        max_bins: MostBins = 10,
+        min_leaf: float | str = "5%",
+        min_iv: float = 0.02,
+        special: Any = None,
+        cuts: Any = None,
+        groups: Any = None,
+        merge_small: bool = False,
+        alpha: float | None = None,
+        positive: Any = None,
+        categorical: Any = None,
+        class_weight: Any = None,
+    ) -> None:
+        self.points = points
+        self.odds = odds
+        self.pdo = pdo
+        self.max_correlation = max_correlation
+        self.method = method
+        self.trend = trend
+        self.max_bins = max_bins
+        self.min_leaf = min_leaf
+        self.min_iv = min_iv
+        self.special = special
+        self.cuts = cuts
+        self.groups = groups
+        self.merge_small = merge_small
+        self.alpha = alpha
+        self.positive = positive
+        self.categorical = categorical
+        self.class_weight = class_weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        call = self._call(X, y, sample_weight)
+        if len(self.classes_) > 2:
+            raise DataError("Only binary classification is supported, and y has more classes")
+        if self.positive is None:
+            call["positive"] = to_series(self.classes_)[-1]
+        with _without_chance_warnings():
+            self.scorecard_ = fit_scorecard(**call)
+        spans = {own.feature: np.ptp(own.points) for own in self.scorecard_.features}
+        found = np.array([spans.get(name, 0) for name in self._names()])
+        self.feature_importances_ = found / (found.sum() or 1)
+        return self
+
+    def _scored(self, X: Any) -> tuple[Array, Array]:
+        """Each row's score, and its chance of the event."""
+        frame = self._frame(X, reset=False)[[own.feature for own in self.scorecard_.features]]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "there is already a column", StreamsplitWarning)
+            scores, chances = self.scorecard_.predict(frame).get_columns()[frame.width :]
+        return scores.to_numpy(), chances.to_numpy()
+
+    def predict_points(self, X: Any) -> Array:
+        """Each row's score. More is safer."""
+        return self._scored(X)[0]
+
+    def predict_proba(self, X: Any) -> Array:
+        chances = self._scored(X)[1]
+        is_last = self.scorecard_.positive == self.scorecard_.classes[-1]
+        return np.column_stack([1 - chances, chances] if is_last else [chances, 1 - chances])
+
+    def predict(self, X: Any) -> Array:
+        winners = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import streamsplit as ss
-from streamsplit.sklearn import ExactTreeClassifier, ExactTreeRegressor, WoeEncoder
+from streamsplit.sklearn import (
+    ExactTreeClassifier,
+    ExactTreeRegressor,
+    ScorecardClassifier,
+    WoeEncoder,
+)
 
 
 # One check takes a species of iris for its event, which the petals tell apart without fail.
@@ -33,6 +39,32 @@ def test_text_and_gaps_need_no_encoding(people, convert):
     woe = ss.bin_features(people, "y").predict(people).select("score_woe", "age_woe", "region_woe")
     encoder = pickle.loads(pickle.dumps(WoeEncoder().fit(X, y)))
     assert encoder.transform(X).tolist() == woe.to_numpy().tolist()
+
+
+@pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
+@parametrize_with_checks([ScorecardClassifier(min_iv=0)])
+def test_scikit_learns_own_checks_of_the_scorecard(estimator, check):
+    try:
+        check(estimator)
+    except (ss.DataError, AssertionError) as error:
+        if not re.search(
+            "the classes separate|there is no scorecard", f"{error} {error.__cause__}"
+        ):
+            raise
+        pytest.skip("this check's few rows have no regression")
+
+
+@pytest.mark.parametrize("positive", [None, "bad"])
+def test_the_scorecard_classifier(people, positive):
+    rows = people.with_columns(y=pl.col("y").replace_strict({0: "good", 1: "bad"}))
+    X, y = rows.drop("y").to_pandas(), rows["y"].to_numpy()
+    fitted = pickle.loads(pickle.dumps(ScorecardClassifier(positive=positive, pdo=40).fit(X, y)))
+    card = ss.fit_scorecard(rows, "y", positive=positive or "good", pdo=40)
+    score, chance = rows.select(card.to_expr().alias("points"), card.to_expr("probability"))
+    assert fitted.predict_points(X).tolist() == score.to_list()
+    assert fitted.predict_proba(X)[:, 0 if positive else 1] == pytest.approx(chance.to_numpy())
+    assert fitted.score(X, y) > 0.7
+    assert fitted.feature_importances_.argmax() == list(X).index("score")
 
 
 def test_weights_and_named_output(people):

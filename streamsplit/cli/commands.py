@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from streamsplit.cli.output import Output
 
 Paths = tuple[str, ...]
+_JOBS = {
+    "Find a split": ("best", "rank", "curve", "judge"),
+    "Explain, or decide": ("tree", "compare", "cutoff"),
+    "Build a scorecard": ("bins", "woe", "scorecard"),
+    "Use a saved model": ("show", "predict", "check"),
+    "Count": ("impurity", "counts"),
+}
 _VALUES = tuple(dict.fromkeys(v for own in get_args(choices.ModelValue) for v in get_args(own)))
 
 
@@ -28,7 +35,19 @@ def _print_version(context: click.Context, parameter: click.Parameter, is_asked:
         context.exit()
 
 
+class _Commands(click.Group):
+    """Its help lists the commands by job."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, names in _JOBS.items():
+            texts = {name: self.commands[name].get_short_help_str(90) for name in names}
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), text) for name, text in texts.items()])
+
+
 @click.group(
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="\b\nExample:\n  streamsplit best data.parquet -x score -y label",
 )
@@ -41,7 +60,7 @@ def _print_version(context: click.Context, parameter: click.Parameter, is_asked:
     help="Show the version, and what does the counting.",
 )
 def cli() -> None:
-    """Find exact splits, trees, cut-offs and bins on data of any size.
+    """Find exact splits, trees, cut-offs and scorecards on data of any size.
 
     A SOURCE is a file, pattern or folder of Parquet, CSV, TSV, JSON Lines or Excel; - for CSV on
     standard input; an s3:// URL; a Delta folder or an Iceberg *.metadata.json; or, with --table or
@@ -312,7 +331,7 @@ def tree(
     *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
 def compare(source: Paths, value: choices.ModelValue | None, **options: Any) -> None:
-    """The segments that explain a difference between two periods or arms."""
+    """The segments that explain a difference between periods or arms."""
     output = _output(source, options)
     output.write_model(_call(streamsplit.compare, source, options), value, None)
 

@@ -118,6 +118,8 @@ class Baseline:
     flags: bool = False
     """Whether the first part is what a cut-off flags."""
     feature: str | None = None
+    name: str = "all rows"
+    """What its entry is called if it has no feature or group."""
     group: Group = field(default_factory=Group)
     cost_columns: Sequence[str] = ()
 

@@ -52,7 +52,7 @@ class Check:
     @property
     def name(self) -> str:
         pairs = (f"{n}={t}" for n, t in zip(self.of_group.names, self.of_group.texts, strict=True))
-        return ", ".join(filter(None, (*pairs, self.feature))) or "all rows"
+        return ", ".join(filter(None, (*pairs, self.feature))) or self.baseline.name
 
     @property
     def level(self) -> str:

@@ -60,6 +60,7 @@ def scorecard_baselines(card: Card, scores: Scores) -> list[Baseline]:
     missing = [baseline.missing_then for baseline in features]
     no_rows = Tally.of_classes([0, 0])
     score = Baseline(
+        name="the score",
         route=Total(tuple(heights)),
         parts=score_bands(card, scores),
         cells=[BaselinePart("", [own], no_rows) for own in range(card.highest - card.lowest + 1)],

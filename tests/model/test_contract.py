@@ -16,6 +16,8 @@ MAKERS = {
     "cut-offs": lambda rows: ss.find_cutoffs(rows, "score", "y", by="region"),
     "bins": lambda rows: ss.find_bins(rows, "score", "y"),
     "binning": lambda rows: ss.bin_features(rows, "y"),
+    "scorecard": lambda rows: ss.fit_scorecard(rows, "y"),
+    "comparison": lambda rows: ss.compare(rows, "y", "region", baseline="east", other="north"),
 }
 LISTS = {
     "ranking": lambda rows: ss.rank_features(rows, "y"),

@@ -40,6 +40,9 @@ MAKERS = {
         alpha=1,
         **{name: value for name, value in more.items() if name != "missing"},
     ),
+    "scorecard": lambda rows, **more: ss.fit_scorecard(
+        rows, "y", ["score", "age", "region"], **more
+    ),
     "bins": lambda rows, **more: ss.find_bins(rows, "score", "y", max_bins=3, **more),
     "binning": lambda rows, **more: ss.bin_features(
         rows, "y", special={"age": 30}, max_bins=2, **more

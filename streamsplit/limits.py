@@ -24,3 +24,5 @@ CHECKED_PARTS = 1_000_000
 CATEGORY_BYTES = 50_000_000
 # The SQL of each reason grows with the square of the features.
 REASONS = 20
+# From a scorecard's lowest score to its highest. A check counts each.
+SCORES = 100_000

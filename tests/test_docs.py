@@ -124,6 +124,8 @@ def test_the_stated_limits_are_the_real_ones():
         "TREE_DEPTH": "depth",
         "TREE_NODES": "nodes",
         "OPTIMAL_BINS": "optimal bins",
+        "REASONS": "reasons",
+        "SCORES": "points from",
         "RESAMPLES": "resamples",
         "CHECKED_PARTS": "in `check`",
         "CURVE_POINTS": "points of a curve",

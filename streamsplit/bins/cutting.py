@@ -279,12 +279,8 @@ class BinCutter:
             iv = best.iv
             if column in ranked and not exact and len(edges) < limits.GROUPED_CATEGORIES:
                 each = self._two_classes(firsts[column].ranges.sums)
-                groups, iv = grouping.best_grouping(each, rule)
-                groups.sort(key=lambda ranks: tie_key(each[0, ranks].sum() / each[:, ranks].sum()))
-                sums = np.array([each[:, ranks].sum(axis=1) for ranks in groups]).T
-                if iv <= best.iv or rule.neighbours_differ(sums):
-                    better = groups if iv > best.iv else None
-                    chosen[column] = replace(chosen[column], exact=True, groups=better)
+                groups, iv = grouping.better_grouping(each, rule, best.iv)
+                chosen[column] = replace(chosen[column], exact=True, groups=groups)
             doubts.warn_of_separation(column.name, left, present, self._rows_per_count(), iv)
             if best.cuts and not is_complete:
                 nearby[column] = self._nearby(firsts[column], edges, best.cuts)

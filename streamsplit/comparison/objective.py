@@ -87,7 +87,7 @@ class SeparationObjective(_SidesObjective):
 
 
 class ChangeObjective(_SidesObjective):
-    """A term for a change of rate, and one for a change of mix. docs/exactness.md has both."""
+    """A term for a change of rate, and one for a change of mix. docs/compare.md has both."""
 
     def __init__(self, goal: ChangeGoal, target: Target, present: Array, missing: Array) -> None:
         """Each slot must have rows of both sides."""

@@ -73,7 +73,7 @@ def headline(finding: ComparisonFinding, whole: Change, segments: Sequence[Chang
 
 def _cause(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str:
     """The largest effect: a change of rate, or the change of mix as a whole."""
-    effects = _rate_effects(finding, segments)
+    effects = _rate_effects(finding, whole, segments)
     mix = whole.mix_effect or 0.0
     if mix and (mover := _mover(finding, whole, segments)):
         effects[f"a change of mix, as {mover}"] = mix
@@ -94,14 +94,18 @@ def _cause(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
     return f"{cause} is {largest}"
 
 
-def _rate_effects(finding: ComparisonFinding, segments: Sequence[Change]) -> dict[str, float]:
-    """Of each segment, or branch of several, in which all rates surely moved the same way."""
+def _rate_effects(
+    finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
+) -> dict[str, float]:
+    """Of each segment whose rate surely moved, and each branch of several that all stand out."""
     by_leaf = dict(zip(finding.leaves, segments, strict=True))
     effects = {}
     for node, words in list(finding.words_of.items())[1:]:
         below = [by_leaf[leaf] for leaf, _ in node.walk() if leaf in by_leaf]
         rates = [own.rate_effect or 0.0 for own in below]
-        if all(map(_is_beyond_chance, below)) and min(rates) * max(rates) > 0:
+        least = min(abs(own.difference or 0.0) for own in below)
+        stand_out = len(below) == 1 or least > abs(whole.difference or 0.0)
+        if stand_out and all(map(_is_beyond_chance, below)) and min(rates) * max(rates) > 0:
             effects[f"the {'fall' if rates[0] < 0 else 'rise'} in {words}"] = sum(rates)
     return effects
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from streamsplit import limits
 from streamsplit.bins.model import Bins
 from streamsplit.errors import UsageError, flag
 from streamsplit.model.parts import Basis
@@ -14,8 +15,6 @@ from streamsplit.options import check_number
 from streamsplit.values.conditions import Route
 from streamsplit.values.types import Array
 
-# `check` counts each possible score.
-MOST_SCORES = 100_000
 _BANDS = 10
 
 
@@ -75,9 +74,9 @@ class Card:
     """The reason for each feature that is."""
 
     def __post_init__(self) -> None:
-        if self.highest - self.lowest >= MOST_SCORES:
+        if self.highest - self.lowest >= limits.SCORES:
             raise UsageError(
-                f"the scores would span more than {MOST_SCORES:,} points; lower {flag('--pdo')}"
+                f"the scores would span more than {limits.SCORES:,} points; lower {flag('--pdo')}"
             )
 
     @property

@@ -77,6 +77,29 @@ def test_groups_of_categories_that_differ(seed):
     assert (found.iv, found.exact) == (pytest.approx(best, abs=1e-9), True)
 
 
+def test_the_best_groups_that_differ_need_not_be_runs_of_the_rate():
+    counts = np.array([[60, 20], [4, 2], [50, 40], [3, 6], [20, 50]])
+    random = np.random.default_rng(0)
+    gains = []
+    for _ in range(40):
+        own = counts + random.integers(0, 12, counts.shape)
+        rows = pl.DataFrame({"x": np.repeat(list("abcde"), 2), "y": [0, 1] * 5, "n": own.ravel()})
+        found = ss.find_bins(rows, "x", "y", weight="n", alpha=0.02, min_leaf=45)
+        every = (np.array([own[g].sum(axis=0) for g in gs]) for gs in partitions(list(range(5))))
+        every = (bins[np.argsort(bins[:, 1] / bins.sum(axis=1))] for bins in every)
+        better = [bins for bins in every if information(bins) > found.iv + 1e-9]
+        assert not any(is_admissible(bins, "any", 0.02, 45) for bins in better)
+        names = [
+            name for entry in found.bins for name in sorted(entry.categories, key=rate_of(own))
+        ]
+        gains.append(bool(better) and names != sorted(names, key=rate_of(own)))
+    assert any(gains)
+
+
+def rate_of(counts):
+    return dict(zip("abcde", counts[:, 1] / counts.sum(axis=1), strict=True)).get
+
+
 def test_neighbours_differ_among_many_values_whatever_the_scale_of_the_weights():
     random = np.random.default_rng(0)
     x = random.normal(size=5_000)

@@ -48,6 +48,7 @@ MAKERS = {
         rows, "y", special={"age": 30}, max_bins=2, **more
     ),
 }
+pytestmark = pytest.mark.filterwarnings("ignore:there is already a column named 'score'")
 each_model = pytest.mark.parametrize("kind", MAKERS)
 
 

@@ -114,7 +114,7 @@ class SegmentFinder:
         both = by_side(branches).sum(axis=1)
         unsure = 64 * EPSILON * both[SQUARES].sum() / both[ROWS]
         spreads = np.sqrt(_variances(both) + unsure)
-        return [_Rows(*own) for own in zip(branches.T, [centre] * 2, spreads, strict=False)]
+        return [_Rows(own, centre, spread) for own, spread in zip(branches.T, spreads, strict=True)]
 
     def _can_split(self, rows: _Rows) -> bool:
         sides = self._population.weighing.weights(self._target.counts(rows.sums))

@@ -62,7 +62,7 @@ class StoredEngine:
         self.budget = replace(budget.LOCAL, values=min(budget.LOCAL.values, VALUES_WITH_KERNEL))
         self._workspace = workspace
         self._copy: Copy | None = Copy(reader, workspace)
-        self._router: _SlotFinder | None = None
+        self._finder: _SlotFinder | None = None
         self._kept = KeptRows(workspace)
 
     def _copy_with(self, aliases: set[str]) -> Copy | None:
@@ -139,10 +139,10 @@ class StoredEngine:
         )
         tests = tests_of(plan)
         aliases = {name for e in (*fields.values(), *tests) for name in e.meta.root_names()}
-        router = self._router_for(plan)
-        if router:
-            fields |= router.fields
-            aliases |= router.aliases
+        finder = self._finder_for(plan)
+        if finder:
+            fields |= finder.fields
+            aliases |= finder.aliases
         copy = self._copy_with(aliases)
         if copy is None:
             return self._count_by_reader(request, consume)
@@ -150,7 +150,7 @@ class StoredEngine:
         test = pl.all_horizontal(tests) if tests else None
 
         def labelled(batch: StoredBatch) -> LabelledRows:
-            return _labelled(batch, plan, fields, test, router, labeller)
+            return _labelled(batch, plan, fields, test, finder, labeller)
 
         ranked = [ranked_column(plan, grouping) for grouping in request.groupings]
         done: list[int] = []
@@ -190,12 +190,12 @@ class StoredEngine:
             part = replace(request, groupings=request.groupings[start : start + size])
             self.reader.count(part, shifted)
 
-    def _router_for(self, plan: RowPlan) -> "_SlotFinder | None":
+    def _finder_for(self, plan: RowPlan) -> "_SlotFinder | None":
         if not isinstance(plan.slot, Fork):
             return None
-        if self._router is None or self._router.route is not plan.slot:
-            self._router = _SlotFinder(plan.slot)
-        return self._router
+        if self._finder is None or self._finder.route is not plan.slot:
+            self._finder = _SlotFinder(plan.slot)
+        return self._finder
 
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
@@ -278,11 +278,11 @@ def _labelled(
     plan: RowPlan,
     fields: dict[str, pl.Expr],
     test: pl.Expr | None,
-    router: _SlotFinder | None,
+    finder: _SlotFinder | None,
     labeller: Labeller,
 ) -> LabelledRows:
     columns = StoredColumns(batch, fields)
-    slot = router.slots(batch) if router else None
+    slot = finder.slots(batch) if finder else None
     wanted = np.ones(1, bool) if slot is None else slot != NOWHERE
     if test is not None:
         wanted = wanted & columns.evaluate(test.fill_null(False)).to_numpy()

@@ -37,6 +37,7 @@ libraries = (
     "lightgbm",
     "xgboost-cpu",
     "optbinning",
+    "wise-pizza",
     "pyspark",
 )
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, ", end="")

@@ -13,6 +13,8 @@ _PIECE = 1 << 20
 # The best split of a normal x then gains about 0.05 bits, as on real data.
 _WEAK_SLOPE = 0.7
 _WIDTHS = {"wide": 20, "500 columns": 500, "5 columns": 5, "2,000 columns": 2_000}
+# In the second period, a fifth of these rows' good loans turn late.
+PLANTED = "region = 'region 3' AND age <= 40"
 
 
 def _linked(random, z, slope=2.0):
@@ -84,6 +86,8 @@ def columns(shape, random, start, size, rows):
             x = 1e200 * (1 + random.random(size))
         case "50,000 groups":
             more = {"g": random.integers(0, 50_000, size, dtype=np.int32)}
+        case "20,000 groups":
+            more = {"g": np.arange(start, start + size, dtype=np.int32) % (rows // 5)}
         case "1,000 values":
             x = np.floor(1_000 / (1 + np.exp(-1.7 * z)))
         case "clusters":
@@ -152,7 +156,23 @@ def _write_duckdb(path, realistic_path):
         connection.execute("CREATE TABLE t AS FROM read_parquet(?)", [str(realistic_path)])
 
 
-_COPIES = {"realistic, large groups": _write_large_groups, "realistic, DuckDB": _write_duckdb}
+def _write_changed(path, realistic_path):
+    """The same rows in two periods. `noise` is uniform, and its later digits are as good as new."""
+    import duckdb
+
+    period = "1 + CAST(floor(noise * 1e4) AS INTEGER) % 2"
+    turns = f"{period} = 2 AND {PLANTED} AND floor(noise * 1e7) % 5 = 0"
+    rows = duckdb.read_parquet(str(realistic_path)).project(
+        f"* REPLACE (CASE WHEN {turns} THEN 'late' ELSE y END AS y), {period} AS period"
+    )
+    rows.write_parquet(str(path), compression="zstd")
+
+
+_COPIES = {
+    "realistic, large groups": _write_large_groups,
+    "realistic, DuckDB": _write_duckdb,
+    "realistic, changed": _write_changed,
+}
 
 
 def file(folder: Path, shape: str, rows: int) -> Path:

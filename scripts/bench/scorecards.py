@@ -12,12 +12,8 @@ import pandas as pd
 from optbinning import OptimalBinning
 
 import streamsplit
+from scripts.bench.public_data import PUBLIC_DATA
 
-_DATA = {
-    "bank.csv": ("y", {"sep": ";"}),
-    "telco.csv": ("Churn", {"na_values": " "}),
-    "german.data": ("20", {"sep": " ", "names": list(map(str, range(21)))}),
-}
 _FOLDS = 5
 
 
@@ -49,7 +45,7 @@ def iv(make_bins, x, y, trained, tested):
 
 
 folder, name = sys.argv[1:]
-target, options = _DATA[name]
+target, options = PUBLIC_DATA[name]
 table = pd.read_csv(Path(folder, name), **options)
 y = pd.factorize(table.pop(target), sort=True)[0]
 features = [table[column].to_numpy(float) for column in table.select_dtypes("number")]

@@ -4,10 +4,10 @@ import os
 import re
 import sys
 import tempfile
-from pathlib import Path
 
 from scripts.bench.judging import FLOOR, LEARNER, OURS, XY, answer, best, ours
 from scripts.bench.measure import peer, python
+from scripts.bench.models import Models
 from scripts.bench.rounds import Rounds
 from scripts.bench.servers import Servers
 from tests.servers import postgres_server
@@ -16,7 +16,7 @@ NO_KERNEL = {"STREAMSPLIT_NO_KERNEL": "1"}
 HARD = ("sorted", "clusters", "30% missing", "10 classes", "rare class")
 
 
-class Works(Rounds, Servers):
+class Works(Rounds, Servers, Models):
     """Each public method is one part of the benchmark."""
 
     PARTS = (*Rounds.PARTS, "peers", "shapes", "objectives", "tables", "realistic", "layouts")
@@ -30,6 +30,7 @@ class Works(Rounds, Servers):
         "spark",
         "billion",
     )
+    PARTS += Models.PARTS
 
     def peers(self):
         rivals = {
@@ -213,7 +214,7 @@ class Works(Rounds, Servers):
             print("No scorecards: STREAMSPLIT_TEST_DATA is not set", file=sys.stderr)
             return
         for name in ("bank.csv", "telco.csv", "german.data"):
-            found = answer(python(Path(__file__).with_name("scorecards.py"), folder, name).again())
+            found = answer(python("-m", "scripts.bench.scorecards", folder, name).again())
             self._report.add_scorecard(name, found)
             each, theirs = found[OURS]["each"], found["optbinning"]["each"]
             short = [b - a > max(0.005 * b, 0.0005) for a, b in zip(each, theirs, strict=True)]

@@ -7,7 +7,7 @@ from streamsplit.bins.layout import BinLayout
 from streamsplit.display.figures import count_text, score_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
-from streamsplit.display.words import in_words
+from streamsplit.display.words import CATEGORIES_SHOWN, in_words
 from streamsplit.errors import flag, for_caller
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import short_threshold
@@ -20,19 +20,20 @@ _WHY_ONE_BIN = {
 }
 
 
-def bin_labels(layout: BinLayout) -> list[str]:
+def bin_labels(layout: BinLayout, most: int | None = CATEGORIES_SHOWN) -> list[str]:
+    """Each names at most so many categories."""
     cuts = [
         short_threshold(cut, *ends)
         for cut, ends in zip(layout.cuts, layout.neighbours, strict=False)
     ]
-    return list(map(bin_in_words, layout.alternatives(cuts or None)))
+    return [bin_in_words(own, most) for own in layout.alternatives(cuts or None)]
 
 
-def bin_in_words(alternatives: list[Condition]) -> str:
+def bin_in_words(alternatives: list[Condition], most: int | None = CATEGORIES_SHOWN) -> str:
     test, *joined = alternatives
     if joined and not joined[0].takes_present:
-        return in_words(replace(test, missing=True))
-    return ", or ".join(map(in_words, alternatives))
+        return in_words(replace(test, missing=True), most)
+    return ", or ".join(in_words(own, most) for own in alternatives)
 
 
 def bins_view(

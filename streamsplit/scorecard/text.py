@@ -1,5 +1,6 @@
 """A scorecard as tables for people."""
 
+from streamsplit.bins.text import bin_labels
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
 from streamsplit.model.metric_text import metric_name, metric_text
@@ -21,6 +22,8 @@ def opening(card: Card, scores: Scores, metrics: dict[str, float | None]) -> lis
 
 
 def points_rows(own: ScorecardFeature) -> list[list[str]]:
+    """With every category, so that a row can be scored from them by hand."""
+    labels = bin_labels(own.bins.layout, most=None)
     return [
         [
             label,
@@ -29,7 +32,7 @@ def points_rows(own: ScorecardFeature) -> list[list[str]]:
             f"{entry.woe:+.3f}",
             f"{points:+,}" if points else "0",
         ]
-        for label, entry, points in zip(own.bins.labels, own.bins.bins, own.points, strict=True)
+        for label, entry, points in zip(labels, own.bins.bins, own.points, strict=True)
     ]
 
 

@@ -42,8 +42,8 @@ class Combinations:
         self._sizes = [*parts, STRANGER + 1]
         self._dtype = np.min_scalar_type(max(self._sizes))
         self._piece_lines = max(1_024, _NUMBERS_IN_A_PIECE // len(parts))
-        self._pieces = 0
-        self.lines = 0
+        self._lengths: list[int] = []
+        """The lines of each piece in the file."""
         self.by_label = np.zeros(STRANGER + 1)
         """The weight that the target's route led to each of its numbers."""
 
@@ -60,12 +60,11 @@ class Combinations:
                     weights = lines.sums[0, some]
                     self.by_label += np.bincount(parts[-1], weights, len(self.by_label))
                     kept = (parts[-1] <= EVENT) & (weights > 0)
-                    np.save(file, np.ascontiguousarray(parts[:, kept]))
-                    np.save(file, weights[kept])
-                    self._pieces += 1
-                    self.lines += int(kept.sum())
+                    file.write(parts[:, kept].tobytes())
+                    file.write(weights[kept].astype(np.float64).tobytes())
+                    self._lengths.append(int(kept.sum()))
 
-            stream_totals(engine, keys, weight, keep, in_pieces=True)
+            stream_totals(engine, keys, weight, keep)
 
     def _packed(self, routes: Sequence[Route], pack: list[int]) -> Total:
         """Several parts as the digits of one number, as engines group faster on fewer keys."""
@@ -89,20 +88,21 @@ class Combinations:
 
     def pieces(self) -> Iterator[Piece]:
         with self._path.open("rb") as file:
-            for _ in range(self._pieces):
-                parts = np.load(file)
-                yield Piece(parts[:-1], parts[-1] == EVENT, np.load(file))
+            for lines in filter(None, self._lengths):
+                parts = np.fromfile(file, self._dtype, len(self._sizes) * lines).reshape(-1, lines)
+                yield Piece(parts[:-1], parts[-1] == EVENT, np.fromfile(file, np.float64, lines))
 
     def sample(self) -> list[Piece] | None:
         """Few enough to fit at once, for a start near the answer; None if all of them are."""
-        if self.lines <= 2 * _LINES_IN_A_SAMPLE:
+        lines = sum(self._lengths)
+        if lines <= 2 * _LINES_IN_A_SAMPLE:
             return None
         random = np.random.default_rng(0)
-        share = _LINES_IN_A_SAMPLE / self.lines
+        usual = self.by_label[: EVENT + 1].sum() / _LINES_IN_A_SAMPLE
         drawn = []
         for piece in self.pieces():
             # A heavy line is likelier to be drawn, and then stands for fewer others.
-            chance = np.minimum(1, share * piece.weight * self.lines / self.by_label[:2].sum())
+            chance = np.minimum(1, piece.weight / usual)
             kept = np.flatnonzero(random.random(len(chance)) < chance)
             drawn.append((piece.bins[:, kept], piece.is_event[kept], (piece.weight / chance)[kept]))
         bins, is_event, weight = (np.concatenate(own, axis=-1) for own in zip(*drawn, strict=True))

@@ -91,7 +91,7 @@ def fit_card(
     reasons = reasons_before_fitting(binning)
     selected = binning.selected
     woes = [np.array(woes_of(bins)) for bins in selected]
-    counts = Combinations(workspace.path(".npy"), list(map(len, woes)))
+    counts = Combinations(workspace.path(".bin"), list(map(len, woes)))
     with monitor.doing("counting combinations of bins"):
         counts.count(rows.engine, rows.routes, rows.weight)
     _check_labels(counts, binning)

@@ -138,14 +138,13 @@ def stream_totals(
     keys: Sequence[GroupKey],
     weight: Column | None,
     consume: Callable[[Lines], None],
-    in_pieces: bool = False,
 ) -> None:
     """Each combination of keys once, with its rows or weight, in bounded memory.
 
-    The lines come in order of their value keys. With `in_pieces`, one may come as several.
+    The lines come in order of their value keys.
     """
     is_ordered = any(isinstance(key, Value) for key in keys)
-    grouping = Grouping(tuple(keys), ordered=is_ordered, in_pieces=in_pieces)
+    grouping = Grouping(tuple(keys), ordered=is_ordered)
     request = Request(RowPlan((Sum(weight),)), (grouping,), "counting values", bounded=False)
     engine.count(request, lambda _, lines: consume(lines))
 

@@ -65,7 +65,7 @@ def find_bins(
     ) as opened:
         opened.features[0].check_usable()
         classes, event, [layout], _ = bin_columns(opened, asked.plan(opened), positive, many=False)
-        asked.warn_of_doubts([layout], event, settings.min_leaf)
+        asked.warn_of_doubts([layout], classes, event, settings.min_leaf)
         # Ranges by the default method give NULL for a missing value that they never saw.
         is_plain = layout.method == "mdl" and not layout.groups and not special
         basis = Basis.of(opened, classes)
@@ -82,7 +82,7 @@ def bin_features(
     features: Names | None = None,
     exclude: Names = (),
     *,
-    max_bins: MostBins | None = 10,
+    max_bins: MostBins | None = None,
     positive: Any = None,
     method: Method = "optimal",
     trend: Trends | None = None,
@@ -97,9 +97,9 @@ def bin_features(
     """Every feature's bins for a target of two classes, by falling information value.
 
     The bins have the largest IV under `trend` (by default "monotone"), `min_leaf` ("5%") and
-    `max_bins`; with `alpha`, neighbours must also differ at that significance. `trend`, `max_bins`
-    and `special` are each for every feature, or a mapping of features. `cuts` and `groups` map
-    features to bins that are taken as given. With `merge_small`, a special or missing bin under
+    `max_bins` (10); with `alpha`, neighbours must also differ at that significance. `trend`,
+    `max_bins` and `special` are each for every feature, or a mapping of features. `cuts` and
+    `groups` map features to bins taken as given. With `merge_small`, a special or missing bin under
     `min_leaf` joins the nearest in event rate. Features under `min_iv` are listed, not applied.
     """
     settings = Settings.of(options)
@@ -129,7 +129,7 @@ def binning_of(
     if not table.features:
         raise UsageError("there is no feature to bin")
     classes, event, layouts, rows = bin_columns(table, asked.plan(table), positive, many=True)
-    asked.warn_of_doubts(layouts, event, min_leaf)
+    asked.warn_of_doubts(layouts, classes, event, min_leaf)
     vetting.warn_of_ids(table, rows)
     basis = Basis.of(table, classes)
     drops_missing = table.settings.missing == "drop"

@@ -54,6 +54,7 @@ def bins_baseline(
     parts.append(BaselinePart("(never seen)", unseen, no_rows, event))
     risk = -np.array([*(entry.woe or 0.0 for entry in bins), 0.0])
     measure = partial(_metrics, risk, event)
+    missing_then = bins[-1].share if layout.has_missing else layout.merged_missing_share
     tallies = [part.tally for part in parts]
     return Baseline(
         route=route,
@@ -65,9 +66,7 @@ def bins_baseline(
         dropped=[lacking] if drops_missing else [],
         missing=RowSet(route, [lacking]),
         unseen=RowSet(route, unseen),
-        missing_then=None
-        if drops_missing or layout.merged
-        else bins[-1].share * layout.has_missing,
+        missing_then=None if drops_missing else missing_then,
         feature=layout.column.name,
     )
 

@@ -1,8 +1,12 @@
 """Warns of bins that are as they were asked for, but may not be what the user expects."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
-from streamsplit.bins.optimal import evidence
+from streamsplit.bins.layout import BinLayout
+from streamsplit.bins.optimal import Significance, evidence
 from streamsplit.display.figures import share_text
 from streamsplit.errors import flag, warn
 from streamsplit.options import RowLimit, Trend
@@ -44,21 +48,36 @@ def warn_of_separation(
         )
 
 
-def warn_of_given_cuts(
-    name: str,
-    counts: Array,
-    event: int,
-    trend: Trend | None,
-    min_leaf: RowLimit | None,
-    rows: float,
+@dataclass(frozen=True)
+class GivenLimits:
+    """Those that the user gave. A default is not held against their own bins."""
+
+    trend: Trend | None
+    min_leaf: RowLimit | None
+    max_bins: int | None
+    alpha: float | None
+
+
+def warn_of_given_bins(
+    layout: BinLayout, event: int, row_weights: Sequence[float], limits: GivenLimits
 ) -> None:
-    """`counts` (ranges, classes) and `rows` are weights. Only limits that were given are held."""
+    every = np.array(layout.counts)
+    counts = every[: len(layout.groups) or len(layout.cuts) + 1]
     sizes = counts.sum(axis=1)
-    cuts = f"the {flag('--cuts')} of {name!r}"
+    trend = limits.trend
+    min_leaf = limits.min_leaf
+    cuts = f"the {flag('--groups' if layout.groups else '--cuts')} of {layout.column.name!r}"
     if not sizes.all():
         warn(f"{cuts} leave bin {sizes.argmin()} empty")
-    elif min_leaf and sizes.min() < min_leaf.of_total(rows) * (1 - LIMIT_SLACK):
+    elif min_leaf and sizes.min() < min_leaf.of_total(every.sum()) * (1 - LIMIT_SLACK):
         warn(f"{cuts} leave bin {sizes.argmin()} smaller than {flag('--min-leaf')}")
+    if limits.max_bins and len(counts) > limits.max_bins:
+        warn(f"{cuts} make more bins than {flag('--max-bins')}")
+    if limits.alpha and sizes.all():
+        ranked = counts if layout.has_ranges else counts[np.argsort(counts[:, event] / sizes)]
+        test = Significance.at(limits.alpha, 1 / np.array(row_weights or (1.0, 1.0)))
+        if not test.differ(ranked[:-1].T, ranked[1:].T).all():
+            warn(f"{cuts} make neighbours that do not differ at {flag('--alpha')}")
     steps = np.diff(counts[sizes > 0, event] / sizes[sizes > 0])
     directions = np.sign(steps[np.abs(steps) > 1e-12])
     turns = np.count_nonzero(np.diff(directions))

@@ -37,7 +37,11 @@ def layout_fields(
         "unseen_specials": [to_json(value_type, value) for value in layout.unseen_specials],
         "missing": "drop" if drops_missing else "best",
         "unseen_woe": unseen_woe,
-        **({"merged": merged} if merged else {}),
+        **(
+            {"merged": merged, "merged_missing_share": layout.merged_missing_share}
+            if merged
+            else {}
+        ),
         **({"reason": layout.reason} if layout.reason else notes_field([(layout.column, named)])),
     }
 
@@ -115,6 +119,7 @@ def read_layout(fields: Any, basis: Basis) -> tuple[BinLayout, bool, float | Non
         unseen_specials=unseen_specials,
         has_missing="missing" in kinds,
         merged=merged,
+        merged_missing_share=read.number(fields.get("merged_missing_share", 0.0), 0, 1),
         counts=[read.read_counts(entry["counts"], basis) for entry in bins],
         method=read.one_of(fields["method"], ("mdl", "optimal", "given"), "method"),
         trend=read.one_of(fields["trend"], (None, *get_args(Trend)), "trend"),

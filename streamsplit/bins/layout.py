@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.model.baseline import missing_share
 from streamsplit.options import Trend
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.values.conditions import Condition, Fork, equal_to
@@ -31,6 +32,8 @@ class BinLayout:
     """Whether missing values have a bin."""
     merged: tuple[tuple[Plain | None, int], ...] = ()
     """Special values, and None for missing ones, that joined the bin of this number."""
+    merged_missing_share: float = 0.0
+    """Of all the rows, the missing ones that joined another bin."""
     counts: list[list[float]] = field(default_factory=list)
     method: str = "mdl"
     trend: Trend | None = None
@@ -113,5 +116,6 @@ def with_small_merged(layout: BinLayout, event: int, min_leaf: float) -> BinLayo
         specials=tuple(value for value in layout.specials if value not in merged),
         has_missing=layout.has_missing and None not in merged,
         merged=tuple(merged.items()),
+        merged_missing_share=missing_share(sizes[-1], sizes.sum()) if None in merged else 0.0,
         counts=grown.tolist(),
     )

@@ -46,7 +46,7 @@ class Bins(Model):
         self._basis = basis
         self.event = event
         """The position of `positive` among `classes`."""
-        self._drops_missing = drops_missing
+        self.drops_missing = drops_missing
         self._unseen_woe = unseen_woe
         self._tests = layout.tests()
         self._route = layout.route()
@@ -115,7 +115,7 @@ class Bins(Model):
             "cuts": [to_json(value_type, cut) for cut in self.layout.cuts],
             "bins": bins,
             "iv": self.iv,
-            **layout_fields(self.layout, self._drops_missing, self._unseen_woe),
+            **layout_fields(self.layout, self.drops_missing, self._unseen_woe),
         }
 
     def _fields(self) -> dict[str, Any]:
@@ -198,7 +198,7 @@ class Bins(Model):
     def baselines(self) -> list[Baseline]:
         self._check_exists()
         outcome = self._basis.outcome
-        return [bins_baseline(self.layout, self.bins, outcome, self.event, self._drops_missing)]
+        return [bins_baseline(self.layout, self.bins, outcome, self.event, self.drops_missing)]
 
     @property
     def event_text(self) -> str:

@@ -8,12 +8,11 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from streamsplit import limits
-from streamsplit.bins.doubts import warn_of_given_cuts
+from streamsplit.bins.doubts import GivenLimits, warn_of_given_bins
 from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.plan import BinPlan, CategoryGroups
+from streamsplit.display.outcomes import Classes
 from streamsplit.errors import UsageError, flag, warn
 from streamsplit.options import (
     Method,
@@ -83,6 +82,8 @@ class BinOptions:
                     f"{flag('--trend')} needs numbers, dates or times, but {column.name!r} holds "
                     "categories"
                 )
+        if not self.many and not features[0].has_order and trends.get(features[0], "any") != "any":
+            warn(f"{flag('--trend')} changes nothing for categories, which go by their event rate")
         return BinPlan(
             method=self.method,
             trends={column: _trend(trends.get(column, "monotone")) for column in features},
@@ -101,22 +102,21 @@ class BinOptions:
         return int(number)
 
     def warn_of_doubts(
-        self, layouts: list[BinLayout], event: int, min_leaf: RowLimit | None
+        self, layouts: list[BinLayout], classes: Classes, event: int, min_leaf: RowLimit | None
     ) -> None:
         """Of what was asked and the rows do not bear out. `min_leaf` is the user's own."""
         features = [layout.column for layout in layouts]
         trends = _for_each(self.trend, features, flag("--trend"))
+        most = _for_each(self.max_bins, features, flag("--max-bins"))
         for layout in layouts:
-            if layout.method == "given" and layout.has_ranges:
-                counts = np.array(layout.counts)
-                ranges = counts[: len(layout.cuts) + 1]
-                warn_of_given_cuts(
-                    layout.column.name,
-                    ranges,
+            if layout.method == "given" and layout.counts:
+                trend = trends.get(layout.column) if layout.has_ranges else None
+                limit = self._most_bins(most[layout.column]) if layout.column in most else None
+                warn_of_given_bins(
+                    layout,
                     event,
-                    trends.get(layout.column),
-                    min_leaf,
-                    counts.sum(),
+                    classes.row_weights,
+                    GivenLimits(trend, min_leaf, limit, self.alpha),
                 )
         seen = {
             layout.column: set(layout.all_specials) - set(layout.unseen_specials)

@@ -89,7 +89,8 @@ def count_parts(
 def _present(opened: Source, names: Sequence[str]) -> dict[str, int]:
     """The positions of those that the source has."""
     folded = {name.strip().casefold() for name in opened.names}
-    return {name: find_columns(opened, name)[0] for name in names if name.casefold() in folded}
+    present = [name for name in names if name.strip().casefold() in folded]
+    return {name: find_columns(opened, name)[0] for name in present}
 
 
 def _weights(opened: Source, basis: Basis, settings: Settings) -> list[int]:

@@ -97,7 +97,11 @@ def _lost_skill(entry: Check) -> Iterator[Concern]:
     for name in entry.baseline.headlines:
         then = entry.baseline.fitted.get(name)
         now = entry.metrics.get(name)
-        if name not in _SKILLS or then is None or now is None:
+        if name not in _SKILLS or then is None or not entry.metrics:
+            continue
+        if now is None:
+            text = f"these rows give no {metric_name(name)}, so how well it does is not known"
+            yield Concern(text, is_failure=False)
             continue
         chance, least = _SKILLS[name]
         if then - chance <= least:

@@ -7,7 +7,7 @@ from streamsplit.bins.api import binning_of
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
-from streamsplit.errors import UsageError, flag, flag_of
+from streamsplit.errors import UsageError, flag, flag_of, warn
 from streamsplit.keywords import public
 from streamsplit.model.fields import read_model
 from streamsplit.model.holdout import OpenedSource, validated
@@ -31,6 +31,7 @@ from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.other_dialects import chosen_dialect, dialect_named
 
 _MIN_IV = 0.02
+_SCORES_ALL = "a scorecard gives every row a score"
 
 
 @public
@@ -68,6 +69,8 @@ def fit_scorecard(
     requirements = requirements_of(settings.require)
     scaling = Scaling(points, odds, pdo)
     check_number("min_iv", min_iv, 0)
+    if settings.missing == "drop":
+        raise UsageError(f"{flag('--missing')} cannot be drop, as {_SCORES_ALL}")
     max_correlation = 1 if max_correlation is None else max_correlation
     check_number("max_correlation", max_correlation, 0, 1)
     asked = BinOptions(
@@ -96,7 +99,7 @@ def fit_scorecard(
     for keyword, given in (vars(asked) | {"method": method, "many": None}).items():
         if given is not None and given is not False:
             raise UsageError(f"{flag_of(keyword)} makes bins, and {flag('--bins')} has them made")
-    settings.refuse(["min_leaf", "missing", "strategy"], f"cannot change the {flag('--bins')}")
+    settings.refuse(["min_leaf", "strategy"], f"cannot change the {flag('--bins')}")
     binning = _saved(bins, target, positive, features, exclude, min_iv)
     return _fitted_to_saved(source, binning, scaling, max_correlation, settings)
 
@@ -124,7 +127,9 @@ def _saved(
     if not wanted - unwanted:
         raise UsageError("there is no feature to give points")
     kept = [binning.features[position] for position in sorted(wanted - unwanted)]
-    return Binning(kept, max(binning.min_iv, _MIN_IV) if min_iv is None else min_iv)
+    fewer = Binning(kept, max(binning.min_iv, _MIN_IV) if min_iv is None else min_iv)
+    fewer.holdout = binning.holdout
+    return fewer
 
 
 def _binning_of_file(fields: Any) -> Binning:
@@ -143,6 +148,13 @@ def _fitted_to_saved(
         )
     if settings.categorical:
         raise UsageError(f"{flag('--categorical')} cannot change the {flag('--bins')}")
+    if settings.holdout is not None and binning.holdout is None:
+        warn(
+            f"the {flag('--bins')} were made without {flag('--holdout')}; if they saw the held-out "
+            "rows, the held-out figures flatter the scorecard"
+        )
+    if any(own.drops_missing for own in binning):
+        raise UsageError(f"the {flag('--bins')} leave out missing values, and {_SCORES_ALL}")
     asked_dialect = chosen_dialect(settings.dialect, DUCKDB)
     settings = replace(settings, na=binning.basis.na)
     weight = binning.basis.weight if settings.weight is None else settings.weight or None

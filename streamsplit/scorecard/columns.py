@@ -45,7 +45,7 @@ class _Score(_OfFeatures):
     base_points: int
 
     def sql(self, dialect: Dialect) -> str:
-        return self._sum_in_sql(str(self.base_points), dialect)
+        return f"({self._sum_in_sql(str(self.base_points), dialect)})"
 
     def of_parts(self, part_of: PartOf) -> "pl.Expr":
         return self._sum(part_of) + self.base_points

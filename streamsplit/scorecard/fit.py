@@ -105,6 +105,8 @@ def fit_card(
     reasons |= selection.reasons
     # In so many digits, all engines agree.
     intercept, *coefficients = (float(f"{own:.10g}") for own in fit.coefficients)
+    # Rounding may leave a coefficient of 0 just above it.
+    coefficients = [min(own, 0.0) for own in coefficients]
     intercept_error, *errors = (float(f"{own**0.5:.6g}") for own in fit.covariance.diagonal())
     card = Card(
         basis=rows.basis,

@@ -159,3 +159,17 @@ def test_small_bins_join_the_nearest_rate(tmp_path, categorical):
     assert [len(table.filter(own.sql).fetchall()) for own in found.bins] == [106, 100, 104, 100]
     [entry] = binning.check(rows)
     assert (entry.psi, entry.unseen, entry.missing) == (0, 0, 6 / 410)
+
+
+@pytest.mark.parametrize(
+    ("feature", "options", "message"),
+    [
+        ("age", {"cuts": [30, 40, 50], "max_bins": 2}, "more bins than max_bins="),
+        ("age", {"cuts": [50, 51], "alpha": 0.001}, "do not differ at alpha="),
+        ("region", {"groups": "east", "min_leaf": "45%"}, "smaller than min_leaf="),
+        ("region", {"trend": "down"}, "changes nothing for categories"),
+    ],
+)
+def test_a_limit_that_cannot_hold_gets_a_warning(people, feature, options, message):
+    with pytest.warns(ss.StreamsplitWarning, match=message):
+        ss.find_bins(people, feature, "y", **options)

@@ -196,7 +196,8 @@ def test_saved_bins_are_taken_as_they_are(card, tmp_path):
     later = loans(3_000, 5).with_columns(w=pl.col("id") % 7 / 3 + 0.1)
     later.write_csv(tmp_path / "later.csv")
     options = {"bins": tmp_path / "bins.json", "weight": "w", "holdout": "id % 4 = 0"}
-    refit = ss.fit_scorecard(tmp_path / "later.csv", "y", exclude="grade", **options)
+    with pytest.warns(ss.StreamsplitWarning, match="were made without holdout="):
+        refit = ss.fit_scorecard(tmp_path / "later.csv", "y", exclude="grade", **options)
     assert [own.bins.cuts for own in refit.features] == [f.bins.cuts for f in card.features[:2]]
     kept = later.filter(pl.col("id") % 4 > 0)
     assert_agrees(refit, regression(kept, refit, kept["y"].to_numpy(), kept["w"].to_numpy()))
@@ -217,6 +218,21 @@ def test_check_watches_the_tenths_of_the_score(card):
     checks = card.check(new, require=["auc > 0.7", "psi < 0.1"])
     assert checks[0].psi == pytest.approx(((after - before) * np.log(after / before)).sum())
     assert [failure.split(":")[0] for failure in checks.failures] == ["the score", "income"]
+
+
+def test_the_verdict_on_its_own_rows_and_on_rows_of_one_class():
+    rows = (
+        loans()
+        .rename({"y": "y "})
+        .with_columns(
+            pl.when(pl.col("id") % 3 > 0).then("income"), pl.when(pl.col("id") % 50 > 0).then("age")
+        )
+    )
+    card = ss.fit_scorecard(rows, "y ", FEATURES, merge_small=True)
+    assert str(card.check(rows)).startswith("The model holds")
+    assert "these rows give no AUC" in str(card.check(rows.with_columns(pl.col("y ") * 0)))
+    with pytest.raises(ss.UsageError, match="gives every row a score"):
+        ss.fit_scorecard(rows, "y ", FEATURES, missing="drop")
 
 
 def test_edited_points_are_refused(card, tmp_path):

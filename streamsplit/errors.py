@@ -21,6 +21,7 @@ _KEYWORDS = {
     "--decimal-comma": "decimal_comma=True",
     "--no-decimal-comma": "decimal_comma=False",
     "--criterion variance": 'criterion="variance"',
+    "--engine polars": 'engine="polars"',
     "--engine duckdb": 'engine="duckdb"',
 }
 

@@ -27,10 +27,18 @@ class Budget:
     """Features that share a scan."""
     least_bits: int = 4
     """A round aims to divide each window into at least 2**least_bits buckets."""
+    reads_ahead: bool = False
+    """Whether a round of finer buckets also fetches the likeliest values, to save the last scan."""
 
 
 LOCAL = Budget(sample=1 << 15, first_buckets=1 << 14, sums=1 << 19, values=1 << 19, small=100_000)
 # Rows that cross a wire and a Python driver cost far more.
 REMOTE = Budget(
-    sample=8_000, first_buckets=1 << 13, sums=1 << 15, values=50_000, small=20_000, held=12_500
+    sample=8_000,
+    first_buckets=1 << 13,
+    sums=1 << 15,
+    values=50_000,
+    small=20_000,
+    held=12_500,
+    reads_ahead=True,
 )

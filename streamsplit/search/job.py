@@ -100,7 +100,9 @@ class Job:
             if too_long(position):
                 held[position].clear()
 
-        bounded = self.is_small or not any(probe.by_value for probe in probes)
+        bounded = self.is_small or not any(
+            probe.by_value and not probe.survivors for probe in probes
+        )
         self._ask(probes, hold, bounded, forecast)
         return [
             None if too_long(position) else self._counted(probe, held[position])

@@ -55,6 +55,13 @@ class BestEdge(Search, Generic[ObjectiveT]):
     def keeps(self, buckets: Windows) -> Array:
         return survivors(self.objective, buckets, self._best, self._where, self._floor)
 
+    def promise(self) -> Array:
+        """The better score of each window's two ends."""
+        windows = self.windows
+        ends = (windows.before, windows.before + windows.sums)
+        scores = np.hstack([self.objective.scores(windows.slot, left) for left in ends])
+        return np.asarray(scores.max(axis=1, initial=-np.inf))
+
     def add(self, edges: Edges) -> None:
         self.sweep.add(edges)
         np.maximum(self._floor, self.sweep.best, out=self._floor)

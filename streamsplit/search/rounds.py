@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.probes import Probe
-from streamsplit.search.ranges import Ranges, in_order, step_size
+from streamsplit.search.ranges import Ranges, in_order, run_starts, step_size, sums_before
 from streamsplit.search.request import Survivors
 from streamsplit.search.sweep import Edges, EdgeWalk
 from streamsplit.search.targets import of_slots
@@ -22,6 +22,9 @@ _LEAST_USEFUL_BITS = 2
 # Past this many buckets, it pays to prune runs of 2**_COARSE_BITS of them first.
 _MANY_BUCKETS = 2_048
 _COARSE_BITS = 4
+# Of the values that are left, so many are read ahead. Fewer would seldom hold all the last windows.
+_LEAST_SHARE_AHEAD = 0.1
+_MOST_SHARE_AHEAD = 0.25
 
 
 class Search(ABC):
@@ -35,6 +38,10 @@ class Search(ABC):
         self.values_left = np.inf
         self.settled = first.ranges[:0]
         """The windows that hold one known value. However many rows have it, none is read again."""
+        self.values_in = np.zeros(0)
+        """(windows,): at most about so many values lie in each, once a round has narrowed them."""
+        self.read_ahead: Counted | None = None
+        """The values of the windows that seemed likeliest a round ago."""
 
     @property
     def open_codes(self) -> Array:
@@ -55,11 +62,28 @@ class Search(ABC):
     def add(self, edges: Edges) -> None:
         """Takes the edges within and between the buckets that were kept, in order."""
 
-    def probe(self, level: int, by_value: bool) -> Probe:
+    def promise(self) -> Array | None:
+        """(windows,): higher where its values are likelier to be needed. Steers speed alone."""
+        return None
+
+    def values_at_hand(self) -> Ranges | None:
+        """Those of the open windows, if they were all read ahead."""
+        counted = self.read_ahead
+        level = self.windows.level
+        if counted is None or counted.probe.survivors is None or counted.probe.level != level:
+            return None
+        asked = counted.probe.survivors
+        codes = self.open_codes
+        if not np.isin(codes >> (level - asked.level), asked.codes).all():
+            return None
+        return counted.ranges[np.isin(counted.ranges.slot << level | counted.ranges.bucket, codes)]
+
+    def probe(self, level: int, by_value: bool, codes: Array | None = None) -> Probe:
+        """Of all the open windows, or of those with these codes."""
         if self.key is None:
             return Probe(self.column, by_value=True)
         windows = self.windows
-        codes = self.open_codes
+        codes = self.open_codes if codes is None else codes
         bucket = codes & ((1 << windows.level) - 1)
         low, high = self.key.span(windows.level, bucket.min(), bucket.max())
         survivors = Survivors(windows.level, codes, low, high)
@@ -102,8 +126,11 @@ def run(job: Job, searches: Sequence[Search], meanwhile: Callable[[], None] | No
     while replies:
         _narrow(job, replies, number, meanwhile if number == 1 else None)
         finer = _finer_probes(job, searches)
-        counted = job.count_buckets(list(finer.values())) if finer else []
-        replies = list(zip(finer, counted, strict=True))
+        ahead = _probes_ahead(job, searches, finer) if finer and job.budget.reads_ahead else {}
+        counted = job.count([*finer.values(), *ahead.values()]) if finer else []
+        replies = [(search, own) for search, own in zip(finer, counted, strict=False) if own]
+        for search, values in zip(ahead, counted[len(finer) :], strict=True):
+            search.read_ahead = values
         number = number + 1
     _stream_edges(job, [search for search in searches if len(search.windows)])
 
@@ -134,7 +161,13 @@ class _Finisher:
 def _stream_edges(job: Job, searches: list[Search]) -> None:
     """The last round: every edge between the distinct values in the searches' windows."""
     finishers = {search: _Finisher(search, job) for search in searches}
-    reading = [search for search in searches if len(search.settled) < len(search.windows)]
+    reading = []
+    for search in searches:
+        values = search.values_at_hand()
+        if values is None and len(search.settled) < len(search.windows):
+            reading.append(search)
+        elif values:
+            finishers[search].add(values)
     if reading:
         job.stream(
             [search.probe(search.windows.level, by_value=True) for search in reading],
@@ -183,7 +216,8 @@ def _narrow(
         ranges = ranges[alive]
         share = _shares(job, search.first, ranges)
         is_single = (ranges.low == ranges.high) & counted.probe.extents
-        search.values_left = float(np.where(is_single, 1, np.maximum(share * job.rows, 1)).sum())
+        search.values_in = np.where(is_single, 1, np.maximum(share * job.rows, 1))
+        search.values_left = float(search.values_in.sum())
         # Extents are doubles, which do not tell large integers or decimals apart.
         is_exact = search.column.type.family == "float" or (np.abs(ranges.low) < EXACT_IN_DOUBLE)
         search.settled = ranges[is_single & is_exact & (not search.column.type.wide)]
@@ -202,11 +236,41 @@ def _shares(job: Job, first: Counted, ranges: Ranges) -> Array:
     return np.asarray(target.rows(ranges.sums) / of_slots(scale, ranges.slot) / (total or 1))
 
 
+def _still_open(searches: Sequence[Search]) -> list[Search]:
+    """Those that prune, and need values which have not come yet."""
+    return [
+        search
+        for search in searches
+        if search.key and len(search.settled) < len(search.windows)
+        if search.values_at_hand() is None
+    ]
+
+
+def _probes_ahead(
+    job: Job, searches: Sequence[Search], finer: dict[Search, Probe]
+) -> dict[Search, Probe]:
+    """For the values that the finer buckets will likely leave, or none if some must be missed."""
+    waiting = _still_open(searches)
+    probes = {s: s.probe(s.windows.level, by_value=True) for s in waiting if s not in finer}
+    spare = job.budget.values - sum(search.values_left for search in probes)
+    share = min(_MOST_SHARE_AHEAD, spare / sum(search.values_left for search in finer))
+    for search, probe in finer.items():
+        promise = search.promise()
+        if promise is None or share < _LEAST_SHARE_AHEAD:
+            return {}
+        slot = search.windows.slot
+        order = np.lexsort((-promise, slot))
+        before = sums_before(search.values_in[None, order], run_starts(slot), whole=False)[0]
+        likely = order[before <= share * np.bincount(slot, search.values_in)[slot]]
+        codes = np.intersect1d(search.windows.codes[likely], search.open_codes)
+        if len(codes):
+            probes[search] = search.probe(probe.level, by_value=True, codes=codes)
+    return probes
+
+
 def _finer_probes(job: Job, searches: Sequence[Search]) -> dict[Search, Probe]:
     """For those whose distinct values are still too many to fetch."""
-    pruned = [
-        search for search in searches if search.key and len(search.settled) < len(search.windows)
-    ]
+    pruned = _still_open(searches)
     if sum(search.values_left for search in pruned) <= job.budget.values:
         return {}
     unsettled = [

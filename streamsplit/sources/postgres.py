@@ -14,7 +14,8 @@ from streamsplit.errors import EngineError, UsageError, first_line, import_extra
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, is_a
-from streamsplit.sources.databases import chosen_relation, counted_in_place, table_of
+from streamsplit.sources.databases import chosen_table, counted_in_place, relation_of, table_of
+from streamsplit.values.dialects import POSTGRES
 from streamsplit.values.types import Column, ValueType
 
 # The planner takes each bucket key for a distinct value. It then expects millions of groups, and
@@ -93,7 +94,8 @@ class PostgresSource(Source):
         self._link = connect(database, workspace)
         self._begin()
         is_qualified = "." in (settings.table or ".")
-        self._relation = chosen_relation(settings, lambda: tables(self._link, is_qualified))
+        self._table = chosen_table(settings, lambda: tables(self._link, is_qualified))
+        self._relation = relation_of(settings, self._table)
         self.relation = filtered(self._relation, settings.where)
         fields = described(self._link, self.relation)
         self.names = [name for name, _ in fields]
@@ -126,9 +128,26 @@ class PostgresSource(Source):
             replace(c, type=ValueType("label")) if self._collated(c, table) else c for c in columns
         ]
         engine = PostgresEngine(self._link, table, columns)
+        if self._has_pages():
+            engine.some_pages = self._some_pages
         if needs.exported or self._settings.engine != "auto":
             engine.columns = [engine.with_scale(column) for column in columns]
         return counted_in_place(engine, "postgres", self._settings, self._workspace)
+
+    def _has_pages(self) -> bool:
+        if self._table is None:
+            return False
+        name = POSTGRES.text(".".join(map(POSTGRES.quote, self._table)))
+        stored = "relkind IN ('r', 'm', 'p')"
+        return bool(
+            self._link.rows(
+                f"SELECT 1 FROM pg_catalog.pg_class WHERE oid = to_regclass({name}) AND {stored}"
+            )
+        )
+
+    def _some_pages(self, share: float) -> str:
+        relation = f"{self._relation} TABLESAMPLE SYSTEM ({100 * share:.12f}) REPEATABLE (0)"
+        return table_of(relation, self._settings.where, len(self.names))
 
     def _collated(self, column: Column, table: str) -> bool:
         """Whether its collation takes different strings for equal."""

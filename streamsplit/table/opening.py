@@ -9,7 +9,8 @@ from typing import Any
 from streamsplit import limits
 from streamsplit.engines.choice import read_once
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, flag
+from streamsplit.engines.sql.engine import SqlEngine
+from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, flag, warn
 from streamsplit.options import Names, Settings, as_names
 from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
@@ -23,6 +24,7 @@ from streamsplit.values.types import NUMBERS, Array, Column
 
 # Features in one sample: 8 MB of it.
 SAMPLED_FEATURES = 32
+_VALUES_WORTH_A_COPY = 2_000_000
 Sample = tuple[Carried, list[Array]]
 # What pandas and R call the row numbers that they save with a table.
 _ROW_NUMBERS = re.compile(r"__index_level_\d+__|row\.names")
@@ -45,6 +47,8 @@ class Table:
     weight: Column | None
     amounts: dict[str, Column]
     """Further columns of numbers, such as costs, by the name that the call gave."""
+    many_rounds: bool = False
+    """Whether one search will follow another."""
     _last_sample: dict[tuple[Column, ...], Sample] = field(default_factory=dict)
 
     def sample(self, columns: Sequence[Column], rows: int) -> Sample:
@@ -52,6 +56,24 @@ class Table:
             drawn = self.engine.sample(self.target, columns, self.engine.budget.sample, rows)
             self._last_sample = {tuple(columns): drawn}
         return self._last_sample[tuple(columns)]
+
+    def estimated_rows(self, columns: Sequence[Column]) -> int | None:
+        """If only a scan can tell, the one that samples these columns does."""
+        engine = self.engine
+        if engine.known_rows is None and isinstance(engine, SqlEngine) and engine.random:
+            drawn = engine.sample_and_estimate(self.target, columns, engine.budget.sample)
+            self._last_sample = {tuple(columns): drawn}
+        return engine.known_rows
+
+    def advise_copying(self, rows: int) -> None:
+        """A row store works out each feature of each row anew in every round."""
+        is_row_store = isinstance(self.engine, SqlEngine) and self.engine.stores_rows
+        is_heavy = len(self.features) > 2 and rows * len(self.features) >= _VALUES_WORTH_A_COPY
+        if is_row_store and is_heavy and self.many_rounds:
+            warn(
+                f"this takes many scans of {rows:,} rows; {flag('--engine polars')} copies the "
+                "columns once, which is several times less work for the database"
+            )
 
     def ordered_feature(self, who_needs: str) -> Column:
         [column] = self.features
@@ -196,8 +218,8 @@ def open_table(
             chosen = [index for index in chosen if not _is_row_number(columns[index])]
         if chosen and not needs.sorts_all:
             # Groups, weights and costs take a census before the search.
-            many_rounds = many_rounds or bool(groups or weights or further)
-            engine = read_once(engine, settings.engine, many_rounds, workspace)
+            has_census = bool(groups or weights or further)
+            engine = read_once(engine, settings.engine, many_rounds or has_census, workspace)
         yield Table(
             source=opened,
             engine=engine,
@@ -210,6 +232,7 @@ def open_table(
             by=tuple(columns[index] for index in groups),
             weight=columns[weights[0]] if weights else None,
             amounts={name: columns[index] for name, index in further.items()},
+            many_rounds=many_rounds,
         )
 
 

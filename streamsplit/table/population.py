@@ -89,11 +89,18 @@ def surveyed(table: Table, work: Callable[[Population], T], needs_totals: bool =
 
 
 def _guess(table: Table) -> Population | None:
-    rows = table.engine.known_rows
     budget = table.engine.budget
-    if rows is None or rows <= budget.small or table.by or table.weight or table.amounts:
+    if table.by or table.weight or table.amounts:
         return None
     ordered = [column for column in table.features if column.has_order and not column.problem]
+    needs_sample = ordered and table.settings.strategy != "full"
+    rows = (
+        table.estimated_rows(ordered[:SAMPLED_FEATURES])
+        if needs_sample
+        else table.engine.known_rows
+    )
+    if rows is None or rows <= budget.small:
+        return None
     labels = table.sample(ordered[:SAMPLED_FEATURES], rows)[0]
     if labels.missing.any() or not len(labels.missing):
         return None
@@ -136,6 +143,7 @@ def count_population(
     if not len(census.rows):
         lacking = " that have every feature" if required else ""
         raise DataError(no_rows(table.settings) + lacking)
+    table.advise_copying(int(census.rows.sum()))
     if table.weight and census.weights:
         check_amounts(table.weight, census.weights, "weight")
     if len(census.rows) == request.most:

@@ -122,6 +122,7 @@ class ClickHouseEngine(LinkedEngine):
     double_type = "Nullable(Float64)"
     integer_type = "Nullable(Int64)"
     text_type = "Nullable(String)"
+    random = "randCanonical()"
     is_stored = False
     """Whether the rows are a table's own, so that a column can be read without the others."""
 

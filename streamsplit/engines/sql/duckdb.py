@@ -139,7 +139,7 @@ class DuckDBEngine(SqlEngine):
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
         if self._blocks and rows > 8 * wanted:
-            labels, values = self.sample_from(self._blocks(wanted), target, features, wanted)
+            labels, values = self.sample_from(self._blocks(wanted), target, features, wanted, 0)
             if len(labels.values) >= wanted // 16:
                 return labels, values
         return super().sample(target, features, wanted, rows)

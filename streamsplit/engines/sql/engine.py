@@ -31,6 +31,8 @@ class SqlEngine(Spelling):
 
     stores_rows = False
     """Whether it is a server that works row by row, and so counts many features slowly."""
+    random: str | None = None
+    """A number from 0 to 1 for each row, on an engine that takes a scan to count its rows."""
 
     def __init__(self, table: str, columns: Sequence[Column]) -> None:
         self.table = table
@@ -98,18 +100,34 @@ class SqlEngine(Spelling):
     ) -> tuple[Carried, list[Array]]:
         return self.sample_from(self.sampled(wanted / max(rows, wanted)), target, features, wanted)
 
+    def sample_and_estimate(
+        self, target: Column, features: Sequence[Column], wanted: int
+    ) -> tuple[Carried, list[Array]]:
+        """Takes the rows that draw the least numbers. The greatest of those gives `known_rows`."""
+        assert self.random
+        numbers = [*map(self.double, features), self.random]
+        rest = f"FROM {self.table} ORDER BY output{len(numbers) + 1} LIMIT {wanted}"
+        labels, [*values, draws] = self._drawn(target, numbers, rest)
+        self.known_rows = len(draws) if len(draws) < wanted else round(wanted / draws.max())
+        return labels, values
+
     def sample_from(
-        self, source: str, target: Column, features: Sequence[Column], wanted: int
+        self, source: str, target: Column, features: Sequence[Column], wanted: int, scans: int = 1
+    ) -> tuple[Carried, list[Array]]:
+        """`scans` is 0 for a source that reads only some blocks of the table."""
+        numbers = list(map(self.double, features))
+        return self._drawn(target, numbers, f"FROM {source} LIMIT {2 * wanted}", scans)
+
+    def _drawn(
+        self, target: Column, numbers: list[str], rest: str, scans: int = 1
     ) -> tuple[Carried, list[Array]]:
         label = self.carried(target)
-        fields = [self.on_wire(target.type, label), null_flag(label), *map(self.double, features)]
-        dtypes = [carrier_dtype(target.type), np.int64] + [np.float64] * len(features)
+        fields = [self.on_wire(target.type, label), null_flag(label), *numbers]
+        dtypes = [carrier_dtype(target.type), np.int64] + [np.float64] * len(numbers)
         with monitor.doing("sampling"):
             # As if unbounded, which rules out a parallel plan and so a changing order of rows.
-            labels, flags, *values = self.fetch(
-                f"{_select(fields)} FROM {source} LIMIT {2 * wanted}", dtypes, bounded=False
-            )
-        monitor.note(scans=1, rows=len(labels))
+            labels, flags, *values = self.fetch(f"{_select(fields)} {rest}", dtypes, bounded=False)
+        monitor.note(scans=scans, rows=len(labels))
         return Carried(labels, flags == 1), values
 
     def fingerprint(self, column: Column) -> str:

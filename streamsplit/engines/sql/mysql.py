@@ -108,6 +108,7 @@ class MySQLEngine(LinkedEngine):
     integer_type = "SIGNED"
     text_type = "CHAR"
     stores_rows = True
+    random = "rand(1)"
 
     def carrier(self, value_type: ValueType, x: str) -> str:
         match value_type.family:

@@ -1,7 +1,8 @@
 """Counting in PostgreSQL."""
 
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,10 @@ from streamsplit.search.terms import Step
 from streamsplit.values.dialects import POSTGRES
 from streamsplit.values.types import MONEY, NESTED, Array, Column, ValueType
 
+# Rows of one page are alike, so a sample takes a few from each of many pages.
+_PAGES_TO_SPARE = 4
+# Past this share of them, picking pages is no cheaper than a scan.
+_MOST_PAGES = 0.2
 _TYPES = {
     "int2": "int16",
     "int4": "int32",
@@ -55,10 +60,13 @@ class PostgresEngine(SqlEngine):
     double_type = "DOUBLE PRECISION"
     text_type = "TEXT"
     stores_rows = True
+    random = "random()"
 
     def __init__(self, link: PostgresLink, table: str, columns: Sequence[Column]) -> None:
         super().__init__(table, columns)
         self._link = link
+        self.some_pages: Callable[[float], str] | None = None
+        """For a table: the FROM item, over only this share of its pages."""
 
     def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         return self._link.run(sql, bounded)
@@ -66,15 +74,31 @@ class PostgresEngine(SqlEngine):
     def sampled(self, share: float) -> str:
         return f"{self.table} WHERE random() < {share:.12f}"
 
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """So that a sample repeats. No rollback undoes a seed, so a random one follows."""
+        [[later_seed]] = self.fetch("SELECT random()", [np.float64])
+        self.fetch("SELECT 1 FROM setseed(0)", [np.int64])
+        yield
+        self.fetch(f"SELECT 1 FROM setseed({later_seed})", [np.int64])
+
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
-        """Seeded, so that it repeats. No rollback undoes a seed, so a random one follows."""
-        [[later_seed]] = self.fetch("SELECT random()", [np.float64])
-        self.fetch("SELECT 1 FROM setseed(0)", [np.int64])
-        sample = super().sample(target, features, wanted, rows)
-        self.fetch(f"SELECT 1 FROM setseed({later_seed})", [np.int64])
-        return sample
+        pages = _PAGES_TO_SPARE * wanted / max(rows, 1)
+        with self._seeded():
+            if self.some_pages and pages < _MOST_PAGES:
+                source = f"{self.some_pages(pages)} WHERE random() < {1 / _PAGES_TO_SPARE}"
+                labels, values = self.sample_from(source, target, features, wanted, scans=0)
+                if len(labels.values) >= wanted // 4:
+                    return labels, values
+            return super().sample(target, features, wanted, rows)
+
+    def sample_and_estimate(
+        self, target: Column, features: Sequence[Column], wanted: int
+    ) -> tuple[Carried, list[Array]]:
+        with self._seeded():
+            return super().sample_and_estimate(target, features, wanted)
 
     def carrier(self, value_type: ValueType, x: str) -> str:
         microseconds = f"extract(epoch FROM {x}) * 1000000"

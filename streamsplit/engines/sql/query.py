@@ -49,6 +49,18 @@ def _select(fields: Sequence[str], source: str) -> str:
     return f"SELECT {', '.join(fields) or '1 AS one'} FROM {source}"
 
 
+def _is_short(digit: Listed) -> bool:
+    """A few words are numbered before grouping, as text in a key makes every lookup slow."""
+    return digit.column.type.textual and digit.size <= 3
+
+
+def _place(sql: Spelling, digit: Listed, carried: str) -> str:
+    """NULL for a value that is not listed."""
+    literals = [sql.carried_literal(digit.column.type, value) for value in digit.values]
+    tests = [f"WHEN {carried} = {literal} THEN {n}" for n, literal in enumerate(literals)]
+    return f"CASE {' '.join(tests)} END"
+
+
 class RowSteps:
     """The steps `slotted` and `named`. It notes what the later steps use as they are spelled."""
 
@@ -71,7 +83,8 @@ class RowSteps:
 
     def digit(self, digit: Digit) -> str:
         if isinstance(digit, Listed):
-            return self.named(self._sql.carried(digit.column))
+            value = self._sql.carried(digit.column)
+            return self.named(_place(self._sql, digit, value) if _is_short(digit) else value)
         number = self._number(digit.number)
         return self.named(f"CASE WHEN {number} < 0 THEN 1 WHEN {number} >= 0 THEN 0 END")
 
@@ -341,14 +354,12 @@ class CountQuery:
         return outputs | {name: (name, np.float64) for name in (*totals, *self._extremes)}
 
     def _label(self) -> str:
-        """Listed values are numbered after grouping, when there are few rows left to do it for."""
+        """Most listed values are numbered after grouping, when few rows are left to do it for."""
         label = "0"
         for i, digit in enumerate(self._plan.digits):
             place = f"digit{i}"
-            if isinstance(digit, Listed):
-                literals = [self._sql.carried_literal(digit.column.type, v) for v in digit.values]
-                known = [f"WHEN digit{i} = {value} THEN {n}" for n, value in enumerate(literals)]
-                place = f"CASE {' '.join(known)} END"
+            if isinstance(digit, Listed) and not _is_short(digit):
+                place = _place(self._sql, digit, place)
             label = f"({label}) * {digit.size} + {place}"
         return f"coalesce({label}, {self._plan.labels})"
 

@@ -69,6 +69,7 @@ class SparkEngine(SqlEngine):
     """Counts in the session that a Spark frame belongs to."""
 
     text_type = "STRING"
+    random = "rand(1)"
 
     def __init__(self, frame: Any, columns: Sequence[Column], reads_files: bool = False) -> None:
         """The frame's columns have their aliases as names."""

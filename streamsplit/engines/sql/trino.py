@@ -63,6 +63,7 @@ class TrinoEngine(LinkedEngine):
     """Counts on the cluster."""
 
     dialect = TRINO
+    random = "random()"
 
     def carrier(self, value_type: ValueType, x: str) -> str:
         match value_type.family:

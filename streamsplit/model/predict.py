@@ -9,7 +9,7 @@ from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.model.baseline import Novelty
 from streamsplit.model.matching import columns_of, matched
 from streamsplit.model.parts import Basis, NewColumn
-from streamsplit.model.selection import Selection
+from streamsplit.model.scoring_query import ScoringQuery
 from streamsplit.model.unseen import warn_of_unseen
 from streamsplit.options import Names, PathLike, Settings
 from streamsplit.runtime import monitor
@@ -35,9 +35,9 @@ def predict(
     settings: Settings,
     raw_csv: bool,
     keep: Names = (),
-    as_selection: bool = False,
+    as_query: bool = False,
 ) -> Any:
-    """With `as_selection` no row is read, and a `Selection` comes back."""
+    """With `as_query` no row is read, and a `ScoringQuery` comes back."""
     as_text = output is not None and stream_format(output) == "csv"
     check_raw_csv(raw_csv, "csv" if as_text else None)
     check_output(output, source)
@@ -57,25 +57,25 @@ def predict(
     routes = list({id(route): route for column in added for route in column.routes}.values())
     expected = next((column.name for column in columns_of(routes)), None)
     with open_source(source, settings, expected) as (opened, workspace):
-        if as_selection and not opened.relation:
+        if as_query and not opened.relation:
             raise UsageError(f"{flag('--format')} sql needs a source that is a table in a database")
         kept = find_columns(opened, keep) or list(range(len(opened.names)))
-        copied = frozenset(() if in_place or as_selection else kept)
+        copied = frozenset(() if in_place or as_query else kept)
         needs = Needs(
             tuple(copied),
             categorical=frozenset(find_columns(opened, settings.categorical)),
             text=copied if as_text else frozenset(),
             copied=copied,
-            exported=not as_selection,
+            exported=not as_query,
         )
         novel = [novelty.route for novelty in novelties]
         engine, _, restated = matched(opened, [*routes, *novel], needs, settings.na)
         warn_of_unseen(engine, novelties, restated[len(routes) :])
         by_old = dict(zip(map(id, routes), restated, strict=False))
         added = _renamed([c.on_routes(lambda r: by_old[id(r)]) for c in added], opened.names)
-        if as_selection and opened.relation:
+        if as_query and opened.relation:
             names = [opened.names[index] for index in kept]
-            return Selection(opened.relation, names, added, engine.dialect)
+            return ScoringQuery(opened.relation, names, added, engine.dialect)
         if in_place and is_spark(source, "DataFrame"):
             return source.selectExpr(
                 "*", *(f"{c.sql(SPARK)} AS {SPARK.quote(c.name)}" for c in added)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamsplit.errors import UsageError, flag
-from streamsplit.model.selection import Selection
+from streamsplit.model.scoring_query import ScoringQuery
 from streamsplit.options import Settings
 from streamsplit.runtime import monitor
 from streamsplit.runtime.files import write_file
@@ -13,7 +13,7 @@ from streamsplit.sinks.destination import Destination
 from streamsplit.sources.protection import check_output
 
 Predict = Callable[..., Any]
-"""`predict.predict`, which still lacks its `output`, and may be given `as_selection`."""
+"""`predict.predict`, which still lacks its `output`, and may be given `as_query`."""
 
 
 def as_sql(predict: Predict, source: Any, output: Any, settings: Settings) -> str | None:
@@ -21,10 +21,10 @@ def as_sql(predict: Predict, source: Any, output: Any, settings: Settings) -> st
     if str(output).lower().endswith((".csv", ".parquet", ".pq")):
         raise UsageError(f"{output} is for rows by its name; leave out {flag('--format')}")
     check_output(output, source)
-    selection: Selection = predict(output=None, as_selection=True)
+    query: ScoringQuery = predict(output=None, as_query=True)
     if output is None:
-        return selection.sql()
-    write_file(output, f"{selection.sql()}\n".encode())
+        return query.sql()
+    write_file(output, f"{query.sql()}\n".encode())
     return None
 
 
@@ -35,8 +35,8 @@ def to_table(predict: Predict, source: Any, table: Destination, settings: Settin
             settings.refuse(
                 ["memory_limit", "threads"], "cannot bind what a database writes itself"
             )
-            selection: Selection = predict(output=None, as_selection=True)
-            table.write_select(lambda sink: selection.sql(sink.cast), selection.added_types())
+            query: ScoringQuery = predict(output=None, as_query=True)
+            table.write_select(lambda sink: query.sql(sink.cast), query.added_types())
             return
         import polars as pl
 

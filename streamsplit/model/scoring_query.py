@@ -11,7 +11,7 @@ Cast = Callable[[str, ValueType], str]
 
 
 @dataclass(frozen=True)
-class Selection:
+class ScoringQuery:
     """`added` are the model's columns, restated for this source."""
 
     relation: str

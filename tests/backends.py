@@ -255,7 +255,7 @@ class Trino:
             pa.date32(): "DATE",
         }.get(kind)
 
-    def _rows(self, sql):
+    def run(self, sql):
         return [tuple(row) for row in self.connection.cursor().execute(sql).fetchall()]
 
     def _values(self, column):
@@ -281,11 +281,11 @@ class Trino:
         fields = ", ".join(
             '"{}" {}'.format(f.name.replace('"', '""'), self._type(f.type)) for f in table.schema
         )
-        self._rows(f"CREATE TABLE {name} ({fields})")
+        self.run(f"CREATE TABLE {name} ({fields})")
         for rows in table.to_batches(30_000 // table.num_columns):
             arrays = ", ".join(map(self._values, rows.columns))
-            self._rows(f"INSERT INTO {name} SELECT * FROM UNNEST({arrays})")
-        return Loaded(self.url, {"table": name}, lambda query: self._rows(_as_t(query, name)))
+            self.run(f"INSERT INTO {name} SELECT * FROM UNNEST({arrays})")
+        return Loaded(self.url, {"table": name}, lambda query: self.run(_as_t(query, name)))
 
 
 class Spark(Files):

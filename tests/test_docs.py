@@ -69,6 +69,12 @@ def test_postgres_examples(postgres, admin, tmp_path):
         ["sh", "-ec", "".join(examples)], tmp_path, PGHOST=postgres.folder, PGUSER="postgres"
     )
     assert "score <= " in printed
+    # The nightly job scored two months, and reported on each.
+    months = "SELECT month, count(*) FROM {} WHERE month > 4 GROUP BY 1 ORDER BY 1"
+    expected = admin.execute(months.format("loans")).fetchall()
+    assert admin.execute(months.format("scores")).fetchall() == expected
+    assert admin.execute("SELECT month, rows FROM reports ORDER BY 1").fetchall() == expected
+    assert admin.execute((tmp_path / "scored.sql").read_text()).rowcount == len(table)
     assert (tmp_path / "segments.sql").read_text().startswith("CASE")
     # The scorecard that was made in the database is the one that the file gives.
     in_file = streamsplit.bin_features(table, "label", special=[-999], min_iv=0.02)

@@ -124,9 +124,8 @@ def test_mysqls_own_types(mariadb, maria):
 
 def test_a_signal_cancels_the_query_in_mysql(mariadb, maria, cli):
     def is_running():
-        return maria(
-            "SELECT 1 FROM information_schema.processlist WHERE time > 0 AND info LIKE '%seq_1_to%' AND id <> connection_id()"
-        )
+        others = "SELECT 1 FROM information_schema.processlist WHERE id <> connection_id()"
+        return maria(f"{others} AND time > 0 AND info LIKE '%seq_1_to%'")
 
     endless = "SELECT seq AS x, seq % 2 AS y FROM seq_1_to_100000000000"
     process = cli.start("impurity", mariadb.url(), "--query", endless, "-y", "y")

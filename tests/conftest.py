@@ -174,6 +174,7 @@ def small_budget(monkeypatch):
         held=50,
         small=0,
         batch=500,
+        values_for_an_edge=2,
         reads_ahead=True,
     )
 

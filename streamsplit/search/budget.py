@@ -27,6 +27,8 @@ class Budget:
     """Features that share a scan."""
     least_bits: int = 4
     """A round aims to divide each window into at least 2**least_bits buckets."""
+    values_for_an_edge: int = 32
+    """Where an edge is wanted in every so many values, reading them all beats more rounds."""
     reads_ahead: bool = False
     """Whether a round of finer buckets also fetches the likeliest values, to save the last scan."""
 
@@ -40,5 +42,6 @@ REMOTE = Budget(
     values=50_000,
     small=20_000,
     held=12_500,
+    values_for_an_edge=256,
     reads_ahead=True,
 )

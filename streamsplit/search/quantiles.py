@@ -19,6 +19,7 @@ class EdgesAt(Search):
     def __init__(self, first: Counted, target: Target, positions: Array) -> None:
         """Each sorted position is a slot's number plus a share of its rows that have an x."""
         super().__init__(first)
+        self.edges_wanted = len(positions)
         self._target = target
         self._waiting = positions - _SLACK
         self._rows = np.maximum(target.rows(first.present), np.finfo(np.float64).tiny)

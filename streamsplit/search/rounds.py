@@ -36,6 +36,8 @@ class Search(ABC):
         self.key = first.probe.key
         self.windows = Windows.whole(first.present)
         self.values_left = np.inf
+        self.edges_wanted = 0
+        """So many edges must be read in any case, if the search knows that."""
         self.settled = first.ranges[:0]
         """The windows that hold one known value. However many rows have it, none is read again."""
         self.values_in = np.zeros(0)
@@ -277,6 +279,7 @@ def _finer_probes(job: Job, searches: Sequence[Search]) -> dict[Search, Probe]:
         search
         for search in pruned
         if search.values_left > max(job.budget.values / len(pruned), 2 * len(search.windows))
+        and search.values_left > job.budget.values_for_an_edge * search.edges_wanted
         and search.windows.level < job.deepest_level
         # Where next to nothing can be pruned, streaming bounds memory and more buckets would not.
         and job.bits(len(search.windows), np.inf) >= _LEAST_USEFUL_BITS

@@ -8,7 +8,13 @@ from statistics import NormalDist
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.comparison.objective import ChangeGoal, SeparationGoal, rows_and_total
+from streamsplit.comparison.evidence import Evidence
+from streamsplit.comparison.objective import (
+    ChangeGoal,
+    RolloutGoal,
+    SeparationGoal,
+    rows_and_total,
+)
 from streamsplit.comparison.segment import Cell, Cells, SegmentNode
 from streamsplit.comparison.target import ROWS, SQUARES, SidedTarget, by_side
 from streamsplit.errors import DataError, UsageError, flag, warn
@@ -42,6 +48,8 @@ _CELL_SHARE = 0.25
 _CELL_ROWS = 10
 # A feature that parts the sides this cleanly explains nothing: it is the sides by another name.
 SEPARATION = 0.95
+# A rollout that scores under this share of what could stand out explains no other split away.
+_LEAST_OF_A_ROLLOUT = 0.1
 
 
 @dataclass
@@ -63,8 +71,21 @@ class _Candidate:
 
     column: Column
     cut: Cut
+    statistic: float
     log_chance: float
     """That one of its cuts would score as much if it had no bearing on the difference."""
+    gap: float
+    """The statistic for a difference between the branches' means."""
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """For a feature's best cut of each slot."""
+
+    first: Counted
+    goal: Goal[TwoWayObjective]
+    floor: Array
+    """(slots,): a threshold that scores less is not worked out."""
 
 
 class SegmentFinder:
@@ -140,12 +161,14 @@ class SegmentFinder:
         for found in self._first.scans(job, list(self._columns)):
             firsts = self._usable(job, found, is_root=not nodes[0].path)
             floors = [self._least_score(first, alpha) for first in firsts]
-            for first, cuts in zip(
-                firsts, _best_cuts(job, firsts, self._goal, floors), strict=True
-            ):
-                for slot, cut in enumerate(cuts):
-                    if cut.score:
-                        candidates[slot].append(self._candidate(first, slot, cut))
+            rollout = RolloutGoal(self._goal.min_leaf, self._goal.min_cell)
+            asked = [_Asked(first, self._goal, f) for first, f in zip(firsts, floors, strict=True)]
+            asked += [_Asked(a.first, rollout, _LEAST_OF_A_ROLLOUT * a.floor) for a in asked]
+            cuts = _best_cuts(job, asked)
+            for first, usual, rollouts in zip(firsts, cuts, cuts[len(firsts) :], strict=False):
+                for slot, own in enumerate(candidates):
+                    if usual[slot].score:
+                        own.append(self._plainer(first, slot, usual[slot], rollouts[slot]))
         target = job.scope.target
         assert isinstance(target, SidedTarget)
         for slot, node in enumerate(nodes):
@@ -167,8 +190,8 @@ class SegmentFinder:
                 self._leave_out(column, problem.said_of("it"))
         firsts = [first for first in found.values() if isinstance(first, Counted)]
         if is_root:
-            floors = [np.array([SEPARATION]) for _ in firsts]
-            separations = _best_cuts(job, firsts, SeparationGoal(), floors)
+            asked = [_Asked(first, SeparationGoal(), np.array([SEPARATION])) for first in firsts]
+            separations = _best_cuts(job, asked)
             for first, [cut] in zip(firsts, separations, strict=True):
                 self.seen[first.probe.column.name] = seen_in(job, first)
                 if cut.score >= SEPARATION:
@@ -199,18 +222,32 @@ class SegmentFinder:
         least = self._population.weighing.least_count()
         return np.asarray(np.maximum(np.nan_to_num(own, posinf=0), least))
 
+    def _plainer(self, first: Counted, slot: int, best: Cut, rollout: Cut) -> _Candidate:
+        """Beside an old category, a new one would pass for a change in the rate of both."""
+        found = self._candidate(first, slot, best)
+        if not rollout.score:
+            return found
+        apart = self._candidate(first, slot, rollout)
+        if apart.gap < found.statistic:
+            return found
+        return replace(apart, log_chance=min(apart.log_chance, found.log_chance))
+
     def _candidate(self, first: Counted, slot: int, cut: Cut) -> _Candidate:
         cells = by_side(cut.branches).reshape(-1, 4)
         noise = self._noise(cells.sum(axis=1, keepdims=True))[0]
-        if cells[ROWS].min() >= self._goal.min_cell * (1 - LIMIT_SLACK):
+        has_rates = bool(cells[ROWS].min() >= self._goal.min_cell * (1 - LIMIT_SLACK))
+        if has_rates:
             # A rare event or a far value in a small cell shows in that cell's own variance.
             noise = max(noise, np.average(self._noise(cells), weights=1 / cells[ROWS]))
         column = first.probe.column
         categories = 0
         if not column.has_order:
             categories = int(np.sum(first.ranges.slot == slot) + first.missing[:, slot].any())
-        statistic = cut.score / noise if noise else 0.0
-        return _Candidate(column, cut, log_tail_of_best(statistic, categories))
+        evidence = Evidence.of(cut.branches, has_rates)
+        noise = noise or math.inf
+        statistic = min(cut.score, evidence.rate + evidence.mix) / noise
+        log_chance = log_tail_of_best(statistic, categories)
+        return _Candidate(column, cut, statistic, log_chance, evidence.gap / noise)
 
     def _finished(self, node: GrowingNode[_Rows]) -> SegmentNode:
         cells = self._cells(node.content)
@@ -255,23 +292,23 @@ def _route(node: GrowingNode[_Rows], slots: dict[GrowingNode[_Rows], int]) -> Ro
     return Fork(tuple(zip(node.content.question.conditions, onward, strict=True)))
 
 
-def _best_cuts(
-    job: Job, firsts: Sequence[Counted], goal: Goal[TwoWayObjective], floors: Sequence[Array]
-) -> list[list[Cut]]:
-    """Each feature's cut of each slot. A threshold under its feature's floor is not worked out."""
+def _best_cuts(job: Job, asked: Sequence[_Asked]) -> list[list[Cut]]:
+    """In shared scans."""
     target = job.scope.target
-    searches = {
-        position: BestEdge(first, goal, target, floors[position])
-        for position, first in enumerate(firsts)
-        if first.probe.column.has_order
-    }
-    rounds.run(job, list(searches.values()))
+    searches = [
+        BestEdge(own.first, own.goal, target, own.floor)
+        if own.first.probe.column.has_order
+        else None
+        for own in asked
+    ]
+    rounds.run(job, list(filter(None, searches)))
     found = []
-    for position, first in enumerate(firsts):
-        if search := searches.get(position):
-            found.append(search.objective.cuts(search.sweep, search.column.type, floors[position]))
+    for own, search in zip(asked, searches, strict=True):
+        if search:
+            found.append(search.objective.cuts(search.sweep, search.column.type, own.floor))
         else:
-            found.append(_subset_cuts(first, goal.objective(target, first.present, first.missing)))
+            objective = own.goal.objective(target, own.first.present, own.first.missing)
+            found.append(_subset_cuts(own.first, objective))
     return found
 
 

@@ -12,6 +12,8 @@ from streamsplit.values.types import Array
 
 # Of a slot's sum of r². A small cell's mean is a difference of large sums, and rounds more.
 _TOLERANCE = 1e-12
+# A branch is new, or gone, if its share of one side is at most this much of its share of the other.
+_LOPSIDED = 0.1
 Span = tuple[Array, Array]
 """The least and the greatest that some figures can be."""
 
@@ -26,6 +28,23 @@ class ChangeGoal:
 
     def objective(self, target: Target, present: Array, missing: Array) -> "ChangeObjective":
         return ChangeObjective(self, target, present, missing)
+
+
+@dataclass(frozen=True, eq=False)
+class RolloutGoal(ChangeGoal):
+    """Only the splits that set apart what is new, or gone, such as a version of an app."""
+
+    def objective(self, target: Target, present: Array, missing: Array) -> "ChangeObjective":
+        return RolloutObjective(self, target, present, missing)
+
+
+def rate_term(left: Array, right: Array) -> Array:
+    """(things,): how far the two branches' changes differ. Every cell must have rows."""
+    left_rows, left_total = rows_and_total(left)
+    right_rows, right_total = rows_and_total(right)
+    with np.errstate(all="ignore"):
+        gaps = left_total / left_rows - right_total / right_rows
+        return np.asarray((gaps[1] - gaps[0]) ** 2 / (1 / left_rows + 1 / right_rows).sum(axis=0))
 
 
 def rows_and_total(sums: Array) -> tuple[Array, Array]:
@@ -102,26 +121,31 @@ class ChangeObjective(_SidesObjective):
         return np.asarray(smaller.min(axis=0) >= self._min_cell)
 
     def _saving(self, slot: Array, left: Array, right: Array) -> Array:
+        rate = np.where(self.has_rates(left, right), rate_term(left, right), 0)
+        return np.asarray(rate + self._mix(slot, left, right))
+
+    def _mix(self, slot: Array, left: Array, right: Array) -> Array:
         left_rows, left_total = rows_and_total(left)
         right_rows, right_total = rows_and_total(right)
         with np.errstate(all="ignore"):
-            gaps = left_total / left_rows - right_total / right_rows
-            rate = (gaps[1] - gaps[0]) ** 2 / (1 / left_rows + 1 / right_rows).sum(axis=0)
             left_mean = left_total.sum(axis=0) / left_rows.sum(axis=0)
             right_mean = right_total.sum(axis=0) / right_rows.sum(axis=0)
             mix = (self._shift(slot, left_rows) * (left_mean - right_mean)) ** 2
-        mix = np.where(np.isfinite(mix), mix, 0) * of_slots(self._mix_weight, slot)
-        return np.asarray(np.where(self.has_rates(left, right), rate, 0) + mix)
+        return np.asarray(np.where(np.isfinite(mix), mix, 0) * of_slots(self._mix_weight, slot))
 
     def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
         """By interval arithmetic, as the score is not convex."""
         with np.errstate(all="ignore"):
             rate = self._most_rate(slot, by_side(left), by_side(inside), by_side(right))
+        return np.where(np.isnan(rate), np.inf, rate + self._most_mix(slot, left, inside, right))
+
+    def _most_mix(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
+        with np.errstate(all="ignore"):
             one, more, other = (by_side(sums).sum(axis=1) for sums in (left, inside, right))
             least = of_slots(self.min_leaf, slot)
             gap = _size(_less(_mean(one, more, least), _mean(other, more, least)))
             shift = self._widest_shift(slot, left, inside)
-            bound = rate + (shift * gap) ** 2 * of_slots(self._mix_weight, slot)
+            bound = (shift * gap) ** 2 * of_slots(self._mix_weight, slot)
         # A branch that may be empty may have any mean.
         return np.where(np.isnan(bound), np.inf, bound)
 
@@ -143,6 +167,29 @@ class ChangeObjective(_SidesObjective):
         # A category of one side has no difference, and goes in the middle.
         differences = np.nan_to_num(np.array(own) - usual)
         return [differences / (np.abs(differences).max() or 1.0), self._share_of_other(sums)]
+
+
+class RolloutObjective(ChangeObjective):
+    """The term for a change of mix alone, and only where a branch is lopsided."""
+
+    def _saving(self, slot: Array, left: Array, right: Array) -> Array:
+        is_lopsided = self._may_be_lopsided(slot, left, np.zeros_like(left), right)
+        return np.where(is_lopsided, self._mix(slot, left, right), -np.inf)
+
+    def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
+        may_be = self._may_be_lopsided(slot, left, inside, right)
+        return np.where(may_be, self._most_mix(slot, left, inside, right), -np.inf)
+
+    def _may_be_lopsided(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
+        """Either branch, once it has any part of the rows inside."""
+        rows = of_slots(self._side_rows, slot)
+        # Each is (branches, sides, things).
+        least = np.array([by_side(left)[ROWS], by_side(right)[ROWS]]) / rows
+        most = least + by_side(inside)[ROWS] / rows
+        return np.asarray((least < _LOPSIDED * (1 + LIMIT_SLACK) * most[:, ::-1]).any(axis=(0, 1)))
+
+    def orderings(self, slot: int, sums: Array) -> list[Array]:
+        return [self._share_of_other(sums)]
 
 
 def _mean(sure: Array, maybe: Array, least_rows: Array | float) -> Span:

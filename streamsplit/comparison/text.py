@@ -88,7 +88,8 @@ def _cause(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
     if share < 0:
         return f"that is despite {largest}"
     cause = f"{share:.0%} of that" if share < 1.005 else "all of that and more"
-    if (whole.rate_effect or 0.0) / difference < -0.05:
+    against = [own for own in segments if (own.difference or 0.0) / difference < 0]
+    if (whole.rate_effect or 0.0) / difference < -0.05 and any(map(_is_beyond_chance, against)):
         inside = "rose" if difference < 0 else "fell"
         return f"{cause} is {largest}. Within segments, on average, it {inside}"
     return f"{cause} is {largest}"

@@ -109,4 +109,5 @@ def _weights(opened: Source, basis: Basis, settings: Settings) -> list[int]:
 def _centres(baseline: Baseline) -> list[float]:
     """For each number of its route, the mean that the model gives it."""
     means = {number: part.level or 0.0 for part in baseline.parts for number in part.numbers}
-    return [means.get(number, 0.0) for number in range(max(means) + 1)]
+    last = max([*means, *baseline.dropped])
+    return [means.get(number, 0.0) for number in range(last + 1)]

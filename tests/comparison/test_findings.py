@@ -1,6 +1,7 @@
 """Planted changes are found and named rightly, and chance is not taken for one."""
 
 import json
+import re
 
 import duckdb
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 
 import streamsplit as ss
+from tests.backends import plain
 
 SIZE = 60_000
 
@@ -97,6 +99,37 @@ def test_a_category_on_one_side_only():
     assert new.mix_effect == pytest.approx(found.difference, rel=0.25)
     assert sum(own.effect for own in found.segments) == pytest.approx(found.difference)
     assert "change of mix" in found.summary
+
+
+@pytest.mark.parametrize("kind", [pl.Int64, pl.String])
+def test_a_new_version_is_not_lumped_with_an_old_one(kind):
+    is_new = LATER & (pl.col("age") < 27)
+    for seed in range(3):
+        rows = traffic(by(is_new, 0.1, 0.2), seed=seed)
+        version = by(is_new, 5, 1 + pl.col("age").cast(pl.Int64) % 4).cast(kind)
+        found = ss.compare(rows.select("week", "bought", version=version), "bought", "week")
+        assert [own.rows[0] for own in found.segments] == [0, found.rows[0]]
+        assert "is a change of mix" in found.summary and "it rose" not in found.summary
+
+
+@pytest.mark.parametrize("paid", [(0.2, 0.8), (0, 0.6)])
+def test_rows_that_moved_are_not_blamed_for_a_fall_that_all_share(paid):
+    tables = (traffic(0.2 - 0.04 * LATER, paid, seed) for seed in range(10))
+    found = [ss.compare(rows, "bought", "week", "paid") for rows in tables]
+    assert sum(len(own.segments) > 1 for own in found) <= 1
+
+
+def test_a_mean_is_checked_beside_rows_of_neither_side(backend, broken):
+    rows = broken.head(3_000).with_columns(week=by(pl.col("age") > 70, 40, "week"))
+    found = ss.compare(rows, "age", "week", "country", baseline=41, other=42)
+    [entry] = backend.load(plain(rows)).call(found.check)
+    assert entry.metrics["difference"] == pytest.approx(found.difference)
+    assert entry.dropped == (rows["week"] == 40).sum()
+
+
+def test_a_check_by_group_names_the_group_that_it_shows(broken):
+    checks = ss.compare(broken, "bought", "week").check(broken, by="paid")
+    assert re.search(r"\npaid=(true|false):\nbought fell", str(checks))
 
 
 def test_a_change_beyond_a_threshold():

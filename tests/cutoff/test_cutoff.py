@@ -73,10 +73,9 @@ def by_brute_force(table, direction, aim, mix, weighted, missing):
 def test_every_objective_and_mix_of_limits(backend, tiny_budget, strategy):
     loaded, random = backend.load(pa.concat_tables(GROUPS)), np.random.default_rng(len(strategy))
     # Each local engine takes a third of the cases. A server's query is slow, and it takes fewer.
-    step = {"spark": 47, "postgres": 11}.get(backend.name, 3)
-    for aim, mix in CASES[
-        ["duckdb", "polars", "sqlite", "postgres", "spark"].index(backend.name) % step :: step
-    ]:
+    steps = {"duckdb": 3, "polars": 3, "sqlite": 3, "postgres": 11, "spark": 47}
+    steps |= {"mysql": 11, "clickhouse": 11, "trino": 47}
+    for aim, mix in CASES[list(steps).index(backend.name) :: steps[backend.name]]:
         direction, missing = (
             str(random.choice(["above", "below"])),
             str(random.choice(["best", "drop"])),

@@ -166,6 +166,18 @@ MODELS = {
         ],
         {},
     ),
+    # The features separate the classes of y, and so a regression needs another target.
+    "scorecard": lambda source, features, options: (
+        [ss.fit_scorecard(source, "shop", features, positive="South", min_iv=0, **options)],
+        {},
+    ),
+    "comparison": lambda source, features, options: (
+        [
+            ss.compare(source, "price", "y", name, min_leaf=10, alpha=0.5, **options)
+            for name in features[:3]
+        ],
+        {"value": "leaf"},
+    ),
 }
 
 
@@ -205,8 +217,10 @@ def predicted(model, source, options):
 
 
 def as_sql_gives(added, model):
-    if isinstance(model, ss.Tree):
+    if isinstance(model, ss.Tree | ss.Comparison):
         return added.select("leaf").rows()
+    if isinstance(model, ss.Scorecard):
+        return added.select("score").rows()
     return added.rows()
 
 
@@ -250,7 +264,11 @@ def test_predict_and_check(forms, models, made_on, applied_to):
         assert predicted(model, source, options).equals(at_home)
         for entry in model.check(source, **options):
             assert (entry.psi, entry.unseen, entry.labelled) == (0, 0, entry.rows)
-            assert [p["rate_now"] for p in entry.parts] == [p["rate_then"] for p in entry.parts]
+            if isinstance(model, ss.Comparison):
+                now = [part["difference"] for part in entry.parts]
+                assert now == pytest.approx([part["difference_then"] for part in entry.parts])
+            else:
+                assert [p["rate_now"] for p in entry.parts] == [p["rate_then"] for p in entry.parts]
 
 
 @pytest.mark.parametrize("made_on", FORMS)

@@ -10,6 +10,11 @@ from typing import Any, Literal, TypedDict, get_args
 
 from streamsplit.errors import UsageError, flag, flag_of, warn
 
+_RANDOM_CALL = re.compile(
+    r"\b(rand(?:om\w*|n|32|64|Canonical|Uniform|Normal)?|(?:gen_random_|generate)?uuid(?:v\d)?)\s*\(",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _SHARE = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*%\s*")
 
 Names = str | Sequence[str]
@@ -208,6 +213,8 @@ class Settings:
                 raise UsageError(f"{flag_of(name)} must be text")
         if self.holdout is not None:
             _check_holdout(self.holdout)
+            if not self.held_share:
+                _refuse_random(self.holdout, self.query or "")
         if self.table and self.query:
             raise UsageError(f"give {flag('--table')} or {flag('--query')}, not both")
 
@@ -222,6 +229,16 @@ class Settings:
         for keyword in keywords:
             if getattr(self, keyword) is not getattr(Settings, keyword):
                 raise UsageError(f"{flag_of(keyword)} {why}")
+
+
+def _refuse_random(*statements: str) -> None:
+    """Each side would be drawn anew, and so most held-out rows would also be fitted to."""
+    for sql in statements:
+        if found := _RANDOM_CALL.search(_QUOTED.sub("", sql)):
+            raise UsageError(
+                f"{found[1]}() gives other rows in each scan, so nothing would be held out; give "
+                f"{flag('--holdout')} a share, as in 20%, or SQL on a key, as in 'id % 5 = 0'"
+            )
 
 
 def _check_holdout(holdout: Any) -> None:

@@ -23,6 +23,7 @@ from streamsplit.options import CriterionName, Method, as_names, check_number
 from streamsplit.scorecard.api import fit_scorecard
 from streamsplit.sources.base import is_a
 from streamsplit.sources.series import is_categorical, to_series
+from streamsplit.table.vetting import warn_of_guessed_event
 from streamsplit.tree.api import grow_tree
 from streamsplit.tree.pruning import cut_back, weakest_links
 from streamsplit.values.rounding import tie_key
@@ -467,6 +468,8 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
 
     def predict_points(self, X: Any) -> Array:
         """Each row's score. More is safer."""
+        if self.positive is None:
+            warn_of_guessed_event(self.scorecard_.basis.classes)
         return self._scored(X)[0]
 
     def predict_proba(self, X: Any) -> Array:

@@ -125,10 +125,16 @@ class View:
         for i in self.optional:
             if total(least) > width:
                 del least[i]
+        # Each further table repeats the leading columns of words, which tell the rows apart.
+        keys = dict(list(least.items())[:1])
+        for i, size in list(least.items())[1:]:
+            if i not in self.words or total(keys | {i: size}) > width * 2 // 3:
+                break
+            keys[i] = size
         sections: list[dict[int, int]] = [{}]
         for i, size in least.items():
-            if len(sections[-1]) > 1 and total(sections[-1] | {i: size}) > width:
-                sections.append(dict([next(iter(least.items()))]))
+            if len(sections[-1]) > len(keys) and total(sections[-1] | {i: size}) > width:
+                sections.append(dict(keys))
             sections[-1][i] = size
         for section in sections:
             # What room is left goes to the narrowest words first.

@@ -45,9 +45,8 @@ def plot_checks(entries: Sequence[Check], path: PathLike | None, ax: Axes | None
     title = "Then against now"
     if len(entries) > MOST_PANELS:
         title += f": the {MOST_PANELS} of {len(entries):,} that moved most"
-    titles = Titles(
-        title, f"share of {first.outcome.size_word}", level_name(first), first.level == "rate"
-    )
+    level = ("difference in the " if _compares(first) else "") + level_name(first)
+    titles = Titles(title, f"share of {first.outcome.size_word}", level, first.level == "rate")
     return draw_parts(list(map(_panel, by_psi[:MOST_PANELS])), titles, path, ax)
 
 
@@ -57,7 +56,16 @@ def _panel(entry: Check) -> Panel:
 
     names = [part["label"] for part in entry.parts]
     title = f"{entry.name}: PSI {metric_text('psi', entry.psi)}"
-    return Panel(title, names, series("share"), series(entry.level) if entry.metrics else ())
+    if not entry.metrics:
+        return Panel(title, names, series("share"))
+    if not _compares(entry):
+        return Panel(title, names, series("share"), series(entry.level))
+    differences = [[part[key] for part in entry.parts] for key in ("difference_then", "difference")]
+    return Panel(title, names, series("share"), differences)
+
+
+def _compares(entry: Check) -> bool:
+    return "difference" in entry.baseline.metric_names
 
 
 def _is_over_time(entries: Sequence[Check]) -> bool:

@@ -9,7 +9,7 @@ from streamsplit.display.view import View
 from streamsplit.model.check_entry import Check
 from streamsplit.model.confusion import Confusion
 from streamsplit.model.metric_text import interval_text, metric_name, metric_text
-from streamsplit.model.verdict import verdict
+from streamsplit.model.verdict import gravest_first, verdict
 
 _MOST_DETAILS = 12
 _CONFUSION = ("tp", "fp", "fn", "tn")
@@ -60,18 +60,21 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
         rows.append(["total", *[""] * (len(names) - 1), *sums])
     size = entries[0].outcome.size_word
     headers = [*names, size, *map(metric_name, [*figures[1:], *metrics])]
-    detailed = sorted(entries, key=lambda entry: -(entry.psi or 0))
+    detailed = gravest_first(entries)
     detailed = detailed[: 1 if entries[0].of_group.columns else _MOST_DETAILS]
     below = ["PSI under 0.1 is usually read as no shift, and over 0.25 as a real one."]
     if len(detailed) < len(entries):
         below.append("The parts of what moved most follow; the JSON has them all.")
-    details = [
-        own(entry)
-        if (own := entry.baseline.view) and entry.metrics
-        else _parts_view(entry, "then", "now")
-        for entry in detailed
-    ]
+    details = list(map(_detail_view, detailed))
     return View(headers, rows, range(len(names)), verdict(entries), below, details=details)
+
+
+def _detail_view(entry: Check) -> View:
+    if not entry.baseline.view or not entry.metrics:
+        return _parts_view(entry, "then", "now")
+    view = entry.baseline.view(entry)
+    heading = [f"{entry.name}:"] if entry.of_group.columns else []
+    return replace(view, above=[*heading, *view.above])
 
 
 def _totals(entries: Sequence[Check]) -> dict[str, float | None]:

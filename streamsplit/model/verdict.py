@@ -1,17 +1,20 @@
 """Says in words whether a model still holds. These are rules of thumb."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from streamsplit.display.figures import count_text, share_text
-from streamsplit.model.check_entry import Check
+from streamsplit.model.check_entry import Check, stability_index
 from streamsplit.model.metric_text import metric_name, metric_text
+from streamsplit.model.statistics import Share
 
 # In each pair, the first is worth a look and the second is a failure.
 _PSI = (0.1, 0.25)
 _UNSEEN_SHARE = (0.01, 0.1)
 _RISE_IN_MISSING_SHARE = (0.05, 0.2)
 _FACTOR_IN_FLAGGED = (1.5, 2.0)
+_FACTOR_IN_RATE = (1.3, 2.0)
 _SHARE_OF_SKILL_LOST = (0.15, 0.3)
 # For each metric of skill: its value for a model that has none, and the least skill worth watching.
 _SKILLS = {
@@ -33,21 +36,29 @@ class Concern:
     is_failure: bool
 
 
+def gravest_first(entries: Sequence[Check]) -> list[Check]:
+    def gravity(entry: Check) -> tuple[int, float]:
+        return max((1 + own.is_failure for own in _concerns(entry)), default=0), entry.psi or 0
+
+    return sorted(entries, key=gravity, reverse=True)
+
+
 def verdict(entries: Sequence[Check]) -> list[str]:
     """A headline, and then a line for each of the gravest concerns."""
-    found = [(entry, concern) for entry in entries for concern in _concerns(entry)]
-    found.sort(key=lambda pair: not pair[1].is_failure)
+    names: dict[Concern, list[str]] = defaultdict(list)
+    for entry in entries:
+        for concern in _concerns(entry):
+            names[concern].append(entry.name)
+    found = sorted(names, key=lambda concern: not concern.is_failure)
     lines = [
-        f"- {entry.name}: {concern.text}" if len(entries) > 1 else f"- {concern.text}"
-        for entry, concern in found[:_MOST_CONCERNS]
+        f"- {_where(names[concern], len(entries))}{concern.text}"
+        for concern in found[:_MOST_CONCERNS]
     ]
     if len(found) > len(lines):
         lines.append(f"- and {len(found) - len(lines):,} more")
     unlabelled = sum(not entry.labelled for entry in entries)
     if found:
-        headline = (
-            "The model does not hold." if found[0][1].is_failure else "The model needs a look."
-        )
+        headline = "The model does not hold." if found[0].is_failure else "The model needs a look."
     elif unlabelled == len(entries):
         headline = "The rows are spread as the model's own were."
     else:
@@ -55,15 +66,25 @@ def verdict(entries: Sequence[Check]) -> list[str]:
     return [headline, *lines, *_caveat(entries, unlabelled)]
 
 
+def _where(names: Sequence[str], entries: int) -> str:
+    if len(names) == entries:
+        return ""
+    return names[0] + (f" and {len(names) - 1:,} more: " if len(names) > 1 else ": ")
+
+
 def _caveat(entries: Sequence[Check], unlabelled: int) -> list[str]:
     if unlabelled == len(entries):
         return ["No row has a label, so how well the model does is not known."]
-    least = min(entries, key=lambda entry: entry.labelled / (entry.rows or 1))
-    if least.labelled >= 0.9 * least.rows:
-        return []
-    where = f" ({least.name})" if len(entries) > 1 else ""
-    sizes = f"{count_text(least.labelled)} of {count_text(least.rows)}"
-    return [f"Only {sizes} rows{where} have a label; the metrics speak for those alone."]
+    lines = []
+    if unlabelled:
+        names = [entry.name for entry in entries if not entry.labelled]
+        lines.append(f"{_where(names, len(entries))}no row has a label yet.")
+    least = min((e for e in entries if e.labelled), key=lambda entry: entry.labelled / entry.rows)
+    if least.labelled < 0.9 * least.rows:
+        where = f" ({least.name})" if len(entries) > 1 else ""
+        sizes = f"{count_text(least.labelled)} of {count_text(least.rows)}"
+        lines.append(f"Only {sizes} rows{where} have a label; the metrics speak for those alone.")
+    return lines
 
 
 def _graded(size: float, limits: tuple[float, float], text: str) -> Iterator[Concern]:
@@ -77,13 +98,19 @@ def _concerns(entry: Check) -> Iterator[Concern]:
     if entry.psi is None:
         yield Concern(f"the model leaves out every row, {entry.baseline.dropped_because}", True)
         return
-    if entry.metrics.get("limits_met") is False:
+    is_said = any("limits_met" in failure for failure in entry.failures)
+    if entry.metrics.get("limits_met") is False and not is_said:
         yield Concern("its limits are not met", is_failure=True)
     yield from _lost_skill(entry)
     yield from _change_in_flagged(entry)
     yield from _change_in_difference(entry)
-    yield from _graded(entry.psi, _PSI, f"the rows have shifted (PSI {entry.psi:.2f})")
-    unseen = f"{share_text(entry.unseen)} of the rows have a value that it never saw"
+    yield from _change_in_rate(entry)
+    shifted = f"the rows have shifted (PSI {entry.psi:.2f})"
+    if entry.psi > _PSI[0] and _labelled_are_alike(entry):
+        shifted += ", but only those with no label, of which the model's own shares hold none"
+    yield from _graded(entry.psi, _PSI, shifted)
+    what = "a group or a value" if entry.baseline.group.columns else "a value"
+    unseen = f"{share_text(entry.unseen)} of the rows have {what} that it never saw"
     yield from _graded(entry.unseen, _UNSEEN_SHARE, unseen)
     then = entry.baseline.missing_then
     missing = f"{share_text(entry.missing)} of the rows lack a feature"
@@ -91,6 +118,37 @@ def _concerns(entry: Check) -> Iterator[Concern]:
         yield from _graded(entry.missing - then, _RISE_IN_MISSING_SHARE, missing)
     elif entry.missing > _RISE_IN_MISSING_SHARE[1]:
         yield Concern(f"{missing}, and its file does not say how many did", is_failure=False)
+
+
+def _labelled_are_alike(entry: Check) -> bool:
+    now = [sum(part.get("counts", ())) for part in entry.parts]
+    if not any(now) or entry.labelled == entry.rows:
+        return False
+    then = [part["rows_then"] for part in entry.parts]
+    row_weight = entry.outcome.row_weight()
+    return stability_index(then, now, row_weight, row_weight) <= _PSI[0]
+
+
+def _change_in_rate(entry: Check) -> Iterator[Concern]:
+    """A model may rank as well as ever, and yet all its probabilities be wrong."""
+    events = {part.event for part in entry.baseline.parts}
+    if entry.feature or "auc" not in entry.metrics or len(events) > 1:
+        return
+    event = events.pop()
+    parts = [part for part in entry.parts if part["rate_then"] is not None]
+    rows = sum(sum(part["counts"]) for part in parts)
+    happened = sum(part["counts"][event] for part in parts)
+    expected = sum(part["rate_then"] * sum(part["counts"]) for part in parts)
+    interval = Share(happened, rows, entry.outcome.row_weight()).interval
+    # Four standard errors, as the model's own rates have an error too.
+    if interval and abs(happened - expected) / rows > interval[1] - interval[0]:
+        # Either class may be the rare one.
+        pairs = ((happened, expected), (rows - happened, rows - expected))
+        factor = max(max(pair) / min(pair) if min(pair) > 0 else float("inf") for pair in pairs)
+        now, then = (share_text(own / rows) for own in (happened, expected))
+        name = entry.outcome.class_names[event]
+        text = f"the rate of {name} is {now}, where it expects {then}"
+        yield from _graded(factor, _FACTOR_IN_RATE, text)
 
 
 def _lost_skill(entry: Check) -> Iterator[Concern]:

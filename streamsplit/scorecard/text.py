@@ -1,5 +1,7 @@
 """A scorecard as tables for people."""
 
+import numpy as np
+
 from streamsplit.bins.text import bin_labels
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
@@ -13,12 +15,17 @@ def opening(card: Card, scores: Scores, metrics: dict[str, float | None]) -> lis
     scaling = card.scaling
     size = outcome.size_text(scores.counts.sum().item())
     figures = ", ".join(f"{metric_name(n)} {metric_text(n, own)}" for n, own in metrics.items())
-    return [
+    lines = [
         f"Scorecard for {outcome.class_names[card.event]}, on {size}: {figures}",
         f"The score is {card.base_points:,} plus the points below, and more is safer. At "
         f"{scaling.points:,g} the odds against the event are {scaling.odds:,g} to 1, and every "
         f"{scaling.pdo:,g} points double them.",
     ]
+    binned = np.sum(card.features[0].bins.layout.counts, axis=0)
+    if not np.allclose(binned, scores.counts.sum(axis=0), rtol=1e-6, atol=0):
+        size = outcome.size_text(binned.sum().item())
+        lines.append(f"The bins' shares, rates and WoE are of other rows: their own {size}.")
+    return lines
 
 
 def points_rows(own: ScorecardFeature) -> list[list[str]]:

@@ -201,3 +201,35 @@ def test_groups_get_a_total_line_and_months_a_time_series():
     top, bottom = checks.plot().axes
     assert top.lines[0].get_xydata().tolist() == [[e.group["month"], e.psi] for e in checks]
     assert bottom.lines[0].get_ydata().tolist() == [e.metrics["auc"] for e in checks]
+
+
+def test_a_rate_that_the_model_does_not_expect():
+    card = ss.fit_scorecard(month(0), "y", "x")
+    assert str(card.check(month(1))).startswith("The model holds")
+    fewer_others = month(1, 12_000).filter((pl.col("y") == 1) | (pl.col("other") > 0.7))
+    assert "the rate of y=1 is" in str(card.check(fewer_others))
+
+
+def test_a_shift_of_only_the_unlabelled_rows_is_named_so():
+    accepted = month(0).with_columns(y=pl.when(pl.col("x") > 0).then("y"))
+    checks = ss.grow_tree(accepted, "y", "x", max_depth=2).check(accepted)
+    assert "but only those with no label" in " ".join(str(checks).split())
+
+
+def test_each_block_of_a_narrow_table_tells_its_rows_apart():
+    rows = month(1).with_columns(half=pl.col("other") > 0)
+    text = ss.fit_scorecard(month(0), "y", "x").check(rows, by="half").view().text(60)
+    headers = [line for line in text.splitlines() if line.startswith("half ")]
+    assert len(headers) > 1 and all(line.split()[1] == "feature" for line in headers)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"holdout": "random() < 0.3"},
+        {"holdout": "r < 0.3", "query": "SELECT *, RANDOM () AS r FROM source"},
+    ],
+)
+def test_a_holdout_that_is_drawn_anew_is_refused(options):
+    with pytest.raises(ss.UsageError, match="other rows in each scan"):
+        ss.grow_tree(month(0), "y", **options)

@@ -8,7 +8,7 @@ import polars as pl
 from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.values.polars import series
 from streamsplit.values.public import to_text
-from streamsplit.values.types import EXACT_IN_DOUBLE, Plain, ValueType
+from streamsplit.values.types import CLOCKS, EXACT_IN_DOUBLE, Plain, ValueType
 
 
 def mixed_series(name: str, cells: Sequence[tuple[ValueType, Plain | None]]) -> pl.Series:
@@ -16,6 +16,10 @@ def mixed_series(name: str, cells: Sequence[tuple[ValueType, Plain | None]]) -> 
     plains = [plain for _, plain in cells]
     present = [(value_type, plain) for value_type, plain in cells if plain is not None]
     value_types = {value_type for value_type, _ in present}
+    every_type = {value_type for value_type, _ in cells}
+    if not present and len(every_type) == 1 and cells[0][0].family in ("date", *CLOCKS):
+        # So that a table which starts on a night with no split has the type for the next.
+        value_types = every_type
     if all(value_type.family in ("integer", "float") for value_type in value_types):
         whole = [plain for _, plain in present if isinstance(plain, int)]
         if present and len(whole) == len(present) and max(map(abs, whole)) < 2**63:

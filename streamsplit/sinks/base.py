@@ -10,6 +10,7 @@ import polars as pl
 
 from streamsplit.engines.sql.link import Link
 from streamsplit.errors import StreamsplitError
+from streamsplit.sinks.losses import Loss
 from streamsplit.sources.databases import TableName
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import ValueType
@@ -35,6 +36,8 @@ class Sink(ABC):
     """Its type for each of ours that it has, by our name or else by family."""
     has_types = True
     """Whether a column's type limits what it holds."""
+    has_zones = True
+    """Whether the timestamps that it makes a table for keep their zone."""
     refuses_overflow = True
     """Whether a number that is too large for its column is an error there."""
     table_options = ""
@@ -68,6 +71,13 @@ class Sink(ABC):
     @abstractmethod
     def load(self, table: str, frame: pl.DataFrame) -> None:
         """Inserts rows that are as `stored` left them."""
+
+    def losses(self, name: TableName) -> dict[str, Loss]:
+        """For the columns of a table that have any."""
+        return {}
+
+    def ask(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.link.rows(sql)
 
     def transaction(self) -> AbstractContextManager[None]:
         return self.between("BEGIN", "COMMIT", "ROLLBACK")

@@ -1,6 +1,7 @@
 """Output to ClickHouse, where rows are put in a table out of sight and then moved in one step."""
 
 import io
+import re
 from typing import Any
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from streamsplit.engines.sql.clickhouse import ClickHouseLink
 from streamsplit.errors import DataError
 from streamsplit.sinks.base import Fields, NewRows, Sink
+from streamsplit.sinks.losses import Loss
 from streamsplit.sources.databases import TableName
 from streamsplit.sources.servers.clickhouse import described, is_in_utc
 from streamsplit.values.other_dialects import CLICKHOUSE
@@ -53,10 +55,29 @@ class ClickHouseSink(Sink):
         return self.link.rows("SELECT database, name FROM system.tables WHERE NOT is_temporary")
 
     def views(self) -> list[tuple[Any, ...]]:
-        return self.link.rows(
+        views = self.link.rows(
             "SELECT name, create_table_query FROM system.tables WHERE database <> 'system' "
-            "AND engine IN ('View', 'MaterializedView', 'Distributed', 'Buffer', 'Merge')"
+            "AND engine IN ('View', 'MaterializedView', 'Distributed', 'Buffer')"
         )
+        merges = "SELECT name, engine_full FROM system.tables WHERE engine = 'Merge'"
+        for name, engine in self.link.rows(merges):
+            # Its last argument is a pattern for the names of its tables.
+            pattern = re.findall(r"'(?:[^'\\]|\\.)*'", engine)[-1]
+            found = self.link.rows(f"SELECT name FROM system.tables WHERE match(name, {pattern})")
+            views += [(name, table) for (table,) in found]
+        return views
+
+    def losses(self, name: TableName) -> dict[str, Loss]:
+        """These types span fewer years, or places of a second, than ours of the same name."""
+        database, table = map(CLICKHOUSE.text, name)
+        losses = {}
+        for column, kind in self.link.rows(
+            f"SELECT name, type FROM system.columns WHERE database = {database} AND table = {table}"
+        ):
+            if found := re.search(r"\bDate(Time)?\b(\('.*'\))?|DateTime64\([124578][^)]*\)", kind):
+                quoted = CLICKHOUSE.quote(column)
+                losses[column] = Loss(f"CAST({quoted} AS Nullable({found[0]})) <> {quoted}")
+        return losses
 
     def fields(self, select: str) -> Fields:
         return dict(described(self.link, select))

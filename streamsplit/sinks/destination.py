@@ -126,6 +126,10 @@ class Destination:
                 # Nothing tells which database it is of.
                 _refuse_source(sink, name, [origin.sql_query()])
             if database_kind(origin) != kind:
+                is_unknown = not database_kind(origin) and hasattr(origin, "cursor")
+                if is_unknown or database_kind(origin) == "trino":
+                    # It may well reach the output's database.
+                    _refuse_source(sink, name, reading)
                 return False
             is_same, shares_session = _likeness(sink, database, origin, stack)
             if is_same:
@@ -152,7 +156,7 @@ class Destination:
     def _write(self, sink: "Sink", rows: "FrameRows | SelectedRows") -> None:
         name, exists = self._located(sink)
         if exists and self.if_exists == "append":
-            rows.check_fit(sink.fields(f"SELECT * FROM {sink.quoted(name)}"), self.table)
+            rows.check_fit(sink.fields(f"SELECT * FROM {sink.quoted(name)}"), name)
             sink.append(name, rows)
         else:
             sink.put(name, rows, replaces=exists)
@@ -206,10 +210,15 @@ def _refuse_source(sink: "Sink", name: "TableName", reading: Iterable[str | None
         return text
 
     read = behind("\n".join(filter(None, reading)))
+    for schema, table in sink.tables():
+        if table == name[-1] and schema.casefold() != name[0].casefold():
+            # Named with its schema, it is plainly another table.
+            other = r'["`]?\.["`]?'.join(map(re.escape, (schema, table)))
+            read = re.sub(rf"(?i)(?<!\w){other}(?!\w)", " ", read)
     # Rows that are put in a view go to its tables.
     tables = [table[-1] for table in sink.tables()]
     is_view = any(view == name[-1] for view, _ in views)
     written = [tables[i] for i in mentioned(tables, behind(name[-1]))] if is_view else []
-    written += [name[-1]] if name in sink.tables() else []
-    if mentioned(written, read):
+    # Even a new table could hide the source's from later runs, or be refused in them.
+    if mentioned([*written, name[-1]], read):
         raise UsageError(f"will not write to {name[-1]!r}: the source reads a table of that name")

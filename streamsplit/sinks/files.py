@@ -1,6 +1,7 @@
 """Output to DuckDB and SQLite, in one transaction."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -12,6 +13,7 @@ from streamsplit.engines.sql.link import Link
 from streamsplit.errors import EngineError, StreamsplitError, first_line
 from streamsplit.sinks.base import Fields, Sink
 from streamsplit.sinks.cells import as_doubles
+from streamsplit.sinks.losses import Loss, text_as_number
 from streamsplit.sources.databases import TableName
 from streamsplit.values.dialects import DUCKDB, SQLITE
 from streamsplit.values.types import NULL, ValueType
@@ -136,6 +138,15 @@ class SQLiteSink(Sink):
     def fields(self, select: str) -> Fields:
         with self.link.opened() as cursor:
             return {field[0]: NULL for field in cursor.execute(f"{select} LIMIT 0").description}
+
+    def losses(self, name: TableName) -> dict[str, Loss]:
+        listing = f"SELECT name, upper(type) FROM pragma_table_info({SQLITE.text(name[-1])})"
+        return {
+            column: text_as_number(SQLITE.quote(column))
+            for column, kind in self.link.rows(listing)
+            # SQLite's own rule for the columns that prefer numbers.
+            if "INT" in kind or (kind and not re.search("CHAR|CLOB|TEXT|BLOB", kind))
+        }
 
     def transaction(self) -> AbstractContextManager[None]:
         release = "RELEASE streamsplit"

@@ -10,6 +10,7 @@ from pymysql.constants import SERVER_STATUS
 from streamsplit.engines.sql.mysql import type_of
 from streamsplit.errors import DataError, StreamsplitError, UsageError, flag
 from streamsplit.sinks.base import Fields, NewRows, Sink
+from streamsplit.sinks.losses import Loss, past_places, past_places_of_a_second
 from streamsplit.sources.databases import TableName
 from streamsplit.values.other_dialects import MYSQL
 from streamsplit.values.types import ValueType
@@ -19,6 +20,7 @@ class MySQLSink(Sink):
     """It has no NaN, which becomes NULL, and no zones: a moment is written as its time in UTC."""
 
     dialect = MYSQL
+    has_zones = False
     table_options = "CHARACTER SET utf8mb4"
     types = {  # noqa: RUF012
         "integer": "BIGINT",
@@ -49,7 +51,27 @@ class MySQLSink(Sink):
         return self.link.rows("SELECT table_schema, table_name FROM information_schema.tables")
 
     def views(self) -> list[tuple[Any, ...]]:
-        return self.link.rows("SELECT table_name, view_definition FROM information_schema.views")
+        views = self.link.rows("SELECT table_name, view_definition FROM information_schema.views")
+        for name in self.link.rows(
+            "SELECT table_schema, table_name FROM information_schema.tables "
+            "WHERE upper(engine) = 'MRG_MYISAM'"
+        ):
+            views += self.link.rows(f"SHOW CREATE TABLE {self.quoted(name)}")
+        return views
+
+    def losses(self, name: TableName) -> dict[str, Loss]:
+        losses = {}
+        for column, of_a_second, of_a_number in self.link.rows(
+            "SELECT column_name, datetime_precision, "
+            "CASE WHEN data_type IN ('float', 'double') THEN numeric_scale END "
+            f"FROM information_schema.columns WHERE {_is_table(name)}"
+        ):
+            quoted = MYSQL.quote(column)
+            if of_a_second is not None and of_a_second < 6:
+                losses[column] = past_places_of_a_second(f"microsecond({quoted})", of_a_second)
+            if of_a_number is not None:
+                losses[column] = past_places(quoted, of_a_number)
+        return losses
 
     def fields(self, select: str) -> Fields:
         with self.link.opened() as cursor:
@@ -77,39 +99,61 @@ class MySQLSink(Sink):
         # The driver puts the values in with the % operator.
         into = f"{table} ({', '.join(map(MYSQL.quote, frame.columns))})".replace("%", "%%")
         slots = ", ".join(["%s"] * frame.width)
-        with self.link.opened() as cursor:
+        # A TIMESTAMP column reads the clock in the session's zone.
+        with self._set("time_zone", "'+00:00'"), self.link.opened() as cursor:
             cursor.executemany(f"INSERT INTO {into} VALUES ({slots})", cells.rows())
 
     @contextmanager
-    def _strictly(self) -> Iterator[None]:
-        """Otherwise a value that does not fit is cut short, with only a warning."""
+    def _set(self, variable: str, sql: str) -> Iterator[None]:
+        [(before,)] = self.link.rows(f"SELECT @@{variable}")
+        self.link.execute(f"SET SESSION {variable} = {sql}")
+        try:
+            yield
+        finally:
+            with suppress(StreamsplitError):
+                self.link.execute(f"SET SESSION {variable} = {MYSQL.text(before)}")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         connection = self.link.connection
         if connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS:
             raise UsageError(
                 "writing would commit the MySQL connection's transaction; end it first"
             )
-        [(mode,)] = self.link.rows("SELECT @@sql_mode")
-        self.link.execute("SET sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')")
-        try:
+        [(isolation, _), *_] = self.link.rows(
+            "SHOW VARIABLES WHERE variable_name IN ('transaction_isolation', 'tx_isolation')"
+        )
+        with (
+            # Otherwise a value that does not fit is cut short, with only a warning.
+            self._set("sql_mode", "concat(@@sql_mode, ',STRICT_ALL_TABLES')"),
+            # Otherwise INSERT ... SELECT locks every row of the source that it reads.
+            self._set(isolation, "'READ-COMMITTED'"),
+        ):
             yield
-        finally:
-            with suppress(StreamsplitError):
-                self.link.execute(f"SET sql_mode = {MYSQL.text(mode)}")
 
     def put(self, name: TableName, rows: NewRows, replaces: bool) -> None:
         table = self.quoted(name)
-        with self._strictly(), self.draft(name) as draft, self.draft(name) as old:
+        if replaces:
+            self._check_replaceable(name)
+        with self._writing(), self.draft(name) as draft, self.draft(name) as old:
             rows.create(draft)
             self.link.execute(f"RENAME TABLE {f'{table} TO {old}, ' * replaces}{draft} TO {table}")
 
+    def _check_replaceable(self, name: TableName) -> None:
+        """These could be renamed, but then not dropped."""
+        if self.link.rows(f"SELECT 1 FROM information_schema.views WHERE {_is_table(name)}"):
+            raise UsageError(f"cannot replace {name[-1]!r}: it is a view")
+        referenced = _is_table(name, "referenced_")
+        if self.link.rows(f"SELECT 1 FROM information_schema.key_column_usage WHERE {referenced}"):
+            raise UsageError(f"cannot replace {name[-1]!r}: a foreign key refers to it")
+
     def append(self, name: TableName, rows: NewRows) -> None:
-        schema, table = map(MYSQL.text, name)
         if not self.link.rows(
             "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine)"
-            f" WHERE table_schema = {schema} AND table_name = {table} AND transactions = 'YES'"
+            f" WHERE {_is_table(name)} AND transactions = 'YES'"
         ):
             raise UsageError(f"{name[-1]!r} has no transactions, so it might be left half written")
-        with self._strictly():
+        with self._writing():
             super().append(name, rows)
 
     def drop(self, table: str) -> None:
@@ -119,3 +163,8 @@ class MySQLSink(Sink):
             with self.link.errors():
                 connection.connect()
         super().drop(table)
+
+
+def _is_table(name: TableName, prefix: str = "") -> str:
+    schema, table = map(MYSQL.text, name)
+    return f"{prefix}table_schema = {schema} AND {prefix}table_name = {table}"

@@ -9,6 +9,7 @@ import polars as pl
 from streamsplit.engines.sql.postgres_links import PostgresLink
 from streamsplit.errors import UsageError, flag
 from streamsplit.sinks.base import Fields, NewRows, Sink
+from streamsplit.sinks.losses import Loss, past_places_of_a_second
 from streamsplit.sources import postgres
 from streamsplit.sources.databases import TableName
 from streamsplit.values.dialects import POSTGRES
@@ -36,22 +37,20 @@ class PostgresSink(Sink):
         "duration": "INTERVAL",
     }
 
-    def _ask(self, sql: str) -> list[tuple[Any, ...]]:
+    def ask(self, sql: str) -> list[tuple[Any, ...]]:
         """In a transaction that ends, so that a user's connection is left as it was."""
         with self.link.transaction(commits=False):
             return self.link.rows(sql)
 
     def identity(self) -> Any:
-        return self._ask(
-            "SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()"
-        )
+        return self.ask("SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()")
 
     def session(self) -> Any:
         zone = "current_setting('TimeZone')"
-        return self._ask(f"SELECT current_user, CAST(current_schemas(true) AS TEXT), {zone}")
+        return self.ask(f"SELECT current_user, CAST(current_schemas(true) AS TEXT), {zone}")
 
     def schema(self) -> str:
-        return str(self._ask("SELECT current_schema()")[0][0] or "public")
+        return str(self.ask("SELECT current_schema()")[0][0] or "public")
 
     def tables(self) -> list[TableName]:
         with self.link.transaction(commits=False):
@@ -63,7 +62,7 @@ class PostgresSink(Sink):
             "FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class c ON c.oid = inhrelid "
             "JOIN pg_catalog.pg_class p ON p.oid = inhparent"
         )
-        return self._ask(
+        return self.ask(
             "SELECT CAST(viewname AS TEXT), definition FROM pg_catalog.pg_views "
             "WHERE schemaname NOT IN ('pg_catalog', 'information_schema') "
             f"UNION ALL SELECT c.relname, p.relname {family} "
@@ -73,6 +72,20 @@ class PostgresSink(Sink):
     def fields(self, select: str) -> Fields:
         with self.link.transaction(commits=False):
             return dict(postgres.described(self.link, select))
+
+    def losses(self, name: TableName) -> dict[str, Loss]:
+        schema, table = map(POSTGRES.text, name)
+        coarse = self.ask(
+            "SELECT CAST(column_name AS TEXT), datetime_precision FROM information_schema.columns "
+            f"WHERE table_schema = {schema} AND table_name = {table} AND datetime_precision < 6 "
+            "AND data_type <> 'date'"
+        )
+        return {
+            column: past_places_of_a_second(
+                f"CAST(extract(microseconds FROM {POSTGRES.quote(column)}) AS BIGINT)", places
+            )
+            for column, places in coarse
+        }
 
     def transaction(self) -> AbstractContextManager[None]:
         self.link.right = "the right to write"

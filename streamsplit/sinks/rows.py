@@ -9,6 +9,8 @@ from streamsplit.errors import DataError, flag
 from streamsplit.runtime import monitor
 from streamsplit.sinks.base import Fields, Sink
 from streamsplit.sinks.cells import as_doubles, stored
+from streamsplit.sinks.losses import Loss
+from streamsplit.sources.databases import TableName
 from streamsplit.values.polars import type_of
 from streamsplit.values.types import CLOCKS, FLOAT64, NANOSECONDS, ValueType
 
@@ -20,6 +22,7 @@ class FrameRows:
         self._sink = sink
         self._frames = iter(frames)
         self._held: Fields = {}
+        self._losses: dict[str, Loss] = {}
 
     def _stored(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([stored(column, self._sink.column_type) for column in frame])
@@ -29,7 +32,7 @@ class FrameRows:
         self._frames = chain([first], self._frames)
         return first
 
-    def check_fit(self, held: Fields, name: str) -> None:
+    def check_fit(self, held: Fields, name: TableName) -> None:
         first = self._first()
         given = {column.name: type_of(column.dtype) for column in self._stored(first)}
         for column in first:
@@ -40,8 +43,11 @@ class FrameRows:
             if column.dtype == pl.Null or is_whole:
                 # `insert` converts these.
                 given[column.name] = held.get(column.name, FLOAT64)
-        _check_fit(self._sink, given, held, name)
+            elif _is_converted(self._sink, given[column.name], held.get(column.name)):
+                given[column.name] = held[column.name]
+        _check_fit(self._sink, given, held, name[-1])
         self._held = held
+        self._losses = self._sink.losses(name)
 
     def create(self, table: str) -> None:
         first = self._stored(self._first())
@@ -59,6 +65,10 @@ class FrameRows:
                 for column in cells
                 if column.dtype.is_integer() and self._held.get(column.name) == FLOAT64
             )
+            for column in cells:
+                loss = self._losses.get(column.name)
+                if loss and loss.in_frame and loss.in_frame(column).any():
+                    raise _would_change(column.name)
             if len(cells):
                 self._sink.load(table, cells)
 
@@ -72,11 +82,23 @@ class SelectedRows:
         self._select = select
         self._added = added
         self._names: list[str] = []
+        if not self._has_a_row("1 = 1"):
+            # As from any other source, so that an empty night replaces nothing.
+            raise DataError("no rows")
 
-    def check_fit(self, held: Fields, name: str) -> None:
+    def _has_a_row(self, test: str) -> bool:
+        sql = f"SELECT 1 FROM ({self._select}) AS given WHERE {test} LIMIT 1"
+        with monitor.running(sql):
+            return bool(self._sink.ask(sql))
+
+    def check_fit(self, held: Fields, name: TableName) -> None:
         given = self._sink.fields(self._select)
         self._names = list(given)
-        _check_fit(self._sink, given | self._added, held, name)
+        _check_fit(self._sink, given | self._added, held, name[-1])
+        losses = self._sink.losses(name)
+        monitor.note(scans=int(bool(losses)))
+        if losses and self._has_a_row(" OR ".join(f"({own.sql})" for own in losses.values())):
+            raise _would_change(next(c for c, own in losses.items() if self._has_a_row(own.sql)))
 
     def create(self, table: str) -> None:
         monitor.note(scans=1)
@@ -88,6 +110,24 @@ class SelectedRows:
         monitor.note(scans=1)
         with monitor.running(self._select):
             self._sink.link.execute(f"INSERT INTO {table} ({names}) {self._select}")
+
+
+def _would_change(column: str) -> DataError:
+    return DataError(
+        f"cannot append: the table's column {column!r} would round or change some values; "
+        f"convert them in {flag('--query')}, or write another table"
+    )
+
+
+def _is_converted(sink: Sink, given: ValueType, held: ValueType | None) -> bool:
+    """Of a frame's clock. MySQL has one type for times and durations, and one for timestamps."""
+    if held is None or given.family not in CLOCKS:
+        return False
+    if held.zoned and not given.zoned and not sink.has_zones:
+        # The user made that column, and only they know in which zone to read the clock.
+        return False
+    is_finer = NANOSECONDS[held.tick] <= NANOSECONDS[given.tick]
+    return is_finer and sink.column_type(given) == sink.column_type(held)
 
 
 def _check_fit(sink: Sink, given: Fields, held: Fields, name: str) -> None:
@@ -107,9 +147,6 @@ def _fits(sink: Sink, given: ValueType, held: ValueType) -> bool:
     """A database would round, or cut short, rather than refuse."""
     if given == held or given.family == "null" or (given.textual and held.textual):
         return True
-    if sink.column_type(given) == sink.column_type(held) and given.family in CLOCKS:
-        # MySQL has one type for times and durations, and one for timestamps in any zone.
-        return NANOSECONDS[held.tick] <= NANOSECONDS[given.tick]
     if given.family in ("integer", "boolean") and held.family == "integer":
         return sink.refuses_overflow or (held.signed and held.bits >= given.bits + 1 - given.signed)
     if given.family in ("integer", "decimal") and held.family == "decimal":

@@ -312,7 +312,7 @@ def _frame(splits: Sequence[Split]) -> "pl.DataFrame":
             ),
             pl.Series("missing", [split.missing for split in splits], pl.String),
             *fields("gain", "score", "exact", "rows", "dropped"),
-            *sides("rows"),
+            *sides("rows", fields("rows")[0].dtype),
             *sides("sql", pl.String),
             pl.Series("reason", [split.reason for split in splits], pl.String),
             *(sides("mean", pl.Float64) + sides("std", pl.Float64) if is_numeric else []),

@@ -44,6 +44,12 @@ class MySQL(PlainNames):
     def binary(self, value: bytes) -> str:
         return f"X'{value.hex()}'"
 
+    def literal(self, value_type: ValueType, value: Plain) -> str:
+        if value_type.family == "integer" and isinstance(value, float | Decimal):
+            # Beside a YEAR, 2000.5 would be rounded up.
+            value = math.floor(value) if math.isfinite(value) else value
+        return super().literal(value_type, value)
+
     def decimal(self, value_type: ValueType, value: Decimal) -> str:
         return format(value, "f")
 
@@ -85,6 +91,12 @@ class ClickHouse(Dialect):
 
     def binary(self, value: bytes) -> str:
         return f"unhex('{value.hex()}')"
+
+    def literal(self, value_type: ValueType, value: Plain) -> str:
+        literal = super().literal(value_type, value)
+        # Past 64 bits, a bare literal would be a double.
+        is_huge = re.fullmatch(r"-?\d+", literal) and not -(2**63) <= int(literal) < 2**64
+        return f"toInt256('{literal}')" if is_huge else literal
 
     def decimal(self, value_type: ValueType, value: Decimal) -> str:
         # A bare literal would be a double.

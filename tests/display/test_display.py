@@ -82,7 +82,7 @@ def test_a_frame_of_mixed_thresholds_rounds_none():
     assert ss.best_split(data, "money", "y").to_dict()["threshold"] == "0.015"
 
 
-RUN = {"duckdb", "postgres", "sqlite", "spark", "databricks", "mysql", "clickhouse"}
+RUN = {"duckdb", "postgres", "sqlite", "spark", "databricks", "mysql", "clickhouse", "trino"}
 
 
 def test_every_dialect_parses_as_itself(people):

@@ -272,7 +272,8 @@ def test_sql_predict_and_a_saved_tree_agree_on_every_leaf(backend, people, tmp_p
     sums = ", ".join(f"sum(CASE WHEN {rule} THEN 1 ELSE 0 END)" for rule in tree.rules(dialect))
     assert loaded.sql(f"SELECT {sums} FROM t") == [tuple(np.bincount(expected).tolist())]
 
-    loaded.call(ss.Tree.load(tmp_path / "tree.json").predict, output=tmp_path / "out.parquet")
+    with pytest.warns(ss.StreamsplitWarning, match="never saw"):
+        loaded.call(ss.Tree.load(tmp_path / "tree.json").predict, output=tmp_path / "out.parquet")
     predicted = pl.read_parquet(tmp_path / "out.parquet").sort("id")
     assert predicted["leaf"].to_list() == expected
     assert predicted["age"].to_list() == rows["age"].to_list()

@@ -3,7 +3,7 @@
 import datetime as dt
 import logging
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count
@@ -200,7 +200,7 @@ def test_results_keep_their_columns_from_night_to_night(database, tree, rows, cl
 
 def test_an_append_never_rounds(database, tree, rows):
     if database.name == "sqlite":
-        pytest.skip("its columns hold any type")
+        pytest.skip("its columns hold any number")
     name = database.new()
     tree.predict(rows, database.url, output_table=name)
     with pytest.raises(ss.DataError, match="'age' is int64, which cannot hold float64"):
@@ -230,3 +230,105 @@ def test_wrong_calls_are_refused_without_the_password(cli, rows, tree):
         in cli("predict", "tree.json", "a.parquet", "--format", "sql", status=2).stderr
     )
     assert {path.name for path in cli.folder.iterdir()} == {"a.parquet", "tree.json", "scratch"}
+
+
+def test_an_append_never_changes_a_value_to_suit_a_narrow_column(database, tree, rows):
+    moment = dt.datetime(2024, 1, 1, 23, 59, 59)
+    later = moment + dt.timedelta(seconds=0.7)
+    cases = {
+        "postgres": [("timestamp(0)", moment, later)],
+        "mysql": [("DATETIME", moment, later), ("DOUBLE(5,2)", 0.25, 0.004)],
+        "sqlite": [("INTEGER", "n/a", "007")],
+        "clickhouse": [("Date", dt.date(2024, 1, 1), dt.date(1960, 1, 1))],
+        "duckdb": [("TIMESTAMP_S", None, later)],
+    }
+    model = ss.find_bins(rows, "age", "y")
+    storage = " ENGINE = MergeTree ORDER BY tuple()" * (database.name == "clickhouse")
+    for kind, fitting, other in cases[database.name]:
+        name = database.new()
+        database.run(f"CREATE TABLE {name} (cell {kind}, age_bin BIGINT){storage}")
+        appending = {"output_table": name, "keep": "cell", "if_exists": "append", "value": "bin"}
+        for cell in filter(None, (fitting, other)):
+            night = pl.DataFrame({"age": [30], "cell": [cell]})
+            staged = database.new()
+            model.predict(night, database.url, output_table=staged)
+            query = f"SELECT age, cell FROM {staged}"
+            for source, options in ((night, {}), (database.url, {"query": query})):
+                with pytest.raises(ss.StreamsplitError) if cell == other else nullcontext():
+                    model.predict(source, database.url, **appending, **options)
+        assert database.run(f"SELECT cell FROM {name}") == ([(fitting,)] * 2 if fitting else [])
+
+
+def test_an_empty_night_replaces_nothing(database, tree, rows):
+    _, view = loaded(database, tree, rows)
+    name = database.new()
+    options = {"table": view, "output_table": name, "if_exists": "replace"}
+    tree.predict(database.url, database.url, **options)
+    with pytest.raises(ss.DataError, match="no rows"):
+        tree.predict(database.url, database.url, where="id < 0", **options)
+    assert database.run(f"SELECT count(*) FROM {name}") == [(len(rows),)]
+
+
+def test_a_first_night_with_no_split_leaves_room_for_the_next(database):
+    name = database.new()
+    for days in ([1, 1], [1, 3]):
+        rows = pl.DataFrame({"x": [dt.date(2024, 1, day) for day in days], "y": [0, 1]})
+        ss.best_split(rows, "x", "y").save(database.url, output_table=name, if_exists="append")
+    assert database.run(f"SELECT count(*), sum(left_rows) FROM {name}") == [(2, 1)]
+
+
+@pytest.mark.parametrize("database", SERVERS[1:], indirect=True)
+def test_a_table_behind_a_merged_one_is_never_touched(database, tree):
+    part, whole = database.new(), database.new()
+    fields = "(score DOUBLE, age INT, region VARCHAR(9))"
+    if database.name == "mysql":
+        engines = ("MyISAM", f"MERGE UNION = ({part})")
+    else:
+        engines = ("Memory", f"Merge(currentDatabase(), '^[o]{part[1:]}$')")
+    for name, engine in zip((part, whole), engines, strict=True):
+        database.run(f"CREATE TABLE {name} {fields} ENGINE = {engine}")
+    with pytest.raises(ss.UsageError, match="the source reads"):
+        options = {"table": whole, "output_table": part, "if_exists": "replace"}
+        tree.predict(database.url, database.url, **options)
+
+
+@pytest.mark.parametrize("database", SERVERS[:1], indirect=True)
+def test_the_guard_knows_schemas_and_distrusts_other_connections(database, tree, rows):
+    from adbc_driver_postgresql import dbapi
+
+    name, _ = loaded(database, tree, rows)
+    with dbapi.connect(database.url) as other, pytest.raises(ss.UsageError, match="source reads"):
+        tree.predict(other, database.url, table=name, output_table=name, if_exists="replace")
+    database.run("CREATE SCHEMA scored")
+    options = {"output_table": f"scored.{name}", "if_exists": "append", "keep": "id"}
+    model = ss.find_bins(rows, "age", "y")
+    with pytest.raises(ss.UsageError, match="the source reads"):
+        model.predict(database.url, database.url, table=name, **options)
+    for _ in range(2):
+        model.predict(database.url, database.url, table=f"public.{name}", **options)
+    assert database.run(f"SELECT count(*) FROM scored.{name}") == [(2 * len(rows),)]
+
+
+@pytest.mark.parametrize("database", SERVERS[1:2], indirect=True)
+def test_what_is_particular_to_mysql(database, mariadb, tree, rows):
+    name, view = loaded(database, tree, rows)
+    model = ss.find_bins(rows, "age", "y")
+    noon = dt.datetime(2024, 1, 1, 12, tzinfo=dt.UTC)
+    night = pl.DataFrame({"age": [30], "seen": [noon]})
+    database.run("CREATE TABLE moments (seen TIMESTAMP NULL, age_bin INT, KEY (age_bin))")
+    options = {"output_table": "moments", "keep": "seen", "value": "bin", "if_exists": "append"}
+    model.predict(night, database.url, **options)
+    assert database.run("SELECT unix_timestamp(seen) FROM moments") == [(noon.timestamp(),)]
+    with pytest.raises(ss.DataError, match="cannot hold"):
+        model.predict(night.with_columns(seen=noon.replace(tzinfo=None)), database.url, **options)
+    database.run("CREATE TABLE child (bin INT, FOREIGN KEY (bin) REFERENCES moments (age_bin))")
+    for table, why in ((view, "it is a view"), ("moments", "a foreign key")):
+        with pytest.raises(ss.UsageError, match=why):
+            model.predict(night, database.url, output_table=table, if_exists="replace")
+    # An open writer holds up no scoring.
+    with mariadb.connect(autocommit=False) as writer:
+        writer.query(f"UPDATE {name} SET age = 0")
+        for _ in range(2):
+            options = {"table": view, "output_table": "unlocked", "if_exists": "append"}
+            model.predict(database.url, database.url, **options)
+    assert database.run("SELECT count(*) FROM unlocked WHERE age > 0") == [(2 * len(rows),)]

@@ -104,7 +104,7 @@ def test_mysqls_own_types(mariadb, maria):
             -dt.timedelta(hours=30, microseconds=2),
         ),
         ("BIT(8)", ["3", "200"], 3),
-        ("YEAR", ["1999", "2000"], 1999),
+        ("YEAR", ["2000", "2001"], 2000),
         ("DOUBLE(9,2)", ["0.01", "0.02"], 0.01),
         ("DECIMAL(60,30)", ["1e-30", "2e-30"], Decimal("1e-30")),
         ("VARCHAR(9) CHARACTER SET latin1", ["'é'", "'E'"], None),
@@ -116,10 +116,11 @@ def test_mysqls_own_types(mariadb, maria):
         split = ss.best_split(mariadb.url(), "x", "y", table="typed")
         assert (split.gain, split.lower) == (1, lower), kind
         selects_its_rows(split, maria, "typed")
-    maria("CREATE OR REPLACE TABLE typed (x DATE, y INT)")
-    maria("INSERT INTO typed VALUES ('0000-00-00', 0), ('2024-01-01', 1)")
-    with pytest.raises(ss.DataError, match="0000-00-00"):
-        ss.best_split(mariadb.url(), "x", "y", table="typed")
+    for kind in ("DATE", "DATETIME", "TIMESTAMP NULL"):
+        maria(f"CREATE OR REPLACE TABLE typed (x {kind}, y INT)")
+        maria("INSERT INTO typed VALUES ('0000-00-00', 0), ('2024-01-01', 1)")
+        with pytest.raises(ss.DataError, match="0000-00-00"):
+            ss.best_split(mariadb.url(), "x", "y", table="typed")
 
 
 def test_a_signal_cancels_the_query_in_mysql(mariadb, maria, cli):
@@ -169,6 +170,14 @@ def test_clickhouses_own_types(clickhouse):
             ss.best_split(client, "x", "y", query="SELECT unhex('ff') AS x, 1 AS y")
         with pytest.raises(ss.UsageError, match="typo"):
             ss.best_split(client, "x", "y", query="SELECT typo")
+
+
+def test_rows_that_clickhouse_has_not_merged_get_a_warning(clickhouse):
+    fields = "x SimpleAggregateFunction(max, Int64), y Int8"
+    clickhouse.command(f"CREATE TABLE latest ({fields}) ENGINE = ReplacingMergeTree ORDER BY y")
+    clickhouse.command("INSERT INTO latest VALUES (1, 0), (2, 1)")
+    with pytest.warns(ss.StreamsplitWarning, match="FINAL"):
+        assert ss.best_split(clickhouse, "x", "y", table="latest").threshold == 1.5
 
 
 def test_an_absent_embedded_clickhouse_is_not_made(tmp_path):

@@ -34,12 +34,13 @@ _TYPES = {
     "IPv6": "label",
 }
 _WRONG_CALL = re.compile(r"\((UNKNOWN_\w+|SYNTAX_ERROR|ILLEGAL_TYPE_OF_ARGUMENT|READONLY)\)")
+_WRAPPED = re.compile(r"(?:Nullable\(|LowCardinality\(|SimpleAggregateFunction\(\w+, )(.*)\)", re.S)
 _FROM_TICKS = {"ms": "Milli", "us": "Micro", "ns": "Nano"}
 
 
 def type_of(name: str, is_utc: bool) -> ValueType:
     """Every timestamp is a moment. In a UTC session, one with no zone is also a clock's reading."""
-    while wrapped := re.fullmatch(r"(?:Nullable|LowCardinality)\((.*)\)", name, re.S):
+    while wrapped := _WRAPPED.fullmatch(name):
         name = wrapped[1]
     if re.fullmatch(r"U?Int(8|16|32|64)|Int128|Float(32|64)|Decimal\(\d+, \d+\)", name):
         return ValueType.parse(name.lower().replace(" ", ""))

@@ -123,7 +123,7 @@ class MySQLEngine(LinkedEngine):
             case "date":
                 return _unless_zero(f"datediff({x}, DATE '1970-01-01')", x)
             case "timestamp" if value_type.zoned:
-                return f"CAST(unix_timestamp({x}) * 1000000 AS SIGNED)"
+                return _unless_zero(f"CAST(nullif(unix_timestamp({x}), 0) * 1000000 AS SIGNED)", x)
             case "timestamp":
                 return _unless_zero(f"timestampdiff(MICROSECOND, '1970-01-01', {x})", x)
             case "duration":

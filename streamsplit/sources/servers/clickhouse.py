@@ -1,8 +1,10 @@
 """A ClickHouse table or query. It has no snapshot, so each round is checked against the last."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,7 +12,16 @@ import clickhouse_connect
 
 from streamsplit.engines.sql.clickhouse import ClickHouseEngine, ClickHouseLink, type_of
 from streamsplit.engines.sql.link import Link, LinkedEngine
-from streamsplit.errors import DataError, EngineError, UsageError, first_line, flag_of, import_extra
+from streamsplit.errors import (
+    DataError,
+    EngineError,
+    UsageError,
+    first_line,
+    flag,
+    flag_of,
+    import_extra,
+    warn,
+)
 from streamsplit.sources.servers.source import ServerSource
 from streamsplit.sources.servers.urls import Address
 from streamsplit.values.other_dialects import CLICKHOUSE
@@ -119,12 +130,21 @@ class ClickHouseSource(ServerSource):
 
     def engine(self, columns: Sequence[Column]) -> LinkedEngine:
         engine = ClickHouseEngine(self.link, self.renamed(columns), columns)
-        if self.table_name:
-            database, name = map(self.dialect.text, self.table_name)
-            engine.is_stored = bool(
-                self.link.rows(
-                    f"SELECT 1 FROM system.tables WHERE database = {database} AND name = {name} "
-                    "AND engine LIKE '%MergeTree'"
-                )
-            )
+        engine.is_stored = self._storage.endswith("MergeTree")
         return engine
+
+    @cached_property
+    def _storage(self) -> str:
+        """The engine of its table. A query has none."""
+        if not self.table_name:
+            return ""
+        database, name = map(self.dialect.text, self.table_name)
+        [(storage,)] = self.link.rows(
+            f"SELECT engine FROM system.tables WHERE database = {database} AND name = {name}"
+        )
+        if re.search("Replacing|Collapsing|Summing|Aggregating|Coalescing", storage):
+            warn(
+                f"{self.table_name[-1]!r} is a {storage}, and rows that it has not merged yet all "
+                f"count; to count the merged ones, select from it with FINAL in {flag('--query')}"
+            )
+        return str(storage)

@@ -11,6 +11,7 @@ import pytest
 import streamsplit
 import streamsplit.sklearn
 from streamsplit.cli.commands import cli
+from streamsplit.options import Trend
 
 FIXTURES = Path(__file__).parent / "fixtures"
 # numpy picks its logarithm by the CPU, so that release's own last digits of these vary by machine.
@@ -65,9 +66,15 @@ def estimator(kind):
     return {"defaults": kind().get_params(), "methods": methods}
 
 
+def choices(parameter):
+    """A trend may follow a column's name, so its choices are checked later than by the parser."""
+    is_trend = parameter.name == "trend"
+    return typing.get_args(Trend) if is_trend else getattr(parameter.type, "choices", ())
+
+
 def flags(command):
     return {
-        flag: dict.fromkeys(getattr(parameter.type, "choices", ()))
+        flag: dict.fromkeys(choices(parameter))
         for parameter in command.params
         for flag in parameter.opts + parameter.secondary_opts
         if flag.startswith("-")

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from streamsplit.search import budget
 from tests import backends, servers
@@ -18,6 +19,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Otherwise it also draws the constants of whichever modules earlier tests happened to import.
+providers._get_local_constants = lambda: providers._local_constants
 
 LOCAL_ENGINES = ["duckdb", "polars", "polars without the kernel", "sqlite"]
 SERVER_ENGINES = [

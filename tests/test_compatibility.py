@@ -59,6 +59,14 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
         assert now == then
 
 
+def test_each_released_trend_is_still_taken(cli):
+    released = json.loads((SECOND / "interface.json").read_text())["commands"]["woe"]["--trend"]
+    assert len(released) > 3
+    for trend in released:
+        call = ("woe", str(SECOND / "rows.csv"), "-x", "score", "-y", "y", "--trend", trend)
+        assert json.loads(cli(*call, "--format", "json").stdout)["features"]
+
+
 @pytest.mark.parametrize("name", SAVED_MODELS)
 def test_a_saved_model_opens_whole(name):
     model = ss.load(SECOND / name)

@@ -77,11 +77,8 @@ def test_postgres_examples(postgres, admin, tmp_path):
     assert admin.execute((tmp_path / "scored.sql").read_text()).rowcount == len(table)
     assert (tmp_path / "segments.sql").read_text().startswith("CASE")
     # The scorecard that was made in the database is the one that the file gives.
-    in_file = streamsplit.bin_features(table, "label", special=[-999], min_iv=0.02)
-    in_database = streamsplit.load(tmp_path / "bins.json")
-    assert in_database.to_sql("duckdb") == in_file.to_sql()
-    scored = pq.read_table(tmp_path / "woe.parquet")
-    assert scored["score_woe"].to_pylist() == in_file.predict(table)["score_woe"].to_pylist()
+    in_file = streamsplit.fit_scorecard(table, "label", ["score", "age"])
+    assert streamsplit.load(tmp_path / "card.json").to_sql("duckdb") == in_file.to_sql()
 
 
 @pytest.mark.slow

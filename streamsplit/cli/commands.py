@@ -228,7 +228,7 @@ def bins(source: Paths, value: choices.ModelValue | None, **options: Any) -> Non
 
 
 @command(
-    "streamsplit woe data.parquet -y label --min-iv 0.02 -o bins.json",
+    "streamsplit woe data.parquet -y label --min-iv 0.1 -o bins.json",
     *(flags.sources, flags.target, flags.features),
     choice("--method", among=choices.Method, help="How to cut", default="optimal"),
     flag("--min-iv", type=float, metavar="X", help="Weaker features are listed, but not applied."),

@@ -45,7 +45,7 @@ def plot_checks(entries: Sequence[Check], path: PathLike | None, ax: Axes | None
     title = "Then against now"
     if len(entries) > MOST_PANELS:
         title += f": the {MOST_PANELS} of {len(entries):,} that moved most"
-    level = ("difference in the " if _compares(first) else "") + level_name(first)
+    level = "difference between the sides" if _compares(first) else level_name(first)
     titles = Titles(title, f"share of {first.outcome.size_word}", level, first.level == "rate")
     return draw_parts(list(map(_panel, by_psi[:MOST_PANELS])), titles, path, ax)
 

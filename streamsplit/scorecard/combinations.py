@@ -22,7 +22,7 @@ _LINES_IN_A_SAMPLE = 200_000
 
 
 @dataclass(frozen=True)
-class Piece:
+class SomeCombinations:
     """Some of the combinations."""
 
     bins: Array
@@ -86,13 +86,15 @@ class Combinations:
                 rest = higher
         return parts
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[SomeCombinations]:
         with self._path.open("rb") as file:
             for lines in filter(None, self._lengths):
                 parts = np.fromfile(file, self._dtype, len(self._sizes) * lines).reshape(-1, lines)
-                yield Piece(parts[:-1], parts[-1] == EVENT, np.fromfile(file, np.float64, lines))
+                yield SomeCombinations(
+                    parts[:-1], parts[-1] == EVENT, np.fromfile(file, np.float64, lines)
+                )
 
-    def sample(self) -> list[Piece] | None:
+    def sample(self) -> list[SomeCombinations] | None:
         """Few enough to fit at once, for a start near the answer; None if all of them are."""
         lines = sum(self._lengths)
         if lines <= 2 * _LINES_IN_A_SAMPLE:
@@ -108,7 +110,7 @@ class Combinations:
         bins, is_event, weight = (np.concatenate(own, axis=-1) for own in zip(*drawn, strict=True))
         starts = range(0, len(weight), self._piece_lines)
         slices = (slice(start, start + self._piece_lines) for start in starts)
-        return [Piece(bins[:, some], is_event[some], weight[some]) for some in slices]
+        return [SomeCombinations(bins[:, some], is_event[some], weight[some]) for some in slices]
 
 
 def _packs(sizes: Sequence[int]) -> list[list[int]]:

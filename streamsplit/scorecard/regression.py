@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamsplit.scorecard.combinations import Piece
+from streamsplit.scorecard.combinations import SomeCombinations
 from streamsplit.values.types import Array
 
-Pieces = Callable[[], Iterable[Piece]]
+Pieces = Callable[[], Iterable[SomeCombinations]]
 _MOST_STEPS = 50
 # In log-odds. The error left after so small a step is about its square.
 _LAST_STEP = 1e-7
@@ -27,7 +27,7 @@ class Design:
     woes: Sequence[Array]
     """For every feature of a piece: (parts,)."""
 
-    def columns(self, piece: Piece) -> Array:
+    def columns(self, piece: SomeCombinations) -> Array:
         """(1 + features, lines)"""
         columns = np.ones((1 + len(self.positions), len(piece.weight)))
         for row, position in zip(columns[1:], self.positions, strict=True):

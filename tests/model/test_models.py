@@ -41,7 +41,10 @@ MAKERS = {
         **{name: value for name, value in more.items() if name != "missing"},
     ),
     "scorecard": lambda rows, **more: ss.fit_scorecard(
-        rows, "y", ["score", "age", "region"], **more
+        rows,
+        "y",
+        ["score", "age", "region"],
+        **{name: value for name, value in more.items() if name != "missing"},
     ),
     "bins": lambda rows, **more: ss.find_bins(rows, "score", "y", max_bins=3, **more),
     "binning": lambda rows, **more: ss.bin_features(

@@ -25,6 +25,9 @@ WEIGHTS = st.sampled_from(
 )
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:min_leaf= is a weight")
+
+
 @st.composite
 def problems(draw, features):
     kind, values = draw(features)

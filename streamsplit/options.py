@@ -11,10 +11,12 @@ from typing import Any, Literal, TypedDict, get_args
 from streamsplit.errors import UsageError, flag, flag_of, warn
 
 _RANDOM_CALL = re.compile(
-    r"\b(rand(?:om\w*|n|32|64|Canonical|Uniform|Normal)?|(?:gen_random_|generate)?uuid(?:v\d)?)\s*\(",
-    re.IGNORECASE,
+    r"(?i)\b(rand(?:om\w*|n|32|64|Canonical|Uniform|Normal)?|newid"
+    r"|(?:gen_random_|generate)?uuid(?:_generate_)?(?:v\d)?)\s*\("
 )
-_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_SAMPLE_CLAUSE = re.compile(r"(?i)\b(tablesample|using\s+sample)\b")
+# Text, quoted names and comments.
+_NO_CODE = re.compile(r"""'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)""")
 _SHARE = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*%\s*")
 
 Names = str | Sequence[str]
@@ -231,14 +233,19 @@ class Settings:
                 raise UsageError(f"{flag_of(keyword)} {why}")
 
 
-def _refuse_random(*statements: str) -> None:
+def _refuse_random(holdout: str, query: str) -> None:
     """Each side would be drawn anew, and so most held-out rows would also be fitted to."""
-    for sql in statements:
-        if found := _RANDOM_CALL.search(_QUOTED.sub("", sql)):
-            raise UsageError(
-                f"{found[1]}() gives other rows in each scan, so nothing would be held out; give "
-                f"{flag('--holdout')} a share, as in 20%, or SQL on a key, as in 'id % 5 = 0'"
-            )
+    holdout, query = (_NO_CODE.sub(" ", sql) for sql in (holdout, query))
+    if found := _RANDOM_CALL.search(holdout) or _SAMPLE_CLAUSE.search(holdout):
+        raise UsageError(
+            f"{found[1]} gives other rows in each scan, so nothing would be held out; give "
+            f"{flag('--holdout')} SQL on a key, as in 'id % 5 = 0', or on files a share, as in 20%"
+        )
+    if found := _RANDOM_CALL.search(query):
+        raise UsageError(
+            f"{found[1]} gives other rows in each scan, so the sides of {flag('--holdout')} might "
+            f"overlap; take it out of {flag('--query')}"
+        )
 
 
 def _check_holdout(holdout: Any) -> None:

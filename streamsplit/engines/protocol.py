@@ -25,7 +25,7 @@ class Engine(Counter, Protocol):
     columns: Sequence[Column]
     budget: Budget
     known_rows: int | None
-    """About how many rows there are, if that is known without a scan."""
+    """About how many rows there are, if that is known, or a sample has given an estimate."""
 
     @property
     def dialect(self) -> Dialect: ...

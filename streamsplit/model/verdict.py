@@ -112,6 +112,10 @@ def _concerns(entry: Check) -> Iterator[Concern]:
     what = "a group or a value" if entry.baseline.group.columns else "a value"
     unseen = f"{share_text(entry.unseen)} of the rows have {what} that it never saw"
     yield from _graded(entry.unseen, _UNSEEN_SHARE, unseen)
+    if entry.metrics and entry.outcome.plains:
+        strangers = 1 - sum(sum(part["counts"]) for part in entry.parts) / entry.labelled
+        text = f"{share_text(strangers)} of the labels are classes that it never saw"
+        yield from _graded(strangers, _UNSEEN_SHARE, text)
     then = entry.baseline.missing_then
     missing = f"{share_text(entry.missing)} of the rows lack a feature"
     if then is not None:

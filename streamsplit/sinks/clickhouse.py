@@ -21,6 +21,10 @@ _STRICT = {
     "insert_null_as_default": 0,
     "date_time_overflow_behavior": "throw",
 }
+# These span fewer years, or places of a second, than our types of the same name.
+_NARROW = re.compile(
+    r"(?:Nullable\(|LowCardinality\()*(Date|DateTime(?:\('.*'\))?|DateTime64\([124578][^)]*\))\)*"
+)
 
 
 class ClickHouseSink(Sink):
@@ -68,15 +72,14 @@ class ClickHouseSink(Sink):
         return views
 
     def losses(self, name: TableName) -> dict[str, Loss]:
-        """These types span fewer years, or places of a second, than ours of the same name."""
         database, table = map(CLICKHOUSE.text, name)
         losses = {}
         for column, kind in self.link.rows(
             f"SELECT name, type FROM system.columns WHERE database = {database} AND table = {table}"
         ):
-            if found := re.search(r"\bDate(Time)?\b(\('.*'\))?|DateTime64\([124578][^)]*\)", kind):
+            if found := _NARROW.fullmatch(kind):
                 quoted = CLICKHOUSE.quote(column)
-                losses[column] = Loss(f"CAST({quoted} AS Nullable({found[0]})) <> {quoted}")
+                losses[column] = Loss(f"CAST({quoted} AS Nullable({found[1]})) <> {quoted}")
         return losses
 
     def fields(self, select: str) -> Fields:

@@ -221,4 +221,7 @@ def _refuse_source(sink: "Sink", name: "TableName", reading: Iterable[str | None
     written = [tables[i] for i in mentioned(tables, behind(name[-1]))] if is_view else []
     # Even a new table could hide the source's from later runs, or be refused in them.
     if mentioned([*written, name[-1]], read):
-        raise UsageError(f"will not write to {name[-1]!r}: the source reads a table of that name")
+        raise UsageError(
+            f"will not write to {name[-1]!r}: the source reads a table of that name, or its SQL "
+            "has that word; choose another name"
+        )

@@ -145,7 +145,7 @@ class SQLiteSink(Sink):
             column: text_as_number(SQLITE.quote(column))
             for column, kind in self.link.rows(listing)
             # SQLite's own rule for the columns that prefer numbers.
-            if "INT" in kind or (kind and not re.search("CHAR|CLOB|TEXT|BLOB", kind))
+            if "INT" in kind or (kind and not re.search("CHAR|CLOB|TEXT|BLOB|^ANY$", kind))
         }
 
     def transaction(self) -> AbstractContextManager[None]:

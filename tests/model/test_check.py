@@ -210,6 +210,14 @@ def test_a_rate_that_the_model_does_not_expect():
     assert "the rate of y=1 is" in str(card.check(fewer_others))
 
 
+def test_classes_that_the_model_never_saw_are_a_concern():
+    rows = month(1).with_columns(y=pl.when(pl.col("other") > 0).then(-1).otherwise("y"))
+    with pytest.warns(ss.StreamsplitWarning, match="never saw"):
+        checks = ss.grow_tree(month(0), "y", "x", max_depth=2).check(rows)
+    assert str(checks).startswith("The model does not hold")
+    assert "of the labels are classes that it never saw" in str(checks)
+
+
 def test_a_shift_of_only_the_unlabelled_rows_is_named_so():
     accepted = month(0).with_columns(y=pl.when(pl.col("x") > 0).then("y"))
     checks = ss.grow_tree(accepted, "y", "x", max_depth=2).check(accepted)
@@ -227,6 +235,7 @@ def test_each_block_of_a_narrow_table_tells_its_rows_apart():
     "options",
     [
         {"holdout": "random() < 0.3"},
+        {"holdout": "x IN (SELECT x FROM source USING SAMPLE 20%)"},
         {"holdout": "r < 0.3", "query": "SELECT *, RANDOM () AS r FROM source"},
     ],
 )

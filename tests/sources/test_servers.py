@@ -200,7 +200,7 @@ def test_trinos_own_types_and_errors(trino, cli):
         selects_its_rows(split, run, f"({query})")
     closed = f"trino://me:{PASSWORD}@127.0.0.1:{servers.free_port()}/a/b"
     for url, reading, status, message in (
-        (trino.url(), ["--table", "system.runtime.node"], 2, "did you mean 'nodes'"),
+        (trino.url(), ["--table", "system.runtime.node"], 2, "there are 'nodes'"),
         (trino.url(), ["--query", "SELECT typo"], 2, "Trino: Column 'typo' cannot be resolved"),
         (closed, ["--table", "t"], 1, "cannot reach Trino"),
     ):

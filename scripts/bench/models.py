@@ -37,9 +37,16 @@ class Models(Judge):
         self._overlap(work, rival, path, runs[rival])
 
     def _overlap(self, work, tool, path, run):
-        """Of the rows in the tool's first segment or in the planted one, the share in both."""
-        first = answer(run)["segments"][0]["sql"]
-        overlap = float(_peer("overlap", path, first).again().stdout)
+        """Of the rows in the tool's first segments or in the planted one, the share in both.
+
+        The planted change is smaller where more loans were late already, so a tool may rightly
+        divide it. The best of its first one, two or three segments counts.
+        """
+        tests = [f"({segment['sql']})" for segment in answer(run)["segments"][:3]]
+        overlap = max(
+            float(_peer("overlap", path, " OR ".join(tests[: last + 1])).again().stdout)
+            for last in range(len(tests))
+        )
         self._report.add_figure(work, f"{tool}: overlap with the planted rows", f"{overlap:.1%}")
         return overlap
 

@@ -27,7 +27,7 @@ class Budget:
     """Features that share a scan."""
     least_bits: int = 4
     """A round aims to divide each window into at least 2**least_bits buckets."""
-    values_for_an_edge: int = 32
+    values_for_an_edge: int = 8
     """Where an edge is wanted in every so many values, reading them all beats more rounds."""
     reads_ahead: bool = False
     """Whether a round of finer buckets also fetches the likeliest values, to save the last scan."""

@@ -66,7 +66,7 @@ def _for_learners(table):
     import pandas as pd
 
     rows = table.to_pandas(date_as_object=False, strings_to_categorical=True)
-    for name in rows.select_dtypes(["datetime", "bool"]):
+    for name in rows.select_dtypes(["datetime", "datetimetz", "bool"]):
         rows[name] = pd.to_numeric(rows[name]).astype("int64")
     return rows, (rows.pop("y") == "late").to_numpy()
 

@@ -27,8 +27,9 @@ def arguments(command, source, *flags):
 
 
 def without_sql(value):
+    """And without the types, as PostgreSQL has no integers of one byte."""
     if isinstance(value, dict):
-        return {k: without_sql(v) for k, v in value.items() if k not in ("sql", "dialect")}
+        return {k: without_sql(v) for k, v in value.items() if k not in ("sql", "dialect", "type")}
     return list(map(without_sql, value)) if isinstance(value, list) else value
 
 

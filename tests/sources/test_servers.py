@@ -247,3 +247,7 @@ def test_a_search_takes_few_scans(backend, caplog, monkeypatch):
         with pytest.warns(ss.StreamsplitWarning, match='engine="polars" copies the columns once'):
             assert loaded.call(ss.grow_tree, "y").rules("duckdb") == rules
         assert scans() == 7
+        with pytest.warns(ss.StreamsplitWarning, match="copies the columns once"):
+            binning = loaded.call(ss.bin_features, "y")
+        assert scans() <= 5
+        assert binning.to_sql("duckdb") == ss.bin_features(table, "y").to_sql()

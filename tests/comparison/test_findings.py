@@ -101,6 +101,7 @@ def test_a_category_on_one_side_only():
     assert "change of mix" in found.summary
 
 
+@pytest.mark.filterwarnings("ignore:.*text that looks like numbers")
 @pytest.mark.parametrize("kind", [pl.Int64, pl.String])
 def test_a_new_version_is_not_lumped_with_an_old_one(kind):
     is_new = LATER & (pl.col("age") < 27)
@@ -120,7 +121,7 @@ def test_rows_that_moved_are_not_blamed_for_a_fall_that_all_share(paid):
 
 
 def test_a_mean_is_checked_beside_rows_of_neither_side(backend, broken):
-    rows = broken.head(3_000).with_columns(week=by(pl.col("age") > 70, 40, "week"))
+    rows = broken.head(3_000).select("age", "country", week=by(pl.col("age") > 70, 40, "week"))
     found = ss.compare(rows, "age", "week", "country", baseline=41, other=42)
     [entry] = backend.load(plain(rows)).call(found.check)
     assert entry.metrics["difference"] == pytest.approx(found.difference)

@@ -20,15 +20,15 @@ PASSWORD = "s3cret-word"
 XY = ("-x", "x", "-y", "y")
 
 
-def change_before_the_last_round(monkeypatch, change):
-    finish = rounds._stream_edges
+def change_after_the_first_round(monkeypatch, change):
+    narrow = rounds._narrow
 
-    def change_then_finish(*arguments):
-        change()
-        finish(*arguments)
+    def change_then_narrow(job, replies, number, meanwhile):
+        if number == 1:
+            change()
+        narrow(job, replies, number, meanwhile)
 
-    monkeypatch.setattr(rounds, "_stream_edges", change_then_finish)
-    monkeypatch.setattr(rounds, "_probes_ahead", lambda *_: {})
+    monkeypatch.setattr(rounds, "_narrow", change_then_narrow)
 
 
 def selects_its_rows(split, run, table):
@@ -71,7 +71,7 @@ def test_mysql_reads_one_snapshot(mariadb, maria_admin, maria, people, small_bud
     loaded = backends.MySQL(mariadb.url(), maria_admin).load(plain(people))
     before = loaded.call(ss.best_split, "score", "y")
     flip = f"UPDATE {loaded.options['table']} SET y = 1 - y"
-    change_before_the_last_round(monkeypatch, lambda: maria(flip))
+    change_after_the_first_round(monkeypatch, lambda: maria(flip))
     assert loaded.call(ss.best_split, "score", "y") == before
     assert loaded.rows("y = 0") == people["y"].sum()
 
@@ -141,7 +141,7 @@ def test_a_change_is_refused_where_there_is_no_snapshot(backend, people, small_b
     loaded = backend.load(plain(people))
     double = "INSERT INTO {0} SELECT * FROM {0}".format(loaded.options["table"])
     run = backend.client.command if backend.name == "clickhouse" else backend.run
-    change_before_the_last_round(monkeypatch, lambda: run(double))
+    change_after_the_first_round(monkeypatch, lambda: run(double))
     with pytest.raises(ss.SourceChangedError):
         loaded.call(ss.best_split, "score", "y")
 

@@ -44,6 +44,9 @@ print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_ve
 print(", ".join(f"{name} {version(name)}" for name in libraries), end=".\n\n")
 if arguments.quick:
     print("Quick run: the data is smaller than the labels say, and only the answers count.\n")
-if arguments.chart:
-    report.chart(arguments.chart, "The best split of 100 million rows of Parquet")
-report.finish(with_targets=not arguments.quick)
+try:
+    report.finish(with_targets=not arguments.quick)
+finally:
+    # After the tables, which took long to get and must not depend on a picture.
+    if arguments.chart:
+        report.chart(arguments.chart, "The best split of 100 million rows of Parquet")

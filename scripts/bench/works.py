@@ -52,11 +52,12 @@ class Works(Rounds, Servers, Models):
             runs = {OURS: best(path), FLOOR: peer("floor", path)}
             runs |= {tool: peer(rivals[tool], path) for tool in tools}
             if shape == "normal":
-                self._report.headline = {tool: run for tool, run in runs.items() if tool != FLOOR}
                 for flags in ("--engine duckdb", "--strategy full --memory-limit 512MB"):
                     runs[f"{OURS} `{flags}`"] = best(path, *flags.split())
             runs[f"{OURS} without the kernel"] = best(path, variables=NO_KERNEL)
             self._compare(work, runs, path)
+            if shape == "normal":
+                self._report.headline = {tool: runs[tool] for tool in (OURS, *rivals)}
             for tool in runs:
                 if tool.startswith(f"{OURS} "):
                     self._same(f"{work}: {tool}", runs[tool], runs[OURS])

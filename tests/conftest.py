@@ -22,6 +22,9 @@ settings.load_profile("seeded")
 # Otherwise it also draws the constants of whichever modules earlier tests happened to import.
 providers._get_local_constants = lambda: providers._local_constants
 
+# Tables would wrap to the width that a shell, or readline, has left here.
+os.environ.pop("COLUMNS", None)
+
 LOCAL_ENGINES = ["duckdb", "polars", "polars without the kernel", "sqlite"]
 SERVER_ENGINES = [
     pytest.param(name, marks=pytest.mark.servers)

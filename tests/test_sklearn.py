@@ -1,5 +1,6 @@
 import pickle
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,9 @@ def test_the_scorecard_classifier(people, positive):
     fitted = pickle.loads(pickle.dumps(ScorecardClassifier(positive=positive, pdo=40).fit(X, y)))
     card = ss.fit_scorecard(rows, "y", positive=positive or "good", pdo=40)
     score, chance = rows.select(card.to_expr().alias("points"), card.to_expr("probability"))
-    assert fitted.predict_points(X).tolist() == score.to_list()
+    guessed = pytest.warns(ss.StreamsplitWarning, match="the event is taken to be")
+    with nullcontext() if positive else guessed:
+        assert fitted.predict_points(X).tolist() == score.to_list()
     assert fitted.predict_proba(X)[:, 0 if positive else 1] == pytest.approx(chance.to_numpy())
     assert fitted.score(X, y) > 0.7
     assert fitted.feature_importances_.argmax() == list(X).index("score")

@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.comparison.evidence import Evidence
+from streamsplit.comparison.evidence import SplitEvidence
 from streamsplit.comparison.objective import (
     ChangeGoal,
     RolloutGoal,
@@ -243,7 +243,7 @@ class SegmentFinder:
         categories = 0
         if not column.has_order:
             categories = int(np.sum(first.ranges.slot == slot) + first.missing[:, slot].any())
-        evidence = Evidence.of(cut.branches, has_rates)
+        evidence = SplitEvidence.of(cut.branches, has_rates)
         noise = noise or math.inf
         statistic = min(cut.score, evidence.rate + evidence.mix) / noise
         log_chance = log_tail_of_best(statistic, categories)

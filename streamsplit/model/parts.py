@@ -98,9 +98,16 @@ class NewColumn(ABC):
         """`part_of` gives the part that one of its routes leads each row to."""
 
     def expr(self) -> "pl.Expr":
+        import polars as pl
+
         from streamsplit.values.polars import at_name, slot_of
 
-        return self.of_parts(lambda route: slot_of(route, at_name)).alias(self.name)
+        def part_of(route: Route) -> pl.Expr:
+            part = slot_of(route, at_name)
+            # A model that asks nothing must still give a value for each row.
+            return pl.repeat(part, pl.len()) if isinstance(route, int) else part
+
+        return self.of_parts(part_of).alias(self.name)
 
     def empty(self) -> "pl.Series":
         """With no rows, for its type."""

@@ -24,6 +24,11 @@ def _finite(value: float) -> float:
     return max(-sys.float_info.max, min(value, sys.float_info.max))
 
 
+# Those that MySQL's YEAR holds.
+_FIRST_YEAR = 1901
+_LAST_YEAR = 2155
+
+
 class MySQL(PlainNames):
     """And MariaDB."""
 
@@ -45,9 +50,10 @@ class MySQL(PlainNames):
         return f"X'{value.hex()}'"
 
     def literal(self, value_type: ValueType, value: Plain) -> str:
-        if value_type.family == "integer" and isinstance(value, float | Decimal):
+        is_fraction = value_type.family == "integer" and isinstance(value, float)
+        if is_fraction and _FIRST_YEAR - 1 < float(value) < _LAST_YEAR:
             # Beside a YEAR, 2000.5 would be rounded up.
-            value = math.floor(value) if math.isfinite(value) else value
+            value = math.floor(float(value))
         return super().literal(value_type, value)
 
     def decimal(self, value_type: ValueType, value: Decimal) -> str:

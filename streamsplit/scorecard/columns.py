@@ -33,9 +33,9 @@ class _OfFeatures(NewColumn):
         return "\n+ ".join([first, *(term.sql(dialect) for term in self.terms)])
 
     def _sum(self, part_of: PartOf) -> "pl.Expr":
-        import polars as pl
-
-        return pl.sum_horizontal(term.of_parts(part_of) for term in self.terms)
+        # sum_horizontal adds in an order that varies, and so would the last digit.
+        first, *others = (term.of_parts(part_of) for term in self.terms)
+        return sum(others, first)
 
 
 @dataclass(frozen=True)

@@ -158,14 +158,16 @@ class SegmentFinder:
         # The nodes of a level share alpha, so that depth does not multiply false finds.
         alpha = np.array([self._alpha / 2 ** len(node.path) for node in nodes])
         candidates: list[list[_Candidate]] = [[] for _ in nodes]
+        rollout = RolloutGoal(self._goal.min_leaf, self._goal.min_cell)
         for found in self._first.scans(job, list(self._columns)):
             firsts = self._usable(job, found, is_root=not nodes[0].path)
             floors = [self._least_score(first, alpha) for first in firsts]
-            rollout = RolloutGoal(self._goal.min_leaf, self._goal.min_cell)
             asked = [_Asked(first, self._goal, f) for first, f in zip(firsts, floors, strict=True)]
             asked += [_Asked(a.first, rollout, _LEAST_OF_A_ROLLOUT * a.floor) for a in asked]
             cuts = _best_cuts(job, asked)
-            for first, usual, rollouts in zip(firsts, cuts, cuts[len(firsts) :], strict=False):
+            of_change = cuts[: len(firsts)]
+            of_rollout = cuts[len(firsts) :]
+            for first, usual, rollouts in zip(firsts, of_change, of_rollout, strict=True):
                 for slot, own in enumerate(candidates):
                     if usual[slot].score:
                         own.append(self._plainer(first, slot, usual[slot], rollouts[slot]))

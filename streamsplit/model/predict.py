@@ -37,7 +37,7 @@ def predict(
     keep: Names = (),
     as_query: bool = False,
 ) -> Any:
-    """With `as_query` no row is read, and a `ScoringQuery` comes back."""
+    """With `as_query` no row is fetched, and a `ScoringQuery` comes back."""
     as_text = output is not None and stream_format(output) == "csv"
     check_raw_csv(raw_csv, "csv" if as_text else None)
     check_output(output, source)

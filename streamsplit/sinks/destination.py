@@ -200,6 +200,7 @@ def _likeness(sink: "Sink", database: Any, origin: Any, stack: ExitStack) -> tup
 def _refuse_source(sink: "Sink", name: "TableName", reading: Iterable[str | None]) -> None:
     """By the words of the SQL and of the views behind it, so it may refuse more than it must."""
     views = sink.views()
+    known = sink.tables()
 
     def behind(text: str) -> str:
         """The text, with that of every view that it leads to."""
@@ -210,13 +211,13 @@ def _refuse_source(sink: "Sink", name: "TableName", reading: Iterable[str | None
         return text
 
     read = behind("\n".join(filter(None, reading)))
-    for schema, table in sink.tables():
+    for schema, table in known:
         if table == name[-1] and schema.casefold() != name[0].casefold():
             # Named with its schema, it is plainly another table.
             other = r'["`]?\.["`]?'.join(map(re.escape, (schema, table)))
             read = re.sub(rf"(?i)(?<!\w){other}(?!\w)", " ", read)
     # Rows that are put in a view go to its tables.
-    tables = [table[-1] for table in sink.tables()]
+    tables = [table[-1] for table in known]
     is_view = any(view == name[-1] for view, _ in views)
     written = [tables[i] for i in mentioned(tables, behind(name[-1]))] if is_view else []
     # Even a new table could hide the source's from later runs, or be refused in them.

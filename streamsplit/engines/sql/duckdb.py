@@ -8,7 +8,8 @@ import numpy as np
 
 from streamsplit.engines.duckdb_connection import Connection
 from streamsplit.engines.sql.engine import Records, SqlEngine
-from streamsplit.engines.sql.query import CountQuery, aliases_in
+from streamsplit.engines.sql.query import CountQuery
+from streamsplit.engines.sql.row_steps import aliases_in
 from streamsplit.search import budget
 from streamsplit.search.request import Carried, Request
 from streamsplit.values.dialects import Dialect

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from streamsplit.engines.sql.clickhouse import ClickHouseLink
+from streamsplit.engines.sql.clickhouse import ClickHouseLink, unwrapped
 from streamsplit.errors import DataError
 from streamsplit.sinks.base import Fields, NewRows, Sink
 from streamsplit.sinks.losses import Loss
@@ -22,9 +22,7 @@ _STRICT = {
     "date_time_overflow_behavior": "throw",
 }
 # These span fewer years, or places of a second, than our types of the same name.
-_NARROW = re.compile(
-    r"(?:Nullable\(|LowCardinality\()*(Date|DateTime(?:\('.*'\))?|DateTime64\([124578][^)]*\))\)*"
-)
+_NARROW = re.compile(r"Date|DateTime(\('.*'\))?|DateTime64\([124578].*\)")
 
 
 class ClickHouseSink(Sink):
@@ -77,9 +75,9 @@ class ClickHouseSink(Sink):
         for column, kind in self.link.rows(
             f"SELECT name, type FROM system.columns WHERE database = {database} AND table = {table}"
         ):
-            if found := _NARROW.fullmatch(kind):
+            if found := _NARROW.fullmatch(unwrapped(kind)):
                 quoted = CLICKHOUSE.quote(column)
-                losses[column] = Loss(f"CAST({quoted} AS Nullable({found[1]})) <> {quoted}")
+                losses[column] = Loss(f"CAST({quoted} AS Nullable({found[0]})) <> {quoted}")
         return losses
 
     def fields(self, select: str) -> Fields:

@@ -146,7 +146,9 @@ class Destination:
         from streamsplit.sinks.rows import SelectedRows
 
         with self._opened() as sink:
-            self._write(sink, SelectedRows(sink, select(sink), added))
+            rows = SelectedRows(sink, select(sink), added)
+            rows.refuse_if_empty()
+            self._write(sink, rows)
 
     @contextmanager
     def _opened(self) -> Iterator["Sink"]:

@@ -82,8 +82,10 @@ class SelectedRows:
         self._select = select
         self._added = added
         self._names: list[str] = []
+
+    def refuse_if_empty(self) -> None:
+        """As from any other source, so that an empty night replaces nothing."""
         if not self._has_a_row("1 = 1"):
-            # As from any other source, so that an empty night replaces nothing.
             raise DataError("no rows")
 
     def _has_a_row(self, test: str) -> bool:

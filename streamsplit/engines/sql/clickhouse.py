@@ -38,10 +38,16 @@ _WRAPPED = re.compile(r"(?:Nullable\(|LowCardinality\(|SimpleAggregateFunction\(
 _FROM_TICKS = {"ms": "Milli", "us": "Micro", "ns": "Nano"}
 
 
-def type_of(name: str, is_utc: bool) -> ValueType:
-    """Every timestamp is a moment. In a UTC session, one with no zone is also a clock's reading."""
+def unwrapped(name: str) -> str:
+    """A type's name without what only says how its values are stored."""
     while wrapped := _WRAPPED.fullmatch(name):
         name = wrapped[1]
+    return name
+
+
+def type_of(name: str, is_utc: bool) -> ValueType:
+    """Every timestamp is a moment. In a UTC session, one with no zone is also a clock's reading."""
+    name = unwrapped(name)
     if re.fullmatch(r"U?Int(8|16|32|64)|Int128|Float(32|64)|Decimal\(\d+, \d+\)", name):
         return ValueType.parse(name.lower().replace(" ", ""))
     if clock := re.fullmatch(r"DateTime(?:64)?(?:\((\d)?(?:, )?('.*')?\))?", name):

@@ -61,6 +61,11 @@ class FrameSource(Source):
                 return arrays.ArrayEngine(typed, lambda: self._open_general(indices))
         return self._open_general(indices)
 
+    @property
+    def _meets_sql(self) -> bool:
+        """Whether the user's own SQL may read it. A query's source is always opened on DuckDB."""
+        return bool(self._settings.where) or self._settings.engine == "duckdb"
+
     def _open_general(self, indices: list[int]) -> Engine:
         import polars as pl
 
@@ -106,7 +111,7 @@ class FrameSource(Source):
     def _converted(self, indices: list[int], problems: dict[int, Problem]) -> "pl.DataFrame":
         import polars as pl
 
-        from streamsplit.sources.series import to_series
+        from streamsplit.sources.series import to_series, with_nulls
 
         series = {}
         for index in indices:
@@ -114,7 +119,7 @@ class FrameSource(Source):
             if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
                 raise UsageError(f"column {self.names[index]!r} is not a sequence")
             try:
-                series[str(index)] = to_series(values)
+                series[str(index)] = with_nulls(values) if self._meets_sql else to_series(values)
             except (
                 TypeError,
                 ValueError,

@@ -70,6 +70,13 @@ def to_series(values: Any) -> pl.Series:
     return _from_objects(np.fromiter(values, object, len(values)))
 
 
+def with_nulls(values: Any) -> pl.Series:
+    """For SQL, to which NaN is a large number. In numpy and pandas it is the mark of a gap."""
+    series = to_series(values)
+    has_its_own = isinstance(values, pl.Series) or is_a(values, "pyarrow", "Array", "ChunkedArray")
+    return series.fill_nan(None) if series.dtype.is_float() and not has_its_own else series
+
+
 def _from_objects(cells: Any) -> pl.Series:
     """The type is decided on every value: polars would go by the first and cut the rest to fit."""
     pandas = sys.modules.get("pandas")

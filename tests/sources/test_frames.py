@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamsplit import DataError, UsageError, best_split
+from streamsplit import DataError, UsageError, best_split, grow_tree
 
 DATA = {"x": [4, 1, 3, 2], "y": [1, 0, 1, 0]}
 
@@ -86,3 +86,12 @@ def test_pandas_categories_and_number_names():
 def test_bad_frames(source, error, message):
     with pytest.raises(error, match=message):
         best_split(source, "x", "y")
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, dict, lambda own: {n: list(own[n]) for n in own}])
+def test_a_gap_in_numpy_is_null_to_the_users_sql(form):
+    rows = form({"age": np.array([10, 70, np.nan, np.nan, 80]), "y": np.array([0, 1, 0, 1, 0])})
+    for test, size in (("age > 60", 2), ("age IS NULL", 2), ("age IS NOT NULL", 3)):
+        assert best_split(rows, "age", "y", where=test).rows == size
+        assert best_split(rows, "age", "y", query=f"FROM source WHERE {test}").rows == size
+        assert grow_tree(rows, "y", holdout=test).holdout[0].rows == size

@@ -36,6 +36,9 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
     if "postgres" in call:
         # That release's bare 'NaN' was an error on a column of integers.
         then = then.replace("= 'NaN'", "= CAST('NaN' AS DOUBLE PRECISION)")
+    if "sqlite" in call:
+        # That release's SQL misplaced a date that was stored as its midnight.
+        then = then.replace('"day" <=', 'substr("day", 1, 10) <=')
     now = run(*call.split(), status=output["status"]).stdout
     # That release's spread was too narrow where costs differ from row to row.
     mended = "spread" if "--cost-fn amount" in call else None

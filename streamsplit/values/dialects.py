@@ -287,6 +287,9 @@ class SQLite(PlainNames):
     def comparable(self, value_type: ValueType, column: str) -> str:
         if value_type.family == "timestamp":
             return f"replace({column}, 'T', ' ')"
+        if value_type.family == "date":
+            # pandas writes a date as its midnight, which sorts after the date alone.
+            return f"substr({column}, 1, 10)"
         return f"{column} COLLATE BINARY" if value_type.textual else column
 
     def matchable(self, value_type: ValueType, column: str) -> str:

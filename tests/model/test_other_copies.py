@@ -178,3 +178,11 @@ def test_many_groups_are_looked_up(backend):
     with pytest.warns(ss.StreamsplitWarning, match="such as 'new'"):
         new = cutoffs.predict(pl.DataFrame({"shop": ["new"], "kind": [0], "x": [5]}))
     assert new["flagged"].item() is None
+
+
+def test_dates_that_pandas_wrote_to_sqlite_as_midnights(tmp_path):
+    path = written(tmp_path, "a.csv", "day,y\n2024-01-01,0\n2024-01-02,0\n2024-01-03,1\n")
+    with closing(sqlite3.connect(":memory:")) as connection:
+        pd.read_csv(path, parse_dates=["day"]).to_sql("t", connection)
+        sql = f"SELECT {ss.grow_tree(path, 'y').to_sql('sqlite')} FROM t"
+        assert connection.execute(sql).fetchall() == [(0,), (0,), (1,)]

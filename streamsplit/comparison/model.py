@@ -160,7 +160,7 @@ class Comparison(Model):
         return self._column(value or "difference").expr()
 
     def to_polars(self) -> "pl.DataFrame":
-        """One row for each segment."""
+        """One row for each segment. With a hold-out, its difference there comes last."""
         import polars as pl
 
         from streamsplit.display.frames import interval_series
@@ -174,6 +174,13 @@ class Comparison(Model):
                 for i, side in enumerate(("baseline", "other"))
             ]
 
+        held_out = []
+        if self.holdout is not None:
+            parts = self.holdout[0].parts if self._is_held_out() else [{}] * len(self.segments)
+            held_out = [
+                pl.Series("holdout_difference", [p.get("difference") for p in parts], pl.Float64),
+                *interval_series("holdout_interval", [p.get("interval") for p in parts]),
+            ]
         return pl.DataFrame(
             [
                 column("leaf", pl.Int64),
@@ -185,6 +192,7 @@ class Comparison(Model):
                 column("rate_effect"),
                 column("mix_effect"),
                 column("sql", pl.String),
+                *held_out,
             ]
         )
 

@@ -1,5 +1,6 @@
 """Settles the two sides, and whether the target is a rate or a mean."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +19,9 @@ from streamsplit.values.public import to_text
 from streamsplit.values.types import Column, Plain
 
 _MOST_LISTED = 8
-# Of two sides, these sort first although they come second.
-_LATER = ("after", "new", "post", "current", "challenger")
+# Of two sides in text, the one that sorts first is surely the baseline if it is named so.
+_FIRST = ("a", "before", "baseline", "control")
+_STARTS_WITH_A_YEAR = re.compile(r"\d{4}")
 
 
 def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed, float]:
@@ -74,7 +76,7 @@ def _chosen(between: Column, values: list[Plain], baseline: Any, other: Any) -> 
             f"{between.name!r} has {len(values):,} values ({listed}); name the two sides with "
             f"{flag('--baseline')} and {flag('--other')}"
         )
-    if first is None and second is None and texts[0].casefold() in _LATER:
+    if first is None and second is None and between.type.textual and not _are_in_order(*texts):
         warn(
             f"the baseline is taken to be {texts[0]}, as that sorts first; name it with "
             f"{flag('--baseline')}"
@@ -84,3 +86,9 @@ def _chosen(between: Column, values: list[Plain], baseline: Any, other: Any) -> 
     if first == second:
         raise UsageError(f"{flag('--baseline')} and {flag('--other')} are the same")
     return values[first], values[second]
+
+
+def _are_in_order(first: str, second: str) -> bool:
+    """W10 sorts before W9, and Apr before Mar, but 2024-09 does before 2024-10."""
+    has_one_shape = re.sub(r"\d", "0", first) == re.sub(r"\d", "0", second)
+    return first.casefold() in _FIRST or (has_one_shape and bool(_STARTS_WITH_A_YEAR.match(first)))

@@ -205,6 +205,26 @@ def test_the_held_out_figures_lead(broken, tmp_path):
     assert (loaded, str(loaded), loaded.summary) == (found, str(found), found.summary)
 
 
+def test_flat_output_has_the_held_out_differences(broken):
+    found = ss.compare(broken, "bought", "week", holdout="50%")
+    flat = found.to_polars().select("^holdout_.*$").rows()
+    assert flat == [(part["difference"], *part["interval"]) for part in found.holdout[0].parts]
+    assert flat[0][0] != found.segments[0].difference
+
+
+@pytest.mark.parametrize(
+    "sides", [("W9", "W10"), ("Mar", "Apr"), ("before", "after"), ("2024-9", "2024-10")]
+)
+def test_sides_whose_order_is_a_guess_get_a_warning(sides):
+    def compared(sides, **options):
+        return ss.compare({"s": [*sides] * 2, "x": [1] * 4, "y": [0, 1] * 2}, "y", "s", **options)
+
+    with pytest.warns(ss.StreamsplitWarning, match=f"baseline is taken to be {sides[1]}"):
+        compared(sides)
+    assert compared(sides, baseline=sides[0]).difference == 1
+    assert compared(("2024-09", "2024-10")).difference == compared(("A", "B")).difference == 1
+
+
 def test_a_check_says_whether_the_pattern_recurs(broken):
     found = ss.compare(broken, "bought", "week")
     mended = traffic(0.15, seed=1).with_columns(pl.col("week") + 2)

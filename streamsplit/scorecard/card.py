@@ -54,6 +54,10 @@ class ScorecardFeature:
     standard_error: float
     points: list[int]
 
+    @property
+    def iv(self) -> float | None:
+        return self.bins.iv
+
     @staticmethod
     def of(bins: Bins, coefficient: float, error: float, scaling: Scaling) -> "ScorecardFeature":
         points = [round(scaling.of_log_odds(coefficient * woe)) for woe in woes_of(bins)[:-1]]

@@ -421,6 +421,8 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
 )
 def check(model_file: str, source: Paths, max_psi: float | None, **options: Any) -> None:
     """Whether a saved model still holds on other data."""
+    from streamsplit.model.requirements import judged_by_psi
+
     choices.check_number("max_psi", max_psi, 0)
     output = _output((*source, model_file), options, has_sql=False)
     model = streamsplit.load(model_file)
@@ -428,9 +430,8 @@ def check(model_file: str, source: Paths, max_psi: float | None, **options: Any)
     if sides and not isinstance(model, streamsplit.Comparison):
         raise UsageError("--baseline and --other are for a saved comparison")
     checks = _call(model.check, source, options, **sides)
+    if max_psi is not None:
+        checks = judged_by_psi(checks, max_psi)
     output.write(checks)
-    failures = checks.failures
-    if max_psi is not None and checks.psi > max_psi:
-        failures.insert(0, f"the largest PSI is {checks.psi:.4f}, above {max_psi:g}")
-    if failures:
-        raise RequirementError(failures)
+    if checks.failures:
+        raise RequirementError(checks.failures)

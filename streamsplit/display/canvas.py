@@ -164,4 +164,4 @@ def feature_axis(axes: Axes, name: str, value_type: ValueType) -> None:
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(clock.ConciseDateFormatter(locator))
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(6))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=value_type.family == "integer"))

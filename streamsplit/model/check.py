@@ -73,6 +73,8 @@ def count_parts(
         last_key_is_flag=bool(numbers),
     )
     census = take_census(engine, request)
+    if request.weight and census.weights and len(census.rows):
+        check_amounts(request.weight, census.weights, "weight")
     if not (census.weight > 0).any():
         return None
     if len(census.rows) == request.most:
@@ -80,8 +82,6 @@ def count_parts(
             f"groups times parts times classes is more than {limits.CHECKED_PARTS:,}, which is the "
             "limit"
         )
-    if request.weight and census.weights:
-        check_amounts(request.weight, census.weights, "weight")
     outcome = replace(outcome, weighted=bool(weights), row_weights=())
     return CheckLines(request, census, routes, basis.outcome, outcome, len(groups), list(costs))
 

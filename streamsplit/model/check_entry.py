@@ -8,9 +8,11 @@ from typing import Any
 from streamsplit.display.outcomes import Group, Outcome
 from streamsplit.model.baseline import Baseline, Observed
 from streamsplit.model.statistics import Estimate, Share, level_of
+from streamsplit.search.objective import LIMIT_SLACK
 
 # The rows that a part counts as, for PSI, on a side where it is empty.
 _EMPTY_PART = 0.5
+_CHANCE_OF_ONE_CLASS = 0.001
 # The numbers of an entry, in the order of its JSON.
 FIGURES = ("rows", "dropped", "psi", "labelled", "unseen", "missing", "flagged_ratio")
 
@@ -50,9 +52,28 @@ class Check:
         return self.of_group.values
 
     @property
+    def group_name(self) -> str:
+        pairs = zip(self.of_group.names, self.of_group.texts, strict=True)
+        return ", ".join(f"{name}={text}" for name, text in pairs)
+
+    @property
     def name(self) -> str:
-        pairs = (f"{n}={t}" for n, t in zip(self.of_group.names, self.of_group.texts, strict=True))
-        return ", ".join(filter(None, (*pairs, self.feature))) or self.baseline.name
+        return ", ".join(filter(None, (self.group_name, self.feature))) or self.baseline.name
+
+    @property
+    def lone_class(self) -> str | None:
+        """The one class that the labels have so far, as when only chargebacks are reported.
+
+        None if every row has a label, or if chance may well give so many labels of that class.
+        """
+        now = [sum(own) for own in zip(*(p.get("counts", ()) for p in self.parts), strict=True)]
+        if self.labelled >= self.rows * (1 - LIMIT_SLACK) or sum(map(bool, now)) != 1:
+            return None
+        lone = now.index(max(now))
+        tallies = [part.tally for part in self.baseline.parts]
+        share = sum(own.counts[lone] for own in tallies) / sum(own.rows for own in tallies)
+        chance = min(share, 1) ** (now[lone] / self.outcome.row_weight(now))
+        return self.outcome.class_names[lone] if chance < _CHANCE_OF_ONE_CLASS else None
 
     @property
     def level(self) -> str:

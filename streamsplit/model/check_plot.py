@@ -14,6 +14,7 @@ from streamsplit.display.panels import MOST_PANELS, Panel, Titles, draw_parts
 from streamsplit.model.check_entry import Check
 from streamsplit.model.check_text import level_name
 from streamsplit.model.metric_text import metric_name, metric_text
+from streamsplit.model.verdict import gravest_first
 from streamsplit.options import PathLike
 
 # Text such as 2024-01 or 2024Q3, which sorts in order of time.
@@ -28,10 +29,9 @@ _MOST_TICKS = 8
 def plot_checks(entries: Sequence[Check], path: PathLike | None, ax: Axes | None) -> Figure:
     if _is_over_time(entries):
         return _plot_series(entries, path, ax)
-    by_psi = sorted(entries, key=lambda entry: -(entry.psi or 0))
     groups = dict.fromkeys(entry.of_group for entry in entries)
     if len(groups) > MOST_PANELS:
-        worst = {entry.of_group: entry for entry in reversed(by_psi)}
+        worst = {own.of_group: own for own in sorted(entries, key=lambda own: own.psi or 0)}
         bars = [
             Bar(
                 ", ".join(e.of_group.texts),
@@ -47,7 +47,7 @@ def plot_checks(entries: Sequence[Check], path: PathLike | None, ax: Axes | None
         title += f": the {MOST_PANELS} of {len(entries):,} that moved most"
     level = "difference between the sides" if _compares(first) else level_name(first)
     titles = Titles(title, f"share of {first.outcome.size_word}", level, first.level == "rate")
-    return draw_parts(list(map(_panel, by_psi[:MOST_PANELS])), titles, path, ax)
+    return draw_parts(list(map(_panel, gravest_first(entries)[:MOST_PANELS])), titles, path, ax)
 
 
 def _panel(entry: Check) -> Panel:

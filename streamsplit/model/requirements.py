@@ -1,5 +1,6 @@
 """What `--require` asks of each entry of a check."""
 
+import math
 import operator
 import re
 from collections.abc import Sequence
@@ -57,6 +58,8 @@ class Requirement:
         value = getattr(entry, self.name) if self.name in FIGURES else entry.metrics.get(self.name)
         if value is None:
             return f"{self.text} cannot be judged: {self._why_unknown(entry)}"
+        if self.name not in FIGURES and (lone := entry.lone_class):
+            return f"{self.text} cannot be judged: only rows with {lone} have a label"
         if self.sign is None:
             return None if value else f"{self.text} fails"
         # A limit that is met exactly must not hang on rounding.
@@ -93,3 +96,13 @@ def judged(checks: Checks, requirements: Sequence[Requirement]) -> Checks:
         return replace(entry, failures=tuple(place + text for text in failures if text))
 
     return Checks(map(with_failures, checks)) if requirements else checks
+
+
+def judged_by_psi(checks: Checks, most: float) -> Checks:
+    """The entry with the largest PSI fails if that is above `most`."""
+    if checks.psi <= most:
+        return checks
+    worst = max(checks, key=lambda entry: math.inf if entry.psi is None else entry.psi)
+    failure = f"the largest PSI is {checks.psi:.4f}, above {most:g}"
+    failed = replace(worst, failures=(failure, *worst.failures))
+    return Checks(failed if entry is worst else entry for entry in checks)

@@ -12,6 +12,8 @@ from streamsplit.values.types import Array
 
 # The normal quantile for 95%.
 Z = 1.959963984540054
+# With this many rows of the rarer class, their own variance counts as much as the usual one.
+_ROWS_OF_DOUBT = 10
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ def ranking(risk: Array, counts: Array, row_weights: Sequence[float]) -> dict[st
     variance = (
         others @ (of_others - auc) ** 2 / sizes[0] + events @ (of_events - auc) ** 2 / sizes[1]
     )
-    low, high = _auc_interval(auc, float(variance), float(sizes.min()))
+    low, high = _auc_interval(auc, float(variance), sizes)
     below = np.array([others.cumsum(), events.cumsum()])
     gaps = np.abs(below[0] - below[1])
     widest = below[:, gaps.argmax()].clip(0, 1)
@@ -134,7 +136,12 @@ def ranking(risk: Array, counts: Array, row_weights: Sequence[float]) -> dict[st
     }
 
 
-def _auc_interval(auc: float, variance: float, fewest: float) -> list[float]:
+def _auc_interval(auc: float, variance: float, sizes: Array) -> list[float]:
     """Wilson's, for as many rows as give this variance. A few rows in perfect order have none."""
+    fewest = float(sizes.min())
+    # A handful of events may lie close together by luck, so Newcombe's usual variance has a say.
+    spread = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    usual = auc * (1 - auc) * float((1 + (sizes.mean() - 1) * spread) / sizes.prod())
+    variance += max(usual - variance, 0) * _ROWS_OF_DOUBT / (_ROWS_OF_DOUBT + fewest)
     size = auc * (1 - auc) / variance if variance > 1e-30 else fewest
     return Share(auc * size, size).interval or [0.0, 1.0]

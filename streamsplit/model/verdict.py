@@ -1,13 +1,16 @@
 """Says in words whether a model still holds. These are rules of thumb."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.model.check_entry import Check, stability_index
 from streamsplit.model.metric_text import metric_name, metric_text
 from streamsplit.model.statistics import Share
+from streamsplit.search.chance import log_tail
 
 # In each pair, the first is worth a look and the second is a failure.
 _PSI = (0.1, 0.25)
@@ -26,6 +29,23 @@ _SKILLS = {
     "recurrence": (0.0, 0.0),
 }
 _MOST_CONCERNS = 4
+# A shift is beyond chance if rows that are like the model's own would give it less often than this.
+_CHANCE_OF_A_SHIFT = 0.001
+
+
+class Gravity(IntEnum):
+    """How bad a concern is."""
+
+    UNSURE = 1
+    LOOK = 2
+    FAILURE = 3
+
+
+_HEADLINES = {
+    Gravity.UNSURE: "There are too few rows to tell whether the model holds.",
+    Gravity.LOOK: "The model needs a look.",
+    Gravity.FAILURE: "The model does not hold.",
+}
 
 
 @dataclass(frozen=True)
@@ -33,37 +53,39 @@ class Concern:
     """Something amiss in one entry."""
 
     text: str
-    is_failure: bool
+    gravity: Gravity = Gravity.LOOK
 
 
 def gravest_first(entries: Sequence[Check]) -> list[Check]:
     def gravity(entry: Check) -> tuple[int, float]:
-        return max((1 + own.is_failure for own in _concerns(entry)), default=0), entry.psi or 0
+        return max((own.gravity for own in _concerns(entry)), default=0), entry.psi or 0
 
     return sorted(entries, key=gravity, reverse=True)
 
 
 def verdict(entries: Sequence[Check]) -> list[str]:
     """A headline, and then a line for each of the gravest concerns."""
+    has_a_score = any(entry.feature is None for entry in entries)
     names: dict[Concern, list[str]] = defaultdict(list)
     for entry in entries:
         for concern in _concerns(entry):
-            names[concern].append(entry.name)
-    found = sorted(names, key=lambda concern: not concern.is_failure)
+            # Of a scorecard's many weak features, some will always seem to have moved.
+            if not (concern.gravity is Gravity.UNSURE and entry.feature and has_a_score):
+                names[concern].append(entry.name)
+    found = sorted(names, key=lambda concern: -concern.gravity)
     lines = [
         f"- {_where(names[concern], len(entries))}{concern.text}"
         for concern in found[:_MOST_CONCERNS]
     ]
     if len(found) > len(lines):
         lines.append(f"- and {len(found) - len(lines):,} more")
-    unlabelled = sum(not entry.labelled for entry in entries)
     if found:
-        headline = "The model does not hold." if found[0].is_failure else "The model needs a look."
-    elif unlabelled == len(entries):
+        headline = _HEADLINES[found[0].gravity]
+    elif not any(entry.labelled for entry in entries):
         headline = "The rows are spread as the model's own were."
     else:
         headline = "The model holds: the rows are spread alike, and it does about as well."
-    return [headline, *lines, *_caveat(entries, unlabelled)]
+    return [headline, *lines, *_caveat([entry for entry in entries if entry.rows])]
 
 
 def _where(names: Sequence[str], entries: int) -> str:
@@ -72,13 +94,15 @@ def _where(names: Sequence[str], entries: int) -> str:
     return names[0] + (f" and {len(names) - 1:,} more: " if len(names) > 1 else ": ")
 
 
-def _caveat(entries: Sequence[Check], unlabelled: int) -> list[str]:
-    if unlabelled == len(entries):
+def _caveat(entries: Sequence[Check]) -> list[str]:
+    """On the labels that are lacking."""
+    if not entries:
+        return []
+    if not any(entry.labelled for entry in entries):
         return ["No row has a label, so how well the model does is not known."]
     lines = []
-    if unlabelled:
-        names = [entry.name for entry in entries if not entry.labelled]
-        lines.append(f"{_where(names, len(entries))}no row has a label yet.")
+    if groups := {e.group_name or e.name: None for e in entries if not e.labelled}:
+        lines.append(f"{_where(list(groups), len(entries))}no row has a label yet.")
     least = min((e for e in entries if e.labelled), key=lambda entry: entry.labelled / entry.rows)
     if least.labelled < 0.9 * least.rows:
         where = f" ({least.name})" if len(entries) > 1 else ""
@@ -89,26 +113,28 @@ def _caveat(entries: Sequence[Check], unlabelled: int) -> list[str]:
 
 def _graded(size: float, limits: tuple[float, float], text: str) -> Iterator[Concern]:
     if size > limits[0]:
-        yield Concern(text, size > limits[1])
+        yield Concern(text, Gravity.FAILURE if size > limits[1] else Gravity.LOOK)
 
 
 def _concerns(entry: Check) -> Iterator[Concern]:
     for failure in entry.failures:
-        yield Concern(failure.removeprefix(f"{entry.name}: "), is_failure=True)
+        yield Concern(failure.removeprefix(f"{entry.name}: "), Gravity.FAILURE)
     if entry.psi is None:
-        yield Concern(f"the model leaves out every row, {entry.baseline.dropped_because}", True)
+        yield Concern(
+            f"the model leaves out every row, {entry.baseline.dropped_because}", Gravity.FAILURE
+        )
         return
     is_said = any("limits_met" in failure for failure in entry.failures)
     if entry.metrics.get("limits_met") is False and not is_said:
-        yield Concern("its limits are not met", is_failure=True)
-    yield from _lost_skill(entry)
+        yield Concern("its limits are not met", Gravity.FAILURE)
+    if lone := entry.lone_class:
+        yield Concern(f"only rows with {lone} have a label, so how well it does is not known")
+    else:
+        yield from _lost_skill(entry)
+        yield from _change_in_difference(entry)
+        yield from _change_in_rate(entry)
     yield from _change_in_flagged(entry)
-    yield from _change_in_difference(entry)
-    yield from _change_in_rate(entry)
-    shifted = f"the rows have shifted (PSI {entry.psi:.2f})"
-    if entry.psi > _PSI[0] and _labelled_are_alike(entry):
-        shifted += ", but only those with no label, of which the model's own shares hold none"
-    yield from _graded(entry.psi, _PSI, shifted)
+    yield from _shift(entry, entry.psi)
     what = "a group or a value" if entry.baseline.group.columns else "a value"
     unseen = f"{share_text(entry.unseen)} of the rows have {what} that it never saw"
     yield from _graded(entry.unseen, _UNSEEN_SHARE, unseen)
@@ -121,7 +147,23 @@ def _concerns(entry: Check) -> Iterator[Concern]:
     if then is not None:
         yield from _graded(entry.missing - then, _RISE_IN_MISSING_SHARE, missing)
     elif entry.missing > _RISE_IN_MISSING_SHARE[1]:
-        yield Concern(f"{missing}, and its file does not say how many did", is_failure=False)
+        yield Concern(f"{missing}, and its file does not say how many did")
+
+
+def _shift(entry: Check, psi: float) -> Iterator[Concern]:
+    if psi <= _PSI[0]:
+        return
+    # Times the rows, the PSI of chance is about χ². Only labelled rows tell what a weight is worth.
+    rows = entry.rows / entry.outcome.row_weight()
+    is_size_known = entry.labelled or not entry.outcome.weighted
+    freedom = max(len(entry.parts) - 1, 1)
+    if is_size_known and log_tail(psi * rows, freedom) > math.log(_CHANCE_OF_A_SHIFT):
+        yield Concern(f"PSI is {psi:.2f}, which chance may give on so few rows", Gravity.UNSURE)
+        return
+    text = f"the rows have shifted (PSI {psi:.2f})"
+    if _labelled_are_alike(entry):
+        text += ", but only those with no label, of which the model's own shares hold none"
+    yield from _graded(psi, _PSI, text)
 
 
 def _labelled_are_alike(entry: Check) -> bool:
@@ -163,7 +205,7 @@ def _lost_skill(entry: Check) -> Iterator[Concern]:
             continue
         if now is None:
             text = f"these rows give no {metric_name(name)}, so how well it does is not known"
-            yield Concern(text, is_failure=False)
+            yield Concern(text)
             continue
         chance, least = _SKILLS[name]
         if then - chance <= least:
@@ -180,7 +222,7 @@ def _lost_skill(entry: Check) -> Iterator[Concern]:
                 lost, _SHARE_OF_SKILL_LOST, "its ranking is reversed: " * is_reversed + text
             )
         elif lost > _SHARE_OF_SKILL_LOST[1]:
-            yield Concern(f"{text}, on too few rows to be sure", is_failure=False)
+            yield Concern(f"{text}, on too few rows to be sure", Gravity.UNSURE)
 
 
 def _change_in_difference(entry: Check) -> Iterator[Concern]:
@@ -189,13 +231,13 @@ def _change_in_difference(entry: Check) -> Iterator[Concern]:
         return
     now = entry.metrics["difference"]
     if now is None:
-        yield Concern("one side has no rows with a label", is_failure=False)
+        yield Concern("one side has no rows with a label")
         return
     low, high = entry.intervals.get("difference", [now, now])
     # Four standard errors, as the fitted figure has an error too.
     if abs(now - then) > max(high - low, _SHARE_OF_SKILL_LOST[1] * abs(then)):
         was, is_now = (metric_text("difference", own) for own in (then, now))
-        yield Concern(f"the difference was {was}, and is {is_now}", is_failure=False)
+        yield Concern(f"the difference was {was}, and is {is_now}")
 
 
 def _change_in_flagged(entry: Check) -> Iterator[Concern]:

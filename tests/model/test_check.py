@@ -242,3 +242,52 @@ def test_each_block_of_a_narrow_table_tells_its_rows_apart():
 def test_a_holdout_that_is_drawn_anew_is_refused(options):
     with pytest.raises(ss.UsageError, match="other rows in each scan"):
         ss.grow_tree(month(0), "y", **options)
+
+
+def test_labels_that_come_only_for_events_cannot_be_judged():
+    cutoff = ss.find_cutoff(month(0), "x", "y", min_precision=0.6)
+    rows = month(1).with_columns(y=pl.when(pl.col("y") == 1).then("y"))
+    checks = cutoff.check(rows, require=["limits_met", "precision >= 0.9", "psi <= 0.1"])
+    reason = "cannot be judged: only rows with y=1 have a label"
+    assert checks.failures == [f"limits_met {reason}", f"precision >= 0.9 {reason}"]
+    assert str(cutoff.check(rows)).startswith("The model needs a look")
+    # A few labels of the common class are no such sign.
+    few = month(1).with_columns(y=pl.when(pl.col("x") < -3).then("y"))
+    assert cutoff.check(few, require=["rows > 0", "fp <= 0"]).failures == []
+
+
+@pytest.mark.parametrize("rows", [50, 500])
+def test_small_samples_of_unchanged_rows_raise_no_alarm(rows):
+    card = ss.fit_scorecard(month(0), "y", min_iv=0)
+    headlines = [str(card.check(month(seed, rows))).splitlines()[0] for seed in range(1, 21)]
+    assert sum(line.startswith(("The model holds", "There are too few")) for line in headlines) > 17
+    shifted = month(1, rows).with_columns(pl.col("x") + 2)
+    assert str(card.check(shifted)).startswith("The model does not hold")
+
+
+def test_months_without_labels_are_counted_once():
+    rows = month(1).with_columns(month=pl.int_range(4_000) % 3)
+    rows = rows.with_columns(y=pl.when(pl.col("month") == 0).then("y"))
+    checks = ss.fit_scorecard(month(0), "y", "x").check(rows, by="month")
+    assert "month=1 and 1 more: no row has a label yet." in str(checks)
+
+
+def test_a_psi_above_the_limit_is_in_the_verdict(cli, tmp_path):
+    ss.grow_tree(month(0), "y", "x").save(tmp_path / "tree.json")
+    month(1).write_csv(tmp_path / "new.csv")
+    result = cli("check", "tree.json", "new.csv", "--max-psi", 0.00001, status=3)
+    assert result.stdout.startswith("The model does not hold.\n- the largest PSI is")
+
+
+def test_weights_that_are_all_negative_are_named():
+    with pytest.raises(ss.DataError, match="'w' has a negative weight"):
+        ss.grow_tree(month(0), "y", "x").check(month(1).with_columns(w=-1), weight="w")
+
+
+@pytest.mark.parametrize("feature", ["x", "other"])
+def test_the_interval_of_auc_holds_with_a_handful_of_events(feature):
+    bins = ss.find_bins(month(0), feature, "y", cuts={feature: [-1, -0.5, 0, 0.5, 1, 1.5]})
+    rows = month(1, 40_000).with_columns(sample=pl.int_range(40_000) % 1_000)
+    truth = bins.check(rows)[0].metrics["auc"]
+    ends = [e.intervals["auc"] for e in bins.check(rows, by="sample") if "auc" in e.intervals]
+    assert 0.93 <= np.mean([low <= truth <= high for low, high in ends]) < 0.99

@@ -30,6 +30,8 @@ class Reading:
     """A number that is also written with a zero at its end, if there is one."""
     padded: str | None = None
     """A whole number that loses its leading zeros, if there is one."""
+    had_commas: bool = False
+    """Whether its decimal points would mark thousands in the model's own file."""
     notation: Notation = Notation()  # noqa: RUF009 (it is frozen)
 
 

@@ -119,6 +119,11 @@ class TextSource(Source):
                 f"column {column.name!r} has {reading.merged} with and without a zero at its end, "
                 f"which are one number; if it holds codes, give it to {flag('--categorical')}"
             )
+        if isinstance(reading, Reading) and reading.had_commas:
+            warn(
+                f"column {column.name!r} is read with decimal points, but the model's own file had "
+                f"commas; if its points mark thousands, give {flag('--decimal-comma')}"
+            )
         scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
         if reading is AS_TEXT and column.index in needs.features | needs.labels:
             nulls = f"SELECT {column.alias} FROM {scan} WHERE {column.alias} IN ('NULL', '\\N')"
@@ -220,7 +225,10 @@ class TextSource(Source):
                 cast = Reading(partition.type, value=f"CAST(v AS {name_of(partition.type)})")
                 fixed[index] = AS_TEXT if partition.type == TEXT else cast
         typed = [index for index in indices if index not in fixed]
-        verdicts = decide(typer.measure, typed, self._settings, commas, needs) if typed else {}
+        verdicts = {}
+        if typed:
+            commas_separate = all(not f.layout or f.layout.delimiter == "," for f in self._files)
+            verdicts = decide(typer.measure, typed, self._settings, commas, commas_separate, needs)
         readings = {index: fixed.get(index) or verdicts.get(index, EMPTY) for index in indices}
         for index in indices:
             if any(self._position(file, index) in file.nested for file in self._files):

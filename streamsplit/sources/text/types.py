@@ -86,6 +86,7 @@ def decide(
     columns: Sequence[int],
     settings: Settings,
     decimal_commas_seen: bool,
+    commas_separate: bool,
     needs: Needs,
 ) -> dict[int, Reading | Doubt]:
     """A verdict for each column that has a value. The rarer spellings are tried only if needed."""
@@ -111,10 +112,14 @@ def decide(
             trial = _survey(measure, [column], hopeful)[column]
         surveys[column].fits |= trial.fits
     verdicts = {column: _verdict(found) for column, found in surveys.items()}
+    overruled = set()
     for column in set(needs.notations) & set(surveys):
         known = _in_notation(needs.notations[column], settings, numbers)
         for reading in _survey(measure, [column], known)[column].complete[:1] if known else ():
-            verdicts[column] = reading
+            if commas_separate and _has_another_mark(verdicts[column], reading):
+                overruled.add(column)
+            else:
+                verdicts[column] = reading
     for style in numbers:
         styled = [column for column, verdict in verdicts.items() if verdict is style]
         if styled:
@@ -126,6 +131,9 @@ def decide(
                 if style in with_symbols and column in needs.copied | needs.categorical:
                     verdicts[column] = AS_TEXT
     _note_merges(measure, verdicts, needs)
+    for column in overruled:
+        if isinstance(own := verdicts[column], Reading) and own.type.family == "float":
+            verdicts[column] = replace(own, had_commas=True)
     for column in (needs.labels | needs.categorical) & set(verdicts):
         verdict = verdicts[column]
         if isinstance(verdict, Reading) and verdict.type.family in NUMBERS:
@@ -136,12 +144,18 @@ def decide(
     return verdicts
 
 
+def _has_another_mark(own: Reading | Doubt, remembered: Reading) -> bool:
+    """Whether a column shows decimal points by itself, where the model's own file had commas."""
+    has_points = isinstance(own, Reading) and own.type == FLOAT64 and not own.notation.decimal_comma
+    return has_points and bool(remembered.notation.decimal_comma)
+
+
 def _note_merges(measure: Measure, verdicts: dict[int, Reading | Doubt], needs: Needs) -> None:
     """A program writes a number one way, so 5.1 beside 5.10 are probably codes."""
     fractional = {
         column: verdict
         for column, verdict in verdicts.items()
-        if column in needs.features - needs.categorical
+        if column in (needs.features | needs.copied) - needs.categorical
         and isinstance(verdict, Reading)
         and verdict.type == FLOAT64
     }

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, flag, warn
 from streamsplit.sources.base import Needs, Source, find_column
@@ -152,10 +154,28 @@ def _moved_lookup(lookup: CutLookup, columns: dict[Column, Column | None]) -> Cu
         if not given or (given.type.family == "boolean") != (trained.type.family == "boolean"):
             return None
         moved.append(given)
-    return replace(lookup, by=tuple(moved[:-1]), column=moved[-1])
+    cuts = lookup.cuts
+    if _is_narrowed(lookup.column, moved[-1]):
+        cuts = tuple(replace(cut, threshold=_as_float32(cut.threshold)) for cut in cuts)
+    return replace(lookup, by=tuple(moved[:-1]), column=moved[-1], cuts=cuts)
+
+
+def _is_narrowed(trained: Column, given: Column) -> bool:
+    return trained.type == FLOAT64 and given.type == replace(FLOAT64, bits=32)
+
+
+def _as_float32(threshold: Any) -> Any:
+    """A float32 that prints as 0.1 is a little more than that, and yet belongs in `x <= 0.1`."""
+    if threshold is None:
+        return None
+    with np.errstate(over="ignore"):
+        single = np.float32(threshold)
+    return max(threshold, float(single)) if float(str(single)) == threshold else threshold
 
 
 def _moved(test: Condition, column: Column) -> Condition:
+    if _is_narrowed(test.column, column):
+        test = replace(test, above=_as_float32(test.above), at_most=_as_float32(test.at_most))
     if (test.column.type.family == "boolean") != (column.type.family == "boolean"):
         convert: Any = int if column.type.family == "integer" else bool
 

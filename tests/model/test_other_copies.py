@@ -186,3 +186,23 @@ def test_dates_that_pandas_wrote_to_sqlite_as_midnights(tmp_path):
         pd.read_csv(path, parse_dates=["day"]).to_sql("t", connection)
         sql = f"SELECT {ss.grow_tree(path, 'y').to_sql('sqlite')} FROM t"
         assert connection.execute(sql).fetchall() == [(0,), (0,), (1,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("b.csv", "id,x\n1,1.125\n2,12.375\n"), ("b.jsonl", '{"x":1.125}\n{"x":12.375}')],
+)
+def test_a_remembered_decimal_comma_does_not_multiply_a_files_own_decimals(tmp_path, name, text):
+    cutoff = ss.find_cutoff(written(tmp_path, "a.csv", "x;y\n2,5;0\n10,5;1\n"), "x", "y")
+    with pytest.warns(ss.StreamsplitWarning, match="if its points mark thousands"):
+        scored = cutoff.predict(written(tmp_path, name, text))
+    assert scored.select("x", "flagged").rows() == [(1.125, False), (12.375, True)]
+
+
+def test_a_value_at_a_cut_stays_in_its_bin_as_a_float32(backend):
+    rows = pl.DataFrame({"x": [0.1, 0.1, 0.1, 0.2, 0.2, 0.2], "y": [0, 0, 1, 1, 1, 0]})
+    bins = ss.find_bins(rows, "x", "y", cuts={"x": [0.1]})
+    narrow = rows.cast({"x": pl.Float32})
+    assert bins.predict(narrow, value="bin")["x_bin"].to_list() == [0, 0, 0, 1, 1, 1]
+    if backend.name != "sqlite":
+        assert backend.load(narrow.to_arrow()).call(bins.check).psi == 0

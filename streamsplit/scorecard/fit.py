@@ -24,6 +24,9 @@ from streamsplit.table.weighing import check_amounts, row_weights
 from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.types import EXACT_IN_DOUBLE, Column
 
+# Where a row weighs so many times more or less than 1, standard errors are twofold off.
+_ODD_ROW_WEIGHT = 4
+
 
 @dataclass(frozen=True)
 class RoutedRows:
@@ -124,7 +127,14 @@ def fit_card(
     )
     if card.lowest == card.highest:
         warn(f"every bin rounds to 0 points; raise {flag('--pdo')}")
-    return card, _scores(card, counts, positions)
+    scores = _scores(card, counts, positions)
+    row_weight = rows.basis.outcome.row_weight(scores.counts.sum(axis=0).tolist())
+    if not 1 / _ODD_ROW_WEIGHT <= row_weight <= _ODD_ROW_WEIGHT:
+        warn(
+            f"the standard errors take a weight of 1 for one row, but here a row weighs about "
+            f"{row_weight:.3g}; for fair ones, divide the weights by that"
+        )
+    return card, scores
 
 
 def _check_labels(counts: Combinations, binning: Binning) -> None:

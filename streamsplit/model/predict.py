@@ -72,7 +72,9 @@ def predict(
         engine, _, restated = matched(opened, [*routes, *novel], needs, settings.na)
         warn_of_unseen(engine, novelties, restated[len(routes) :])
         by_old = dict(zip(map(id, routes), restated, strict=False))
-        added = _renamed([c.on_routes(lambda r: by_old[id(r)]) for c in added], opened.names)
+        # In ClickHouse a new column would hide a feature of its name.
+        taken = [*(opened.names[i] for i in kept), *(own.name for own in columns_of(restated))]
+        added = _renamed([c.on_routes(lambda r: by_old[id(r)]) for c in added], taken)
         if as_query and opened.relation:
             names = [opened.names[index] for index in kept]
             return ScoringQuery(opened.relation, names, added, engine.dialect)

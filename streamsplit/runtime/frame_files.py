@@ -9,8 +9,9 @@ import polars as pl
 from streamsplit.errors import DataError, flag, warn
 from streamsplit.options import PathLike
 from streamsplit.runtime.files import stream_format, whole_file
-from streamsplit.runtime.polars_queries import Query, check_can_run
+from streamsplit.runtime.polars_queries import Query, check_can_run, translate
 from streamsplit.runtime.workspace import Workspace
+from streamsplit.values.types import INFINITE_DAYS, INFINITE_TICKS
 
 Write = Callable[[pl.DataFrame], None]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -42,6 +43,7 @@ class _CsvWriter:
         if header:
             self.write(pl.DataFrame([frame.columns], orient="row"), header=False)
         cells = as_cells(frame)
+        cells = cells.with_columns(_with_infinities(own) for own in cells if has_infinities(own))
         if not self._is_raw:
             cells = cells.with_columns(
                 self._guarded(column)
@@ -65,9 +67,31 @@ class _CsvWriter:
         return ("'" + text).zip_with(runs, text).alias(text.name)
 
 
+def _infinity(dtype: Any) -> int:
+    return INFINITE_DAYS if dtype == pl.Date else INFINITE_TICKS
+
+
+def has_infinities(column: pl.Series) -> bool:
+    """Of dates or timestamps. Databases have such values, and polars panics if it spells one."""
+    if column.dtype not in (pl.Date, pl.Datetime):
+        return False
+    return (column.to_physical().abs() == _infinity(column.dtype)).any()
+
+
+def _with_infinities(column: pl.Series) -> pl.Expr:
+    ticks = pl.col(column.name).to_physical()
+    words = pl.when(ticks > 0).then(pl.lit("infinity")).otherwise(pl.lit("-infinity"))
+    is_finite = ticks.abs() != _infinity(column.dtype)
+    finite = pl.when(is_finite).then(column.name).dt.to_string("iso:strict")
+    return pl.when(~is_finite).then(words).otherwise(finite).alias(column.name)
+
+
 def for_parquet(frame: Frame) -> Frame:
     """Parquet has no 128-bit integers, and only polars reads its own encoding of them."""
-    return frame.cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)})
+    try:
+        return frame.cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)})
+    except pl.exceptions.InvalidOperationError as error:
+        raise translate(error) from error
 
 
 def as_cells(frame: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from streamsplit.errors import DataError, flag
-from streamsplit.runtime.frame_files import as_cells
+from streamsplit.runtime.frame_files import as_cells, has_infinities
 from streamsplit.values.polars import type_of
 from streamsplit.values.types import CLOCKS, ValueType
 
@@ -14,6 +14,11 @@ def stored(column: pl.Series, has_type: Callable[[ValueType], object]) -> pl.Ser
     """Clocks count microseconds. What the database has no type for becomes text."""
     if isinstance(column.dtype, pl.BaseExtension):
         column = column.ext.storage()
+    if has_infinities(column):
+        raise DataError(
+            f"column {column.name!r} has the date 'infinity'; make it NULL or text in "
+            f"{flag('--query')}, or leave the column out"
+        )
     value_type = type_of(column.dtype)
     if value_type.family in CLOCKS:
         column = _in_microseconds(column, value_type)

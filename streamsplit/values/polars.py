@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from streamsplit.errors import DataError, flag
 from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, Total
 from streamsplit.values.types import (
     BOOLEAN,
@@ -31,6 +32,8 @@ _SIMPLE: dict[Any, ValueType] = {
     pl.Time: ValueType("time", tick="ns"),
     pl.Null: NULL,
 }
+
+_NANOSECONDS_IN_A_DAY = 86_400 * 10**9
 
 
 def type_of(dtype: Any) -> ValueType:
@@ -107,6 +110,10 @@ def from_carrier(value_type: ValueType, carried: pl.Series) -> pl.Series:
     if value_type.family in CLOCKS and (value_type.family == "time" or value_type.tick == "s"):
         carried = carried.cast(pl.Int64) * (
             NANOSECONDS[value_type.tick] if value_type.family == "time" else 1000
+        )
+    if value_type.family == "time" and (carried >= _NANOSECONDS_IN_A_DAY).any():
+        raise DataError(
+            f"the time 24:00 cannot be copied; make it text or 00:00 in {flag('--query')}"
         )
     if value_type.family == "date":
         carried = carried.cast(pl.Int32)

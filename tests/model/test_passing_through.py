@@ -3,6 +3,8 @@
 import os
 import uuid
 
+import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -79,3 +81,28 @@ def test_a_full_disk_is_no_damaged_file(model, tmp_path, engine):
     (tmp_path / "out.parquet").symlink_to("/dev/full")
     with pytest.raises(ss.EngineError, match=r"cannot write .*out.parquet: No space"):
         model.predict(tmp_path / "in.parquet", tmp_path / "out.parquet", engine=engine)
+
+
+def test_codes_that_one_number_would_merge_get_a_warning(tmp_path):
+    (tmp_path / "a.csv").write_text("x,sku\n1,1.10\n4,1.1\n")
+    cutoff = ss.find_cutoff({"x": [1, 4], "y": [0, 1]}, "x", "y")
+    with pytest.warns(ss.StreamsplitWarning, match="'sku' has 1.1 with and without a zero"):
+        cutoff.predict(tmp_path / "a.csv")
+    assert cutoff.predict(tmp_path / "a.csv", categorical="sku")["sku"].to_list() == ["1.10", "1.1"]
+
+
+def test_a_column_that_is_not_kept_takes_no_name():
+    cutoff = ss.find_cutoff({"x": [1, 4], "y": [0, 1]}, "x", "y")
+    assert cutoff.predict({"x": [1], "flagged": [1]}, keep="x").columns == ["x", "flagged"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "finite"), [("DATE", "2020-01-02"), ("TIMESTAMP", "2020-01-02T03:04:05.000000")]
+)
+def test_infinite_dates_pass_through_to_csv(tmp_path, kind, finite):
+    cutoff = ss.find_cutoff({"x": [1, 4], "y": [0, 1]}, "x", "y")
+    cells = ["infinity", "-infinity", finite, None]
+    listed = ", ".join("NULL" if cell is None else f"'{cell}'" for cell in cells)
+    source = duckdb.sql(f"SELECT 1 AS x, CAST(unnest([{listed}]) AS {kind}) AS until")
+    cutoff.predict(source, tmp_path / "out.csv")
+    assert pl.read_csv(tmp_path / "out.csv")["until"].to_list() == cells

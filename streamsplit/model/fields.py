@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from streamsplit.display.outcomes import Classes, Numbers
-from streamsplit.errors import DataError
+from streamsplit.errors import DataError, UsageError
 from streamsplit.model.parts import Basis
 from streamsplit.options import PathLike
 from streamsplit.runtime.buckets import download, is_s3
@@ -27,6 +27,10 @@ class NewerFormatError(Exception):
 
 def read_model(path: PathLike, what: str, build: Callable[[Any], T]) -> T:
     """`build` may raise what Python raises for data of the wrong shape."""
+    scheme, is_url, _ = str(path).partition("://")
+    if is_url and not is_s3(path):
+        # Without quoting it, as it may hold a password.
+        raise UsageError(f"a saved {what} is a file, and not a {scheme}:// URL")
     try:
         content = download(str(path)) if is_s3(path) else Path(path).read_bytes()
     except OSError as error:

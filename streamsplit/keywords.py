@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 from streamsplit.errors import UsageError
 from streamsplit.options import Settings
+from streamsplit.origin import noted_origins
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,14 +20,21 @@ _NAMING_A_COLUMN = ("feature", "target", "weight", "cost_fp", "cost_fn")
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
-    """For a function that ends in `**options: Unpack[...]`: `help()` then lists each keyword."""
+    """For a function that ends in `**options: Unpack[...]`: `help()` then lists each keyword.
+
+    Its result also learns which tables were read for it.
+    """
     signature = _spelled_out(inspect.signature(function))
 
     @functools.wraps(function)
     def checked(*args: P.args, **keywords: P.kwargs) -> T:
         _refuse_unknown(keywords, signature)
         _refuse_arrays(dict(zip(signature.parameters, args, strict=False)) | keywords)
-        return function(*args, **keywords)
+        with noted_origins() as origins:
+            result = function(*args, **keywords)
+        if origins and hasattr(type(result), "origins"):
+            vars(result)["origins"] = tuple(origins)
+        return result
 
     vars(checked)["__signature__"] = signature
     return checked

@@ -15,7 +15,7 @@ LAYERS = [
     *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
     *FEATURES,
     *("model", "table", "display", "sinks", "sources", "engines", "search", "runtime", "values"),
-    *("keywords", "options", "limits", "errors"),
+    *("keywords", "origin", "options", "limits", "errors"),
 ]
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())

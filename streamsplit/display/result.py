@@ -11,6 +11,7 @@ from streamsplit.display.report import Section, page
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.options import IfExists, PathLike
+from streamsplit.origin import Origin
 from streamsplit.runtime.files import check_raw_csv, format_of, write_file
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ def terminal_width() -> int:
 
 class Result(ABC):
     """What a public function returns."""
+
+    origins: tuple[Origin, ...] = ()
 
     @abstractmethod
     def _json(self) -> Any: ...
@@ -88,7 +91,7 @@ class Result(ABC):
 
         if destination := Destination.of(path, output_table, if_exists):
             check_raw_csv(raw_csv, None)
-            destination.write_frames(self.pieces())
+            destination.write_frames(self.pieces(), self.origins)
             return
         check_raw_csv(raw_csv, format_of(path))
         write_file(path, self.render(format_of(path), raw_csv))
@@ -168,6 +171,7 @@ class ResultList(Result, list[Entry]):
             # Unlike a copy, this costs no more than the slice is long.
             fewer = list.__new__(type(self))
             fewer.extend(super().__getitem__(key))
+            fewer.origins = self.origins
             return fewer
         return super().__getitem__(key)
 

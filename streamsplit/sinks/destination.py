@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import IfExists, check_choice
+from streamsplit.origin import Origin
 from streamsplit.runtime import monitor
 from streamsplit.sources.base import is_a, mentioned
 from streamsplit.sources.paths import locations_of
@@ -136,10 +137,15 @@ class Destination:
                 _refuse_source(sink, name, reading)
             return is_same and shares_session
 
-    def write_frames(self, frames: Iterable["pl.DataFrame"]) -> None:
+    def write_frames(
+        self, frames: Iterable["pl.DataFrame"], origins: Sequence[Origin] = ()
+    ) -> None:
+        """`origins` stand in for `check` where the source is no longer at hand."""
         from streamsplit.sinks.rows import FrameRows
 
         with self._opened() as sink:
+            if reading := [own.sql for own in origins if own.kind in (None, sink.dialect.name)]:
+                _refuse_source(sink, self._located(sink)[0], reading)
             self._write(sink, FrameRows(sink, frames))
 
     def write_select(self, select: Callable[["Sink"], str], added: "Fields") -> None:

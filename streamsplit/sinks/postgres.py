@@ -1,13 +1,14 @@
 """Output to PostgreSQL, in one transaction."""
 
 import io
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
 from streamsplit.engines.sql.postgres_links import PostgresLink
-from streamsplit.errors import UsageError, flag
+from streamsplit.errors import UsageError
 from streamsplit.sinks.base import Fields, NewRows, Sink
 from streamsplit.sinks.losses import Loss, past_places_of_a_second
 from streamsplit.sources import postgres
@@ -15,6 +16,8 @@ from streamsplit.sources.databases import TableName
 from streamsplit.values.dialects import POSTGRES
 
 _LONGEST_NAME = 63
+# Compiling the long expression of a model with many groups takes minutes.
+_NO_COMPILING = "SET LOCAL jit = off"
 
 
 class PostgresSink(Sink):
@@ -40,6 +43,7 @@ class PostgresSink(Sink):
     def ask(self, sql: str) -> list[tuple[Any, ...]]:
         """In a transaction that ends, so that a user's connection is left as it was."""
         with self.link.transaction(commits=False):
+            self.link.execute(_NO_COMPILING)
             return self.link.rows(sql)
 
     def identity(self) -> Any:
@@ -57,7 +61,7 @@ class PostgresSink(Sink):
             return postgres.tables(self.link, is_qualified=True)
 
     def views(self) -> list[tuple[Any, ...]]:
-        """A partition and its parent each stand for rows of the other."""
+        """Functions too. A partition and its parent each stand for rows of the other."""
         family = (
             "FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class c ON c.oid = inhrelid "
             "JOIN pg_catalog.pg_class p ON p.oid = inhparent"
@@ -65,6 +69,9 @@ class PostgresSink(Sink):
         return self.ask(
             "SELECT CAST(viewname AS TEXT), definition FROM pg_catalog.pg_views "
             "WHERE schemaname NOT IN ('pg_catalog', 'information_schema') "
+            "UNION ALL SELECT proname, pg_catalog.pg_get_functiondef(oid) FROM pg_catalog.pg_proc "
+            "WHERE prokind = 'f' AND CAST(pronamespace AS REGNAMESPACE) "
+            "NOT IN ('pg_catalog', 'information_schema') "
             f"UNION ALL SELECT c.relname, p.relname {family} "
             f"UNION ALL SELECT p.relname, c.relname {family}"
         )
@@ -87,14 +94,26 @@ class PostgresSink(Sink):
             for column, places in coarse
         }
 
-    def transaction(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
         self.link.right = "the right to write"
-        return self.link.transaction(commits=True)
+        with self.link.transaction(commits=True):
+            [(jit,)] = self.link.rows("SELECT current_setting('jit')")
+            self.link.execute(_NO_COMPILING)
+            yield
+            # The user's own transaction may go on.
+            self.link.execute(f"SET LOCAL jit = {jit}")
+
+    def create(self, table: str, fields: Fields) -> None:
+        _check_lengths(fields)
+        super().create(table, fields)
+
+    def create_from(self, table: str, select: str, added: Fields) -> None:
+        _check_lengths(added)
+        super().create_from(table, select, added)
 
     def put(self, name: TableName, rows: NewRows, replaces: bool) -> None:
-        if len(name[-1].encode()) > _LONGEST_NAME:
-            # It would be cut short in silence, perhaps to another table's name.
-            raise UsageError(f"in PostgreSQL {flag('--output-table')} has at most 63 bytes")
+        _check_lengths([name[-1]])
         super().put(name, rows, replaces)
 
     def load(self, table: str, frame: pl.DataFrame) -> None:
@@ -108,3 +127,10 @@ class PostgresSink(Sink):
         cells.write_csv(content, include_header=False)
         content.seek(0)
         self.link.copy(f"COPY {table} ({names}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')", content)
+
+
+def _check_lengths(names: Iterable[str]) -> None:
+    """A longer name would be cut short in silence, perhaps to another one."""
+    for name in names:
+        if len(name.encode()) > _LONGEST_NAME:
+            raise UsageError(f"in PostgreSQL a name has at most 63 bytes, and {name!r} has more")

@@ -106,6 +106,8 @@ class SelectedRows:
         monitor.note(scans=1)
         with monitor.running(self._select):
             self._sink.create_from(table, self._select, self._added)
+        if not self._sink.ask(f"SELECT 1 FROM {table} LIMIT 1"):
+            raise DataError("the source lost its rows with the old table; choose another name")
 
     def insert(self, table: str) -> None:
         names = ", ".join(map(self._sink.dialect.quote, self._names))

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import Settings
+from streamsplit.origin import Origin, note_origin
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Source, is_a, is_spark
 from streamsplit.sources.formats import FileKind, format_of, suffix_format
@@ -71,6 +72,10 @@ def resolve(
     for keywords, (kinds, why) in _ONLY_FOR.items():
         if kind not in kinds:
             settings.refuse(keywords, why)
+    if kind in _DATABASES:
+        reaches_any = kind in ("trino", "spark", "connection")
+        reading = filter(None, (settings.table, settings.query, settings.where, settings.holdout))
+        note_origin(Origin(None if reaches_any else kind, "\n".join(reading)))
     is_derived = settings.query and (kind not in _DATABASES or _is_one_table(source))
 
     def opener(own: Settings) -> Source:

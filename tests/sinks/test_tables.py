@@ -126,6 +126,11 @@ def test_a_sources_own_table_is_never_touched(database, tree, rows, cli):
             assert "the source reads a table of that name" in result.stderr
     with pytest.raises(ss.UsageError, match="the source reads"):
         tree.predict(database.url, database.url, table=name, output_table=name, if_exists="replace")
+    ranked = ss.rank_features(database.url, "y", table=view, exclude="id")
+    for result in (ranked, ranked[:1], tree.check(database.url, table=name)):
+        with pytest.raises(ss.UsageError, match="the source reads"):
+            result.save(database.url, output_table=name, if_exists="replace")
+    ranked.save(database.url, output_table=database.new())
     assert database.run(f"SELECT count(*) FROM {name}") == [(len(rows),)]
 
 
@@ -332,3 +337,45 @@ def test_what_is_particular_to_mysql(database, mariadb, tree, rows):
             options = {"table": view, "output_table": "unlocked", "if_exists": "append"}
             model.predict(database.url, database.url, **options)
     assert database.run("SELECT count(*) FROM unlocked WHERE age > 0") == [(2 * len(rows),)]
+
+
+@pytest.mark.parametrize("database", SERVERS[:1], indirect=True)
+def test_what_is_particular_to_postgres(database, tree, rows):
+    name, view = loaded(database, tree, rows)
+    database.run(f"DROP VIEW {view}")
+    select = f"SELECT score, age, region FROM {name}"
+    database.run(f"CREATE TABLE scored_row AS {select} LIMIT 0")
+    for function, body, message in (
+        ("plain", select, "the source reads"),
+        ("hidden", f"EXECUTE reverse('{select[::-1]}')", "lost its rows with the old table"),
+    ):
+        database.run(
+            f"CREATE FUNCTION {function}() RETURNS SETOF scored_row LANGUAGE plpgsql "
+            f"AS $$ BEGIN RETURN QUERY {body}; END $$"
+        )
+        options = {"query": f"SELECT * FROM {function}()", "if_exists": "replace"}
+        with pytest.raises(ss.StreamsplitError, match=message):
+            tree.predict(database.url, database.url, output_table=name, **options)
+    assert database.run(f"SELECT count(*) FROM {name}") == [(len(rows),)]
+    with pytest.raises(ss.UsageError, match="at most 63 bytes"):
+        tree.predict(rows.rename({"id": "é" * 32}), database.url, output_table=database.new())
+    with pytest.raises(ss.DataError, match="the time 24:00"):
+        tree.predict(database.url, query=f"SELECT *, TIME '24:00' AS t FROM ({select}) AS own")
+
+
+def test_values_that_no_table_holds_are_named(database, tree, rows):
+    connection = duckdb.connect()
+    connection.register("people", rows.to_arrow())
+    for value in (
+        "DATE 'infinity'",
+        "TIMESTAMP '-infinity'",
+        "170141183460469231731687303715884105727",
+    ):
+        source = connection.sql(f"SELECT *, {value} AS odd FROM people")
+        with pytest.raises(ss.DataError, match="column 'odd'"):
+            tree.predict(source, database.url, output_table=database.new())
+
+
+def test_a_source_in_the_models_place_is_refused_without_the_password(cli):
+    result = cli("check", "postgresql://reader:secret@/db", "model.json", status=2)
+    assert "not a postgresql:// URL" in result.stderr and "secret" not in result.stderr

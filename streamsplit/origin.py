@@ -1,0 +1,35 @@
+"""What a result was read from, so that saving it can never touch its source's own table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A source in a database. It holds no URL or connection, as a result may be pickled."""
+
+    kind: str | None
+    """Which database; None if it may reach any."""
+    sql: str
+
+
+_origins: ContextVar[list[Origin]] = ContextVar("origins")
+
+
+@contextmanager
+def noted_origins() -> Iterator[list[Origin]]:
+    """Those that are opened within it."""
+    origins: list[Origin] = []
+    token = _origins.set(origins)
+    try:
+        yield origins
+    finally:
+        _origins.reset(token)
+        # One public function may call another.
+        _origins.get([]).extend(origins)
+
+
+def note_origin(origin: Origin) -> None:
+    _origins.get([]).append(origin)

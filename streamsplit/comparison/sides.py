@@ -20,7 +20,7 @@ from streamsplit.values.types import Column, Plain
 
 _MOST_LISTED = 8
 # Of two sides in text, the one that sorts first is surely the baseline if it is named so.
-_FIRST = ("a", "before", "baseline", "control")
+_FIRST = ("a", "before", "baseline", "control", "false", "no")
 _STARTS_WITH_A_YEAR = re.compile(r"\d{4}")
 
 

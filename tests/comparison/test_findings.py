@@ -222,7 +222,8 @@ def test_sides_whose_order_is_a_guess_get_a_warning(sides):
     with pytest.warns(ss.StreamsplitWarning, match=f"baseline is taken to be {sides[1]}"):
         compared(sides)
     assert compared(sides, baseline=sides[0]).difference == 1
-    assert compared(("2024-09", "2024-10")).difference == compared(("A", "B")).difference == 1
+    for in_order in [("2024-09", "2024-10"), ("A", "B"), ("No", "Yes"), ("false", "true")]:
+        assert compared(in_order).difference == 1
 
 
 def test_a_check_says_whether_the_pattern_recurs(broken):

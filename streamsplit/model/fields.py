@@ -11,6 +11,7 @@ from streamsplit.errors import DataError, UsageError
 from streamsplit.model.parts import Basis
 from streamsplit.options import PathLike
 from streamsplit.runtime.buckets import download, is_s3
+from streamsplit.runtime.files import other_scheme
 from streamsplit.values.other_dialects import dialect_named
 from streamsplit.values.public import from_json
 from streamsplit.values.text import is_unicode
@@ -27,9 +28,7 @@ class NewerFormatError(Exception):
 
 def read_model(path: PathLike, what: str, build: Callable[[Any], T]) -> T:
     """`build` may raise what Python raises for data of the wrong shape."""
-    scheme, is_url, _ = str(path).partition("://")
-    if is_url and not is_s3(path):
-        # Without quoting it, as it may hold a password.
+    if (scheme := other_scheme(path)) is not None:
         raise UsageError(f"a saved {what} is a file, and not a {scheme}:// URL")
     try:
         content = download(str(path)) if is_s3(path) else Path(path).read_bytes()

@@ -25,10 +25,14 @@ _FORMATS = {
 }
 
 
-def refuse_other_urls(path: PathLike) -> None:
-    """Without quoting it, as it may hold a password."""
+def other_scheme(path: PathLike) -> str | None:
+    """Of a URL that is not S3's. A message names this alone, as the rest may hold a password."""
     scheme, is_url, _ = os.fspath(path).partition("://")
-    if is_url and scheme != "s3":
+    return scheme if is_url and scheme != "s3" else None
+
+
+def refuse_other_urls(path: PathLike) -> None:
+    if (scheme := other_scheme(path)) is not None:
         raise UsageError(
             f"cannot write a file to a {scheme}:// URL; for a table, give {flag('--output-table')}"
         )

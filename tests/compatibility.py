@@ -1,4 +1,4 @@
-"""The public interface as plain data, as in each release's `interface.json`; and its test."""
+"""Looks up what a release's `interface.json` pins: the names and flags that its manual showed."""
 
 import dataclasses
 import inspect
@@ -46,14 +46,11 @@ def keywords(function):
     return found
 
 
-def members(kind):
+def members(kind, pinned):
+    """Looks up the pinned names alone, so that no other member is frozen."""
     fields = [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    found = {}
-    for name in sorted({*dir(kind), *fields}):
-        if not name.startswith("_"):
-            member = getattr(kind, name, None)
-            found[name] = keywords(member) if inspect.isfunction(member) else {}
-    return found
+    found = {name: getattr(kind, name, None) for name in pinned if name in (*dir(kind), *fields)}
+    return {name: keywords(m) if inspect.isfunction(m) else {} for name, m in found.items()}
 
 
 def estimator(kind):
@@ -81,15 +78,16 @@ def flags(command):
     }
 
 
-def interface():
+def interface(pinned):
     public = {name: getattr(streamsplit, name) for name in streamsplit.__all__}
     classes = {name: kind for name, kind in public.items() if inspect.isclass(kind)}
     return {
         "functions": {name: keywords(f) for name, f in public.items() if name not in classes},
-        "classes": {name: members(kind) for name, kind in classes.items()},
+        "classes": {
+            name: members(classes[name], names) for name, names in pinned["classes"].items()
+        },
         "bases": {
-            name: {base.__name__: None for base in kind.__mro__ if base.__name__ != "Result"}
-            for name, kind in classes.items()
+            name: {base.__name__: None for base in kind.__mro__} for name, kind in classes.items()
         },
         "estimators": {
             name: estimator(getattr(streamsplit.sklearn, name))

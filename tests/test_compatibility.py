@@ -4,9 +4,13 @@ Each folder of fixtures was written by that release's own code, and is never mad
 """
 
 import csv
+import gzip
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
+import duckdb
 import pytest
 
 import streamsplit as ss
@@ -14,18 +18,24 @@ from tests.compatibility import FIXTURES, FROM_LOGARITHMS, interface, still_hold
 
 FIRST = FIXTURES / "b8fe380"
 SECOND = FIXTURES / "ad37142"
-RELEASES = [pytest.param(release, id=release.name) for release in (FIRST, SECOND)]
+THIRD = FIXTURES / "169071c"
+RELEASES = (FIRST, SECOND, THIRD)
 CALLS = [
     pytest.param(release, call, output, id=f"{release.name} {call}")
-    for release in (FIRST, SECOND)
+    for release in RELEASES
     for call, output in json.loads((release / "outputs.json").read_text()).items()
 ]
-SAVED_MODELS = json.loads((SECOND / "attributes.json").read_text())
+SAVED_MODELS = [
+    pytest.param(release / name, attributes, id=f"{release.name} {name}")
+    for release in (SECOND, THIRD)
+    for name, attributes in json.loads((release / "attributes.json").read_text()).items()
+]
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_names_keywords_and_flags(release):
-    still_holds(json.loads((release / "interface.json").read_text()), interface())
+    pinned = json.loads((release / "interface.json").read_text())
+    still_holds(pinned, interface(pinned))
 
 
 @pytest.mark.parametrize(("release", "call", "output"), CALLS)
@@ -41,7 +51,7 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
         then = then.replace('"day" <=', 'substr("day", 1, 10) <=')
     now = run(*call.split(), status=output["status"]).stdout
     # That release's spread was too narrow where costs differ from row to row.
-    mended = "spread" if "--cost-fn amount" in call else None
+    mended = "spread" if "--cost-fn amount" in call and release == SECOND else None
     if not then:
         assert now == then
     elif call.endswith("json"):
@@ -70,11 +80,11 @@ def test_each_released_trend_is_still_taken(cli):
         assert json.loads(cli(*call, "--format", "json").stdout)["features"]
 
 
-@pytest.mark.parametrize("name", SAVED_MODELS)
-def test_a_saved_model_opens_whole(name):
-    model = ss.load(SECOND / name)
-    still_holds(json.loads((SECOND / name).read_text()), json.loads(model.to_json()), exact=True)
-    assert [lost for lost in SAVED_MODELS[name] if not hasattr(model, lost)] == []
+@pytest.mark.parametrize(("path", "attributes"), SAVED_MODELS)
+def test_a_saved_model_opens_whole(path, attributes):
+    model = ss.load(path)
+    still_holds(json.loads(path.read_text()), json.loads(model.to_json()), exact=True)
+    assert [lost for lost in attributes if not hasattr(model, lost)] == []
 
 
 def test_a_saved_tree_opens_whole():
@@ -88,3 +98,25 @@ def test_a_saved_tree_opens_whole():
 def test_saved_counts_open_whole(name):
     from_counts = ss.best_split(FIRST / name, "score", "y", weight="weight")
     assert from_counts == ss.best_split(FIRST / "rows.csv", "score", "y")
+
+
+@pytest.mark.parametrize(
+    ("name", "driver"), [("output.sqlite", sqlite3), ("output.duckdb", duckdb)]
+)
+def test_an_output_table_still_takes_appends(cli, tmp_path, name, driver):
+    (tmp_path / name).write_bytes(gzip.decompress((THIRD / f"{name}.gz").read_bytes()))
+
+    def rows_of(table):
+        with closing(driver.connect(str(tmp_path / name))) as connection:
+            return connection.execute(f"SELECT * FROM {table}").fetchall()
+
+    kept = ("--where", "day = '2023-01-03'", "--keep", "day", "--keep", "age")
+    calls = {
+        "reports": ("check", THIRD / "tree.json", THIRD / "rows.csv", "--by", "half"),
+        "scores": ("predict", THIRD / "scorecard.json", THIRD / "rows.csv", *kept),
+    }
+    for table, call in calls.items():
+        before = rows_of(table)
+        cli(*call, "-o", name, "--output-table", table, "--if-exists", "append")
+        assert before
+        assert rows_of(table) == [pytest.approx(row, abs=1e-14) for row in before * 2]

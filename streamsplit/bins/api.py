@@ -7,7 +7,7 @@ from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
-from streamsplit.errors import UsageError, flag, warn
+from streamsplit.errors import UsageError
 from streamsplit.keywords import public
 from streamsplit.model.holdout import validated
 from streamsplit.model.parts import Basis
@@ -18,8 +18,6 @@ from streamsplit.options import (
     Names,
     RowLimit,
     Settings,
-    Unit,
-    check_choice,
     check_number,
 )
 from streamsplit.table import vetting
@@ -41,7 +39,6 @@ def find_bins(
     groups: GivenGroups | None = None,
     merge_small: bool = False,
     alpha: float | None = None,
-    unit: Unit = "bits",
     **options: Unpack[BinningOptions],
 ) -> Bins:
     """Bins of one feature, each with its weight of evidence.
@@ -53,11 +50,6 @@ def find_bins(
     """
     settings = Settings.of(options)
     requirements = requirements_of(settings.require)
-    check_choice("unit", unit or "bits", Unit)
-    if unit == "nats":
-        warn(
-            f"{flag('--unit')} changes nothing in bins: WoE and IV are always in natural logarithms"
-        )
     method = method or ("optimal" if trend or alpha else "mdl")
     asked = BinOptions(method, trend, max_bins, special, cuts, groups, merge_small, alpha)
     with open_table(

@@ -99,7 +99,7 @@ def _finished(grown: Grown, table: Table) -> Tree:
         return Node(tally.counts, growing.content.split, children, None, tally, outcome)
 
     seen = {column.name: held for column, held in grown.seen.items()}
-    return Tree(node_of(grown.root), table.dialect, Basis.of(table, outcome, grown.required), seen)
+    return Tree(node_of(grown.root), Basis.of(table, outcome, grown.required), seen)
 
 
 def _pruned(tree: Tree, table: Table) -> Tree:

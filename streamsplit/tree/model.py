@@ -32,18 +32,12 @@ if TYPE_CHECKING:
 class Tree(Model):
     """`root` is its top `Node`, and `leaves` runs from left to right."""
 
-    def __init__(
-        self,
-        root: Node,
-        dialect: Any,
-        basis: Basis | None = None,
-        seen: Mapping[str, Seen] | None = None,
-    ) -> None:
+    def __init__(self, root: Node, basis: Basis, seen: Mapping[str, Seen] | None) -> None:
         """`seen` is what each feature held. Older files do not say."""
         self._seen = seen
         self.sizes: list[TreeSize] | None = None
         """If it was pruned, the subtrees that it was chosen among."""
-        self._basis = basis or Basis(root.outcome, dialect)
+        self._basis = basis
         self._outcome = root.outcome
         self._route = root.route()
         self.root: Node = root
@@ -68,7 +62,7 @@ class Tree(Model):
     @staticmethod
     def from_dict(fields: Any) -> "Tree":
         reader = TreeReader(fields)
-        tree = Tree(reader.root, reader.basis.dialect, reader.basis, reader.seen())
+        tree = Tree(reader.root, reader.basis, reader.seen())
         tree.sizes = reader.sizes()
         tree.holdout = read_holdout(fields, tree.baselines, tree.basis.outcome)
         return tree
@@ -78,7 +72,7 @@ class Tree(Model):
 
     def with_root(self, root: Node) -> "Tree":
         """A subtree of it, as a model."""
-        return Tree(root, self._basis.dialect, self._basis, self._seen)
+        return Tree(root, self._basis, self._seen)
 
     def rules(self, dialect: str | None = None) -> list[str]:
         """For each leaf, the SQL predicate that selects its rows."""

@@ -20,7 +20,7 @@ Y = [0, 0, 1, 1]
     "call",
     [
         lambda rows: ss.rank_features(rows, "y", features=[]),
-        lambda rows: ss.find_bins(rows, "age", "y", unit="bogus"),
+        lambda rows: ss.best_split(rows, "age", "y", unit="bogus"),
         lambda rows: ss.grow_tree(rows, "y").predict(rows, table="nope"),
         lambda rows: ss.best_split(rows, "age", "y", by="region"),
         lambda rows: ss.best_split(rows, "age", "y", delimiter=";"),

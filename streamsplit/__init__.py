@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from streamsplit.tree.model import Tree
     from streamsplit.tree.node import Node
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Bin",
     "Binning",

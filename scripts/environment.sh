@@ -20,3 +20,9 @@ use_environment() {
     fi
     PATH=$folder/bin:$PATH
 }
+
+# With every driver, and the tools that check the code.
+use_full_environment() {
+    use_environment .venv '[chdb,delta,excel,iceberg,mysql,plot,postgres,sklearn,spark,trino]' \
+        test servers lint
+}

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
 from streamsplit.search import budget
-from tests import backends, servers
+from tests import backends, rotation, servers
 from tests.command import Command
 
 settings.register_profile(
@@ -33,25 +33,21 @@ SERVER_ENGINES = [
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also the slow tests, and those of servers")
+    parser.addoption("--wide", action="store_true", help="every input and server, not crossed")
+    parser.addoption("--all", action="store_true", help="every case of every test")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         # One worker for each, so one JVM.
-        if name := next((name for name in ("spark", "trino") if name in item.nodeid), None):
+        if name := next((name for name in rotation.JVMS if name in item.nodeid), None):
             item.add_marker(pytest.mark.xdist_group(name))
     if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
-        items[:] = filter(is_quick, items)
-
-
-def is_quick(item):
-    if item.get_closest_marker("servers"):
-        return False
-    slow = item.get_closest_marker("slow")
-    return not slow or any(case in item.name for case in slow.kwargs.get("but", ()))
+        choose = rotation.wide_cases if config.getoption("--wide") else rotation.quick_cases
+        chosen = set(choose(items))
+        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = [item for item in items if item in chosen]
 
 
 @pytest.fixture(scope="session")

@@ -126,7 +126,9 @@ class TrinoServer:
     def is_ready(self):
         try:
             cursor = self.connect(max_attempts=1).cursor()
-            return cursor.execute("SELECT count(*) FROM system.runtime.nodes").fetchall() == [[1]]
+            # A node is listed a moment before it may run a catalog's queries.
+            cursor.execute("CREATE TABLE ready AS SELECT 1 AS one").fetchall()
+            return cursor.execute("SELECT * FROM ready").fetchall() == [[1]]
         except Exception:
             return False
 

@@ -72,6 +72,7 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
         assert now == then
 
 
+@pytest.mark.slow
 def test_each_released_trend_is_still_taken(cli):
     released = json.loads((SECOND / "interface.json").read_text())["commands"]["woe"]["--trend"]
     assert len(released) > 3
@@ -103,6 +104,7 @@ def test_saved_counts_open_whole(name):
 @pytest.mark.parametrize(
     ("name", "driver"), [("output.sqlite", sqlite3), ("output.duckdb", duckdb)]
 )
+@pytest.mark.slow
 def test_an_output_table_still_takes_appends(cli, tmp_path, name, driver):
     (tmp_path / name).write_bytes(gzip.decompress((THIRD / f"{name}.gz").read_bytes()))
 

@@ -6,6 +6,8 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import streamsplit
 
 ROOT = Path(streamsplit.__file__).parent
@@ -55,6 +57,7 @@ def test_no_files_import_each_other():
     assert len(list(TopologicalSorter(GRAPH).static_order())) > 100
 
 
+@pytest.mark.slow
 def test_no_module_takes_anothers_private_names():
     taken = [(m, name) for m, tree in TREES.items() for name in imported(tree) if "._" in name]
     reached = [
@@ -87,6 +90,7 @@ def test_the_search_needs_only_numpy():
     assert names - (sys.stdlib_module_names - {"sqlite3"}) == {"numpy", "streamsplit"}
 
 
+@pytest.mark.slow
 def test_a_small_job_imports_nothing_that_it_does_not_need(tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n1,0\n2,1\n")
     program = "import sys, streamsplit as s; s.best_split('a.csv', 'x', 'y'); print(*sys.modules)"

@@ -1,5 +1,4 @@
 import pickle
-import re
 from contextlib import nullcontext
 
 import numpy as np
@@ -42,17 +41,36 @@ def test_text_and_gaps_need_no_encoding(people, convert):
     assert encoder.transform(X).tolist() == woe.to_numpy().tolist()
 
 
+# These checks fit a few rows whose classes separate, so that no regression has an answer.
+SEPARATING_CHECKS = [
+    "check_classifiers_classes",
+    "check_dict_unchanged",
+    "check_dont_overwrite_parameters",
+    "check_estimators_dtypes",
+    "check_estimators_fit_returns_self",
+    "check_estimators_overwrite_params",
+    "check_estimators_pickle",
+    "check_f_contiguous_array_estimator",
+    "check_fit2d_1feature",
+    "check_fit2d_predict1d",
+    "check_methods_sample_order_invariance",
+    "check_methods_subset_invariance",
+    "check_pipeline_consistency",
+    "check_positive_only_tag_during_fit",
+    "check_readonly_memmap_input",
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weights_not_overwritten",
+    "check_sample_weights_shape",
+]
+
+
 @pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
-@parametrize_with_checks([ScorecardClassifier(min_iv=0)])
+@parametrize_with_checks(
+    [ScorecardClassifier(min_iv=0)],
+    expected_failed_checks=lambda _: dict.fromkeys(SEPARATING_CHECKS, "the classes separate"),
+)
 def test_scikit_learns_own_checks_of_the_scorecard(estimator, check):
-    try:
-        check(estimator)
-    except (ss.DataError, AssertionError) as error:
-        if not re.search(
-            "the classes separate|there is no scorecard", f"{error} {error.__cause__}"
-        ):
-            raise
-        pytest.skip("this check's few rows have no regression")
+    check(estimator)
 
 
 @pytest.mark.parametrize("positive", [None, "bad"])
@@ -82,6 +100,7 @@ def test_weights_and_named_output(people):
 
 
 @pytest.mark.filterwarnings("ignore:.*chance alone")
+@pytest.mark.slow
 def test_in_a_pipeline_and_a_grid_search(shared):
     adult = pd.read_csv(shared / "adult.data", header=None, skipinitialspace=True, na_values="?")
     adult.columns = [f"column {number}" for number in adult]

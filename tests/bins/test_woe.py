@@ -78,6 +78,7 @@ def test_scaling_all_weights_changes_no_bin(loans, engine, scale):
 
 
 @pytest.mark.filterwarnings("ignore:.*that the model never saw")
+@pytest.mark.many_queries
 def test_every_way_to_apply_bins_gives_each_row_the_same_woe(backend, loans, tmp_path):
     options = {"special": [-999, -1], "cuts": {"w": [0.25, 0.5, 7]}}
     with pytest.warns(ss.StreamsplitWarning, match="'w' leave bin 3 empty"):
@@ -127,6 +128,7 @@ def test_every_way_to_apply_bins_gives_each_row_the_same_woe(backend, loans, tmp
     ]
 
 
+@pytest.mark.slow
 def test_many_values_give_the_same_bins_however_they_are_counted(engine):
     random = np.random.default_rng(0)
     x = random.normal(size=250_000)

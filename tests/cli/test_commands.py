@@ -180,6 +180,7 @@ def on_a_terminal(cli, *arguments, stdin="", stream="stdout"):
     return shown.decode()
 
 
+@pytest.mark.slow
 def test_text_stays_text_on_a_terminal(cli):
     arguments = ("best", "-", "-x", "x", "-y", "=y[/b]\x1b[2J", "--multiway")
     for shown in (cli(*arguments, stdin=NASTY).stdout, on_a_terminal(cli, *arguments, stdin=NASTY)):
@@ -205,6 +206,7 @@ def test_text_stays_text_in_a_spreadsheet(cli):
     ]
 
 
+@pytest.mark.slow
 def test_a_long_run_shows_progress_on_a_terminal(cli, tmp_path):
     os.mkfifo(tmp_path / "slow.csv")
     writer = subprocess.Popen("(sleep 3; echo x,y; echo 1,0) > slow.csv", shell=True, cwd=tmp_path)

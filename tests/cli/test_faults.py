@@ -133,6 +133,7 @@ def file_size_limit(size):
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+@pytest.mark.slow
 def test_output_is_whole_or_not_at_all(cli, large, tmp_path, name):
     (tmp_path / name).write_text("earlier")
     result = cli(
@@ -175,6 +176,7 @@ def test_full_spills_under_a_memory_limit(cli, large, tmp_path):
     assert os.listdir(tmp_path) == ["scratch"]
 
 
+@pytest.mark.slow
 def test_too_little_memory(cli, large):
     one_line(
         cli("best", large, *XY, "--strategy", "full", "--memory-limit", "2MB", status=1),
@@ -182,6 +184,7 @@ def test_too_little_memory(cli, large):
     )
 
 
+@pytest.mark.slow
 def test_a_closed_or_full_output(cli, large):
     process = cli.start("counts", large, *XY, "--where", "x > 1", "--format", "csv")
     assert process.stdout.readline() == "x,y,weight\n"
@@ -214,9 +217,9 @@ def test_a_hang_up_under_nohup_is_ignored(cli, large, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["out.csv", "scratch"]
 
 
-@pytest.mark.slow(but=["polars-15"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("engine", ["duckdb", "polars"])
+@pytest.mark.slow
 def test_a_signal_while_writing(cli, large, tmp_path, stop, engine):
     result = signal_while_writing(cli, large, tmp_path, engine, stop, signal.SIG_DFL)
     assert result.returncode == 128 + stop
@@ -251,13 +254,13 @@ def signal_while_counting(process, stop):
     process.send_signal(stop)
 
 
-@pytest.mark.slow(but=["scans-2", "stalls-2", "sqlite-15"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize(
     ("kind", "query"),
     [(duckdb, ENDLESS), (duckdb, ENDLESS_SCANS), (duckdb, STALLING), (sqlite3, ENDLESS)],
     ids=["duckdb", "duckdb scans", "duckdb stalls", "sqlite"],
 )
+@pytest.mark.slow
 def test_a_signal_during_an_endless_query(cli, tmp_path, kind, query, stop):
     connection = kind.connect(str(tmp_path / "db"))
     connection.execute("CREATE TABLE t (n INT)")
@@ -268,6 +271,7 @@ def test_a_signal_during_an_endless_query(cli, tmp_path, kind, query, stop):
     assert cli.finish(process).returncode == 128 + stop
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_a_callers_connection_and_handler_as_they_were():
     program = f"""
 import logging, signal, duckdb, streamsplit

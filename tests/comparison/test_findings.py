@@ -114,6 +114,7 @@ def test_a_new_version_is_not_lumped_with_an_old_one(kind):
 
 
 @pytest.mark.parametrize("paid", [(0.2, 0.8), (0, 0.6)])
+@pytest.mark.slow
 def test_rows_that_moved_are_not_blamed_for_a_fall_that_all_share(paid):
     tables = (traffic(0.2 - 0.04 * LATER, paid, seed) for seed in range(10))
     found = [ss.compare(rows, "bought", "week", "paid") for rows in tables]
@@ -148,6 +149,7 @@ def test_no_segment_stands_out_of_a_change_that_all_share():
 
 
 @pytest.mark.parametrize("target", ["rare event", "heavy tail", "uneven weights"])
+@pytest.mark.slow
 def test_sides_assigned_at_random_seldom_split(target):
     splits = 0
     for seed in range(100):
@@ -265,6 +267,7 @@ def test_refusals(broken, options, message):
         ss.compare(broken.head(500), "bought", **{"between": "week", **options})
 
 
+@pytest.mark.slow
 def test_the_command(cli, broken, tmp_path):
     broken.write_csv(tmp_path / "rows.csv")
     call = ("compare", "rows.csv", "-y", "bought", "--between", "week", "--baseline", "42")

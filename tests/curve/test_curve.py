@@ -39,6 +39,7 @@ def large():
 
 
 @pytest.mark.parametrize("strategy", ["auto", "full"])
+@pytest.mark.slow
 def test_a_long_curve_is_a_part_of_the_whole_with_the_best_in_it(large, engine, strategy, tmp_path):
     criteria = ["gini", "entropy"]
     curve = gain_curve(large, "x", "y", criterion=criteria, engine=engine, strategy=strategy)

@@ -68,8 +68,9 @@ def by_brute_force(table, direction, aim, mix, weighted, missing):
     )
 
 
-@pytest.mark.slow(but=["polars-prune"])
 @pytest.mark.parametrize("strategy", ["prune", "full"])
+@pytest.mark.many_queries
+@pytest.mark.slow
 def test_every_objective_and_mix_of_limits(backend, tiny_budget, strategy):
     loaded, random = backend.load(pa.concat_tables(GROUPS)), np.random.default_rng(len(strategy))
     # Each local engine takes a third of the cases. A server's query is slow, and it takes fewer.
@@ -159,7 +160,7 @@ def test_wrong_calls(people, options, message):
         ss.find_cutoff(people, "age", "y", **options)
 
 
-@pytest.mark.slow(but=["polars"])
+@pytest.mark.slow
 def test_the_spread_repeats_and_narrows(engine):
     random, widths = np.random.default_rng(0), []
     for rows in (500, 20_000, 600_000):

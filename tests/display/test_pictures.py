@@ -42,7 +42,6 @@ def assert_readable(figure):
     assert [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)] == []
 
 
-@pytest.mark.slow(but=["bank"])
 @pytest.mark.parametrize("kind", RESULTS)
 @pytest.mark.parametrize("name", ["adult.data", "bank.csv", "winequality-red.csv"])
 def test_labels_on_real_data(shared, name, kind):
@@ -102,6 +101,7 @@ def test_a_cost_curve_does_not_flatten_its_optimum():
     assert ss.find_cutoff(rows, "x", "y", cost_fp=5).plot().axes[0].get_yscale() == "log"
 
 
+@pytest.mark.slow
 def test_woe_says_how_many_features_it_draws():
     x = [0] * 100 + [1] * 100
     rows = {f"x{i}": x for i in range(8)} | {"y": [0] * 90 + [1] * 100 + [0] * 10}

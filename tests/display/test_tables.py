@@ -33,9 +33,9 @@ def numbers(text):
     return set(re.findall(r"\d[\d,]*\.?\d+", text))
 
 
-@pytest.mark.slow(but=["bank"])
 @pytest.mark.parametrize("kind", RESULTS)
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_real_data_fits_80_columns_with_its_numbers_whole(shared, monkeypatch, name, kind):
     x, y, by, options = FILES[name]
     result = RESULTS[kind](shared / name, x, y, by, **options)

@@ -91,6 +91,8 @@ def python_values(array):
     return [kind(ticks, "ns") for ticks in array.cast(pa.int64()).to_pylist()]
 
 
+@pytest.mark.many_queries
+@pytest.mark.slow
 def test_ordered_types_are_exact(backend, tiny_budget):
     """One group for each pair of neighbours, so that one call tries every boundary of a type."""
     held = {name: storable(backend, v) for name, v in ORDERED.items() if backend.holds(v.type)}
@@ -118,7 +120,8 @@ def test_ordered_types_are_exact(backend, tiny_budget):
         assert loaded.sql(f"SELECT {sums} FROM t") == [tuple(expected)], name
 
 
-@pytest.mark.slow(but=["duckdb", "[polars]"])
+@pytest.mark.many_queries
+@pytest.mark.slow
 def test_counts_keep_types_and_missing_values(backend, tmp_path):
     for name, values in ORDERED.items():
         if backend.holds(values.type):
@@ -192,6 +195,7 @@ def test_awkward_names_and_labels_stay_text(backend, multiway):
     ]
 
 
+@pytest.mark.many_queries
 def test_classes_and_categories_of_any_type(backend):
     others = [pa.array([False, True]), pa.array([b"\x00\xff", b"a'"]), pa.array([-0.5, math.inf])]
     for pair in [

@@ -150,6 +150,7 @@ def scans(caplog):
     return sum(map(caplog.text.count, ("query: polars: scanning", "query: polars: looking")))
 
 
+@pytest.mark.slow
 def test_one_scan_serves_every_column_and_keeps_the_likely_winners(large, caplog, monkeypatch):
     monkeypatch.setattr(keeping, "KEPT_BYTES", 4 << 20)
     expected = ss.rank_features(large, "y", engine="duckdb", strategy="full")
@@ -210,6 +211,7 @@ def test_the_version_says_what_counts(cli):
     )
 
 
+@pytest.mark.slow
 def test_no_thread_waits_for_one_that_groups_or_spills(large, monkeypatch):
     """Both are nested polars queries, which may need the very thread that waits."""
     monkeypatch.setattr(scan, "_MOST_WORKERS", 1)

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.full,
     pytest.mark.xdist_group("sanitizer"),
     pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs gcc"),
 ]

@@ -93,7 +93,7 @@ def scans(caplog):
     return sum(any(mark in text for mark in marks) for text in queries(caplog))
 
 
-@pytest.mark.slow(but=["polars", "where"])
+@pytest.mark.slow
 def test_every_route_is_read_once_and_gives_the_same(route, path, small_budget, caplog):
     calls = [
         lambda **source: ss.grow_tree(target="y", max_depth=4, **source).to_json(),
@@ -157,7 +157,6 @@ TYPES = {
 }
 
 
-@pytest.mark.slow(but=["uint64", "date", "binary"])
 @pytest.mark.parametrize("batch_rows", [1_100, ROWS])
 @pytest.mark.parametrize("kind", TYPES)
 def test_each_type_is_stored_and_routed_exactly(kind, batch_rows, tmp_path, monkeypatch, request):
@@ -176,7 +175,6 @@ def test_each_type_is_stored_and_routed_exactly(kind, batch_rows, tmp_path, monk
     assert ss.grow_tree(path, "y", where="other >= 0").to_json() == expected
 
 
-@pytest.mark.slow(but=["multiway", "shop"])
 @pytest.mark.parametrize(
     "options",
     [
@@ -189,6 +187,7 @@ def test_each_type_is_stored_and_routed_exactly(kind, batch_rows, tmp_path, monk
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_options_that_change_the_routes(path, small_budget, options):
     found = ss.grow_tree(path, "y", max_depth=4, where="visits >= 0", **options)
     assert (
@@ -215,6 +214,7 @@ class TestWithoutRoom:
 
         return grow
 
+    @pytest.mark.slow
     def test_too_little_space_from_the_start(self, check, monkeypatch, caplog):
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=20_000))
         check()
@@ -232,7 +232,6 @@ class TestWithoutRoom:
         check()
         assert "no room for a copy" in caplog.text
 
-    @pytest.mark.slow(but=["[7-", "[27-"])
     @pytest.mark.parametrize("files", [0, 7, 19, 27, 33])
     def test_a_folder_that_fills(self, check, monkeypatch, files):
         written, write = [], Path.write_bytes
@@ -249,6 +248,7 @@ class TestWithoutRoom:
         assert len(written) > files
 
 
+@pytest.mark.slow
 def test_a_tree_downloads_its_columns_once(loans, tmp_path, monkeypatch):
     random = np.random.default_rng(0)
     rows = loans.sample(300_000, with_replacement=True, seed=0)

@@ -120,6 +120,7 @@ def test_metrics_agree_with_scikit_learn_and_scipy(weighted):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.slow
 def test_intervals_hold_the_true_figure_about_19_times_in_20(weighted):
     def population(seed, rows):
         frame = month(seed, rows)
@@ -285,6 +286,7 @@ def test_weights_that_are_all_negative_are_named():
 
 
 @pytest.mark.parametrize("feature", ["x", "other"])
+@pytest.mark.slow
 def test_the_interval_of_auc_holds_with_a_handful_of_events(feature):
     bins = ss.find_bins(month(0), feature, "y", cuts={feature: [-1, -0.5, 0, 0.5, 1, 1.5]})
     rows = month(1, 40_000).with_columns(sample=pl.int_range(40_000) % 1_000)

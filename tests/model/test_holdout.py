@@ -51,6 +51,7 @@ def test_rows_for_which_it_is_null_are_fitted(people):
 
 
 @pytest.mark.parametrize("where", [None, "age > 30"])
+@pytest.mark.slow
 def test_a_share_is_the_same_rows_in_every_form_and_engine(people, tmp_path, where):
     people.write_csv(tmp_path / "a.csv")
     people.write_parquet(tmp_path / "a.parquet", row_group_size=100)

@@ -142,7 +142,7 @@ FORMS = {
     "iceberg": as_iceberg,
     "duckdb": as_duckdb,
 }
-QUICK_FORMS = list(FORMS)[:4]
+FEW_FORMS = list(FORMS)[:4]
 
 
 def features_in(*forms):
@@ -224,13 +224,7 @@ def as_sql_gives(added, model):
     return added.rows()
 
 
-def pairs():
-    for made_on in FORMS:
-        for applied_to in FORMS:
-            is_quick = {made_on, applied_to} <= set(QUICK_FORMS) and "csv" in (made_on, applied_to)
-            marks = [] if is_quick else [pytest.mark.slow]
-            if made_on != applied_to:
-                yield pytest.param(made_on, applied_to, marks=marks)
+PAIRS = [(one, other) for one in FORMS for other in FORMS if one != other]
 
 
 @pytest.fixture(scope="module")
@@ -253,7 +247,7 @@ def models(forms, tmp_path_factory):
     return of
 
 
-@pytest.mark.parametrize(("made_on", "applied_to"), list(pairs()))
+@pytest.mark.parametrize(("made_on", "applied_to"), PAIRS)
 def test_predict_and_check(forms, models, made_on, applied_to):
     source, options = forms(applied_to)
     for model, _, at_home in models(made_on):
@@ -278,12 +272,14 @@ def test_expressions(models, made_on):
         assert frame.select(model.to_expr(**sql_options)).rows() == as_sql_gives(at_home, model)
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_sql_on_each_engine(backend, forms, models):
     held = [name for name in TABLE.column_names if backend.holds(TABLE.schema.field(name).type)]
     loaded = backend.load(TABLE.select(held))
     dialect = "duckdb" if backend.name == "polars" else backend.name
     tried = 0
-    for made_on in FORMS if backend.name != "spark" else QUICK_FORMS:
+    for made_on in FORMS if backend.name != "spark" else FEW_FORMS:
         for model, sql_options, at_home in models(made_on):
             sql = model.to_sql(dialect, **sql_options)
             if any(name in sql for name in set(FEATURES) - set(held)):

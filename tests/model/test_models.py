@@ -197,6 +197,7 @@ def test_no_field_of_a_file_can_crash_the_loader_or_reach_the_sql(people, tmp_pa
     assert refused > 50
 
 
+@pytest.mark.slow
 def test_a_scorecard_from_end_to_end(cli, people, tmp_path):
     people.with_columns(pl.col("age").replace(18, -999)).write_parquet(tmp_path / "loans.parquet")
     people.with_columns(pl.col("score") + 1).write_parquet(tmp_path / "next.parquet")

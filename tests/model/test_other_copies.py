@@ -65,6 +65,7 @@ def test_what_stood_for_missing_in_the_file_is_missing_in_a_frame(tmp_path):
     assert tree.predict(pd.read_csv(path))["prediction"].tolist() == [0, 0, 0, 0, 0, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_real_file_through_pandas(shared):
     binning = ss.bin_features(shared / "telco.csv", "Churn", exclude=["customerID", "TotalCharges"])
     checks = binning.check(pd.read_csv(shared / "telco.csv"))
@@ -76,6 +77,7 @@ def test_a_real_file_through_pandas(shared):
     [("1200,5;0\n1700,5;1\n", {"decimal_comma": True}), ("1200,5;0\n1700,5;1\n", {})],
     ids=["given", "found"],
 )
+@pytest.mark.slow
 def test_the_decimal_comma_is_remembered(tmp_path, own, options):
     cutoff = ss.find_cutoff(written(tmp_path, "a.csv", f"x;y\n{own}"), "x", "y", **options)
     cutoff = reloaded(cutoff, tmp_path)
@@ -94,6 +96,7 @@ def test_the_decimal_comma_is_remembered(tmp_path, own, options):
         (("02/13/2020", "06/13/2020"), {}, "12/02/2020"),
     ],
 )
+@pytest.mark.slow
 def test_the_spelling_of_dates_is_remembered(tmp_path, days, options, later):
     own = written(tmp_path, "a.csv", f"x,y\n{days[0]},0\n{days[1]},1\n")
     cutoff = reloaded(ss.find_cutoff(own, "x", "y", **options), tmp_path)
@@ -150,6 +153,7 @@ def test_a_row_is_unseen_only_in_a_feature_that_it_is_asked_about():
     assert entry.unseen == 0.25
 
 
+@pytest.mark.slow
 def test_many_groups_are_looked_up(backend):
     random = np.random.default_rng(0)
     groups = 1_100 if backend.name == "sqlite" else 90

@@ -29,6 +29,7 @@ class Page(HTMLParser):
 
 
 @pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.slow
 def test_a_page_needs_no_other_file(people, tmp_path, kind):
     rows = people.with_columns(pl.col("region").replace("south", HOSTILE))
     model = MAKERS[kind](rows)
@@ -41,6 +42,7 @@ def test_a_page_needs_no_other_file(people, tmp_path, kind):
     assert model.to_sql() in Page(tmp_path / "model.html").text
 
 
+@pytest.mark.slow
 def test_a_scorecards_page(cli, people, tmp_path):
     people.rename({"age": HOSTILE}).with_columns(one=1).write_parquet(tmp_path / "rows.parquet")
     cli("scorecard", "rows.parquet", "-y", "y", "--holdout", "30%", "-o", "card.html")

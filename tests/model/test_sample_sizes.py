@@ -80,6 +80,7 @@ def same_but_for_totals(one, other, scale, name=""):
 
 @settings(max_examples=6)
 @given(seed=st.integers(0, 10**6), scale=st.sampled_from([1e-9, 0.003, 0.37, 41.3, 1e7]))
+@pytest.mark.slow
 def test_scaling_the_weights_changes_only_the_totals(seed, scale):
     random = np.random.default_rng(seed)
     x = random.normal(size=300).round(1)

@@ -244,6 +244,7 @@ def test_edited_points_are_refused(card, tmp_path):
         ss.load(tmp_path / "card.json")
 
 
+@pytest.mark.slow
 def test_the_command(cli, tmp_path):
     loans().write_csv(tmp_path / "loans.csv")
     call = ("scorecard", "loans.csv", "-y", "y", "--exclude", "id", "--holdout", "25%")

@@ -59,7 +59,6 @@ def check_sql(loaded, split, total):
         assert loaded.counts(branch.sql, split.classes, "w") == branch.counts
 
 
-@pytest.mark.slow(but=["polars-prune-entropy", "kernel-full-gini"])
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("strategy", ["prune", "full"])
 @settings(max_examples=50)
@@ -79,7 +78,6 @@ def test_thresholds(local_backend, tiny_budget, strategy, criterion, problem):
     check_sql(loaded, split, sum(table["w"].to_pylist()))
 
 
-@pytest.mark.slow(but=["polars-entropy"])
 @pytest.mark.parametrize("criterion", CRITERIA)
 @settings(max_examples=50)
 @given(problem=problems(WORDS))

@@ -30,6 +30,7 @@ def keys_and_values(draw):
 
 @settings(max_examples=300)
 @given(keys_and_values(), st.integers(0, MAX_LEVEL))
+@pytest.mark.slow
 def test_a_key_keeps_order_stays_in_range_and_nests(problem, coarser):
     key, x, level = problem
     buckets = key.position(x, level).astype(np.int64)
@@ -95,8 +96,8 @@ def test_one_runs_rounding_does_not_reach_the_next():
     assert sums_before(sums, starts, whole=False).tolist() == [[0, 0.1, 0.1 + 0.2, 0, 1e-40, 4e-40]]
 
 
-@pytest.mark.slow(but=["[1]", "[8]"])
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_no_round_asks_for_more_than_the_budget(monkeypatch, seed):
     random, rows, most = np.random.default_rng(seed), 6_000, 2_048
     use_budget(

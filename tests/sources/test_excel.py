@@ -46,6 +46,7 @@ def workbook(path, **sheets):
     ],
     ids=["plain", "title, gap and note", "indented"],
 )
+@pytest.mark.slow
 def test_a_sheet_is_its_csv(tmp_path, rows):
     with open(tmp_path / "rows.csv", "w", newline="") as file:
         csv.writer(file).writerows([HEADER, *ROWS])

@@ -168,6 +168,7 @@ def test_values_that_repeat(by, dtype):
     assert found == best_splits(data, "x", "y", by=by, engine="duckdb", strategy="full")
 
 
+@pytest.mark.slow
 def test_calls_from_several_threads(people, tmp_path):
     people.write_parquet(tmp_path / "p.parquet")
     people.write_csv(tmp_path / "p.csv")

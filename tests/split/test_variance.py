@@ -48,7 +48,6 @@ def check(split, expected):
         assert branch.std == pytest.approx(math.sqrt(variance), rel=1e-7, abs=0)
 
 
-@pytest.mark.slow(but=["polars-"])
 @pytest.mark.parametrize("strategy", ["prune", "full"])
 def test_thresholds(backend, tiny_budget, strategy):
     """Each target is a group, so their means are 10⁹ apart as well."""

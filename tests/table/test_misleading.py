@@ -106,6 +106,7 @@ def test_a_few_categories_get_the_best_of_all_groupings(seed):
     assert bins.iv == pytest.approx(best)
 
 
+@pytest.mark.slow
 def test_the_spread_allows_for_uneven_costs():
     # A miss costs 1 on average, as a false alarm does, so the true cut is at 0.
     held = 0

@@ -28,6 +28,7 @@ def four_leaves(seed, rows=6_000):
     return frame.with_columns(y=(np.random.default_rng(seed + 100).random(rows) < rate).astype(int))
 
 
+@pytest.mark.slow
 def test_the_subtrees_are_those_of_scikit_learn(shared):
     cars = pl.read_csv(shared / "mpg.csv").with_row_index("id")
     options = {"criterion": "variance", "max_depth": 4, "holdout": "id % 4 = 0"}
@@ -55,6 +56,7 @@ def smallest_within_an_error(losses):
     return min(n for n, gap in gaps.items() if gap.mean() <= gap.std(ddof=1) / len(gap) ** 0.5)
 
 
+@pytest.mark.slow
 def test_log_losses_and_the_choice_against_rows():
     frame = four_leaves(0, 800).with_row_index("id")
     tree = ss.grow_tree(frame, "y", list("abcde"), max_depth=4, holdout="id % 3 = 0", prune=True)
@@ -75,6 +77,7 @@ def test_log_losses_and_the_choice_against_rows():
     assert len(tree.leaves) == smallest_within_an_error(losses)
 
 
+@pytest.mark.slow
 def test_noise_is_pruned_to_one_leaf():
     trees = [ss.grow_tree(noise(seed), "y", holdout="30%", prune=True) for seed in range(20)]
     assert sum(len(tree.leaves) == 1 for tree in trees) >= 18
@@ -137,6 +140,7 @@ def test_a_tree_of_chance_gets_a_warning():
 
 
 @pytest.mark.parametrize("trend", ["monotone", "any"])
+@pytest.mark.slow
 def test_an_iv_of_noise_gets_a_warning(trend):
     selected = named = 0
     for seed in range(8):

@@ -46,6 +46,7 @@ def test_leaves_equal_scikit_learns(tie_free, engine, small_budget, criterion, o
 @pytest.mark.parametrize(
     "options", [{}, {"weight": "w"}, {"multiway": True, "criterion": "misclassification"}]
 )
+@pytest.mark.slow
 def test_each_node_takes_the_best_split_of_its_rows(people, small_budget, options):
     data = people.with_columns(w=pl.col("age") % 4 / 8)
     tree = grow_tree(data, "y", exclude="w", **options)

@@ -7,13 +7,13 @@ from streamsplit.bins.model import Bins
 from streamsplit.comparison.model import Comparison
 from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.model.contract import Model
 from streamsplit.model.fields import one_of, read_model, require, typed
 from streamsplit.options import PathLike
 from streamsplit.scorecard.model import Scorecard
 from streamsplit.tree.model import Tree
 from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.other_dialects import chosen_dialect
 
 _READERS = {
     "cutoff": Cutoff.from_dict,

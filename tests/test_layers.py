@@ -16,7 +16,8 @@ FEATURES = ["scorecard", "comparison", "bins", "cutoff", "tree", "summary", "cur
 LAYERS = [
     *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
     *FEATURES,
-    *("model", "table", "display", "sinks", "sources", "engines", "search", "runtime", "values"),
+    *("model", "table", "display", "databases", "sinks", "sources", "engines"),
+    *("databases.registry", "search", "runtime", "values"),
     *("keywords", "origin", "options", "limits", "errors"),
 ]
 TREES = {
@@ -47,7 +48,7 @@ GRAPH = {module: set(own_modules(tree)) for module, tree in TREES.items()}
 
 def test_imports_go_down_the_layers():
     def layer(module):
-        return LAYERS.index(module.split(".")[0])
+        return LAYERS.index(module if module in LAYERS else module.split(".")[0])
 
     assert "search.rounds" in GRAPH["search.pruning"]
     assert [(m, other) for m in GRAPH for other in GRAPH[m] if layer(other) < layer(m)] == []

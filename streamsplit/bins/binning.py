@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from streamsplit.bins.file import FORMAT, format_for
 from streamsplit.bins.model import Bins
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.figures import count_text
 from streamsplit.display.result import entry_named
 from streamsplit.display.view import View
@@ -17,7 +18,6 @@ from streamsplit.model.check_result import Checks
 from streamsplit.model.contract import Model
 from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql
 from streamsplit.options import ModelValue, PathLike
-from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.rounding import tie_key
 
 if TYPE_CHECKING:

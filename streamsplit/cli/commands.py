@@ -10,6 +10,7 @@ import streamsplit
 from streamsplit import options as choices
 from streamsplit.cli import flags
 from streamsplit.cli.flags import OUTPUT, TRUST, choice, flag
+from streamsplit.databases import registry
 from streamsplit.errors import RequirementError, UsageError
 
 if TYPE_CHECKING:
@@ -48,6 +49,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
+    help="Find exact splits, trees, cut-offs and scorecards on data of any size.\n\n"
+    "A SOURCE is a file, pattern or folder of Parquet, CSV, TSV, JSON Lines or Excel; - for CSV on "
+    "standard input; an s3:// URL; a Delta folder or an Iceberg *.metadata.json; or, with --table "
+    f"or --query, {registry.files_in_words()}, or a URL: {registry.urls_in_words()}.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="\b\nExample:\n  streamsplit best data.parquet -x score -y label",
 )
@@ -60,13 +65,7 @@ class _Commands(click.Group):
     help="Show the version, and what does the counting.",
 )
 def cli() -> None:
-    """Find exact splits, trees, cut-offs and scorecards on data of any size.
-
-    A SOURCE is a file, pattern or folder of Parquet, CSV, TSV, JSON Lines or Excel; - for CSV on
-    standard input; an s3:// URL; a Delta folder or an Iceberg *.metadata.json; or, with --table or
-    --query, a .duckdb or .sqlite file, or a URL: postgresql://, mysql://, clickhouse://, chdb://,
-    trino:// or sc://.
-    """
+    pass
 
 
 def command(example: str, *decorators: flags.Decorator) -> Callable[[Callable[..., None]], Any]:

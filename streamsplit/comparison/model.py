@@ -7,6 +7,7 @@ from streamsplit.comparison.baseline import changes_in, comparison_baseline, nov
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.segment import Change, Segment, changes
 from streamsplit.comparison.text import comparison_view, headline
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag, for_caller
@@ -28,7 +29,6 @@ from streamsplit.options import (
     check_choice,
 )
 from streamsplit.values.conditions import merged
-from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import from_text, to_python
 from streamsplit.values.types import FLOAT64, ValueType
 

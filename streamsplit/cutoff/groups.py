@@ -7,6 +7,7 @@ from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.model import Cutoff, cutoff_frame
 from streamsplit.cutoff.text import objective_name, options_text, spread_text, value_text
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.result import ResultList
@@ -28,7 +29,6 @@ from streamsplit.values.conditions import (
     equal_to,
     first_passed,
 )
-from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.types import BOOLEAN, Column
 
 if TYPE_CHECKING:
@@ -37,8 +37,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_IN_A_CHAIN = 200
-# By default it allows 256 KB and 50,000 elements, and an element may take only three bytes.
-_CLICKHOUSE_QUERY_BYTES = 120_000
 
 
 def _group(cutoff: Cutoff) -> Group:
@@ -163,12 +161,8 @@ class Cutoffs(ResultList[Cutoff], Model):
             starts = range(0, len(tests), _MOST_IN_A_CHAIN)
             tests = ["(" + "\nOR ".join(tests[i : i + _MOST_IN_A_CHAIN]) + ")" for i in starts]
         sql = "\nOR ".join(tests)
-        if spelling.name == "clickhouse" and len(sql) > _CLICKHOUSE_QUERY_BYTES:
-            warn(
-                f"this SQL has {len(sql):,} characters, and ClickHouse refuses so much until "
-                "max_query_size, max_ast_elements and max_expanded_ast_elements are raised; or "
-                "load the cut-offs from Parquet or CSV and join them"
-            )
+        if problem := spelling.length_problem(sql):
+            warn(f"{problem}; or load the cut-offs from Parquet or CSV and join them")
         return sql
 
     def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":

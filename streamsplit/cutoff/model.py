@@ -6,6 +6,7 @@ from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
 from streamsplit.cutoff.file import FORMAT, options_fields, read_cutoff
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.text import cutoff_view, rule_text
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
@@ -16,7 +17,6 @@ from streamsplit.model.notes import notes_field
 from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql, refuse_value
 from streamsplit.options import BinValue, ModelValue, PathLike
 from streamsplit.values.conditions import Condition, Fork, first_passed
-from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import to_json, to_python
 from streamsplit.values.types import BOOLEAN
 

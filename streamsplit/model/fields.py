@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from streamsplit.databases.dialects import dialect_named
 from streamsplit.display.outcomes import Classes, Numbers
 from streamsplit.errors import DataError, UsageError
 from streamsplit.model.parts import Basis
 from streamsplit.options import PathLike
 from streamsplit.runtime.buckets import download, is_s3
 from streamsplit.runtime.files import other_scheme
-from streamsplit.values.other_dialects import dialect_named
 from streamsplit.values.public import from_json
 from streamsplit.values.text import is_unicode
 from streamsplit.values.types import Column, Notation, ValueType

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.databases.spark.dialect import SPARK
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.model.baseline import Novelty
@@ -18,7 +19,6 @@ from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, is_a, is_spark
 from streamsplit.sources.protection import check_output
 from streamsplit.table.opening import find_columns, open_source
-from streamsplit.values.dialects import SPARK
 from streamsplit.values.text import unused_name
 from streamsplit.values.types import Column
 

@@ -7,6 +7,7 @@ from streamsplit.bins.api import binning_of
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
+from streamsplit.databases.dialects import chosen_dialect, dialect_named
 from streamsplit.errors import UsageError, flag, flag_of, warn
 from streamsplit.keywords import public
 from streamsplit.model.fields import read_model
@@ -28,7 +29,6 @@ from streamsplit.sources.base import find_column
 from streamsplit.table.opening import chosen_features, open_source, open_table
 from streamsplit.table.vetting import warn_of_guessed_event
 from streamsplit.values.dialects import DUCKDB
-from streamsplit.values.other_dialects import chosen_dialect, dialect_named
 
 _MIN_IV = 0.02
 _SCORES_ALL = "a scorecard gives every row a score"

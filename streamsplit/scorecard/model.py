@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamsplit import limits
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.report import Section
 from streamsplit.display.view import View
 from streamsplit.model.baseline import Baseline, Novelty, values_of
@@ -23,7 +24,6 @@ from streamsplit.scorecard import columns, text
 from streamsplit.scorecard.baseline import score_metrics, scorecard_baselines
 from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
 from streamsplit.scorecard.file import read_scorecard, scorecard_fields
-from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.text import harmless
 
 if TYPE_CHECKING:

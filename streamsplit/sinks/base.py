@@ -8,10 +8,9 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from streamsplit.engines.sql.link import Link
+from streamsplit.engines.sql.link import Link, TableName
 from streamsplit.errors import StreamsplitError
 from streamsplit.sinks.losses import Loss
-from streamsplit.sources.databases import TableName
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import ValueType
 
@@ -65,8 +64,8 @@ class Sink(ABC):
     def views(self) -> list[tuple[Any, ...]]:
         """For each name that stands for other tables' rows: it, and SQL that names those."""
 
-    @abstractmethod
-    def fields(self, select: str) -> Fields: ...
+    def fields(self, select: str) -> Fields:
+        return dict(self.link.describe(select))
 
     @abstractmethod
     def load(self, table: str, frame: pl.DataFrame) -> None:

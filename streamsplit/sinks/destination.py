@@ -7,75 +7,50 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.databases import registry
+from streamsplit.databases.registry import Database
 from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import IfExists, check_choice
 from streamsplit.origin import Origin
 from streamsplit.runtime import monitor
-from streamsplit.sources.base import is_a, mentioned
+from streamsplit.sources.base import mentioned
 from streamsplit.sources.paths import locations_of
-from streamsplit.sources.servers.kinds import import_driver, server_kind, unwrapped
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from streamsplit.engines.sql.link import TableName
     from streamsplit.sinks.base import Fields, Sink
     from streamsplit.sinks.rows import FrameRows, SelectedRows
-    from streamsplit.sources.databases import TableName
-
-_SUFFIXES = {".duckdb": "duckdb", ".ddb": "duckdb", ".sqlite": "sqlite", ".sqlite3": "sqlite"}
 
 
-def database_kind(database: Any) -> str | None:
-    """Of a URL, a path or a driver's own connection. A file that exists is told by its start."""
-    if is_a(database, "duckdb", "DuckDBPyConnection"):
-        return "duckdb"
-    if is_a(database, "sqlite3", "Connection"):
-        return "sqlite"
-    if not isinstance(database, str) or "://" in database:
-        return server_kind(database)
+def database_kind(database: Any) -> Database | None:
+    """Tells which database a URL, a path or a driver's own connection leads to."""
+    if not isinstance(database, str):
+        return registry.of_connection(database)
+    if "://" in database:
+        return registry.of_url(database)
     if not os.path.isfile(database) or not os.path.getsize(database):
-        return _SUFFIXES.get(os.path.splitext(database)[1].lower())
+        return registry.of_suffix(database)
     with open(database, "rb") as file:
-        start = file.read(16)
-    if start[8:12] == b"DUCK":
-        return "duckdb"
-    return "sqlite" if start == b"SQLite format 3\0" else None
+        return registry.of_first_bytes(file.read(16))
 
 
 def _plain(database: Any, stack: ExitStack) -> Any:
     locations = locations_of(database)
     if locations is None:
-        return unwrapped(database, stack)
+        return registry.unwrapped(database, stack)
     return os.path.expanduser(locations[0]) if len(locations) == 1 else None
 
 
 def _open(database: Any, stack: ExitStack) -> "Sink":
-    match kind := database_kind(database):
-        case "postgres":
-            from streamsplit.sinks.postgres import PostgresSink
-            from streamsplit.sources import postgres
-
-            return PostgresSink(postgres.connect(database, stack))
-        case "mysql":
-            import_driver("mysql")
-            from streamsplit.sinks.mysql import MySQLSink
-            from streamsplit.sources.servers import mysql
-
-            return MySQLSink(mysql.connect(database, stack))
-        case "clickhouse":
-            import_driver("clickhouse")
-            from streamsplit.sinks.clickhouse import ClickHouseSink
-            from streamsplit.sources.servers import clickhouse
-
-            return ClickHouseSink(clickhouse.connect(database, stack))
-        case "duckdb" | "sqlite":
-            from streamsplit.sinks.files import open_file
-
-            return open_file(kind, database, stack)
-    raise UsageError(
-        f"with {flag('--output-table')}, the output must be PostgreSQL, MySQL, ClickHouse, or a "
-        ".duckdb or .sqlite file"
-    )
+    kind = database_kind(database)
+    if not kind or not kind.writes:
+        raise UsageError(
+            f"with {flag('--output-table')}, the output must be {registry.outputs_in_words()}"
+        )
+    sink: Sink = kind.load("sink").open_sink(database, stack)
+    return sink
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,11 +66,8 @@ class Destination:
         """None if the output is no table."""
         if table is None:
             is_named = output is None or isinstance(output, str | os.PathLike)
-            if (
-                not is_named
-                or server_kind(output)
-                or os.path.splitext(output or "")[1] in _SUFFIXES
-            ):
+            name = str(output) if is_named else ""
+            if not is_named or registry.of_url(name) or registry.of_suffix(name):
                 raise UsageError(f"the output is a database, so give {flag('--output-table')}")
             if if_exists is not None:
                 raise UsageError(f"{flag('--if-exists')} goes with {flag('--output-table')}")
@@ -115,7 +87,7 @@ class Destination:
         with ExitStack() as stack:
             database = _plain(self.database, stack)
             kind = database_kind(database)
-            if kind in ("duckdb", "sqlite") and isinstance(database, str):
+            if kind and kind.suffixes and isinstance(database, str):
                 if not os.path.isdir(os.path.dirname(os.path.abspath(database))):
                     raise UsageError(f"cannot write {database}: its folder does not exist")
                 if not os.path.exists(database):
@@ -123,12 +95,11 @@ class Destination:
             sink = _open(database, stack)
             name, _ = self._located(sink)
             origin = _plain(source, stack)
-            if is_a(origin, "duckdb", "DuckDBPyRelation") and kind == "duckdb":
+            if registry.of_table_object(origin) == kind:
                 # Nothing tells which database it is of.
                 _refuse_source(sink, name, [origin.sql_query()])
-            if database_kind(origin) != kind:
-                is_unknown = not database_kind(origin) and hasattr(origin, "cursor")
-                if is_unknown or database_kind(origin) == "trino":
+            if (origin_kind := database_kind(origin)) != kind:
+                if origin_kind.federates if origin_kind else hasattr(origin, "cursor"):
                     # It may well reach the output's database.
                     _refuse_source(sink, name, reading)
                 return False

@@ -5,12 +5,12 @@ from itertools import chain
 
 import polars as pl
 
+from streamsplit.engines.sql.link import TableName
 from streamsplit.errors import DataError, flag
 from streamsplit.runtime import monitor
 from streamsplit.sinks.base import Fields, Sink
 from streamsplit.sinks.cells import as_doubles, stored
 from streamsplit.sinks.losses import Loss
-from streamsplit.sources.databases import TableName
 from streamsplit.values.polars import type_of
 from streamsplit.values.types import CLOCKS, FLOAT64, NANOSECONDS, ValueType
 

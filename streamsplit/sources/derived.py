@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.sql.duckdb import DuckDBEngine
-from streamsplit.engines.sql.spelling import filtered
+from streamsplit.engines.sql.spelling import filtered, table_of
 from streamsplit.errors import UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
-from streamsplit.sources.databases import counted_in_place, table_of
 from streamsplit.sources.parquet.duckdb_scan import by_name
+from streamsplit.sources.parquet.opening import counted_in_place
 from streamsplit.values.types import Column
 
 _EVERY_COLUMN = re.compile(

@@ -4,18 +4,18 @@ import os
 import re
 from typing import Literal
 
+from streamsplit.databases import registry
+from streamsplit.databases.registry import Database
 from streamsplit.errors import DataError
 from streamsplit.sources.stores import FilePart
 
-FileKind = Literal["parquet", "json", "csv", "excel", "duckdb", "sqlite"]
+FileKind = Literal["parquet", "json", "csv", "excel"]
 
 _COMPRESSED = (".gz", ".gzip", ".zst", ".zstd")
 _SUFFIXES: dict[FileKind, tuple[str, ...]] = {
     "parquet": (".parquet", ".pq", ".parq"),
     "json": (".jsonl", ".ndjson", ".json"),
     "csv": (".csv", ".tsv"),
-    "duckdb": (".duckdb", ".ddb"),
-    "sqlite": (".sqlite", ".sqlite3"),
 }
 _CLUTTER = re.compile(
     r"(?i)(readme|license|notice)[^/]*$|thumbs\.db$|\$folder\$$"
@@ -39,19 +39,17 @@ def is_parquet(magic: bytes) -> bool:
     return magic.startswith(b"PAR1\x15")
 
 
-def format_of(part: FilePart) -> FileKind:
+def format_of(part: FilePart) -> FileKind | Database:
     if part.is_remote:
         return "parquet"
     magic = part.head()
     if not magic:
         raise DataError(f"{part} is empty")
-    # A checksum, which may be any bytes, comes first. The version after it has a NUL; text has not.
-    if magic[8:12] == b"DUCK" and b"\0" in magic[12:16]:
-        return "duckdb"
+    if database := registry.of_first_bytes(magic):
+        return database
     if is_parquet(magic):
         return "parquet"
-    if magic.startswith(b"SQLite format 3"):
-        return "sqlite"
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "excel"
-    return suffix_format(part.path) or ("json" if magic.startswith(b'{"') else "csv")
+    by_name = registry.of_suffix(part.path) or suffix_format(part.path)
+    return by_name or ("json" if magic.startswith(b'{"') else "csv")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import unquote
 
+from streamsplit.databases.registry import urls_in_words
 from streamsplit.errors import DataError, UsageError, warn
 from streamsplit.sources.formats import is_clutter, is_parquet, suffix_format
 from streamsplit.sources.stores import DISK, FilePart, Store, pattern_root
@@ -93,10 +94,7 @@ def files_at(location: str, store: Store) -> list[str]:
 def expand(location: str, store: Store) -> list[FilePart]:
     if "://" in location and store is DISK and not os.path.exists(location):
         scheme = location.partition("://")[0]
-        raise UsageError(
-            f"cannot read {scheme}:// URLs; use a path, s3://, postgresql://, mysql://, "
-            "clickhouse://, chdb://, trino:// or sc://"
-        )
+        raise UsageError(f"cannot read {scheme}:// URLs; use a path, s3://, {urls_in_words()}")
     named, inner = _listing(location, store)
     parts = sorted(named + _data_files(inner, location), key=lambda part: part.path)
     if parts:

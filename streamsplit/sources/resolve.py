@@ -5,14 +5,16 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
+from streamsplit.databases import registry
+from streamsplit.databases.registry import Database
 from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.origin import Origin, note_origin
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import Source, is_a, is_spark
+from streamsplit.sources.base import Source
 from streamsplit.sources.formats import FileKind, format_of, suffix_format
 from streamsplit.sources.paths import (
     expand_all,
@@ -21,24 +23,15 @@ from streamsplit.sources.paths import (
     refuse_table_files,
     table_refusal,
 )
-from streamsplit.sources.servers.kinds import ServerKind, import_driver, server_kind, unwrapped
 from streamsplit.sources.stores import DISK, S3, FilePart, Store
 from streamsplit.values.text import is_unicode
 
-SourceKind = FileKind | ServerKind | Literal["spark", "connection", "delta", "iceberg", "frame"]
-
-_DATABASES: tuple[SourceKind, ...] = (
-    "duckdb",
-    "sqlite",
-    "spark",
-    "connection",
-    *get_args(ServerKind),
-)
+SourceKind = FileKind | Database | Literal["delta", "iceberg", "frame"]
 _MANY_FILES = 100
 _CELLS = ("decimal_comma", "date_format")
 # The options that only some kinds of source can honour, and those kinds.
-_ONLY_FOR = {
-    ("table",): (_DATABASES, "is for databases"),
+_ONLY_FOR: dict[tuple[str, ...], tuple[tuple[SourceKind, ...], str]] = {
+    ("table",): ((*registry.DATABASES, registry.OTHER), "is for databases"),
     ("sheet",): (("excel",), "is for Excel workbooks"),
     ("delimiter",): (("csv",), "is for CSV and TSV files"),
     ("no_header",): (("csv", "excel"), "is for CSV files and workbooks"),
@@ -72,11 +65,11 @@ def resolve(
     for keywords, (kinds, why) in _ONLY_FOR.items():
         if kind not in kinds:
             settings.refuse(keywords, why)
-    if kind in _DATABASES:
-        reaches_any = kind in ("trino", "spark", "connection")
+    is_database = isinstance(kind, Database)
+    if isinstance(kind, Database):
         reading = filter(None, (settings.table, settings.query, settings.where, settings.holdout))
-        note_origin(Origin(None if reaches_any else kind, "\n".join(reading)))
-    is_derived = settings.query and (kind not in _DATABASES or _is_one_table(source))
+        note_origin(Origin(None if kind.federates else kind.name, "\n".join(reading)))
+    is_derived = settings.query and (not is_database or registry.of_table_object(source))
 
     def opener(own: Settings) -> Source:
         if not is_derived:
@@ -88,7 +81,7 @@ def resolve(
 
     if settings.holdout is None:
         return opener(settings)
-    if settings.held_share and kind in _DATABASES:
+    if settings.held_share and is_database:
         raise UsageError(
             f"a database's rows have no fixed order, so give {flag('--holdout')} SQL and not a "
             "share, as in 'id % 5 = 0' or 'month > 4'"
@@ -98,46 +91,14 @@ def resolve(
     return fitted_rows(opener, settings, workspace)
 
 
-def _is_one_table(source: Any) -> bool:
-    return is_a(source, "duckdb", "DuckDBPyRelation") or is_spark(source, "DataFrame")
-
-
 def _open(
     kind: SourceKind, found: Any, settings: Settings, workspace: Workspace, expected: str | None
 ) -> Source:
     # Each is imported only if it is needed, as start-up is most of a small job.
     match kind:
-        case "postgres":
-            from streamsplit.sources.postgres import PostgresSource
-
-            return PostgresSource(found, settings, workspace)
-        case "mysql":
-            import_driver(kind)
-            from streamsplit.sources.servers.mysql import MySQLSource
-
-            return MySQLSource(found, settings, workspace)
-        case "clickhouse":
-            import_driver(kind)
-            from streamsplit.sources.servers.clickhouse import ClickHouseSource
-
-            return ClickHouseSource(found, settings, workspace)
-        case "trino":
-            import_driver(kind)
-            from streamsplit.sources.servers.trino import TrinoSource
-
-            return TrinoSource(found, settings, workspace)
-        case "connection":
-            from streamsplit.sources.servers.other import ConnectionSource
-
-            return ConnectionSource(found, settings, workspace)
-        case "spark":
-            from streamsplit.sources.spark import SparkSource
-
-            return SparkSource(found, settings, workspace)
-        case "duckdb" | "sqlite":
-            from streamsplit.sources.databases import DuckDBSource, SQLiteSource
-
-            return (DuckDBSource if kind == "duckdb" else SQLiteSource)(found, settings, workspace)
+        case Database():
+            opened: Source = kind.load("source").open_source(found, settings, workspace)
+            return opened
         case "parquet":
             from streamsplit.sources.parquet.source import ParquetSource
 
@@ -165,19 +126,14 @@ def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[S
     locations = locations_of(source)
     if locations is not None:
         return _recognise_locations(locations, settings, workspace)
-    if _is_one_table(source):
+    if database := registry.of_table_object(source):
         settings.refuse(["table"], "is for databases, and this is one table already")
-    source = unwrapped(source, workspace)
-    if is_a(source, "duckdb", "DuckDBPyConnection", "DuckDBPyRelation"):
-        return "duckdb", source
-    if is_a(source, "sqlite3", "Connection"):
-        return "sqlite", source
-    if server := server_kind(source):
-        return server, source
-    if is_spark(source, "SparkSession", "DataFrame"):
-        return "spark", source
+        return database, source
+    source = registry.unwrapped(source, workspace)
+    if database := registry.of_connection(source):
+        return database, source
     if callable(getattr(type(source), "cursor", None)):
-        return "connection", source
+        return registry.OTHER, source
     if hasattr(source, "__arrow_c_stream__") and not hasattr(type(source), "columns"):
         return "frame", _read_whole(source)
     return "frame", source
@@ -198,10 +154,12 @@ def _recognise_locations(
     if not any(place.startswith("sc://") for place in locations):
         locations = [unquote(urlsplit(p).path) if p.startswith("file:/") else p for p in locations]
     schemes = {place.partition("://")[0] if "://" in place else "" for place in locations}
-    if server := next(filter(None, map(server_kind, locations)), None):
-        return server, _alone(locations)
-    if "sc" in schemes or (settings.engine == "spark" and "" not in schemes):
-        return "spark", locations
+    database = next(filter(None, map(registry.of_url, locations)), None)
+    if database and database is not registry.SPARK:
+        return database, _alone(locations)
+    # Spark takes paths after its URL, and reads remote paths itself.
+    if database or (settings.engine == "spark" and "" not in schemes):
+        return registry.SPARK, locations
     if not locations:
         raise UsageError("no source was given")
     if "s3" in schemes and schemes != {"s3"}:
@@ -235,7 +193,7 @@ def _recognise_files(
     are_parquet = len(parts) > _MANY_FILES and all(
         suffix_format(p.path) == "parquet" for p in parts
     )
-    formats: dict[FileKind, FilePart] = (
+    formats: dict[FileKind | Database, FilePart] = (
         {"parquet": parts[0]} if are_parquet else {format_of(part): part for part in parts}
     )
     if "parquet" in formats and named:
@@ -246,7 +204,7 @@ def _recognise_files(
             f"{one} and {other} differ in format; name one kind of file, as in '*.parquet'"
         )
     [kind] = formats
-    if kind in _DATABASES:
+    if isinstance(kind, Database):
         return kind, _alone(parts).path
     workspace.watch(part.path for part in parts if not part.is_remote)
     return kind, parts

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.figures import count_text, gain_header, gain_text, score_text
 from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.display.result import PlottedResult, Result, ResultList
@@ -14,7 +15,6 @@ from streamsplit.search.criteria import Criterion
 from streamsplit.search.two_way import SplitKind
 from streamsplit.split.question import Question
 from streamsplit.values.dialects import Dialect
-from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.public import to_json, to_python
 from streamsplit.values.text import harmless
 

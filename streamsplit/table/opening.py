@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamsplit import limits
+from streamsplit.databases.dialects import chosen_dialect, dialect_named
 from streamsplit.engines.choice import read_once
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.sql.engine import SqlEngine
@@ -18,7 +19,6 @@ from streamsplit.search.request import Carried
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.sources.resolve import resolve
 from streamsplit.values.dialects import Dialect
-from streamsplit.values.other_dialects import chosen_dialect, dialect_named
 from streamsplit.values.public import with_na
 from streamsplit.values.types import NUMBERS, Array, Column
 

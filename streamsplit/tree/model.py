@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
@@ -20,7 +21,6 @@ from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
 from streamsplit.tree.text import rules_text, tree_view
 from streamsplit.values.conditions import merged
-from streamsplit.values.other_dialects import chosen_dialect
 from streamsplit.values.types import FLOAT64, ValueType
 
 if TYPE_CHECKING:

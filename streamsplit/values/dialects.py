@@ -1,9 +1,9 @@
-"""How DuckDB, PostgreSQL, SQLite and Spark spell names, literals and conditions."""
+"""Names, literals and conditions as SQL. Each database's folder has its differences."""
 
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from streamsplit.errors import UsageError, flag
@@ -31,6 +31,10 @@ class Dialect:
         """A reference to a column whose name has a line break."""
         pattern = "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in name)
         return f"COLUMNS('^{pattern}$')"
+
+    def length_problem(self, sql: str) -> str | None:
+        """Says why the database would refuse so long a query, if it would."""
+        return None
 
     def quoted_text(self, text: str) -> str:
         return "'" + text.replace("'", "''") + "'"
@@ -204,147 +208,9 @@ class PlainNames(Dialect):
         )
 
 
-class Postgres(Dialect):
-    """PostgreSQL, where NaN is a value that equals itself."""
-
-    name = "postgres"
-
-    def on_one_line(self, name: str) -> str:
-        quoted = self.quote(name).replace("\\", "\\\\")
-        return "U&" + re.sub(r"[^\S ]|[\x00-\x1f]", lambda c: f"\\{ord(c[0]):04X}", quoted)
-
-    def quoted_text(self, text: str) -> str:
-        # An E string reads the same whatever standard_conforming_strings says.
-        quoted = super().quoted_text(text)
-        return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
-
-    def double(self, value: float) -> str:
-        return f"CAST('{repr(value).replace('inf', 'Infinity')}' AS DOUBLE PRECISION)"
-
-    def binary(self, value: bytes) -> str:
-        return f"decode('{value.hex()}', 'hex')"
-
-    def decimal(self, value_type: ValueType, value: Decimal) -> str:
-        return format(value, "f")
-
-    def moment(self, value_type: ValueType, text: str) -> str:
-        zone = "TZ" if value_type.zoned else ""
-        return f"{value_type.family.upper()}{zone} '{to_microseconds(text)}'"
-
-    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
-        return f"INTERVAL '{Decimal(nanoseconds // 1000).scaleb(-6):f} seconds'"
-
-    def is_nan(self, value_type: ValueType, column: str) -> str | None:
-        can_be_nan = value_type.family in ("float", "decimal") and not value_type.is_money
-        # Typed, as another copy of the column may hold integers, and 'NaN' is none.
-        kind = "DOUBLE PRECISION" if value_type.family == "float" else "NUMERIC"
-        return f"{column} = CAST('NaN' AS {kind})" if can_be_nan else None
-
-    def comparable(self, value_type: ValueType, column: str) -> str:
-        if value_type.is_money:
-            return f"CAST({column} AS NUMERIC)"
-        return super().comparable(value_type, column)
-
-
-class SQLite(PlainNames):
-    """SQLite, which holds dates and times as ISO text."""
-
-    name = "sqlite"
-    character = "char"
-
-    def double(self, value: float) -> str:
-        import sqlite3
-
-        if math.isinf(value):
-            return "9e999" if value > 0 else "-9e999"
-        # SQLite's parser can miss by one unit in the last place; its arithmetic cannot.
-        with closing(sqlite3.connect(":memory:")) as connection:
-            if connection.execute(f"SELECT {value!r}").fetchone()[0] == value:
-                return repr(value)
-        fraction, exponent = math.frexp(value)
-        steps, rest = divmod(abs(exponent - 53), 62)
-        operator = " * " if exponent > 53 else " / "
-        factors = [f"CAST({int(fraction * 2**53)} AS REAL)", *[str(2**62)] * steps, str(2**rest)]
-        return f"({operator.join(factors)})"
-
-    def binary(self, value: bytes) -> str:
-        return f"X'{value.hex()}'"
-
-    def decimal(self, value_type: ValueType, value: Decimal) -> str:
-        return format(value, "f")
-
-    def moment(self, value_type: ValueType, text: str) -> str:
-        # Text comparison: '10:00:00.000' must not sort above the threshold '10:00:00'.
-        text = text.removesuffix("+00:00")
-        return f"'{text}.000000'" if ":" in text and "." not in text else f"'{text}'"
-
-    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
-        return str(value_type.carried(nanoseconds))
-
-    def is_nan(self, value_type: ValueType, column: str) -> None:
-        return None
-
-    def comparable(self, value_type: ValueType, column: str) -> str:
-        if value_type.family == "timestamp":
-            return f"replace({column}, 'T', ' ')"
-        if value_type.family == "date":
-            # pandas writes a date as its midnight, which sorts after the date alone.
-            return f"substr({column}, 1, 10)"
-        return f"{column} COLLATE BINARY" if value_type.textual else column
-
-    def matchable(self, value_type: ValueType, column: str) -> str:
-        if value_type.family not in ("time", "timestamp"):
-            return self.comparable(value_type, column)
-        # One moment has many spellings, so each is padded to the six decimals of a literal.
-        point = f"CASE WHEN instr({column}, '.') THEN '' ELSE '.' END"
-        length = 15 if value_type.family == "time" else 26
-        return f"substr({self.comparable(value_type, column)} || {point} || '000000', 1, {length})"
-
-    def is_marker(self, column: Column, name: str) -> str | None:
-        words = [value for value in column.na if value not in column.markers]
-        if not words:
-            return super().is_marker(column, name)
-        # Words among numbers or dates are matched as they are stored.
-        tests = [f"{name} COLLATE BINARY IN ({', '.join(map(self.text, map(str, words)))})"]
-        if column.markers:
-            tests.append(self._listing(column, name, column.markers, wanted=True))
-        return f"({' OR '.join(tests)})"
-
-
-class Spark(PlainNames):
-    """Spark SQL, and Databricks."""
-
-    name = "spark"
-
-    def quote(self, name: str) -> str:
-        return "`" + name.replace("`", "``") + "`"
-
-    def text(self, text: str) -> str:
-        # Spark expands ${...} even inside quotes, and its escapes depend on a setting.
-        if CONTROL.search(text) or re.search(r"['\\{}]", text):
-            return f"CAST(X'{text.encode().hex()}' AS STRING)"
-        return f"'{text}'"
-
-    def binary(self, value: bytes) -> str:
-        return f"X'{value.hex()}'"
-
-    def moment(self, value_type: ValueType, text: str) -> str:
-        naive = value_type.family == "timestamp" and not value_type.zoned
-        return f"{value_type.family.upper()}{'_NTZ' if naive else ''} '{to_microseconds(text)}'"
-
-    def decimal(self, value_type: ValueType, value: Decimal) -> str:
-        # Spark would round the column to make room for a DECIMAL(38) literal's scale.
-        return re.sub(r"CAST\('(.*)' AS .*", r"\1BD", super().decimal(value_type, value))
-
-    def duration(self, value_type: ValueType, nanoseconds: int) -> str:
-        return f"INTERVAL '{Decimal(nanoseconds // 1000).scaleb(-6):f}' SECOND"
-
-    def comparable(self, value_type: ValueType, column: str) -> str:
-        return (
-            f"CAST({column} AS STRING) COLLATE UTF8_BINARY"
-            if value_type.family == "label"
-            else column
-        )
+def finite(value: float) -> float:
+    """Replaces an infinity with the largest double, for a database that has none."""
+    return max(-sys.float_info.max, min(value, sys.float_info.max))
 
 
 def to_microseconds(text: str) -> str:
@@ -353,6 +219,3 @@ def to_microseconds(text: str) -> str:
 
 
 DUCKDB = Dialect()
-POSTGRES = Postgres()
-SQLITE = SQLite()
-SPARK = Spark()

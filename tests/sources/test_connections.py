@@ -51,7 +51,7 @@ class Unknown:
 
 @pytest.mark.filterwarnings("ignore:.*every row is fetched")
 def test_plain_db_api_with_types_that_show_late(admin, monkeypatch):
-    monkeypatch.setattr("streamsplit.sources.servers.other.ROWS_IN_A_PIECE", 2)
+    monkeypatch.setattr("streamsplit.databases.dbapi.ROWS_IN_A_PIECE", 2)
     query = "SELECT * FROM (VALUES (NULL, 0), (NULL, 0), (1, 0), (2, 0), (2.125, 1)) AS t(x, y)"
     split = ss.best_split(Unknown(admin), "x", "y", query=query)
     assert (split.lower, split.upper, split.missing) == (2, Decimal("2.125"), "left")

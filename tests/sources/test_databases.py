@@ -61,7 +61,7 @@ def test_a_duckdb_file_is_known_whatever_its_checksum(tmp_path, checksum):
     duckdb.connect(str(path)).close()
     with open(path, "r+b") as file:
         file.write(checksum)
-    assert format_of(FilePart(str(path))) == "duckdb"
+    assert format_of(FilePart(str(path))).name == "duckdb"
 
 
 @pytest.mark.parametrize("text", ["x,y,lameDUCK\n1,0,a\n3,1,b\n", "x,y\n1.0,DUCK\n3.0,HEN\n"])

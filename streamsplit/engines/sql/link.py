@@ -7,7 +7,10 @@ from typing import Any
 
 from streamsplit.engines.sql.engine import ROWS_IN_A_PIECE, Records, SqlEngine
 from streamsplit.errors import StreamsplitError
-from streamsplit.values.types import Column
+from streamsplit.values.types import NULL, Column, ValueType
+
+TableName = tuple[str, ...]
+"""With whatever catalog and schema the database has, outermost first."""
 
 
 class Link(ABC):
@@ -25,6 +28,11 @@ class Link(ABC):
 
     def cancel(self, cursor: Any) -> None:  # noqa: B027
         """Stops a query on the server, if closing its cursor would not."""
+
+    def describe(self, select: str) -> list[tuple[str, ValueType]]:
+        """Returns the name and type of each column of a SELECT, without running it."""
+        with self.opened() as cursor:
+            return [(field[0], NULL) for field in cursor.execute(f"{select} LIMIT 0").description]
 
     @contextmanager
     def errors(self) -> Iterator[None]:

@@ -20,6 +20,10 @@ def filtered(relation: str, where: str | None) -> str:
     return f"SELECT * FROM (\n{relation}\n) AS source" + (f" WHERE (\n{where}\n)" if where else "")
 
 
+def table_of(relation: str, where: str | None, width: int) -> str:
+    return f"({filtered(relation, where)}) AS t({', '.join(f'c{i}' for i in range(width))})"
+
+
 def null_flag(value: str) -> str:
     return f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END"
 

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from streamsplit.databases import registry
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import flag, warn
+from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape, staged
 from streamsplit.sources.stores import S3, FilePart
@@ -36,13 +38,10 @@ def open_dataset(
         from streamsplit.sources.parquet.polars_scan import polars_engine
 
         return from_polars(polars_engine(data, workspace), engine, where, workspace)
-    if engine == "spark":
-        from streamsplit.sources.parquet.spark_scan import check_types, spark_engine, suits_spark
-
-        if not where:
-            check_types(data)
-            if data.by_alias or suits_spark(data):
-                return spark_engine(data, workspace)
+    if engine == "spark" and not where:
+        spark: Engine | None = registry.SPARK.load("parquet").open_files(data, workspace)
+        if spark:
+            return spark
     from streamsplit.engines.duckdb_connection import connect
     from streamsplit.sources.parquet.duckdb_scan import duckdb_engine
 
@@ -137,3 +136,10 @@ def _downloaded(data: DataSet, workspace: Workspace) -> DataSet:
 
     shapes = [Shape(shape.schema, list(map(download, shape.parts))) for shape in data.shapes]
     return replace(data, shapes=shapes, sizes={})
+
+
+def counted_in_place(engine: Engine, own: str, settings: Settings, workspace: Workspace) -> Engine:
+    """A database is its own engine, unless the user names another."""
+    if settings.engine in ("auto", own):
+        return engine
+    return restage(engine, settings.engine, None, workspace)

@@ -1,0 +1,1 @@
+"""DuckDB as a database. Its engine is in `engines/sql/`, because that also counts files."""

@@ -1,0 +1,1 @@
+"""Trino, and the catalogs that it reaches."""

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from streamsplit.bins.binning import Binning
     from streamsplit.bins.evidence import Bin
     from streamsplit.bins.model import Bins
+    from streamsplit.check.entry import Check
+    from streamsplit.check.result import Checks
     from streamsplit.comparison.api import compare
     from streamsplit.comparison.model import Comparison
     from streamsplit.comparison.segment import Segment
@@ -26,8 +28,6 @@ if TYPE_CHECKING:
     from streamsplit.cutoff.api import find_cutoff, find_cutoffs
     from streamsplit.cutoff.groups import Cutoffs
     from streamsplit.cutoff.model import Cutoff
-    from streamsplit.model.check_entry import Check
-    from streamsplit.model.check_result import Checks
     from streamsplit.model.contract import Model
     from streamsplit.saved import load
     from streamsplit.scorecard.api import fit_scorecard
@@ -110,8 +110,8 @@ _HOMES = {
     "model.contract": ("Model",),
     "tree.node": ("Node",),
     "tree.model": ("Tree",),
-    "model.check_entry": ("Check",),
-    "model.check_result": ("Checks",),
+    "check.entry": ("Check",),
+    "check.result": ("Checks",),
     "curve.result": ("Curve", "CurvePoint"),
     "summary.impurity": ("Impurity", "ImpurityTable"),
     "split.result": ("Branch", "Split", "Splits"),

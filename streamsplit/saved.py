@@ -9,7 +9,7 @@ from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.model.contract import Model
-from streamsplit.model.fields import one_of, read_model, require, typed
+from streamsplit.modelfile.fields import one_of, read_model, require, typed
 from streamsplit.options import PathLike
 from streamsplit.scorecard.model import Scorecard
 from streamsplit.tree.model import Tree

@@ -16,7 +16,8 @@ FEATURES = ["scorecard", "comparison", "bins", "cutoff", "tree", "summary", "cur
 LAYERS = [
     *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
     *FEATURES,
-    *("model", "table", "display", "databases", "sinks", "sources", "engines"),
+    *("model", "check", "predict", "modelfile", "stats", "table", "display"),
+    *("databases", "sinks", "sources", "engines"),
     *("databases.registry", "search", "runtime", "values"),
     *("keywords", "origin", "options", "limits", "errors"),
 ]

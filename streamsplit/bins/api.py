@@ -7,11 +7,11 @@ from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
+from streamsplit.check.requirements import requirements_of
 from streamsplit.errors import UsageError
 from streamsplit.keywords import public
 from streamsplit.model.holdout import validated
-from streamsplit.model.parts import Basis
-from streamsplit.model.requirements import requirements_of
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
     BinningOptions,
     Method,

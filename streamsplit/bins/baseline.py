@@ -8,18 +8,11 @@ import numpy as np
 from streamsplit.bins.evidence import Bin, Evidence
 from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.text import bin_labels
+from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet, values_of
 from streamsplit.display.outcomes import Outcome, Tally
-from streamsplit.model.baseline import (
-    Baseline,
-    BaselinePart,
-    Metrics,
-    Novelty,
-    Observed,
-    RowSet,
-    Seen,
-    values_of,
-)
-from streamsplit.model.statistics import Estimate, event_and_other_weights, ranking
+from streamsplit.predict.unseen import Novelty
+from streamsplit.stats.estimates import Estimate, event_and_other_weights, ranking
+from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Condition, Fork, first_passed
 from streamsplit.values.types import Array
 

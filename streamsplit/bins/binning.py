@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any, overload
 
 from streamsplit.bins.file import FORMAT, format_for
 from streamsplit.bins.model import Bins
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.file import read_holdout
+from streamsplit.check.result import Checks
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.figures import count_text
 from streamsplit.display.result import entry_named
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
-from streamsplit.model import fields as read
-from streamsplit.model.baseline import Baseline, Novelty
-from streamsplit.model.check_file import read_holdout
-from streamsplit.model.check_result import Checks
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql
+from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import ModelValue, PathLike
+from streamsplit.predict.columns import AddedColumn, refuse_for_sql
+from streamsplit.predict.unseen import Novelty
 from streamsplit.values.rounding import tie_key
 
 if TYPE_CHECKING:

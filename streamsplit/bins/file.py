@@ -6,10 +6,10 @@ from typing import Any, get_args
 
 from streamsplit.bins.evidence import BinKind
 from streamsplit.bins.layout import BinLayout
-from streamsplit.model import fields as read
-from streamsplit.model.fields import require, typed
-from streamsplit.model.notes import notes_field, read_columns
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.fields import require, typed
+from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.notes import notes_field, read_columns
 from streamsplit.options import Missing, Trend
 from streamsplit.values.public import from_json, to_json
 

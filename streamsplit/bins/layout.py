@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from streamsplit.model.baseline import missing_share
 from streamsplit.options import Trend
 from streamsplit.search.objective import LIMIT_SLACK
+from streamsplit.table.seen import missing_share
 from streamsplit.values.conditions import Condition, Fork, equal_to
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Column, Plain

@@ -8,16 +8,18 @@ from streamsplit.bins.evidence import Bin, BinKind, Evidence
 from streamsplit.bins.file import FORMAT, format_for, keeps_sides, layout_fields, read_layout
 from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.text import bin_in_words, bin_labels, bins_view
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.file import read_holdout
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Tally
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
-from streamsplit.model.baseline import Baseline, Novelty
-from streamsplit.model.check_file import read_holdout
 from streamsplit.model.contract import Model
-from streamsplit.model.fields import read_basis, read_event, version
-from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql
+from streamsplit.modelfile.fields import read_basis, read_event, version
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import BinValue, ModelValue, PathLike, check_choice
+from streamsplit.predict.columns import AddedColumn, refuse_for_sql
+from streamsplit.predict.unseen import Novelty
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import to_json, to_python
 from streamsplit.values.types import FLOAT64, INT64

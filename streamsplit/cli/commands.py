@@ -420,7 +420,7 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
 )
 def check(model_file: str, source: Paths, max_psi: float | None, **options: Any) -> None:
     """Whether a saved model still holds on other data."""
-    from streamsplit.model.requirements import judged_by_psi
+    from streamsplit.check.requirements import judged_by_psi
 
     choices.check_number("max_psi", max_psi, 0)
     output = _output((*source, model_file), options, has_sql=False)

@@ -4,6 +4,7 @@ import math
 from typing import Any, Unpack
 
 from streamsplit import limits
+from streamsplit.check.requirements import requirements_of
 from streamsplit.comparison.find import SEPARATION, SegmentFinder
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.model import Comparison
@@ -13,8 +14,7 @@ from streamsplit.display.outcomes import Classes
 from streamsplit.errors import UsageError, flag, warn
 from streamsplit.keywords import public
 from streamsplit.model.holdout import validated
-from streamsplit.model.parts import Basis
-from streamsplit.model.requirements import requirements_of
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import CompareOptions, Names, Settings, as_names, check_number
 from streamsplit.search.targets import EventTarget, NumberTarget
 from streamsplit.search.terms import Listed

@@ -5,6 +5,8 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
+from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet, values_of
+from streamsplit.check.entry import Check
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.segment import (
     Cell,
@@ -20,17 +22,8 @@ from streamsplit.comparison.segment import (
 from streamsplit.comparison.text import comparison_view
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.display.view import View
-from streamsplit.model.baseline import (
-    Baseline,
-    BaselinePart,
-    Metrics,
-    Novelty,
-    Observed,
-    RowSet,
-    values_of,
-)
-from streamsplit.model.check_entry import Check
-from streamsplit.model.statistics import Estimate, Share, Z, event_and_other_weights
+from streamsplit.predict.unseen import Novelty
+from streamsplit.stats.estimates import Estimate, Share, Z, event_and_other_weights
 from streamsplit.values.conditions import Condition, Fork, Route, first_passed
 from streamsplit.values.types import Column
 

@@ -18,7 +18,6 @@ from streamsplit.comparison.objective import (
 from streamsplit.comparison.segment import Cell, Cells, SegmentNode
 from streamsplit.comparison.target import ROWS, SQUARES, SidedTarget, by_side
 from streamsplit.errors import DataError, UsageError, flag, warn
-from streamsplit.model.baseline import Seen
 from streamsplit.runtime import monitor
 from streamsplit.search import rounds
 from streamsplit.search.categories import named_order
@@ -37,6 +36,7 @@ from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population
+from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Fork, Route
 from streamsplit.values.public import to_text
 from streamsplit.values.rounding import tie_key

@@ -8,12 +8,12 @@ from typing import Any
 from streamsplit import limits
 from streamsplit.comparison.segment import Cell, SegmentNode, changes
 from streamsplit.display.words import CATEGORIES_SHOWN, path_in_words
-from streamsplit.model import fields as read
-from streamsplit.model.baseline import Seen
-from streamsplit.model.fields import amount, number, require, typed
-from streamsplit.model.notes import notes_field, read_columns, read_seen, seen_fields
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.fields import amount, number, require, typed
+from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.notes import notes_field, read_columns, read_seen, seen_fields
 from streamsplit.split.question import Question
+from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Fork, Route
 from streamsplit.values.public import from_json, to_json, to_text
 from streamsplit.values.rounding import tie_key

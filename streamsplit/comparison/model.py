@@ -3,6 +3,10 @@
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.file import read_holdout
+from streamsplit.check.result import Checks
+from streamsplit.check.verdict import verdict
 from streamsplit.comparison.baseline import changes_in, comparison_baseline, novelty_of
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.segment import Change, Segment, changes
@@ -12,13 +16,9 @@ from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag, for_caller
 from streamsplit.keywords import public
-from streamsplit.model import fields as read
-from streamsplit.model.baseline import Baseline, Novelty
-from streamsplit.model.check_file import read_holdout
-from streamsplit.model.check_result import Checks
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql, refuse_value
-from streamsplit.model.verdict import verdict
+from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
     BinValue,
     CompareValue,
@@ -28,6 +28,8 @@ from streamsplit.options import (
     PathLike,
     check_choice,
 )
+from streamsplit.predict.columns import AddedColumn, refuse_for_sql, refuse_value
+from streamsplit.predict.unseen import Novelty
 from streamsplit.values.conditions import merged
 from streamsplit.values.public import from_text, to_python
 from streamsplit.values.types import FLOAT64, ValueType

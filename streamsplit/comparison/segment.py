@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from streamsplit.display.outcomes import Numbers, Outcome, Tally
-from streamsplit.model.statistics import Estimate, Share, level_of
 from streamsplit.split.question import Question
+from streamsplit.stats.estimates import Estimate, Share, level_of
 from streamsplit.values.conditions import Condition
 
 

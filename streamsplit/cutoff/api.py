@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from streamsplit import limits
+from streamsplit.check.requirements import requirements_of
 from streamsplit.cutoff.find import best_cutoffs
 from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
 from streamsplit.cutoff.options import CutoffKeywords, CutoffOptions
 from streamsplit.keywords import public
 from streamsplit.model.holdout import AnyModel, validated
-from streamsplit.model.parts import Basis
-from streamsplit.model.requirements import requirements_of
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
     Direction,
     Names,

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.cutoff.text import rule_text
 from streamsplit.display.outcomes import Group, Tally
-from streamsplit.model.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet
-from streamsplit.model.confusion import Confusion
-from streamsplit.model.statistics import Estimate
 from streamsplit.search.objective import LIMIT_SLACK
+from streamsplit.stats.confusion import Confusion
+from streamsplit.stats.estimates import Estimate
 from streamsplit.values.conditions import Route
 
 # A cut-off leads rows to three parts: flagged, not flagged, and those that lack x.

@@ -6,12 +6,12 @@ from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.objective import CutoffKind
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.outcomes import Group
-from streamsplit.model import fields as read
-from streamsplit.model.confusion import Confusion
-from streamsplit.model.fields import amount, require, typed
-from streamsplit.model.notes import read_columns
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.fields import amount, require, typed
+from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.notes import read_columns
 from streamsplit.options import Direction, Metric, Missing, RowLimit
+from streamsplit.stats.confusion import Confusion
 from streamsplit.values.public import from_json
 
 FORMAT = 1

@@ -12,8 +12,6 @@ from streamsplit.cutoff.spread import shares_to_try, spread
 from streamsplit.cutoff.unmet_limits import unmet_limits
 from streamsplit.display.outcomes import Classes
 from streamsplit.errors import DataError, flag
-from streamsplit.model.baseline import missing_share
-from streamsplit.model.confusion import Confusion
 from streamsplit.options import Direction
 from streamsplit.search import rounds
 from streamsplit.search.job import Counted, Job, MisjudgedError
@@ -23,9 +21,11 @@ from streamsplit.search.sweep import Edges
 from streamsplit.search.targets import Amount, EventTarget
 from streamsplit.search.threshold import midpoint
 from streamsplit.search.windows import Placer, Windows
+from streamsplit.stats.confusion import Confusion
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, surveyed
+from streamsplit.table.seen import missing_share
 from streamsplit.table.vetting import warn_of_guessed_event
 from streamsplit.table.weighing import cost_amount
 from streamsplit.values.public import nearest_plain

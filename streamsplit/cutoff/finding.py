@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from streamsplit.cutoff.objective import CutoffKind
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.outcomes import Group
-from streamsplit.model.confusion import Confusion
 from streamsplit.options import Direction
+from streamsplit.stats.confusion import Confusion
 from streamsplit.values.conditions import Condition
 from streamsplit.values.types import Array, Column, Plain
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.result import Checks
 from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.model import Cutoff, cutoff_frame
@@ -13,13 +15,13 @@ from streamsplit.display.outcomes import Group
 from streamsplit.display.result import ResultList
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, warn
-from streamsplit.model.baseline import Baseline, Novelty
-from streamsplit.model.check_result import Checks
-from streamsplit.model.confusion import Confusion
 from streamsplit.model.contract import Model
-from streamsplit.model.fields import require
-from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql, refuse_value
+from streamsplit.modelfile.fields import require
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import BinValue, ModelValue, PathLike
+from streamsplit.predict.columns import AddedColumn, refuse_for_sql, refuse_value
+from streamsplit.predict.unseen import Novelty
+from streamsplit.stats.confusion import Confusion
 from streamsplit.values.conditions import (
     Condition,
     CutLookup,

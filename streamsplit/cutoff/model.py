@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.file import read_holdout
 from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
 from streamsplit.cutoff.file import FORMAT, options_fields, read_cutoff
 from streamsplit.cutoff.finding import CutoffFinding
@@ -10,12 +12,12 @@ from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
-from streamsplit.model.baseline import Baseline, Novelty
-from streamsplit.model.check_file import read_holdout
 from streamsplit.model.contract import Model
-from streamsplit.model.notes import notes_field
-from streamsplit.model.parts import AddedColumn, Basis, refuse_for_sql, refuse_value
+from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.notes import notes_field
 from streamsplit.options import BinValue, ModelValue, PathLike
+from streamsplit.predict.columns import AddedColumn, refuse_for_sql, refuse_value
+from streamsplit.predict.unseen import Novelty
 from streamsplit.values.conditions import Condition, Fork, first_passed
 from streamsplit.values.public import to_json, to_python
 from streamsplit.values.types import BOOLEAN

@@ -1,1 +1,1 @@
-"""What all models share: the contract, `predict`, `check`, and reading their files."""
+"""The contract that every model keeps, and its hold-out."""

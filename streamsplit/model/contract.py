@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.count import check
+from streamsplit.check.requirements import judged, requirements_of
+from streamsplit.check.result import Checks
+from streamsplit.check.text import holdout_view
 from streamsplit.display.report import Section
 from streamsplit.display.result import PlottedResult
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
-from streamsplit.model import check, predict, predict_output
-from streamsplit.model.baseline import Baseline, Novelty
-from streamsplit.model.check_result import Checks
-from streamsplit.model.check_text import holdout_view
-from streamsplit.model.parts import Basis, NewColumn
-from streamsplit.model.requirements import judged, requirements_of
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
     BinValue,
     CountOptions,
@@ -28,6 +28,10 @@ from streamsplit.options import (
     check_choice,
     check_number,
 )
+from streamsplit.predict.columns import NewColumn
+from streamsplit.predict.output import as_sql, to_table
+from streamsplit.predict.rows import predict
+from streamsplit.predict.unseen import Novelty
 from streamsplit.sinks.destination import Destination
 
 if TYPE_CHECKING:
@@ -155,7 +159,7 @@ class Model(PlottedResult):
         added = [*self.added_columns(value), *(self.reason_columns(reasons) if reasons else ())]
         novelties = self.novelties()
         run = partial(
-            predict.predict,
+            predict,
             added,
             novelties,
             self.basis,
@@ -169,9 +173,9 @@ class Model(PlottedResult):
             check_choice("format", format, Literal["sql"])
             if table:
                 raise UsageError(f"a table has no format; leave out {flag('--format')}")
-            return predict_output.as_sql(run, source, output, settings)
+            return as_sql(run, source, output, settings)
         if table:
-            return predict_output.to_table(run, source, table, settings)
+            return to_table(run, source, table, settings)
         return run(output=output)
 
     @public
@@ -190,4 +194,4 @@ class Model(PlottedResult):
         """
         settings = Settings.of(options)
         requirements = requirements_of(tuple(map(str, as_names(require))))
-        return judged(check.check(self.baselines(), self.basis, source, by, settings), requirements)
+        return judged(check(self.baselines(), self.basis, source, by, settings), requirements)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.count import count_parts
+from streamsplit.check.lines import CheckLines
+from streamsplit.check.requirements import Requirement, judged
+from streamsplit.check.result import Checks
 from streamsplit.errors import DataError, RequirementError, flag
-from streamsplit.model.baseline import Baseline
-from streamsplit.model.check import count_parts
-from streamsplit.model.check_lines import CheckLines
-from streamsplit.model.check_result import Checks
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import Basis
-from streamsplit.model.requirements import Requirement, judged
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import Settings
 from streamsplit.sources.base import Source
 from streamsplit.table.opening import Table

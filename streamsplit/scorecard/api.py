@@ -7,12 +7,12 @@ from streamsplit.bins.api import binning_of
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
+from streamsplit.check.requirements import requirements_of
 from streamsplit.databases.dialects import chosen_dialect, dialect_named
 from streamsplit.errors import UsageError, flag, flag_of, warn
 from streamsplit.keywords import public
-from streamsplit.model.fields import read_model
 from streamsplit.model.holdout import OpenedSource, validated
-from streamsplit.model.requirements import requirements_of
+from streamsplit.modelfile.fields import read_model
 from streamsplit.options import (
     BinningOptions,
     Method,

@@ -6,18 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet, values_of
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.display.words import in_words
-from streamsplit.model.baseline import (
-    Baseline,
-    BaselinePart,
-    Metrics,
-    Observed,
-    RowSet,
-    values_of,
-)
-from streamsplit.model.statistics import event_and_other_weights, ranking
 from streamsplit.scorecard.card import Card, Scores
+from streamsplit.stats.estimates import event_and_other_weights, ranking
 from streamsplit.values.conditions import Condition, Fork, Total, first_passed, grafted
 from streamsplit.values.types import INT64, Array, Column
 

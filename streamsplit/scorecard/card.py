@@ -10,7 +10,7 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.bins.model import Bins
 from streamsplit.errors import UsageError, flag
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import check_number
 from streamsplit.values.conditions import Route
 from streamsplit.values.types import Array

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
-from streamsplit.model.parts import AddedColumn, NewColumn
+from streamsplit.predict.columns import AddedColumn, NewColumn
 from streamsplit.scorecard.card import Card, woes_of
 from streamsplit.values.conditions import Route
 from streamsplit.values.dialects import Dialect

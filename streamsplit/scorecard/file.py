@@ -7,8 +7,8 @@ import numpy as np
 
 from streamsplit.bins.model import Bins
 from streamsplit.errors import UsageError
-from streamsplit.model import fields as read
-from streamsplit.model.fields import amount, number, require, typed
+from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.fields import amount, number, require, typed
 from streamsplit.scorecard.card import Card, Scaling, ScorecardFeature, Scores
 
 _FORMAT = 1

@@ -8,9 +8,9 @@ import numpy as np
 from streamsplit.bins.binning import Binning
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, flag, warn
-from streamsplit.model.matching import matched
-from streamsplit.model.parts import Basis
-from streamsplit.model.unseen import warn_of_unseen
+from streamsplit.modelfile.header import Basis
+from streamsplit.predict.matching import matched
+from streamsplit.predict.unseen import warn_of_unseen
 from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.scorecard import combinations

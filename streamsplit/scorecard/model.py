@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamsplit import limits
+from streamsplit.check.baseline import Baseline, values_of
+from streamsplit.check.file import read_holdout
+from streamsplit.check.text import holdout_view
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.report import Section
 from streamsplit.display.view import View
-from streamsplit.model.baseline import Baseline, Novelty, values_of
-from streamsplit.model.check_file import read_holdout
-from streamsplit.model.check_text import holdout_view
 from streamsplit.model.contract import Model
-from streamsplit.model.parts import Basis, NewColumn, refuse_for_sql, refuse_value
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
     BinValue,
     ModelValue,
@@ -20,6 +20,8 @@ from streamsplit.options import (
     check_choice,
     check_number,
 )
+from streamsplit.predict.columns import NewColumn, refuse_for_sql, refuse_value
+from streamsplit.predict.unseen import Novelty
 from streamsplit.scorecard import columns, text
 from streamsplit.scorecard.baseline import score_metrics, scorecard_baselines
 from streamsplit.scorecard.card import Card, ScorecardFeature, Scores

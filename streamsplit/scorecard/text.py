@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamsplit.bins.text import bin_labels
+from streamsplit.check.metrics import metric_name, metric_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
-from streamsplit.model.metric_text import metric_name, metric_text
 from streamsplit.scorecard.baseline import score_bands
 from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from streamsplit.display.outcomes import Tally
 from streamsplit.errors import flag, for_caller, warn
-from streamsplit.model.baseline import Seen, missing_share
 from streamsplit.search import rounds
 from streamsplit.search.categories import category_cuts, named_order
 from streamsplit.search.criteria import Criterion
@@ -22,6 +21,7 @@ from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import branch_moments
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population
+from streamsplit.table.seen import Seen, missing_share
 from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.types import Array, Column, Problem
 

@@ -5,11 +5,11 @@ from itertools import count
 from typing import Any, Unpack
 
 from streamsplit import limits
+from streamsplit.check.requirements import requirements_of
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.keywords import public
 from streamsplit.model.holdout import count_held_out, validated
-from streamsplit.model.parts import Basis
-from streamsplit.model.requirements import requirements_of
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
     CriterionName,
     Names,

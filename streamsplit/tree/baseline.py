@@ -3,16 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from streamsplit.check.baseline import Baseline, BaselinePart, Observed, RowSet, values_of
 from streamsplit.display.words import path_in_words
-from streamsplit.model.baseline import (
-    Baseline,
-    BaselinePart,
-    Novelty,
-    Observed,
-    RowSet,
-    Seen,
-    values_of,
-)
+from streamsplit.predict.unseen import Novelty
+from streamsplit.table.seen import Seen
 from streamsplit.tree.metrics import class_metrics, error_metrics
 from streamsplit.tree.node import Node
 from streamsplit.values.conditions import Condition, Fork, Route, first_passed

@@ -7,14 +7,14 @@ from typing import Any
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Tally
-from streamsplit.model import fields as read
-from streamsplit.model.baseline import Seen
-from streamsplit.model.fields import amount, require, typed
-from streamsplit.model.notes import read_columns, read_seen, seen_fields
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.fields import amount, require, typed
+from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.notes import read_columns, read_seen, seen_fields
 from streamsplit.search.criteria import criterion_named
 from streamsplit.split.question import Question
 from streamsplit.split.result import Split, SplitFinding
+from streamsplit.table.seen import Seen
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
 from streamsplit.values.public import from_json, to_json

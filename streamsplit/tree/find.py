@@ -7,7 +7,6 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, UsageError, flag, warn
-from streamsplit.model.baseline import Seen
 from streamsplit.runtime import monitor
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.growth import GrowingNode, waiting_leaves
@@ -23,6 +22,7 @@ from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, slot_tallies
+from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Fork, Route
 from streamsplit.values.types import Array, Column, Problem
 

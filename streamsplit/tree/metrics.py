@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from streamsplit.check.baseline import Metrics, Observed
 from streamsplit.display.outcomes import Classes
-from streamsplit.model.baseline import Metrics, Observed
-from streamsplit.model.confusion import Confusion
-from streamsplit.model.statistics import Estimate, Share, mean_of, ranking
 from streamsplit.search.objective import EPSILON
+from streamsplit.stats.confusion import Confusion
+from streamsplit.stats.estimates import Estimate, Share, mean_of, ranking
 from streamsplit.tree.node import Node
 
 

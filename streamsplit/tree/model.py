@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.file import read_holdout
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag
-from streamsplit.model.baseline import Baseline, Novelty, Seen
-from streamsplit.model.check_file import read_holdout
 from streamsplit.model.contract import Model
-from streamsplit.model.fields import read_model
-from streamsplit.model.matching import columns_of
-from streamsplit.model.parts import AddedColumn, Basis, refuse_value
+from streamsplit.modelfile.fields import read_model
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import BinValue, ModelValue, PathLike, TreeValue, check_choice
+from streamsplit.predict.columns import AddedColumn, refuse_value
+from streamsplit.predict.matching import columns_of
+from streamsplit.predict.unseen import Novelty
+from streamsplit.table.seen import Seen
 from streamsplit.tree.baseline import TreeRoutes, seen_in_splits
 from streamsplit.tree.file import TreeReader, tree_fields
 from streamsplit.tree.node import Node

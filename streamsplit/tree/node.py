@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamsplit.display.outcomes import Classes, Outcome, Tally
-from streamsplit.model.statistics import level_of
 from streamsplit.split.question import Question
 from streamsplit.split.result import Split
+from streamsplit.stats.estimates import level_of
 from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.public import to_json, to_python
 

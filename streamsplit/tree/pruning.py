@@ -7,8 +7,8 @@ from itertools import count
 
 import numpy as np
 
+from streamsplit.check.baseline import Observed
 from streamsplit.display.outcomes import Tally
-from streamsplit.model.baseline import Observed
 from streamsplit.tree.node import Node
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Array

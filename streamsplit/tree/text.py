@@ -1,10 +1,10 @@
 """A tree as a table and as rules, for people."""
 
+from streamsplit.check.metrics import interval_text
 from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
 from streamsplit.display.words import in_words
-from streamsplit.model.metric_text import interval_text
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
 from streamsplit.values.public import to_text

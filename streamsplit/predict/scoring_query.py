@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from streamsplit.model.parts import NewColumn
+from streamsplit.predict.columns import NewColumn
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import ValueType
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from streamsplit.check.entry import FIGURES, Check
+from streamsplit.check.result import Checks
 from streamsplit.errors import UsageError, flag
-from streamsplit.model.check_entry import FIGURES, Check
-from streamsplit.model.check_result import Checks
 from streamsplit.search.objective import LIMIT_SLACK
 
 _METRICS = (

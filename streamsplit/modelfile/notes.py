@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamsplit.model.baseline import Seen
-from streamsplit.model.fields import number, read_notation, typed
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile.fields import number, read_notation, typed
+from streamsplit.modelfile.header import Basis
+from streamsplit.table.seen import Seen
 from streamsplit.values.public import from_json, to_json, with_na
 from streamsplit.values.types import Column, Plain, ValueType
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.check.baseline import Baseline, Observed, RowSet
+from streamsplit.check.entry import Check, CheckedRows, entry_of
+from streamsplit.check.result import Checks
 from streamsplit.display.figures import count_text
 from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.errors import DataError, flag, warn
-from streamsplit.model.baseline import Baseline, Observed, RowSet
-from streamsplit.model.check_entry import Check, CheckedRows, entry_of
-from streamsplit.model.check_result import Checks
 from streamsplit.search.request import NO_PART
 from streamsplit.table.census import Census, CensusRequest
 from streamsplit.table.levels import grouping, levels

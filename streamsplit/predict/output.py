@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from streamsplit.errors import UsageError, flag
-from streamsplit.model.scoring_query import ScoringQuery
 from streamsplit.options import Settings
+from streamsplit.predict.scoring_query import ScoringQuery
 from streamsplit.runtime import monitor
 from streamsplit.runtime.files import write_file
 from streamsplit.runtime.workspace import Workspace
@@ -13,7 +13,7 @@ from streamsplit.sinks.destination import Destination
 from streamsplit.sources.protection import check_output
 
 Predict = Callable[..., Any]
-"""`predict.predict`, which still lacks its `output`, and may be given `as_query`."""
+"""`rows.predict`, which still lacks its `output`, and may be given `as_query`."""
 
 
 def as_sql(predict: Predict, source: Any, output: Any, settings: Settings) -> str | None:

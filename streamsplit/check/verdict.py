@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from streamsplit.check.entry import Check, stability_index
+from streamsplit.check.metrics import metric_name, metric_text
 from streamsplit.display.figures import count_text, share_text
-from streamsplit.model.check_entry import Check, stability_index
-from streamsplit.model.metric_text import metric_name, metric_text
-from streamsplit.model.statistics import Share
 from streamsplit.search.chance import log_tail
+from streamsplit.stats.estimates import Share
 
 # In each pair, the first is worth a look and the second is a failure.
 _PSI = (0.1, 0.25)

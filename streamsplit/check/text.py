@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from streamsplit.check.entry import Check
+from streamsplit.check.metrics import interval_text, metric_name, metric_text
+from streamsplit.check.verdict import gravest_first, verdict
 from streamsplit.display.figures import share_text
 from streamsplit.display.view import View
-from streamsplit.model.check_entry import Check
-from streamsplit.model.confusion import Confusion
-from streamsplit.model.metric_text import interval_text, metric_name, metric_text
-from streamsplit.model.verdict import gravest_first, verdict
+from streamsplit.stats.confusion import Confusion
 
 _MOST_DETAILS = 12
 _CONFUSION = ("tp", "fp", "fn", "tn")

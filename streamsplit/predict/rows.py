@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from streamsplit.databases.spark.dialect import SPARK
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, UsageError, flag, warn
-from streamsplit.model.baseline import Novelty
-from streamsplit.model.matching import columns_of, matched
-from streamsplit.model.parts import Basis, NewColumn
-from streamsplit.model.scoring_query import ScoringQuery
-from streamsplit.model.unseen import warn_of_unseen
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import Names, PathLike, Settings
+from streamsplit.predict.columns import NewColumn
+from streamsplit.predict.matching import columns_of, matched
+from streamsplit.predict.scoring_query import ScoringQuery
+from streamsplit.predict.unseen import Novelty, warn_of_unseen
 from streamsplit.runtime import monitor
 from streamsplit.runtime.files import check_raw_csv, stream_format, whole_file
 from streamsplit.runtime.workspace import Workspace

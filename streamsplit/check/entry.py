@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamsplit.check.baseline import Baseline, Observed
 from streamsplit.display.outcomes import Group, Outcome
-from streamsplit.model.baseline import Baseline, Observed
-from streamsplit.model.statistics import Estimate, Share, level_of
 from streamsplit.search.objective import LIMIT_SLACK
+from streamsplit.stats.estimates import Estimate, Share, level_of
 
 # The rows that a part counts as, for PSI, on a side where it is empty.
 _EMPTY_PART = 0.5

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.entry import Check
+from streamsplit.check.result import Checks
 from streamsplit.display.outcomes import Outcome
-from streamsplit.model.baseline import Baseline
-from streamsplit.model.check_entry import Check
-from streamsplit.model.check_result import Checks
-from streamsplit.model.fields import amount, number, require, typed
+from streamsplit.modelfile.fields import amount, number, require, typed
 
 
 def read_holdout(

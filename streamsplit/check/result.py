@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from streamsplit.check.entry import Check
+from streamsplit.check.text import checks_view
 from streamsplit.display.result import PlottedResult, ResultList
 from streamsplit.display.view import View
-from streamsplit.model.check_entry import Check
-from streamsplit.model.check_text import checks_view
 from streamsplit.options import PathLike
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Checks(ResultList[Check], PlottedResult):
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """Then against now, for what moved most. Over groups that are times, a time series."""
-        from streamsplit.model.check_plot import plot_checks
+        from streamsplit.check.plot import plot_checks
 
         return plot_checks(self, path, ax)
 

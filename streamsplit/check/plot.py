@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.check.entry import Check
+from streamsplit.check.metrics import metric_name, metric_text
+from streamsplit.check.text import level_name
+from streamsplit.check.verdict import gravest_first
 from streamsplit.display import canvas
 from streamsplit.display.bars import Bar, draw_bars
 from streamsplit.display.canvas import Axes, Figure, label
 from streamsplit.display.panels import MOST_PANELS, Panel, Titles, draw_parts
-from streamsplit.model.check_entry import Check
-from streamsplit.model.check_text import level_name
-from streamsplit.model.metric_text import metric_name, metric_text
-from streamsplit.model.verdict import gravest_first
 from streamsplit.options import PathLike
 
 # Text such as 2024-01 or 2024Q3, which sorts in order of time.

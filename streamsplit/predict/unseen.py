@@ -1,13 +1,13 @@
 """Warns of the rows that hold what a model never saw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from streamsplit.display.figures import count_text
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import warn
-from streamsplit.model.baseline import Novelty
 from streamsplit.search.request import NO_PART
 from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.values.conditions import Route, conditions_of
@@ -18,6 +18,15 @@ from streamsplit.values.types import Column
 _MOST_WARNINGS = 3
 # The example is the commonest among so many.
 _EXAMPLES = 1_000
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """The rows that hold what a model never saw, for `predict` to warn of."""
+
+    route: Route
+    """Leads each of them to the number of a column, and other rows nowhere."""
+    columns: Mapping[int, Column]
 
 
 def warn_of_unseen(engine: Engine, novelties: Sequence[Novelty], routes: Sequence[Route]) -> None:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from streamsplit import limits
+from streamsplit.check.baseline import Baseline
+from streamsplit.check.lines import CheckLines
+from streamsplit.check.result import Checks
 from streamsplit.errors import DataError, UsageError, flag, warn
-from streamsplit.model.baseline import Baseline
-from streamsplit.model.check_lines import CheckLines
-from streamsplit.model.check_result import Checks
-from streamsplit.model.matching import columns_of, matched, text_needs
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import Names, Settings, as_names
+from streamsplit.predict.matching import columns_of, matched, text_needs
 from streamsplit.sources.base import Source
 from streamsplit.table.census import CensusRequest, take_census
 from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source

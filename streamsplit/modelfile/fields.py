@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from streamsplit.databases.dialects import dialect_named
 from streamsplit.display.outcomes import Classes, Numbers
 from streamsplit.errors import DataError, UsageError
-from streamsplit.model.parts import Basis
+from streamsplit.modelfile.header import Basis
 from streamsplit.options import PathLike
 from streamsplit.runtime.buckets import download, is_s3
 from streamsplit.runtime.files import other_scheme

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from streamsplit.display.outcomes import Outcome
-from streamsplit.model.statistics import Share, event_and_other_weights
+from streamsplit.stats.estimates import Share, event_and_other_weights
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,8 @@ from typing import Any
 
 from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.display.view import View
-from streamsplit.model.statistics import Estimate
-from streamsplit.values.conditions import Condition, Route
-from streamsplit.values.types import Column, Plain
+from streamsplit.stats.estimates import Estimate
+from streamsplit.values.conditions import Route
 
 
 @dataclass(frozen=True)
@@ -35,35 +34,6 @@ class RowSet:
 
     route: Route = None
     numbers: Sequence[int] = ()
-
-
-@dataclass(frozen=True)
-class Novelty:
-    """The rows that hold what a model never saw, for `predict` to warn of."""
-
-    route: Route
-    """Leads each of them to the number of a column, and other rows nowhere."""
-    columns: Mapping[int, Column]
-
-
-@dataclass(frozen=True)
-class Seen:
-    """What one feature held when the model was made."""
-
-    missing: float
-    """The share of rows that lacked it."""
-    categories: tuple[Plain, ...] | None = None
-
-    def novel(self, column: Column) -> Condition | None:
-        """The test for the values that it did not hold, if there can be any."""
-        if self.categories is not None:
-            return Condition(column, not_among=self.categories, missing=not self.missing)
-        return None if self.missing else Condition.only_missing(column)
-
-
-def missing_share(missing: float, rows: float) -> float:
-    """In few digits, on which all engines agree."""
-    return float(f"{missing / rows:.6g}") if missing else 0.0
 
 
 @dataclass(frozen=True)

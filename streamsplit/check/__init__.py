@@ -1,0 +1,1 @@
+"""Whether a model still holds on other rows: `check`, hold-outs, requirements and the verdict."""

@@ -1,0 +1,1 @@
+"""What the files of all models share: the header, the types of fields, and notes on columns."""

@@ -1,0 +1,1 @@
+"""Adds a model's columns to the rows of a source."""

@@ -1,0 +1,26 @@
+"""What a feature held when a model was made."""
+
+from dataclasses import dataclass
+
+from streamsplit.values.conditions import Condition
+from streamsplit.values.types import Column, Plain
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one feature held when the model was made."""
+
+    missing: float
+    """The share of rows that lacked it."""
+    categories: tuple[Plain, ...] | None = None
+
+    def novel(self, column: Column) -> Condition | None:
+        """The test for the values that it did not hold, if there can be any."""
+        if self.categories is not None:
+            return Condition(column, not_among=self.categories, missing=not self.missing)
+        return None if self.missing else Condition.only_missing(column)
+
+
+def missing_share(missing: float, rows: float) -> float:
+    """In few digits, on which all engines agree."""
+    return float(f"{missing / rows:.6g}") if missing else 0.0

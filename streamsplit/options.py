@@ -115,8 +115,8 @@ def as_names(names: Any) -> tuple[Any, ...]:
 
 
 def check_choice(keyword: str, value: Any, choices: Any) -> None:
-    """`choices` is a Literal."""
-    known = get_args(choices)
+    """Refuses a value that is not among `choices`, a Literal or a tuple."""
+    known = get_args(choices) or choices
     if not isinstance(value, str) or value not in known:
         raise UsageError(f"unknown {keyword} {value!r}; choose from {', '.join(known)}")
 

@@ -9,19 +9,14 @@ from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.model.contract import Model
-from streamsplit.modelfile.fields import one_of, read_model, require, typed
+from streamsplit.modelfile.fields import read_model, require
+from streamsplit.modelfile.header import model_tag
 from streamsplit.options import PathLike
 from streamsplit.scorecard.model import Scorecard
 from streamsplit.tree.model import Tree
 from streamsplit.values.dialects import DUCKDB
 
-_READERS = {
-    "cutoff": Cutoff.from_dict,
-    "bins": Bins.from_dict,
-    "binning": Binning.from_dict,
-    "comparison": Comparison.from_dict,
-    "scorecard": Scorecard.from_dict,
-}
+_KINDS: list[type[Model]] = [Tree, Cutoff, Bins, Binning, Comparison, Scorecard]
 
 
 def load(path: PathLike, dialect: str | None = None) -> Model:
@@ -34,7 +29,7 @@ def load(path: PathLike, dialect: str | None = None) -> Model:
 
     def in_dialect(fields: Any) -> Model:
         for entry in (fields if isinstance(fields, list) else [fields]) if name else ():
-            typed(entry, dict)["dialect"] = name
+            entry["dialect"] = name
         return _build(fields)
 
     return read_model(path, "model", in_dialect)
@@ -42,9 +37,8 @@ def load(path: PathLike, dialect: str | None = None) -> Model:
 
 def _build(fields: Any) -> Model:
     if isinstance(fields, list):
-        return Cutoffs.from_dicts(fields)
-    is_old = "cuts" in typed(fields, dict) and "format" not in fields
-    require(not is_old, "these bins lack their feature's type; make them again with this release")
-    if "model" not in fields:
-        return Tree.from_dict(fields)
-    return _READERS[one_of(fields["model"], list(_READERS), "kind of model")](fields)
+        return Cutoffs.from_dict(fields)
+    tag = model_tag(fields)
+    kinds = {kind.model_kind.tag: kind for kind in _KINDS}
+    require(tag in kinds, f"{tag!a:.40} is no kind of model")
+    return kinds[tag].from_dict(fields)

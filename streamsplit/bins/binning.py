@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 from copy import copy
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
-from streamsplit.bins.file import FORMAT, format_for
+from msgspec import structs
+
+from streamsplit.bins.file import BINNING, BinningFields, format_for
 from streamsplit.bins.model import Bins
 from streamsplit.check.baseline import Baseline
-from streamsplit.check.file import read_holdout
 from streamsplit.check.result import Checks
-from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.figures import count_text
 from streamsplit.display.result import entry_named
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
-from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.fields import decoded, require
 from streamsplit.modelfile.header import Basis
-from streamsplit.options import ModelValue, PathLike
-from streamsplit.predict.columns import AddedColumn, refuse_for_sql
+from streamsplit.options import PathLike
+from streamsplit.predict.columns import NewColumn, refuse_for_sql
 from streamsplit.predict.unseen import Novelty
 from streamsplit.values.rounding import tie_key
 
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 class Binning(Model):
     """`features` has each one's `Bins`, by falling IV. `binning["age"]` finds one."""
 
+    model_kind = BINNING
+    sql_values = ("woe", "bin")
+
     def __init__(self, features: list[Bins], min_iv: float) -> None:
         # IVs equal but for rounding keep the order of their columns.
         self.features = sorted(
@@ -40,7 +43,7 @@ class Binning(Model):
         first = features[0]
         self._basis = first.basis
         self._event_text = first.event_text
-        self._positive_json = first.feature_fields()["positive"]
+        self._positive_json = first.feature_fields().positive
         self.target = first.target
         self.classes = first.classes
         self.positive = first.positive
@@ -92,56 +95,43 @@ class Binning(Model):
             raise UsageError(self.unusable)
         return self.selected
 
-    @staticmethod
-    def from_dict(fields: Any) -> "Binning":
-        read.version(fields, "a binning", FORMAT)
-        basis = read.read_basis(fields)
-        event = read.read_event(fields, basis)
-        features = [
-            Bins.of_feature(entry, basis, event) for entry in read.typed(fields["features"], list)
-        ]
-        read.require(len(basis.outcome.plains) == 2, "it does not have two classes")
-        read.require(
+    @classmethod
+    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+        described = decoded(fields, BinningFields)
+        event = basis.read_event(described.positive)
+        features = [Bins.of_feature(entry, basis, event) for entry in described.features]
+        require(len(basis.outcome.plains) == 2, "it does not have two classes")
+        require(
             0 < len(features) == len({b.feature for b in features}), "its features are not distinct"
         )
-        binning = Binning(features, read.amount(fields["min_iv"]))
-        binning.holdout = read_holdout(fields, binning.baselines, basis.outcome)
-        return binning
+        return cls(features, described.min_iv)
 
-    def _fields(self) -> dict[str, Any]:
-        features = [bins.feature_fields() | {"selected": self._is_selected(bins)} for bins in self]
-        return {
-            "format": format_for([bins.layout for bins in self]),
-            "model": "binning",
-            **self.basis.fields(),
-            "positive": self._positive_json,
-            "min_iv": self.min_iv,
-            "features": features,
-        }
+    def _fields(self) -> BinningFields:
+        features = [
+            structs.replace(bins.feature_fields(), selected=self._is_selected(bins))
+            for bins in self
+        ]
+        return BinningFields(self._positive_json, self.min_iv, features)
 
-    def added_columns(self, value: ModelValue | None) -> list[AddedColumn]:
-        return [column for bins in self._applied() for column in bins.added_columns(value)]
+    @property
+    def _format(self) -> int:
+        return format_for([bins.layout for bins in self])
+
+    def outputs(self) -> list[NewColumn]:
+        return self._predicted(None)
+
+    def _predicted(self, value: str | None) -> list[NewColumn]:
+        return [bins.named_column(value) for bins in self._applied()]
+
+    def _chosen(self, value: str | None, positive: Any) -> list[NewColumn]:
+        refuse_for_sql(positive=positive)
+        return self._predicted(value)
 
     def novelties(self) -> list[Novelty]:
         return [novelty for bins in self._applied() for novelty in bins.novelties()]
 
     def baselines(self) -> list[Baseline]:
         return [baseline for bins in self._applied() for baseline in bins.baselines()]
-
-    def to_sql(
-        self, dialect: str | None = None, value: ModelValue | None = "woe", positive: Any = None
-    ) -> str:
-        """A select list, with one `CASE ... END AS "<feature>_woe"` for each selected feature."""
-        refuse_for_sql(positive=positive)
-        spelling = chosen_dialect(dialect, self.basis.dialect)
-        return ",\n".join(
-            f"{c.sql(spelling)} AS {spelling.quote(c.name)}" for c in self.added_columns(value)
-        )
-
-    def to_expr(self, value: ModelValue | None = "woe", positive: Any = None) -> "list[pl.Expr]":
-        """Like `to_sql`, as polars expressions for `select` or `with_columns`."""
-        refuse_for_sql(positive=positive)
-        return [column.expr() for column in self.added_columns(value)]
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for each bin, and one for each feature that has none."""

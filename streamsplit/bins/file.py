@@ -1,139 +1,195 @@
-"""The saved form of one feature's bins. docs/models.md describes it."""
+"""The saved form of bins. docs/scorecards.md describes it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
-from streamsplit.bins.evidence import BinKind
+from msgspec import UNSET
+
+from streamsplit.bins.evidence import Bin, BinKind
 from streamsplit.bins.layout import BinLayout
-from streamsplit.modelfile import fields as read
-from streamsplit.modelfile.fields import require, typed
-from streamsplit.modelfile.header import Basis
-from streamsplit.modelfile.notes import notes_field, read_columns
+from streamsplit.modelfile.fields import (
+    Count,
+    Derived,
+    FileFields,
+    Finite,
+    JsonValue,
+    Proportion,
+    require,
+)
+from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.notes import Written, read_columns, written_fields
 from streamsplit.options import Missing, Trend
 from streamsplit.values.public import from_json, to_json
+from streamsplit.values.types import Plain
 
-FORMAT = 2
+BINS = ModelKind("bins", "a set of bins", newest_format=2)
+BINNING = ModelKind("binning", "a binning", newest_format=2)
 _KINDS = get_args(BinKind)
 
 
 def format_for(layouts: Sequence[BinLayout]) -> int:
     """A release that knows nothing of merged bins must refuse them, and may read all others."""
-    return FORMAT if any(layout.merged for layout in layouts) else 1
+    return 2 if any(layout.merged for layout in layouts) else 1
 
 
-def layout_fields(
-    layout: BinLayout, drops_missing: bool, unseen_woe: float | None
-) -> dict[str, Any]:
-    value_type = layout.column.type
+class BinFields(FileFields, kw_only=True):
+    """One bin. It has `points` in a scorecard."""
+
+    range: Derived = UNSET
+    sql: Derived = UNSET
+    counts: list[Count]
+    rows: Derived = UNSET
+    share: Derived = UNSET
+    event_rate: Derived = UNSET
+    woe: Derived = UNSET
+    iv: Derived = UNSET
+    kind: BinKind
+    categories: list[JsonValue] | None
+    points: int | None = None
+
+
+class _MergedFields(FileFields):
+    """A special value, or null for the missing ones, and the bin that it joined."""
+
+    value: JsonValue
+    bin: int
+
+
+class BinsFields(FileFields, kw_only=True):
+    """The bins of one feature. It has `selected` in a binning."""
+
+    feature: str
+    classes: Derived = UNSET
+    positive: JsonValue = UNSET
+    cuts: list[JsonValue]
+    bins: list[BinFields]
+    iv: Derived = UNSET
+    type: str
+    method: Literal["mdl", "optimal", "given"]
+    trend: Trend | None
+    exact: bool
+    neighbours: list[list[JsonValue]]
+    unseen_specials: list[JsonValue]
+    missing: Missing
+    unseen_woe: Finite | None
+    merged: list[_MergedFields] = []
+    merged_missing_share: Proportion | None = None
+    reason: str | None = None
+    written: dict[str, Written] = {}
+    selected: Derived = UNSET
+
+
+class BinningFields(FileFields):
+    """A binning's own fields."""
+
+    positive: JsonValue
+    min_iv: Count
+    features: list[BinsFields]
+
+
+def layout_fields(layout: BinLayout, bins: Sequence[Bin]) -> dict[str, Any]:
+    """Returns those fields of `BinsFields` that follow from the layout."""
+    column = layout.column
+
+    def listed(values: Sequence[Plain]) -> list[JsonValue]:
+        return [to_json(column.type, value) for value in values]
+
     named = chain(*layout.groups, layout.all_specials)
-    merged = [{"value": to_json(value_type, value), "bin": own} for value, own in layout.merged]
     return {
-        "type": "null" if layout.reason else str(value_type),
+        "feature": column.name,
+        "cuts": listed(layout.cuts),
+        "bins": [
+            BinFields(**vars(replace(entry, categories=listed(test.among or ()) or None)))
+            for entry, test in zip(bins, layout.tests(), strict=True)
+        ],
+        "type": "null" if layout.reason else str(column.type),
         "method": layout.method,
         "trend": layout.trend,
         "exact": layout.exact,
-        "neighbours": [[to_json(value_type, end) for end in ends] for ends in layout.neighbours],
-        "unseen_specials": [to_json(value_type, value) for value in layout.unseen_specials],
-        "missing": "drop" if drops_missing else "best",
-        "unseen_woe": unseen_woe,
-        **(
-            {"merged": merged, "merged_missing_share": layout.merged_missing_share}
-            if merged
-            else {}
-        ),
-        **({"reason": layout.reason} if layout.reason else notes_field([(layout.column, named)])),
+        "neighbours": list(map(listed, layout.neighbours)),
+        "unseen_specials": listed(layout.unseen_specials),
+        "merged": [_MergedFields(to_json(column.type, v), number) for v, number in layout.merged],
+        "merged_missing_share": layout.merged_missing_share if layout.merged else None,
+        "reason": layout.reason,
+        "written": {} if layout.reason else written_fields([(column, named)]),
     }
 
 
-def keeps_sides(fields: Any, event: int) -> bool:
-    """False for an older file in which half a row turned a bin's WoE round.
+def keeps_sides(fields: BinsFields, event: int) -> bool:
+    """Returns False for an older file in which half a row turned a bin's WoE round.
 
     A regression may have been fitted to that WoE, so the model goes on giving it.
     """
-    for entry in fields["bins"]:
-        woe = entry.get("woe")
-        if (
-            isinstance(woe, float)
-            and woe
-            and len(entry["counts"]) == 2
-            and not entry["counts"][event if woe < 0 else 1 - event]
-        ):
-            return False
-    return True
+    return not any(
+        isinstance(entry.woe, float)
+        and entry.woe
+        and len(entry.counts) == 2
+        and not entry.counts[event if entry.woe < 0 else 1 - event]
+        for entry in fields.bins
+    )
 
 
-def read_layout(fields: Any, basis: Basis) -> tuple[BinLayout, bool, float | None]:
-    """The file's SQL, shares, WoE and IV are worked out anew, from its counts."""
-    [column] = read_columns(
-        {typed(fields, dict)["feature"]: fields["type"]}, fields, basis
-    ).values()
+def read_layout(fields: BinsFields, basis: Basis) -> BinLayout:
+    [column] = read_columns({fields.feature: fields.type}, fields.written, basis.na).values()
 
-    def values(listed: Any) -> tuple[Any, ...]:
-        return tuple(from_json(column.type, value) for value in typed(listed, list))
+    def values(listed: Sequence[JsonValue] | None) -> tuple[Any, ...]:
+        return tuple(from_json(column.type, value) for value in listed or ())
 
-    bins = [typed(entry, dict) for entry in typed(fields["bins"], list)]
-    kinds = [read.one_of(entry["kind"], _KINDS, "kind of bin") for entry in bins]
+    kinds = [entry.kind for entry in fields.bins]
+    specials = [values(entry.categories) for entry in fields.bins if entry.kind == "special"]
+    require(all(len(value) == 1 for value in specials), "a bin has the wrong values")
+    layout = BinLayout(
+        column=column,
+        cuts=values(fields.cuts),
+        neighbours=tuple(map(values, fields.neighbours)),
+        groups=tuple(values(b.categories) for b in fields.bins if b.kind == "categories"),
+        has_ranges="range" in kinds,
+        specials=tuple(chain(*specials)),
+        unseen_specials=values(fields.unseen_specials),
+        has_missing="missing" in kinds,
+        merged=tuple(
+            (None if m.value is None else from_json(column.type, m.value), m.bin)
+            for m in fields.merged
+        ),
+        merged_missing_share=fields.merged_missing_share or 0.0,
+        counts=[basis.read_counts(entry.counts) for entry in fields.bins],
+        method=fields.method,
+        trend=fields.trend,
+        exact=fields.exact,
+        reason=fields.reason,
+    )
+    _check_layout(layout, kinds)
+    return layout
+
+
+def _check_layout(layout: BinLayout, kinds: list[BinKind]) -> None:
+    cuts: Any = layout.cuts
     require(
         kinds == sorted(kinds, key=_KINDS.index) and kinds.count("missing") <= 1,
         "its bins are out of order",
     )
-    groups, specials = (
-        [values(b["categories"]) for b in bins if b["kind"] == kind] for kind in _KINDS[1:3]
-    )
-    cuts = values(fields["cuts"])
-    neighbours = tuple(map(values, typed(fields["neighbours"], list)))
-    unseen_specials = values(fields["unseen_specials"])
-    merged = tuple(
-        (
-            None if own["value"] is None else from_json(column.type, own["value"]),
-            typed(own["bin"], int),
-        )
-        for own in (typed(entry, dict) for entry in typed(fields.get("merged", []), list))
-    )
-    require(all(0 <= own < len(bins) for _, own in merged), "a value joins a bin that is not there")
-    listed = list(chain(*groups, *specials, unseen_specials, (value for value, _ in merged)))
-    listed += [None] * kinds.count("missing")
-    require(len(set(listed)) == len(listed), "a value is in two bins")
     require(
-        all(groups) and all(len(value) == 1 for value in specials), "a bin has the wrong values"
+        all(0 <= number < len(kinds) for _, number in layout.merged),
+        "a value joins a bin that is not there",
     )
+    listed: list[Plain | None] = [*chain(*layout.groups), *layout.specials, *layout.unseen_specials]
+    listed += [value for value, _ in layout.merged] + [None] * layout.has_missing
+    require(len(set(listed)) == len(listed), "a value is in two bins")
+    require(all(layout.groups), "a bin has the wrong values")
     require(
         kinds.count("range") in (len(cuts) + 1, *([] if cuts else [0])),
         "its cuts do not match its bins",
     )
     require(
-        "range" not in kinds or (column.type.ordered and not groups), "it has ranges but no order"
+        not layout.has_ranges or (layout.column.type.ordered and not layout.groups),
+        "it has ranges but no order",
     )
     require(list(cuts) == sorted(set(cuts)), "its cuts are not in order")
-    require(len(neighbours) in (0, len(cuts)), "its cuts do not match their neighbours")
-    for cut, (lower, upper) in zip(cuts, neighbours, strict=False):
+    require(len(layout.neighbours) in (0, len(cuts)), "its cuts do not match their neighbours")
+    for cut, (lower, upper) in zip(cuts, layout.neighbours, strict=False):
         require(lower <= cut < upper, "a cut is not between its neighbours")
-    layout = BinLayout(
-        column=column,
-        cuts=cuts,
-        neighbours=neighbours,
-        groups=tuple(groups),
-        has_ranges="range" in kinds,
-        specials=tuple(chain(*specials)),
-        unseen_specials=unseen_specials,
-        has_missing="missing" in kinds,
-        merged=merged,
-        merged_missing_share=read.number(fields.get("merged_missing_share", 0.0), 0, 1),
-        counts=[read.read_counts(entry["counts"], basis) for entry in bins],
-        method=read.one_of(fields["method"], ("mdl", "optimal", "given"), "method"),
-        trend=read.one_of(fields["trend"], (None, *get_args(Trend)), "trend"),
-        exact=typed(fields["exact"], bool),
-        reason=typed(fields["reason"], str) if "reason" in fields else None,
-    )
     require(
         any(map(any, layout.counts)) != bool(layout.reason), "a feature has no rows, and no reason"
-    )
-    drops_missing = (
-        read.one_of(fields["missing"], get_args(Missing), "way with missing values") == "drop"
-    )
-    return (
-        layout,
-        drops_missing,
-        None if fields["unseen_woe"] is None else float(read.number(fields["unseen_woe"])),
     )

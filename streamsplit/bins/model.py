@@ -1,27 +1,32 @@
 """The bins of one feature, with their weight of evidence."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from streamsplit.bins.baseline import bins_baseline, bins_novelties
 from streamsplit.bins.evidence import Bin, BinKind, Evidence
-from streamsplit.bins.file import FORMAT, format_for, keeps_sides, layout_fields, read_layout
+from streamsplit.bins.file import (
+    BINS,
+    BinsFields,
+    format_for,
+    keeps_sides,
+    layout_fields,
+    read_layout,
+)
 from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.text import bin_in_words, bin_labels, bins_view
 from streamsplit.check.baseline import Baseline
-from streamsplit.check.file import read_holdout
-from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Tally
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
-from streamsplit.modelfile.fields import read_basis, read_event, version
+from streamsplit.modelfile.fields import decoded
 from streamsplit.modelfile.header import Basis
-from streamsplit.options import BinValue, ModelValue, PathLike, check_choice
-from streamsplit.predict.columns import AddedColumn, refuse_for_sql
+from streamsplit.options import BinValue, PathLike, check_choice
+from streamsplit.predict.columns import AddedColumn, NewColumn, refuse_for_sql
 from streamsplit.predict.unseen import Novelty
 from streamsplit.values.conditions import Condition
-from streamsplit.values.public import to_json, to_python
+from streamsplit.values.public import to_python
 from streamsplit.values.types import FLOAT64, INT64
 
 if TYPE_CHECKING:
@@ -34,6 +39,9 @@ if TYPE_CHECKING:
 
 class Bins(Model):
     """`bins` runs from low to high, or by event rate. Then come special and missing values."""
+
+    model_kind = BINS
+    sql_values = ("bin", "woe")
 
     def __init__(
         self,
@@ -89,43 +97,40 @@ class Bins(Model):
     def basis(self) -> Basis:
         return self._basis
 
-    @staticmethod
-    def from_dict(fields: Any) -> "Bins":
-        version(fields, "a set of bins", FORMAT)
-        basis = read_basis(fields)
-        bins = Bins.of_feature(fields, basis, read_event(fields, basis))
-        bins.holdout = read_holdout(fields, bins.baselines, basis.outcome)
-        return bins
+    @classmethod
+    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+        described = decoded(fields, BinsFields)
+        return cls.of_feature(described, basis, basis.read_event(described.positive))
 
-    @staticmethod
-    def of_feature(fields: Any, basis: Basis, event: int) -> "Bins":
-        layout, drops_missing, unseen_woe = read_layout(fields, basis)
-        return Bins(layout, basis, event, drops_missing, unseen_woe, keeps_sides(fields, event))
+    @classmethod
+    def of_feature(cls, fields: BinsFields, basis: Basis, event: int) -> Self:
+        """Rebuilds one feature's bins from the file of any model that has them."""
+        return cls(
+            read_layout(fields, basis),
+            basis,
+            event,
+            fields.missing == "drop",
+            None if fields.unseen_woe is None else float(fields.unseen_woe),
+            keeps_sides(fields, event),
+        )
 
-    def feature_fields(self) -> dict[str, Any]:
-        value_type = self.layout.column.type
+    def feature_fields(self) -> BinsFields:
         outcome = self._basis.outcome
-        bins = [
-            vars(entry)
-            | {"categories": [to_json(value_type, name) for name in test.among or ()] or None}
-            for entry, test in zip(self.bins, self._tests, strict=True)
-        ]
-        return {
-            "feature": self.feature,
-            "classes": list(outcome.json),
-            "positive": outcome.json[self.event],
-            "cuts": [to_json(value_type, cut) for cut in self.layout.cuts],
-            "bins": bins,
-            "iv": self.iv,
-            **layout_fields(self.layout, self.drops_missing, self._unseen_woe),
-        }
+        return BinsFields(
+            **layout_fields(self.layout, self.bins),
+            classes=list(outcome.json),
+            positive=outcome.json[self.event],
+            iv=self.iv,
+            missing="drop" if self.drops_missing else "best",
+            unseen_woe=self._unseen_woe,
+        )
 
-    def _fields(self) -> dict[str, Any]:
-        return self.feature_fields() | {
-            "format": format_for([self.layout]),
-            "model": "bins",
-            **self._basis.fields(),
-        }
+    def _fields(self) -> BinsFields:
+        return self.feature_fields()
+
+    @property
+    def _format(self) -> int:
+        return format_for([self.layout])
 
     @property
     def unusable(self) -> str | None:
@@ -135,9 +140,7 @@ class Bins(Model):
         if self.unusable:
             raise UsageError(self.unusable)
 
-    def column(self, value: ModelValue, name: str | None = None) -> AddedColumn:
-        name = name or value
-        check_choice("value", value, BinValue)
+    def _column(self, value: str, name: str) -> AddedColumn:
         self._check_exists()
         if value == "bin":
             return AddedColumn(name, self._route, INT64, [*range(len(self.bins)), None])
@@ -147,21 +150,22 @@ class Bins(Model):
             name, self._route, FLOAT64, [*(entry.woe for entry in self.bins), self._unseen_woe]
         )
 
-    def added_columns(self, value: ModelValue | None) -> list[AddedColumn]:
+    def named_column(self, value: str | None) -> AddedColumn:
+        """Returns the WoE or the bin's number, in a column that is named after the feature."""
         value = value or ("bin" if self.iv is None else "woe")
-        return [self.column(value, f"{self.feature}_{value}")]
+        check_choice("value", value, BinValue)
+        return self._column(value, f"{self.feature}_{value}")
 
-    def to_sql(
-        self, dialect: str | None = None, value: ModelValue | None = "bin", positive: Any = None
-    ) -> str:
-        """A CASE expression for each row's position in `bins`, or with value="woe" its WoE."""
-        refuse_for_sql(positive=positive)
-        return self.column(value or "bin").sql(chosen_dialect(dialect, self._basis.dialect))
+    def outputs(self) -> list[AddedColumn]:
+        return self._predicted(None)
 
-    def to_expr(self, value: ModelValue | None = "bin", positive: Any = None) -> "pl.Expr":
-        """Like `to_sql`, as a polars expression."""
+    def _predicted(self, value: str | None) -> list[AddedColumn]:
+        return [self.named_column(value)]
+
+    def _chosen(self, value: str | None, positive: Any) -> NewColumn:
         refuse_for_sql(positive=positive)
-        return self.column(value or "bin").expr()
+        assert value
+        return self._column(value, value)
 
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl

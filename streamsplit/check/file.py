@@ -1,73 +1,89 @@
 """Reads the `holdout` of a saved model."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, UnsetType
 
 from streamsplit.check.baseline import Baseline
 from streamsplit.check.entry import Check
 from streamsplit.check.result import Checks
 from streamsplit.display.outcomes import Outcome
-from streamsplit.modelfile.fields import amount, number, require, typed
+from streamsplit.modelfile.fields import (
+    Count,
+    FileFields,
+    Finite,
+    Interval,
+    decoded,
+    encoded,
+    require,
+)
+
+_Optional = Finite | UnsetType | None
+_PAIR = Meta(min_length=2, max_length=2)
+
+
+class _PartFields(FileFields, kw_only=True):
+    """One part of an entry. Those after `rows_now` are there only if rows had a target."""
+
+    label: str
+    share_then: Count
+    share_now: Count
+    rows_then: Count
+    rows_now: Count
+    rate_then: _Optional = UNSET
+    rate_now: _Optional = UNSET
+    mean_then: _Optional = UNSET
+    mean_now: _Optional = UNSET
+    counts: list[Count] | UnsetType = UNSET
+    interval: Interval | UnsetType | None = UNSET
+    # Those of a comparison.
+    rows: Annotated[list[Count], _PAIR] | UnsetType = UNSET
+    mean: Annotated[list[Finite | None], _PAIR] | UnsetType = UNSET
+    difference: _Optional = UNSET
+    rate_effect: _Optional = UNSET
+    mix_effect: _Optional = UNSET
+    difference_then: _Optional = UNSET
+
+
+class _EntryFields(FileFields, kw_only=True):
+    """One entry. docs/trust.md describes it."""
+
+    feature: str | None
+    rows: Count
+    dropped: Count
+    psi: Finite | None
+    parts: list[_PartFields]
+    metrics: dict[str, Finite | bool | list[list[Count]] | None]
+    labelled: Count
+    unseen: Count
+    missing: Count
+    flagged_ratio: Finite | None
+    intervals: dict[str, Interval]
 
 
 def read_holdout(
-    fields: Mapping[str, Any], baselines: Callable[[], Sequence[Baseline]], outcome: Outcome
-) -> Checks | None:
-    if "holdout" not in fields:
-        return None
-    entries = [typed(entry, dict) for entry in typed(fields["holdout"], list)]
+    fields: Any, baselines: Callable[[], Sequence[Baseline]], outcome: Outcome
+) -> Checks:
+    entries = decoded(fields, list[_EntryFields])
     by_feature = {baseline.feature: baseline for baseline in baselines()} if entries else {}
-    require(all(e["feature"] in by_feature for e in entries), "its holdout is of another model")
-    return Checks(_entry(entry, by_feature[entry["feature"]], outcome) for entry in entries)
+    require(all(e.feature in by_feature for e in entries), "its holdout is of another model")
+    return Checks(_entry(entry, by_feature[entry.feature], outcome) for entry in entries)
 
 
-def _optional(value: Any) -> Any:
-    return None if value is None else number(value)
-
-
-def _interval(value: Any) -> list[float]:
-    require(len(typed(value, list)) == 2, "an interval does not have two ends")
-    return list(map(number, value))
-
-
-def _metric(name: str, value: Any) -> Any:
-    if name == "confusion":
-        return [list(map(amount, typed(row, list))) for row in typed(value, list)]
-    return value if isinstance(value, bool) else _optional(value)
-
-
-def _part(fields: Any, level: str | None) -> dict[str, Any]:
-    part = {"label": typed(typed(fields, dict)["label"], str)}
-    part |= {n: amount(fields[n]) for n in ("share_then", "share_now", "rows_then", "rows_now")}
-    if level:
-        part |= {name: _optional(fields[name]) for name in (f"{level}_then", f"{level}_now")}
-        if level == "rate":
-            part["counts"] = list(map(amount, typed(fields["counts"], list)))
-        part["interval"] = fields["interval"] and _interval(fields["interval"])
-    # Those of a comparison.
-    for name in fields.keys() - part.keys() if level else ():
-        is_pair = name in ("rows", "mean")
-        require(not is_pair or len(typed(fields[name], list)) == 2, f"{name} is no pair")
-        read = amount if name == "rows" else _optional
-        part[name] = list(map(read, fields[name])) if is_pair else read(fields[name])
-    return {name: part[name] for name in fields if name in part}
-
-
-def _entry(fields: dict[str, Any], baseline: Baseline, outcome: Outcome) -> Check:
-    metrics = {name: _metric(name, own) for name, own in typed(fields["metrics"], dict).items()}
-    intervals = {name: _interval(own) for name, own in typed(fields["intervals"], dict).items()}
-    level = ("rate" if outcome.plains else "mean") if metrics else None
-    ratio = _optional(fields["flagged_ratio"])
-    require(ratio is None or "flagged_ratio" in intervals, "its flagged ratio has no interval")
-    return Check(
-        feature=baseline.feature,
-        **{n: amount(fields[n]) for n in ("rows", "dropped", "labelled", "unseen", "missing")},
-        psi=_optional(fields["psi"]),
-        flagged_ratio=ratio,
-        parts=[_part(part, level) for part in typed(fields["parts"], list)],
-        metrics=metrics,
-        intervals=intervals,
-        of_group=baseline.group,
-        outcome=outcome,
-        baseline=baseline,
+def _entry(entry: _EntryFields, baseline: Baseline, outcome: Outcome) -> Check:
+    fields = encoded(entry)
+    levels = {"rate_then", "rate_now", "counts"} if outcome.plains else {"mean_then", "mean_now"}
+    require(
+        not entry.metrics or all({*levels, "interval"} <= part.keys() for part in fields["parts"]),
+        "a part of its holdout lacks a figure",
     )
+    require(
+        all(isinstance(m, list) == (name == "confusion") for name, m in entry.metrics.items()),
+        "a metric of its holdout has the wrong shape",
+    )
+    require(
+        entry.flagged_ratio is None or "flagged_ratio" in entry.intervals,
+        "its flagged ratio has no interval",
+    )
+    return Check(**fields, of_group=baseline.group, outcome=outcome, baseline=baseline)

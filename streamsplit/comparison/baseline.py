@@ -12,7 +12,6 @@ from streamsplit.comparison.segment import (
     Cell,
     Cells,
     Change,
-    SegmentNode,
     changes,
     middle,
     pooled,
@@ -25,30 +24,15 @@ from streamsplit.display.view import View
 from streamsplit.predict.unseen import Novelty
 from streamsplit.stats.estimates import Estimate, Share, Z, event_and_other_weights
 from streamsplit.values.conditions import Condition, Fork, Route, first_passed
-from streamsplit.values.types import Column
 
 _METRICS = ("baseline_mean", "other_mean", "difference", "rate_effect", "mix_effect", "recurrence")
 
 
 def novelty_of(finding: ComparisonFinding) -> Novelty:
     """Leads a row to the first feature that asks it about a value which was never seen."""
-
-    def onward(node: SegmentNode, asked: frozenset[Column]) -> Route:
-        if not node.question:
-            return None
-        column = node.question.column
-        below = [onward(child, asked | {column}) for child in node.children]
-        rest = None
-        if any(below):
-            rest = Fork(tuple(zip(node.question.conditions, below, strict=True)))
-        novel = None if column in asked else finding.seen[column.name].novel(column)
-        if novel is None:
-            return rest
-        return Fork(
-            ((novel, finding.columns.index(column)), (Condition(column, missing=True), rest))
-        )
-
-    return Novelty(onward(finding.root, frozenset()), dict(enumerate(finding.columns)))
+    columns = finding.columns
+    route = finding.root.route_to_unseen(finding.seen, lambda _, column: columns.index(column))
+    return Novelty(route, dict(enumerate(columns)))
 
 
 def comparison_baseline(finding: ComparisonFinding) -> Baseline:

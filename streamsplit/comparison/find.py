@@ -22,7 +22,7 @@ from streamsplit.runtime import monitor
 from streamsplit.search import rounds
 from streamsplit.search.categories import named_order
 from streamsplit.search.chance import TRIES_OF_A_THRESHOLD, log_tail_of_best
-from streamsplit.search.growth import GrowingNode, waiting_leaves
+from streamsplit.search.growth import GrowingNode, route_to_slots, waiting_leaves
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.objective import EPSILON, LIMIT_SLACK, Goal
 from streamsplit.search.probes import Probe
@@ -37,7 +37,7 @@ from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population
 from streamsplit.table.seen import Seen
-from streamsplit.values.conditions import Fork, Route
+from streamsplit.values.conditions import Condition
 from streamsplit.values.public import to_text
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Array, Column, Problem
@@ -63,6 +63,9 @@ class _Rows:
     spread: float
     """At least the standard deviation of y, whatever rounding did to the sums."""
     question: Question | None = None
+
+    def tests(self) -> list[Condition]:
+        return self.question.conditions if self.question else []
 
 
 @dataclass(frozen=True)
@@ -150,7 +153,7 @@ class SegmentFinder:
             mean = np.array([node.content.centre for node in nodes]) + total / rows
             spread = np.array([node.content.spread for node in nodes])
             target = replace(target, inner=centred_on(target.inner, mean, spread, rows))
-        route = _route(root, {node: slot for slot, node in enumerate(nodes)})
+        route = route_to_slots(root, {node: slot for slot, node in enumerate(nodes)}, _Rows.tests)
         scope = replace(job.scope, target=target, grouping=route, slots=len(nodes))
         return replace(job, scope=scope, totals=target.counts(sums))
 
@@ -283,15 +286,6 @@ def _variances(sums: Array) -> Array:
     mean = (sums[NumberTarget.ABOVE] - sums[NumberTarget.BELOW]) / rows
     with np.errstate(all="ignore"):
         return np.asarray(np.fmax(sums[SQUARES] / rows - mean**2, 0))
-
-
-def _route(node: GrowingNode[_Rows], slots: dict[GrowingNode[_Rows], int]) -> Route:
-    if not node.opened or not node.content.question:
-        return slots.get(node)
-    onward = [_route(child, slots) for child in node.children]
-    if all(route is None for route in onward):
-        return None
-    return Fork(tuple(zip(node.content.question.conditions, onward, strict=True)))
 
 
 def _best_cuts(job: Job, asked: Sequence[_Asked]) -> list[list[Cut]]:

@@ -1,34 +1,35 @@
 """A comparison, as a table, a picture, SQL and a file."""
 
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, Unpack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from streamsplit.check.baseline import Baseline
-from streamsplit.check.file import read_holdout
 from streamsplit.check.result import Checks
 from streamsplit.check.verdict import verdict
 from streamsplit.comparison.baseline import changes_in, comparison_baseline, novelty_of
+from streamsplit.comparison.file import (
+    COMPARISON,
+    ComparisonFields,
+    comparison_fields,
+    read_comparison,
+)
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.segment import Change, Segment, changes
 from streamsplit.comparison.text import comparison_view, headline
-from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag, for_caller
 from streamsplit.keywords import public
 from streamsplit.model.contract import Model
-from streamsplit.modelfile import fields as read
+from streamsplit.modelfile.fields import require
 from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
-    BinValue,
     CompareValue,
     CountOptions,
-    ModelValue,
     Names,
     PathLike,
-    check_choice,
 )
-from streamsplit.predict.columns import AddedColumn, refuse_for_sql, refuse_value
+from streamsplit.predict.columns import AddedColumn
 from streamsplit.predict.unseen import Novelty
 from streamsplit.values.conditions import merged
 from streamsplit.values.public import from_text, to_python
@@ -45,6 +46,9 @@ class Comparison(Model):
 
     Pairs are the baseline's, then the other side's. Segments come largest effect first.
     """
+
+    model_kind = COMPARISON
+    sql_values = get_args(CompareValue)
 
     def __init__(self, finding: ComparisonFinding) -> None:
         self._finding = finding
@@ -84,23 +88,21 @@ class Comparison(Model):
         """The sentence that its table opens with: of the held-out rows, if there are any."""
         return headline(self._finding, *self._leading_changes())
 
-    @staticmethod
-    def from_dict(fields: Any) -> "Comparison":
-        comparison = Comparison(ComparisonFinding.read(fields))
-        outcome = comparison.basis.outcome
-        comparison.holdout = read_holdout(fields, comparison.baselines, outcome)
+    @classmethod
+    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+        return cls(read_comparison(fields, basis))
+
+    @classmethod
+    def from_dict(cls, fields: Any) -> Self:
+        comparison = super().from_dict(fields)
         for entry in comparison.holdout or ():
-            read.require(
-                len(entry.parts) == len(comparison.segments), "its holdout is of another model"
-            )
+            require(len(entry.parts) == len(comparison.segments), "its holdout is of another model")
         # Reading the held-out figures here refuses a file that lacks one.
-        read.require(comparison.summary, "it has no summary")
+        require(comparison.summary, "it has no summary")
         return comparison
 
-    def _fields(self) -> dict[str, Any]:
-        names = ("leaf", "sql", "words", *vars(self._whole))
-        segments = [{name: asdict(own)[name] for name in names} for own in self.segments]
-        return self._finding.fields(asdict(self._whole) | {"segments": segments})
+    def _fields(self) -> ComparisonFields:
+        return comparison_fields(self._finding, self._whole, self.segments)
 
     @public
     def check(
@@ -130,17 +132,12 @@ class Comparison(Model):
             raise UsageError(f"{flag('--baseline')} and {flag('--other')} are the same")
         return Comparison(replace(self._finding, sides=tuple(sides)))
 
-    def _column(self, value: ModelValue) -> AddedColumn:
-        check_choice("value", value, CompareValue)
+    def outputs(self) -> list[AddedColumn]:
         route = self._finding.route()
-        if value == "leaf":
-            return AddedColumn("leaf", route, ValueType("integer", 32), range(len(self.segments)))
-        return AddedColumn("difference", route, FLOAT64, [own.difference for own in self.segments])
-
-    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
-        refuse_value(value, "a comparison")
-        leaf = self._column("leaf")
-        return [leaf, replace(self._column("difference"), route=leaf.route)]
+        return [
+            AddedColumn("leaf", route, ValueType("integer", 32), range(len(self.segments))),
+            AddedColumn("difference", route, FLOAT64, [s.difference for s in self.segments]),
+        ]
 
     def novelties(self) -> list[Novelty]:
         novelty = novelty_of(self._finding)
@@ -148,18 +145,6 @@ class Comparison(Model):
 
     def baselines(self) -> list[Baseline]:
         return [comparison_baseline(self._finding)]
-
-    def to_sql(
-        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
-    ) -> str:
-        """One CASE expression for each row's segment's difference or, by `value`, its leaf."""
-        refuse_for_sql(positive=positive)
-        return self._column(value or "difference").sql(chosen_dialect(dialect, self.basis.dialect))
-
-    def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
-        """Like `to_sql`, as a polars expression."""
-        refuse_for_sql(positive=positive)
-        return self._column(value or "difference").expr()
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for each segment. With a hold-out, its difference there comes last."""

@@ -1,13 +1,13 @@
 """The segments of a comparison, and how the difference is shared out among them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamsplit.display.outcomes import Numbers, Outcome, Tally
 from streamsplit.split.question import Question
 from streamsplit.stats.estimates import Estimate, Share, level_of
-from streamsplit.values.conditions import Condition
+from streamsplit.tree.skeleton import QuestionNode
 
 
 @dataclass(frozen=True)
@@ -47,22 +47,12 @@ def pooled(cells: Sequence[Cell]) -> Cell:
 
 
 @dataclass(frozen=True, eq=False)
-class SegmentNode:
+class SegmentNode(QuestionNode):
     """A segment, or a question that leads to two more nodes."""
 
     cells: Cells
     question: Question | None = None
     children: Sequence["SegmentNode"] = ()
-
-    def walk(
-        self, shown: bool = False, path: tuple[Condition, ...] = ()
-    ) -> Iterator[tuple["SegmentNode", tuple[Condition, ...]]]:
-        """This node and those below it, each with the conditions that lead there."""
-        yield self, path
-        if question := self.question:
-            tests = question.shown if shown else question.conditions
-            for test, child in zip(tests, self.children, strict=True):
-                yield from child.walk(shown, (*path, test))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,107 +2,191 @@
 
 from typing import Any, get_args
 
+from msgspec import UNSET
+
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.objective import CutoffKind
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.outcomes import Group
-from streamsplit.modelfile import fields as read
-from streamsplit.modelfile.fields import amount, require, typed
-from streamsplit.modelfile.header import Basis
-from streamsplit.modelfile.notes import read_columns
+from streamsplit.modelfile.fields import (
+    Count,
+    Derived,
+    FileFields,
+    Finite,
+    JsonValue,
+    Proportion,
+    decoded,
+    encoded,
+    read_ends,
+    require,
+)
+from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.notes import Written, read_columns, written_fields
 from streamsplit.options import Direction, Metric, Missing, RowLimit
 from streamsplit.stats.confusion import Confusion
-from streamsplit.values.public import from_json
+from streamsplit.values.public import from_json, to_json
+from streamsplit.values.types import Column
 
-FORMAT = 1
-_LIMITS = ("precision", "recall", "specificity")
-
-
-def options_fields(options: CutoffOptions) -> dict[str, Any]:
-    limits: dict[str, Any] = {f"min_{name}": least for name, least in options.least.items()}
-    if most := options.max_flagged:
-        limits["max_flagged"] = f"{100 * most.amount:.12g}%" if most.is_share else most.amount
-    fields = {"limits": limits, "missing": "drop" if options.drop_missing else "best"}
-    if options.objective == "cost":
-        return fields | {"cost_fp": options.cost_fp, "cost_fn": options.cost_fn}
-    return fields | {"beta": options.beta} if options.objective == "f1" else fields
+CUTOFF = ModelKind("cutoff", "a cut-off", newest_format=1)
 
 
-def _read_options(fields: dict[str, Any]) -> CutoffOptions:
-    limits = dict(typed(fields["limits"], dict))
-    most = limits.pop("max_flagged", None)
-    least = {
-        name: read.number(limits.pop(f"min_{name}"), 0, 1)
-        for name in _LIMITS
-        if f"min_{name}" in limits
-    }
-    require(not limits, "it has a limit that this release does not know")
-    objective = read.one_of(fields["objective"], (*get_args(Metric), "cost"), "objective")
-    costs = [fields[name] if objective == "cost" else 1.0 for name in ("cost_fp", "cost_fn")]
-    cost_fp, cost_fn = (
-        typed(cost, str) if isinstance(cost, str) else amount(cost) for cost in costs
+class LimitFields(FileFields, forbid_unknown_fields=True):
+    """The limits that were asked for. One that this release does not know must not be ignored."""
+
+    min_precision: Proportion | None = None
+    min_recall: Proportion | None = None
+    min_specificity: Proportion | None = None
+    max_flagged: Count | str | None = None
+
+
+class CutoffFields(FileFields, kw_only=True):
+    """A cut-off's own fields."""
+
+    group: dict[str, JsonValue] | None = None
+    feature: str
+    positive: JsonValue
+    kind: CutoffKind
+    direction: Direction
+    threshold: JsonValue
+    lower: JsonValue
+    upper: JsonValue
+    objective: str
+    value: Finite | None
+    tp: Count
+    fp: Count
+    fn: Count
+    tn: Count
+    flagged: Derived = UNSET
+    precision: Derived = UNSET
+    recall: Derived = UNSET
+    specificity: Derived = UNSET
+    precision_interval: Derived = UNSET
+    recall_interval: Derived = UNSET
+    spread: list[JsonValue] | None
+    sql: Derived = UNSET
+    reason: str | None = None
+    cost_of_nothing: Count | None = None
+    rows: Derived = UNSET
+    dropped: Count
+    limits: LimitFields
+    missing: Missing
+    cost_fp: Count | str | None = None
+    cost_fn: Count | str | None = None
+    beta: Count | None = None
+    types: dict[str, str]
+    missing_share: Proportion | None = None
+    written: dict[str, Written] = {}
+
+
+def cutoff_fields(finding: CutoffFinding, basis: Basis, sql: str | None) -> CutoffFields:
+    column = finding.column
+    options = finding.options
+    counts = finding.confusion
+    group = finding.group or Group()
+    is_cost = options.objective == "cost"
+    most: float | str | None = None
+    if limit := options.max_flagged:
+        most = f"{100 * limit.amount:.12g}%" if limit.is_share else limit.amount
+    least = {f"min_{name}": share for name, share in options.least.items()}
+    return CutoffFields(
+        group=finding.group.json if finding.group else None,
+        feature=column.name,
+        positive=basis.outcome.json[finding.event],
+        kind=finding.kind,
+        direction=finding.direction,
+        threshold=to_json(column.type, finding.threshold),
+        lower=to_json(column.type, finding.lower),
+        upper=to_json(column.type, finding.upper),
+        objective=options.objective,
+        value=finding.value,
+        tp=counts.tp,
+        fp=counts.fp,
+        fn=counts.fn,
+        tn=counts.tn,
+        flagged=counts.flagged,
+        precision=counts.precision.value,
+        recall=counts.recall.value,
+        specificity=counts.specificity.value,
+        precision_interval=counts.precision.interval,
+        recall_interval=counts.recall.interval,
+        spread=[to_json(column.type, end) for end in finding.spread] if finding.spread else None,
+        sql=sql,
+        reason=finding.reason,
+        cost_of_nothing=finding.cost_of_nothing,
+        rows=counts.rows,
+        dropped=finding.dropped,
+        limits=LimitFields(**least, max_flagged=most),
+        missing="drop" if options.drop_missing else "best",
+        cost_fp=options.cost_fp if is_cost else None,
+        cost_fn=options.cost_fn if is_cost else None,
+        beta=options.beta if options.objective == "f1" else None,
+        types={c.name: str(c.type) for c in (column, *group.columns)},
+        missing_share=finding.missing_share,
+        written=written_fields([(column, []), *zip(group.columns, zip(group.keys), strict=True)]),
     )
+
+
+def _read_options(fields: CutoffFields) -> CutoffOptions:
+    limits = encoded(fields.limits)
+    most = limits.pop("max_flagged", None)
+    objective = fields.objective
+    require(objective in (*get_args(Metric), "cost"), f"{objective!a:.40} is no objective")
+    needed = {
+        "cost": (fields.cost_fp, fields.cost_fn, fields.cost_of_nothing),
+        "f1": (fields.beta,),
+    }
+    require(None not in needed.get(objective, ()), "it lacks a field of its objective")
     return CutoffOptions(
         objective=objective,
-        beta=amount(fields["beta"]) if objective == "f1" else 1.0,
-        cost_fp=cost_fp,
-        cost_fn=cost_fn,
-        least=least,
-        max_flagged=RowLimit.of(
-            "max_flagged", most if isinstance(most, str | None) else amount(most), weighted=True
-        ),
-        drop_missing=read.one_of(fields["missing"], get_args(Missing), "way with missing values")
-        == "drop",
+        beta=1.0 if fields.beta is None else fields.beta,
+        cost_fp=1.0 if fields.cost_fp is None else fields.cost_fp,
+        cost_fn=1.0 if fields.cost_fn is None else fields.cost_fn,
+        least={name.removeprefix("min_"): share for name, share in limits.items()},
+        max_flagged=RowLimit.of("max_flagged", most, weighted=True),
+        drop_missing=fields.missing == "drop",
     )
 
 
-def read_cutoff(fields: Any) -> tuple[CutoffFinding, Basis]:
-    """The file's SQL, metrics and intervals are worked out anew."""
-    read.version(fields, "a cut-off", FORMAT)
-    require(fields["model"] == "cutoff", "it is another kind of model")
-    basis = read.read_basis(fields)
-    columns = read_columns(fields["types"], fields, basis)
-    require(fields["feature"] in columns, "its feature has no type")
-    column = columns[fields["feature"]]
-    group = None
-    if "group" in fields:
-        keys = typed(fields["group"], dict)
-        require(keys and set(keys) <= set(columns), "a group has no type")
-        plains = (
-            None if key is None else from_json(columns[name].type, key)
-            for name, key in keys.items()
-        )
-        group = Group(tuple(columns[name] for name in keys), tuple(plains))
-    kind = read.one_of(fields["kind"], get_args(CutoffKind), "kind of cut-off")
-    threshold, lower, upper = read.read_ends(fields, column) if kind == "threshold" else [None] * 3
+def _read_group(keys: dict[str, JsonValue], columns: dict[str, Column]) -> Group:
+    require(keys and keys.keys() <= columns.keys(), "a group has no type")
+    values = (None if k is None else from_json(columns[name].type, k) for name, k in keys.items())
+    return Group(tuple(columns[name] for name in keys), tuple(values))
+
+
+def read_cutoff(parsed: Any, basis: Basis) -> CutoffFinding:
+    fields = decoded(parsed, CutoffFields)
+    columns = read_columns(fields.types, fields.written, basis.na)
+    require(fields.feature in columns, "its feature has no type")
+    column = columns[fields.feature]
+    threshold = lower = upper = None
+    if fields.kind == "threshold":
+        threshold, lower, upper = read_ends(column, fields.threshold, fields.lower, fields.upper)
     spread: Any = None
-    if fields["spread"] is not None:
-        spread = tuple(from_json(column.type, end) for end in typed(fields["spread"], list))
+    if fields.spread is not None:
+        spread = tuple(from_json(column.type, end) for end in fields.spread)
         require(
             len(spread) == 2 and spread[0] <= threshold <= spread[1],
             "its spread is not round its threshold",
         )
-    options = _read_options(fields)
-    event = read.read_event(fields, basis)
-    counts = {name: amount(fields[name]) for name in ("tp", "fp", "fn", "tn")}
-    finding = CutoffFinding(
+    is_none = fields.kind == "none"
+    require((fields.reason if is_none else fields.value) is not None, "it has no value or reason")
+    event = basis.read_event(fields.positive)
+    counts = {"tp": fields.tp, "fp": fields.fp, "fn": fields.fn, "tn": fields.tn}
+    return CutoffFinding(
         column=column,
         event=event,
-        options=options,
-        direction=read.one_of(fields["direction"], get_args(Direction), "direction"),
-        kind=kind,
+        options=_read_options(fields),
+        direction=fields.direction,
+        kind=fields.kind,
         threshold=threshold,
         lower=lower,
         upper=upper,
-        value=None if kind == "none" else read.number(fields["value"]),
+        value=None if is_none else fields.value,
         confusion=Confusion.of(basis.outcome, event, **counts),
-        missing_share=read.number(fields["missing_share"], 0, 1)
-        if "missing_share" in fields
-        else None,
-        dropped=amount(fields["dropped"]),
-        cost_of_nothing=amount(fields["cost_of_nothing"]) if options.objective == "cost" else None,
+        missing_share=fields.missing_share,
+        dropped=fields.dropped,
+        cost_of_nothing=fields.cost_of_nothing,
         spread=spread,
-        reason=typed(fields["reason"], str) if kind == "none" else None,
-        group=group,
+        reason=fields.reason if is_none else None,
+        group=None if fields.group is None else _read_group(fields.group, columns),
     )
-    return finding, basis

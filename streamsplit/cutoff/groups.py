@@ -1,25 +1,25 @@
 """One cut-off for each group, as one model."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from streamsplit.check.baseline import Baseline
 from streamsplit.check.result import Checks
 from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
+from streamsplit.cutoff.file import CUTOFF
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.model import Cutoff, cutoff_frame
 from streamsplit.cutoff.text import objective_name, options_text, spread_text, value_text
-from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.result import ResultList
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, warn
-from streamsplit.model.contract import Model
-from streamsplit.modelfile.fields import require
+from streamsplit.model.contract import FlagModel
+from streamsplit.modelfile.fields import encoded, require
 from streamsplit.modelfile.header import Basis
-from streamsplit.options import BinValue, ModelValue, PathLike
-from streamsplit.predict.columns import AddedColumn, refuse_for_sql, refuse_value
+from streamsplit.options import PathLike
+from streamsplit.predict.columns import AddedColumn
 from streamsplit.predict.unseen import Novelty
 from streamsplit.stats.confusion import Confusion
 from streamsplit.values.conditions import (
@@ -31,6 +31,7 @@ from streamsplit.values.conditions import (
     equal_to,
     first_passed,
 )
+from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import BOOLEAN, Column
 
 if TYPE_CHECKING:
@@ -55,8 +56,10 @@ def _cut(finding: CutoffFinding, first: int) -> GroupCut:
     return GroupCut(keys, finding.threshold, not_flagged, flagged, lacking)
 
 
-class Cutoffs(ResultList[Cutoff], Model):
+class Cutoffs(ResultList[Cutoff], FlagModel):
     """A list, sorted by group. A row of a group that has no cut-off is neither flagged nor not."""
+
+    model_kind = CUTOFF
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -66,16 +69,17 @@ class Cutoffs(ResultList[Cutoff], Model):
             raise UsageError("there is no cut-off in this list")
         return self[0].basis
 
-    @staticmethod
-    def from_dicts(entries: list[Any]) -> "Cutoffs":
-        cutoffs = Cutoffs(map(Cutoff.from_dict, entries))
+    @classmethod
+    def from_dict(cls, fields: Any) -> Self:
+        """Reads a list, in which each cut-off has its own header."""
+        cutoffs = cls(map(Cutoff.from_dict, fields))
         shared = [
             (
                 c.finding.column,
                 c.finding.event,
                 c.finding.options,
                 _group(c).columns,
-                c.basis.fields() | {"row_weights": None},
+                encoded(c.basis.header(CUTOFF, 1)) | {"row_weights": None},
             )
             for c in cutoffs
         ]
@@ -85,11 +89,8 @@ class Cutoffs(ResultList[Cutoff], Model):
         require(len(set(map(_group, cutoffs))) == len(cutoffs), "a group has two cut-offs")
         return cutoffs
 
-    def _fields(self) -> list[dict[str, Any]]:
-        return self.to_dicts()
-
     def to_dict(self) -> list[dict[str, Any]]:
-        return self._fields()
+        return self.to_dicts()
 
     def _name_of(self, entry: Cutoff) -> str:
         return ", ".join(_group(entry).texts)
@@ -126,8 +127,7 @@ class Cutoffs(ResultList[Cutoff], Model):
         cuts = [_cut(cutoff.finding, PARTS * i) for i, cutoff in enumerate(self)]
         return by_cuts(CutLookup(self._columns(), self[0].finding.column, tuple(cuts)))
 
-    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
-        refuse_value(value, "a cut-off")
+    def outputs(self) -> list[AddedColumn]:
         flags = [flagged if cutoff else None for cutoff in self for flagged in FLAGS]
         return [AddedColumn("flagged", self._route(), BOOLEAN, flags)]
 
@@ -149,28 +149,19 @@ class Cutoffs(ResultList[Cutoff], Model):
             if cutoff
         ]
 
-    def to_sql(
-        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
-    ) -> str:
-        """One predicate that is true for the flagged rows, with a line for each group."""
-        refuse_for_sql(value=value, positive=positive)
-        spelling = chosen_dialect(dialect, self.basis.dialect)
+    def _predicate(self, dialect: Dialect) -> str:
+        """Gives each group a line."""
         tests = [
-            f"({spelling.all_of([*_group(c).conditions, c.finding.test()])})" for c in self if c
+            f"({dialect.all_of([*_group(c).conditions, c.finding.test()])})" for c in self if c
         ]
         # SQLite nests each OR in the one before, and refuses a depth of 1,000.
         while len(tests) > _MOST_IN_A_CHAIN:
             starts = range(0, len(tests), _MOST_IN_A_CHAIN)
             tests = ["(" + "\nOR ".join(tests[i : i + _MOST_IN_A_CHAIN]) + ")" for i in starts]
         sql = "\nOR ".join(tests)
-        if problem := spelling.length_problem(sql):
+        if problem := dialect.length_problem(sql):
             warn(f"{problem}; or load the cut-offs from Parquet or CSV and join them")
         return sql
-
-    def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
-        """The column that `predict` adds, as a polars expression."""
-        refuse_for_sql(value=value, positive=positive)
-        return self.added_columns(None)[0].expr()
 
     def to_polars(self) -> "pl.DataFrame":
         return cutoff_frame(self)

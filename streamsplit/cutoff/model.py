@@ -1,25 +1,23 @@
 """A cut-off that flags rows on one side of a threshold."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from streamsplit.check.baseline import Baseline
-from streamsplit.check.file import read_holdout
 from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
-from streamsplit.cutoff.file import FORMAT, options_fields, read_cutoff
+from streamsplit.cutoff.file import CUTOFF, CutoffFields, cutoff_fields, read_cutoff
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.text import cutoff_view, rule_text
-from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
-from streamsplit.model.contract import Model
+from streamsplit.model.contract import FlagModel
 from streamsplit.modelfile.header import Basis
-from streamsplit.modelfile.notes import notes_field
-from streamsplit.options import BinValue, ModelValue, PathLike
-from streamsplit.predict.columns import AddedColumn, refuse_for_sql, refuse_value
+from streamsplit.options import PathLike
+from streamsplit.predict.columns import AddedColumn
 from streamsplit.predict.unseen import Novelty
 from streamsplit.values.conditions import Condition, Fork, first_passed
-from streamsplit.values.public import to_json, to_python
+from streamsplit.values.dialects import Dialect
+from streamsplit.values.public import to_python
 from streamsplit.values.types import BOOLEAN
 
 if TYPE_CHECKING:
@@ -28,22 +26,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ENDS = ("threshold", "lower", "upper")
-_FIGURES = (
-    "objective",
-    "value",
-    "tp",
-    "fp",
-    "fn",
-    "tn",
-    "flagged",
-    "precision",
-    "recall",
-    "specificity",
-)
 
 
-class Cutoff(Model):
+class Cutoff(FlagModel):
     """It has the fields of its JSON as attributes, and is falsy if the limits cannot be met."""
+
+    model_kind = CUTOFF
 
     def __init__(self, finding: CutoffFinding, basis: Basis) -> None:
         self.finding = finding
@@ -96,49 +84,12 @@ class Cutoff(Model):
         """For a person to read."""
         return rule_text(self.finding)
 
-    @staticmethod
-    def from_dict(fields: Any) -> "Cutoff":
-        cutoff = Cutoff(*read_cutoff(fields))
-        cutoff.holdout = read_holdout(fields, cutoff.baselines, cutoff.basis.outcome)
-        return cutoff
+    @classmethod
+    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+        return cls(read_cutoff(fields, basis), basis)
 
-    def _fields(self) -> dict[str, Any]:
-        finding = self.finding
-        value_type = self.finding.column.type
-        group = finding.group or Group()
-        columns = (finding.column, *group.columns)
-        named = [
-            (finding.column, []),
-            *((c, [k]) for c, k in zip(group.columns, group.keys, strict=True)),
-        ]
-        return {
-            "format": FORMAT,
-            "model": "cutoff",
-            **({"group": finding.group.json} if finding.group else {}),
-            "feature": self.feature,
-            "target": self.target,
-            "positive": self._basis.outcome.json[finding.event],
-            "kind": self.kind,
-            "direction": self.direction,
-            **{end: to_json(value_type, getattr(finding, end)) for end in _ENDS},
-            **{
-                name: getattr(self, name)
-                for name in (*_FIGURES, "precision_interval", "recall_interval")
-            },
-            "spread": [to_json(value_type, end) for end in finding.spread]
-            if finding.spread
-            else None,
-            "sql": self.sql,
-            **({} if self else {"reason": self.reason}),
-            **({"cost_of_nothing": self.cost_of_nothing} if self.objective == "cost" else {}),
-            "rows": self.rows,
-            "dropped": self.dropped,
-            **options_fields(finding.options),
-            **self._basis.fields(),
-            "types": {column.name: str(column.type) for column in columns},
-            **({} if finding.missing_share is None else {"missing_share": finding.missing_share}),
-            **notes_field(named),
-        }
+    def _fields(self) -> CutoffFields:
+        return cutoff_fields(self.finding, self._basis, self.sql)
 
     def _route(self) -> Fork:
         if self.unusable:
@@ -153,23 +104,11 @@ class Cutoff(Model):
             )
         )
 
-    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
-        refuse_value(value, "a cut-off")
+    def outputs(self) -> list[AddedColumn]:
         return [AddedColumn("flagged", self._route(), BOOLEAN, FLAGS)]
 
-    def to_sql(
-        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
-    ) -> str:
-        """The predicate that is true for the flagged rows."""
-        refuse_for_sql(value=value, positive=positive)
-        if not self:
-            return ""
-        return chosen_dialect(dialect, self._basis.dialect).predicate(self.finding.test())
-
-    def to_expr(self, value: ModelValue | None = None, positive: Any = None) -> "pl.Expr":
-        """Like `to_sql`, as a polars expression named `flagged`, which is never null."""
-        refuse_for_sql(value=value, positive=positive)
-        return self.added_columns(None)[0].expr()
+    def _predicate(self, dialect: Dialect) -> str:
+        return dialect.predicate(self.finding.test()) if self else ""
 
     def to_polars(self) -> "pl.DataFrame":
         return cutoff_frame([self])

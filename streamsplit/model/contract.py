@@ -3,24 +3,26 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
 
 from streamsplit.check.baseline import Baseline
 from streamsplit.check.count import check
+from streamsplit.check.file import read_holdout
 from streamsplit.check.requirements import judged, requirements_of
 from streamsplit.check.result import Checks
 from streamsplit.check.text import holdout_view
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.report import Section
 from streamsplit.display.result import PlottedResult
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.fields import FileFields, encoded
+from streamsplit.modelfile.header import Basis, ModelKind
 from streamsplit.options import (
     BinValue,
     CountOptions,
     IfExists,
-    ModelValue,
     Names,
     Settings,
     SourceOptions,
@@ -28,14 +30,15 @@ from streamsplit.options import (
     check_choice,
     check_number,
 )
-from streamsplit.predict.columns import NewColumn
+from streamsplit.predict.columns import NewColumn, refuse_for_sql
 from streamsplit.predict.output import as_sql, to_table
 from streamsplit.predict.rows import predict
 from streamsplit.predict.unseen import Novelty
 from streamsplit.sinks.destination import Destination
+from streamsplit.values.dialects import Dialect
 
 if TYPE_CHECKING:
-    import polars as pl
+    pass
 
 
 class Model(PlottedResult):
@@ -44,6 +47,9 @@ class Model(PlottedResult):
     Two models are equal if their files are.
     """
 
+    model_kind: ClassVar[ModelKind]
+    sql_values: ClassVar[tuple[str, ...]] = ()
+    """What `value=` may choose for its SQL. The first is the default."""
     holdout: Checks | None = None
     """What `check` gave for the rows that were held out, if any were."""
 
@@ -53,8 +59,28 @@ class Model(PlottedResult):
         """What it remembers of how it was made."""
 
     @abstractmethod
-    def added_columns(self, value: BinValue | None) -> Sequence[NewColumn]:
-        """What `predict` adds."""
+    def outputs(self) -> Sequence[NewColumn]:
+        """Lists the columns that it adds. Its SQL, expressions and `predict` follow from them."""
+
+    def _predicted(self, value: str | None) -> Sequence[NewColumn]:
+        """Chooses the columns for `predict`."""
+        if value is not None:
+            raise UsageError(
+                f"{flag('--value')} chooses what bins add, and this is {self.model_kind.noun}"
+            )
+        return self.outputs()
+
+    def _chosen(self, value: str | None, positive: Any) -> NewColumn | list[NewColumn]:
+        """Chooses the column for `to_sql` and `to_expr`. A list makes a select list."""
+        refuse_for_sql(positive=positive)
+        return next(column for column in self.outputs() if value in (None, column.name))
+
+    def _checked_value(self, value: str | None) -> str | None:
+        if not self.sql_values:
+            refuse_for_sql(value=value)
+            return None
+        check_choice("value", value or self.sql_values[0], self.sql_values)
+        return value or self.sql_values[0]
 
     def reason_columns(self, reasons: int) -> Sequence[NewColumn]:
         """What it adds when it is asked for so many reasons."""
@@ -73,15 +99,31 @@ class Model(PlottedResult):
         """Why it cannot be applied, if so."""
         return None
 
-    @abstractmethod
-    def _fields(self) -> Any:
-        """Those of its file, but for `holdout`."""
+    def _fields(self) -> FileFields:
+        """Describes it for its file, apart from the header and the hold-out."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+        """Rebuilds it from the parsed JSON of its file, whose header gave `basis`."""
+        raise NotImplementedError
+
+    @property
+    def _format(self) -> int:
+        """The oldest format that can hold it, so that older releases read all that they can."""
+        return 1
+
+    @classmethod
+    def from_dict(cls, fields: Any) -> Self:
+        model = cls._from_fields(fields, Basis.read(fields, cls.model_kind))
+        if "holdout" in fields:
+            model.holdout = read_holdout(fields["holdout"], model.baselines, model.basis.outcome)
+        return model
 
     def to_dict(self) -> Any:
         """What `--format json` prints: a dictionary or, for cut-offs by group, a list of them."""
-        if self.holdout is None:
-            return self._fields()
-        return self._fields() | {"holdout": self.holdout.to_dicts()}
+        fields = encoded(self.basis.header(self.model_kind, self._format)) | encoded(self._fields())
+        return fields if self.holdout is None else fields | {"holdout": self.holdout.to_dicts()}
 
     @abstractmethod
     def _view(self, most: int | None) -> View:
@@ -93,17 +135,29 @@ class Model(PlottedResult):
             view.details.append(holdout_view(self.holdout))
         return view
 
-    @abstractmethod
     def to_sql(
-        self, dialect: str | None = None, value: ModelValue | None = None, positive: Any = None
+        self, dialect: str | None = None, value: str | None = None, positive: Any = None
     ) -> str:
-        """What `--format sql` prints. A model refuses a `value` or `positive` that it lacks."""
+        """Returns what `--format sql` prints.
 
-    @abstractmethod
-    def to_expr(
-        self, value: ModelValue | None = None, positive: Any = None
-    ) -> "pl.Expr | list[pl.Expr]":
-        """Like `to_sql`, for polars' `select` or `with_columns`."""
+        `value` chooses what it gives: for a tree "prediction", "leaf", or the "share" of the class
+        `positive`; for bins "bin" or "woe"; for a scorecard "score" or "probability"; and for a
+        comparison "difference" or "leaf". A cut-off is one predicate.
+        """
+        return self._sql(
+            chosen_dialect(dialect, self.basis.dialect), self._checked_value(value), positive
+        )
+
+    def _sql(self, dialect: Dialect, value: str | None, positive: Any) -> str:
+        chosen = self._chosen(value, positive)
+        if isinstance(chosen, list):
+            return ",\n".join(f"{c.sql(dialect)} AS {dialect.quote(c.name)}" for c in chosen)
+        return chosen.sql(dialect)
+
+    def to_expr(self, value: str | None = None, positive: Any = None) -> Any:
+        """Returns `to_sql` as a polars expression or, for a binning, a list of them."""
+        chosen = self._chosen(self._checked_value(value), positive)
+        return [c.expr() for c in chosen] if isinstance(chosen, list) else chosen.expr()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self.to_dict() == other.to_dict()
@@ -156,7 +210,7 @@ class Model(PlottedResult):
         """
         settings = Settings.of(options)
         check_number("reasons", reasons, 0, whole=True)
-        added = [*self.added_columns(value), *(self.reason_columns(reasons) if reasons else ())]
+        added = [*self._predicted(value), *(self.reason_columns(reasons) if reasons else ())]
         novelties = self.novelties()
         run = partial(
             predict,
@@ -195,3 +249,14 @@ class Model(PlottedResult):
         settings = Settings.of(options)
         requirements = requirements_of(tuple(map(str, as_names(require))))
         return judged(check(self.baselines(), self.basis, source, by, settings), requirements)
+
+
+class FlagModel(Model):
+    """A model that flags some rows, and whose SQL is a predicate for them."""
+
+    @abstractmethod
+    def _predicate(self, dialect: Dialect) -> str: ...
+
+    def _sql(self, dialect: Dialect, value: str | None, positive: Any) -> str:
+        refuse_for_sql(positive=positive)
+        return self._predicate(dialect)

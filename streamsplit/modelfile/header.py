@@ -1,14 +1,64 @@
 """What every model remembers of how it was made, and the fields of its file that hold that."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any
 
-from streamsplit.display.outcomes import Classes, Outcome
+from msgspec import Meta
+
+from streamsplit.databases.dialects import dialect_named
+from streamsplit.display.outcomes import Classes, Numbers, Outcome
 from streamsplit.display.view import View
+from streamsplit.modelfile.fields import (
+    Count,
+    FileFields,
+    JsonValue,
+    NewerFormatError,
+    Positive,
+    decoded,
+    require,
+)
+from streamsplit.modelfile.notes import Written
 from streamsplit.table.opening import Table
 from streamsplit.values.dialects import Dialect
-from streamsplit.values.types import Column, Notation
+from streamsplit.values.public import from_json
+from streamsplit.values.types import Column, Notation, ValueType
+
+# A tree's file has no field `model`.
+_UNTAGGED = "tree"
+
+
+@dataclass(frozen=True)
+class ModelKind:
+    """What tells the files of one kind of model from the others."""
+
+    tag: str
+    """Its value of the field `model`."""
+    noun: str
+    """What messages call it, as in "a tree"."""
+    newest_format: int
+
+
+class _Version(FileFields):
+    """Read first, as a newer format may have changed any other field."""
+
+    format: Annotated[int, Meta(ge=1)]
+
+
+class Header(FileFields, kw_only=True):
+    """The fields that the file of every model has. docs/models.md describes them."""
+
+    format: int
+    model: str | None = None
+    target: str
+    target_type: str
+    classes: list[JsonValue]
+    dialect: str
+    na: list[str] = []
+    required: list[str] = []
+    weight: str | None = None
+    row_weights: list[Positive] = []
+    notations: dict[str, Written] = {}
 
 
 @dataclass(frozen=True)
@@ -51,20 +101,85 @@ class Basis:
         }
         return View(["setting", "value"], [pair for pair in facts.items() if pair[1]], (0, 1))
 
-    def fields(self) -> dict[str, Any]:
-        """For its file."""
+    def header(self, kind: ModelKind, format: int) -> Header:
         outcome = self.outcome
-        optional = {
-            "na": list(self.na),
-            "required": list(self.required),
-            "weight": self.weight,
-            "row_weights": list(outcome.row_weights),
-            "notations": {name: own.fields() for name, own in self.notations.items()},
-        }
-        return {
-            "target": outcome.column.name,
-            "target_type": str(outcome.column.type),
-            "classes": list(outcome.json),
-            "dialect": self.dialect.name,
-            **{name: value for name, value in optional.items() if value},
-        }
+        return Header(
+            format=format,
+            model=None if kind.tag == _UNTAGGED else kind.tag,
+            target=outcome.column.name,
+            target_type=str(outcome.column.type),
+            classes=list(outcome.json),
+            dialect=self.dialect.name,
+            na=list(self.na),
+            required=list(self.required),
+            weight=self.weight,
+            row_weights=list(outcome.row_weights),
+            notations={name: Written(**asdict(how)) for name, how in self.notations.items()},
+        )
+
+    @staticmethod
+    def read(fields: Any, kind: ModelKind) -> "Basis":
+        """Reads the header of a file that must be of this kind."""
+        require(model_tag(fields) == kind.tag, "it is another kind of model; use load")
+        _check_format(decoded(fields, _Version).format, kind)
+        header = decoded(fields, Header)
+        value_type = ValueType.parse(header.target_type)
+        classes: list[Any] = [from_json(value_type, name) for name in header.classes]
+        require(classes == sorted(set(classes)), "its classes are not sorted and distinct")
+        require(
+            len(header.row_weights) in (0, len(classes) or 1),
+            "its row weights do not match its classes",
+        )
+        outcome = (Classes if classes else Numbers)(
+            Column(header.target, -1, value_type),
+            header.weight is not None or _is_weighted(fields),
+            tuple(classes),
+            tuple(header.row_weights),
+        )
+        return Basis(
+            outcome,
+            dialect_named(header.dialect),
+            tuple(header.na),
+            tuple(header.required),
+            header.weight,
+            {name: note.notation for name, note in header.notations.items()},
+        )
+
+    def read_event(self, positive: JsonValue) -> int:
+        """Returns the position among the classes of the one that a file names."""
+        event = from_json(self.outcome.column.type, positive)
+        require(event in self.outcome.plains, f"{positive!a:.40} is no class")
+        return self.outcome.plains.index(event)
+
+    def read_counts(self, counts: list[Count]) -> list[float]:
+        require(len(counts) == len(self.outcome.plains), "its counts do not match its classes")
+        decoded([sum(counts)], list[Count])
+        return counts
+
+
+def model_tag(fields: Any) -> str:
+    """Tells which kind of model some parsed JSON holds."""
+    fields = decoded(fields, dict[str, Any])
+    is_report = "cuts" in fields and "format" not in fields
+    require(
+        not is_report, "these bins lack their feature's type; make them again with this release"
+    )
+    return decoded(fields.get("model", _UNTAGGED), str)
+
+
+def _check_format(found: int, kind: ModelKind) -> None:
+    if found > kind.newest_format:
+        raise NewerFormatError(
+            f"{kind.noun} of format {found}, and this release reads up to format "
+            f"{kind.newest_format}"
+        )
+
+
+def _is_weighted(fields: Any) -> bool:
+    """Tells by fractional counts whether a file that names no weight had one."""
+    if isinstance(fields, list):
+        return any(map(_is_weighted, fields))
+    if not isinstance(fields, dict):
+        return False
+    inner = (fields.get(name) for name in ("root", "split", "features", "bins"))
+    return isinstance(fields.get("rows"), float) or any(map(_is_weighted, inner))

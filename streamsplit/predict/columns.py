@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
-from streamsplit.errors import UsageError, flag, flag_of
+from streamsplit.errors import UsageError, flag_of
 from streamsplit.values.conditions import Route
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Plain, ValueType
@@ -89,11 +89,6 @@ class AddedColumn(NewColumn):
         from streamsplit.values.polars import pick
 
         return pick(self.series(), part_of(self.route))
-
-
-def refuse_value(value: str | None, model: str) -> None:
-    if value is not None:
-        raise UsageError(f"{flag('--value')} chooses what bins add, and this is {model}")
 
 
 def refuse_for_sql(**options: object) -> None:

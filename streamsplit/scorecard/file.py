@@ -1,102 +1,148 @@
-"""The saved form of a scorecard. docs/models.md describes it."""
+"""The saved form of a scorecard. docs/scorecards.md describes it."""
 
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import UNSET, Meta, structs
 
+from streamsplit.bins.file import BinsFields
 from streamsplit.bins.model import Bins
 from streamsplit.errors import UsageError
-from streamsplit.modelfile import fields as read
-from streamsplit.modelfile.fields import amount, number, require, typed
+from streamsplit.modelfile.fields import (
+    Count,
+    Derived,
+    FileFields,
+    Finite,
+    JsonValue,
+    Positive,
+    decoded,
+    require,
+)
+from streamsplit.modelfile.header import Basis, ModelKind
 from streamsplit.scorecard.card import Card, Scaling, ScorecardFeature, Scores
 
-_FORMAT = 1
+SCORECARD = ModelKind("scorecard", "a scorecard", newest_format=1)
 
 
-def scorecard_fields(card: Card, scores: Scores, metrics: dict[str, Any]) -> dict[str, Any]:
+class _FeatureFields(BinsFields, kw_only=True):
+    """One feature's bins, each with its points, and its term of the regression."""
+
+    coefficient: Annotated[float, Meta(ge=-1e9, le=0)]
+    standard_error: Count
+
+
+class _LeftOutFields(FileFields):
+    """A feature that has no points, and why."""
+
+    feature: str
+    reason: str
+
+
+class _ScoresFields(FileFields):
+    """Each score that the fitted rows had, and their counts by class."""
+
+    score: list[int]
+    counts: list[list[Count]]
+
+
+class ScorecardFields(FileFields, kw_only=True):
+    """A scorecard's own fields."""
+
+    positive: JsonValue
+    points: Finite
+    odds: Finite
+    pdo: Finite
+    intercept: Annotated[float, Meta(ge=-1e3, le=1e3)]
+    intercept_standard_error: Count
+    base_points: int
+    metrics: Derived = UNSET
+    left_out: list[_LeftOutFields]
+    features: list[_FeatureFields]
+    scores: _ScoresFields
+    bin_row_weights: list[Positive] | None = None
+    """Saved bins may have been made under other weights, on which their WoE depend."""
+
+
+def scorecard_fields(card: Card, scores: Scores, metrics: dict[str, Any]) -> ScorecardFields:
     outcome = card.basis.outcome
     bin_weights = card.features[0].bins.basis.outcome.row_weights
-    return {
-        "format": _FORMAT,
-        "model": "scorecard",
-        **card.basis.fields(),
-        "positive": outcome.json[card.event],
-        **{name: float(own) for name, own in asdict(card.scaling).items()},
-        "intercept": card.intercept,
-        "intercept_standard_error": card.intercept_error,
-        "base_points": card.base_points,
-        "metrics": metrics,
-        "left_out": [{"feature": name, "reason": why} for name, why in card.left_out.items()],
-        "features": list(map(_feature_fields, card.features)),
-        "scores": {"score": scores.scores.tolist(), "counts": scores.counts.tolist()},
-        # Saved bins may have been made under other weights, on which their WoE depend.
-        **({"bin_row_weights": list(bin_weights)} if bin_weights != outcome.row_weights else {}),
-    }
+    return ScorecardFields(
+        positive=outcome.json[card.event],
+        points=float(card.scaling.points),
+        odds=float(card.scaling.odds),
+        pdo=float(card.scaling.pdo),
+        intercept=card.intercept,
+        intercept_standard_error=card.intercept_error,
+        base_points=card.base_points,
+        metrics=metrics,
+        left_out=[_LeftOutFields(name, why) for name, why in card.left_out.items()],
+        features=list(map(_feature_fields, card.features)),
+        scores=_ScoresFields(scores.scores.tolist(), scores.counts.tolist()),
+        bin_row_weights=None if bin_weights == outcome.row_weights else list(bin_weights),
+    )
 
 
-def _feature_fields(own: ScorecardFeature) -> dict[str, Any]:
-    fields = own.bins.feature_fields()
-    pairs = zip(fields["bins"], own.points, strict=True)
-    return fields | {
-        "bins": [entry | {"points": points} for entry, points in pairs],
-        "coefficient": own.coefficient,
-        "standard_error": own.standard_error,
-    }
+def _feature_fields(feature: ScorecardFeature) -> _FeatureFields:
+    fields = feature.bins.feature_fields()
+    for entry, points in zip(fields.bins, feature.points, strict=True):
+        entry.points = points
+    return _FeatureFields(
+        **structs.asdict(fields),
+        coefficient=feature.coefficient,
+        standard_error=feature.standard_error,
+    )
 
 
-def read_scorecard(fields: Any) -> tuple[Card, Scores]:
-    """Points are worked out anew. A file whose own differ is refused, as it was edited."""
-    read.version(fields, "a scorecard", _FORMAT)
-    basis = read.read_basis(fields)
+def read_scorecard(parsed: Any, basis: Basis) -> tuple[Card, Scores]:
+    """Works the points out anew. A file whose own differ is refused, as it was edited."""
+    fields = decoded(parsed, ScorecardFields)
     require(len(basis.outcome.plains) == 2, "it does not have two classes")
-    event = read.read_event(fields, basis)
+    event = basis.read_event(fields.positive)
     of_bins = basis
-    if "bin_row_weights" in fields:
-        found = read.read_basis(fields | {"row_weights": fields["bin_row_weights"]})
-        of_bins = replace(basis, outcome=found.outcome)
+    if fields.bin_row_weights is not None:
+        require(len(fields.bin_row_weights) in (0, 2), "its row weights do not match its classes")
+        outcome = replace(basis.outcome, row_weights=tuple(fields.bin_row_weights))
+        of_bins = replace(basis, outcome=outcome)
     try:
-        scaling = Scaling(*(number(fields[name]) for name in ("points", "odds", "pdo")))
+        scaling = Scaling(fields.points, fields.odds, fields.pdo)
         card = Card(
             basis=basis,
             event=event,
             scaling=scaling,
-            intercept=float(number(fields["intercept"], -1e3, 1e3)),
-            intercept_error=float(amount(fields["intercept_standard_error"])),
+            intercept=fields.intercept,
+            intercept_error=float(fields.intercept_standard_error),
             features=[
                 _read_feature(Bins.of_feature(entry, of_bins, event), entry, scaling)
-                for entry in typed(fields["features"], list)
+                for entry in fields.features
             ],
-            left_out={
-                typed(entry["feature"], str): typed(entry["reason"], str)
-                for entry in (typed(own, dict) for own in typed(fields["left_out"], list))
-            },
+            left_out={entry.feature: entry.reason for entry in fields.left_out},
         )
     except UsageError as error:
         raise ValueError(f"its scale is out of range ({error})") from None
-    names = {own.feature for own in card.features}
+    names = {feature.feature for feature in card.features}
     require(0 < len(names) == len(card.features), "its features are not distinct")
-    require(fields["base_points"] == card.base_points, "its base points are not its intercept's")
-    return card, _read_scores(typed(fields["scores"], dict), card)
+    require(fields.base_points == card.base_points, "its base points are not its intercept's")
+    return card, _read_scores(fields.scores, card)
 
 
-def _read_feature(bins: Bins, fields: dict[str, Any], scaling: Scaling) -> ScorecardFeature:
+def _read_feature(bins: Bins, fields: _FeatureFields, scaling: Scaling) -> ScorecardFeature:
     require(bins.iv is not None, "a feature has no WoE")
-    coefficient = float(number(fields["coefficient"], -1e9, 0))
-    feature = ScorecardFeature.of(bins, coefficient, amount(fields["standard_error"]), scaling)
+    feature = ScorecardFeature.of(bins, fields.coefficient, fields.standard_error, scaling)
     require(
-        [entry["points"] for entry in fields["bins"]] == feature.points,
+        [entry.points for entry in fields.bins] == feature.points,
         f"the points of {bins.feature!r} are not those of its coefficient; points cannot be edited",
     )
     return feature
 
 
-def _read_scores(fields: dict[str, Any], card: Card) -> Scores:
-    scores = [number(typed(own, int), card.lowest, card.highest) for own in fields["score"]]
-    counts = np.array([read.read_counts(own, card.basis) for own in typed(fields["counts"], list)])
+def _read_scores(fields: _ScoresFields, card: Card) -> Scores:
+    scores = fields.score
+    counts = np.array(list(map(card.basis.read_counts, fields.counts)))
     require(
         scores and scores == sorted(set(scores)) and len(scores) == len(counts),
         "its scores are out of order, or lack their counts",
     )
+    require(card.lowest <= scores[0] and scores[-1] <= card.highest, "a score is out of range")
     require(counts.any(axis=0).all(), "its scores lack a class")
     return Scores(np.array(scores), counts)

@@ -1,31 +1,26 @@
 """A scorecard, as tables, a picture, a report, SQL and a file."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from streamsplit import limits
 from streamsplit.check.baseline import Baseline, values_of
-from streamsplit.check.file import read_holdout
 from streamsplit.check.text import holdout_view
-from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.report import Section
 from streamsplit.display.view import View
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.header import Basis
 from streamsplit.options import (
-    BinValue,
-    ModelValue,
     PathLike,
     ScoreValue,
-    check_choice,
     check_number,
 )
-from streamsplit.predict.columns import NewColumn, refuse_for_sql, refuse_value
+from streamsplit.predict.columns import NewColumn
 from streamsplit.predict.unseen import Novelty
 from streamsplit.scorecard import columns, text
 from streamsplit.scorecard.baseline import score_metrics, scorecard_baselines
 from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
-from streamsplit.scorecard.file import read_scorecard, scorecard_fields
+from streamsplit.scorecard.file import SCORECARD, ScorecardFields, read_scorecard, scorecard_fields
 from streamsplit.values.text import harmless
 
 if TYPE_CHECKING:
@@ -36,6 +31,9 @@ if TYPE_CHECKING:
 
 class Scorecard(Model):
     """A row's score is `base_points` plus the points of its bin in each of `features`."""
+
+    model_kind = SCORECARD
+    sql_values = get_args(ScoreValue)
 
     def __init__(self, card: Card, scores: Scores) -> None:
         self._card = card
@@ -58,24 +56,15 @@ class Scorecard(Model):
     def basis(self) -> Basis:
         return self._card.basis
 
-    @staticmethod
-    def from_dict(fields: Any) -> "Scorecard":
-        scorecard = Scorecard(*read_scorecard(fields))
-        scorecard.holdout = read_holdout(fields, scorecard.baselines, scorecard.basis.outcome)
-        return scorecard
+    @classmethod
+    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+        return cls(*read_scorecard(fields, basis))
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> ScorecardFields:
         return scorecard_fields(self._card, self._scores, self.metrics)
 
-    def _column(self, value: ModelValue | None) -> NewColumn:
-        check_choice("value", value or "score", ScoreValue)
-        if value == "probability":
-            return columns.probability_column(self._card)
-        return columns.score_column(self._card)
-
-    def added_columns(self, value: BinValue | None) -> list[NewColumn]:
-        refuse_value(value, "a scorecard")
-        return [self._column("score"), self._column("probability")]
+    def outputs(self) -> list[NewColumn]:
+        return [columns.score_column(self._card), columns.probability_column(self._card)]
 
     def reason_columns(self, reasons: int) -> list[NewColumn]:
         check_number("reasons", reasons, 0, limits.REASONS)
@@ -86,18 +75,6 @@ class Scorecard(Model):
 
     def baselines(self) -> list[Baseline]:
         return scorecard_baselines(self._card, self._scores)
-
-    def to_sql(
-        self, dialect: str | None = None, value: ModelValue | None = "score", positive: Any = None
-    ) -> str:
-        """One expression for the score or, with value="probability", the chance of the event."""
-        refuse_for_sql(positive=positive)
-        return self._column(value).sql(chosen_dialect(dialect, self.basis.dialect))
-
-    def to_expr(self, value: ModelValue | None = "score", positive: Any = None) -> "pl.Expr":
-        """Like `to_sql`, as a polars expression."""
-        refuse_for_sql(positive=positive)
-        return self._column(value).expr()
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for the base points, whose `feature` is null, and then one for each bin."""

@@ -1,9 +1,11 @@
 """Splitting again and again: the order of growth for trees and bins."""
 
 import heapq
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.rounding import tie_key
 
 T = TypeVar("T")
@@ -63,3 +65,18 @@ def _open_best_first(root: GrowingNode[T], max_leaves: float) -> list[GrowingNod
             for child in node.children:
                 reach(child)
     return frontier
+
+
+def route_to_slots(
+    node: GrowingNode[T], slots: Mapping[GrowingNode[T], int], tests: Callable[[T], list[Condition]]
+) -> Route:
+    """Leads each row to the slot of its waiting leaf, by the conditions that `tests` gives.
+
+    Those are the published ones, so that each level's counts check the questions above it.
+    """
+    if not node.opened:
+        return slots.get(node)
+    onward = [route_to_slots(child, slots, tests) for child in node.children]
+    if all(route is None for route in onward):
+        return None
+    return Fork(tuple(zip(tests(node.content), onward, strict=True)))

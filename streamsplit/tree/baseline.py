@@ -9,8 +9,7 @@ from streamsplit.predict.unseen import Novelty
 from streamsplit.table.seen import Seen
 from streamsplit.tree.metrics import class_metrics, error_metrics
 from streamsplit.tree.node import Node
-from streamsplit.values.conditions import Condition, Fork, Route, first_passed
-from streamsplit.values.types import Column
+from streamsplit.values.conditions import Condition, first_passed
 
 _OF_NUMBERS = ("rmse", "r2")
 _OF_CLASSES = ("accuracy", "log_loss")
@@ -36,7 +35,6 @@ class TreeRoutes:
     def __init__(self, root: Node, seen: Mapping[str, Seen], splits: Sequence[Node] = ()) -> None:
         """`splits` may list the nodes that have one, from the last to be cut back to the first."""
         self._root = root
-        self._seen = seen
         splits = splits or [node for node, _ in root.walk() if node.split]
         self._numbers = {node: number for number, node in enumerate(splits)}
         columns = {n: node.question.column for node, n in self._numbers.items() if node.question}
@@ -44,19 +42,8 @@ class TreeRoutes:
         self._to_leaf = root.route()
         lacking = list(map(Condition.only_missing, self._features))
         self._to_lacking = first_passed(lacking, range(len(lacking)))
-        self.novelty = Novelty(self._to_novel(root, frozenset()), columns)
-
-    def _to_novel(self, node: Node, asked: frozenset[Column]) -> Route:
-        """To the first node that asks a row about a value which the tree never saw."""
-        if not node.question:
-            return None
-        column = node.question.column
-        below = [self._to_novel(child, asked | {column}) for child in node.children]
-        onward = Fork(tuple(zip(node.tests(), below, strict=True))) if any(below) else None
-        novel = None if column in asked else self._seen[column.name].novel(column)
-        if novel is None:
-            return onward
-        return Fork(((novel, self._numbers[node]), (Condition(column, missing=True), onward)))
+        to_unseen = root.route_to_unseen(seen, lambda node, _: self._numbers[node])
+        self.novelty = Novelty(to_unseen, columns)
 
     def baseline(self, root: Node, missing_then: float | None) -> Baseline:
         """Of the whole tree, or of one that was cut back from it."""

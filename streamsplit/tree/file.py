@@ -2,145 +2,180 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
-from streamsplit import limits
+from msgspec import UNSET
+
 from streamsplit.display.outcomes import Tally
-from streamsplit.modelfile import fields as read
-from streamsplit.modelfile.fields import amount, require, typed
-from streamsplit.modelfile.header import Basis
-from streamsplit.modelfile.notes import read_columns, read_seen, seen_fields
+from streamsplit.modelfile.fields import (
+    Count,
+    Derived,
+    FileFields,
+    Finite,
+    JsonValue,
+    decoded,
+    encoded,
+    require,
+)
+from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.notes import (
+    SeenFields,
+    Written,
+    read_columns,
+    read_seen,
+    seen_fields,
+    written_fields,
+)
 from streamsplit.search.criteria import criterion_named
-from streamsplit.split.question import Question
+from streamsplit.search.two_way import SplitKind
+from streamsplit.split.question import MissingSide
 from streamsplit.split.result import Split, SplitFinding
 from streamsplit.table.seen import Seen
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
-from streamsplit.values.public import from_json, to_json
+from streamsplit.tree.skeleton import check_depth, read_question
+from streamsplit.values.public import to_json
 
-_FORMAT_OF_CLASSES = 1
-_FORMAT_OF_NUMBERS = 2
-_MISSING = {
-    "threshold": ("left", "right"),
-    "missing": ("right",),
-    "subset": ("left", "right"),
-    "multiway": ("own", "largest"),
-}
+TREE = ModelKind("tree", "a tree", newest_format=2)
+
+
+def tree_format(basis: Basis) -> int:
+    return 1 if basis.outcome.plains else 2
+
+
+class _BranchFields(FileFields, kw_only=True):
+    """One branch: its `counts`, or for a numeric target `rows`, `mean` and `std`."""
+
+    sql: Derived = UNSET
+    counts: list[Count] = []
+    rows: Count | None = None
+    mean: Finite | None = None
+    std: Count | None = None
+    categories: list[JsonValue] | None = None
+
+
+class _SplitFields(FileFields, kw_only=True):
+    """A split, as `best` prints one."""
+
+    feature: str
+    kind: SplitKind
+    criterion: str
+    threshold: JsonValue
+    lower: JsonValue
+    upper: JsonValue
+    missing: MissingSide
+    gain: Count
+    score: Count
+    exact: bool
+    classes: Derived = UNSET
+    rows: Count
+    dropped: Count
+    branches: list[_BranchFields]
+
+
+class _NodeFields(FileFields, kw_only=True):
+    """One node. For a numeric target, `prediction` is its mean."""
+
+    counts: list[Count] = []
+    rows: Count | None = None
+    std: Count | None = None
+    prediction: JsonValue
+    leaf: Derived = UNSET
+    split: _SplitFields | None
+    missing_seen: bool
+    children: list["_NodeFields"]
+
+
+class _SizeFields(FileFields):
+    """One of the subtrees that pruning chose among."""
+
+    leaves: int
+    loss: Count
+    holdout_loss: Count
+
+
+class TreeFields(FileFields, kw_only=True):
+    """A tree's own fields."""
+
+    types: dict[str, str]
+    unit: str
+    root: _NodeFields
+    seen: dict[str, SeenFields] | None = None
+    written: dict[str, Written] = {}
+    sizes: list[_SizeFields] | None = None
 
 
 def tree_fields(
-    root: Node, basis: Basis, seen: Mapping[str, Seen] | None, sizes: list[TreeSize] | None
-) -> dict[str, Any]:
-    columns = list(dict.fromkeys(n.question.column for n, _ in root.walk() if n.question))
-    fields = {
-        "format": _FORMAT_OF_CLASSES if basis.outcome.plains else _FORMAT_OF_NUMBERS,
-        **basis.fields(),
-        "types": {column.name: str(column.type) for column in columns},
-        "unit": root.split.finding.criterion.unit if root.split else "bits",
-        "root": root.to_dict(),
-    }
-    if seen is not None:
-        fields |= seen_fields(columns, seen)
-    return fields if sizes is None else fields | {"sizes": list(map(asdict, sizes))}
+    root: Node, seen: Mapping[str, Seen] | None, sizes: list[TreeSize] | None
+) -> TreeFields:
+    columns = root.columns()
+    return TreeFields(
+        types={column.name: str(column.type) for column in columns},
+        unit=root.split.finding.criterion.unit if root.split else "bits",
+        root=decoded(root.to_dict(), _NodeFields),
+        seen=None if seen is None else seen_fields(columns, seen),
+        written=written_fields((c, seen[c.name].categories or ()) for c in columns) if seen else {},
+        sizes=None if sizes is None else [_SizeFields(**asdict(size)) for size in sizes],
+    )
 
 
 class TreeReader:
-    """The file's SQL, classes predicted and leaf numbers are worked out anew."""
+    """Rebuilds a tree's nodes. Their SQL and leaf numbers are worked out anew."""
 
-    def __init__(self, fields: Any) -> None:
-        self._fields = fields
-        require("model" not in typed(fields, dict), "it is another kind of model; use load")
-        self._numeric = read.version(fields, "a tree", _FORMAT_OF_NUMBERS) == _FORMAT_OF_NUMBERS
-        self.basis = read.read_basis(fields, self._numeric)
-        self._columns = read_columns(fields["types"], fields, self.basis)
+    def __init__(self, parsed: Any, basis: Basis) -> None:
+        fields = decoded(parsed, TreeFields)
+        require(parsed["format"] == tree_format(basis), "its classes do not suit its format")
+        self._basis = basis
+        self._unit = fields.unit
+        self._columns = read_columns(fields.types, fields.written, basis.na)
         self._leaves = count()
-        self.root = self._node(fields["root"], 0)
+        self.root = self._node(fields.root, 0)
+        self.seen = None if fields.seen is None else read_seen(fields.seen, self._columns)
+        self.sizes = None
+        if fields.sizes is not None:
+            self.sizes = [TreeSize(**encoded(size)) for size in fields.sizes]
 
-    def seen(self) -> dict[str, Seen] | None:
-        return read_seen(self._fields, self._columns)
-
-    def sizes(self) -> list[TreeSize] | None:
-        if "sizes" not in self._fields:
-            return None
-        sizes = [typed(size, dict) for size in typed(self._fields["sizes"], list)]
-        return [
-            TreeSize(typed(size["leaves"], int), amount(size["loss"]), amount(size["holdout_loss"]))
-            for size in sizes
-        ]
-
-    def _tally(self, fields: Any, mean: str) -> Tally:
-        if self._numeric:
-            tally = Tally(
-                amount(typed(fields, dict)["rows"]),
-                [],
-                float(read.number(fields[mean])),
-                float(amount(fields["std"])),
-            )
+    def _tally(self, fields: _NodeFields | _BranchFields, mean: JsonValue) -> Tally:
+        if self._basis.outcome.plains:
+            tally = Tally.of_classes(self._basis.read_counts(fields.counts))
         else:
-            tally = Tally.of_classes(read.read_counts(typed(fields, dict)["counts"], self.basis))
+            mean, std = decoded([mean, fields.std], list[Finite])
+            tally = Tally(fields.rows or 0, [], float(mean), float(std))
         require(tally.rows, "a node has no rows")
         return tally
 
-    def _node(self, fields: Any, depth: int) -> Node:
-        require(depth <= limits.TREE_DEPTH, f"it is deeper than {limits.TREE_DEPTH}")
-        tally = self._tally(fields, "prediction")
-        outcome = self.basis.outcome
-        split = None
-        children = [self._node(child, depth + 1) for child in typed(fields["children"], list)]
-        if fields["split"] is None:
-            require(not children, "a node has children but no split")
-        else:
-            split = self._split(typed(fields["split"], dict), typed(fields["missing_seen"], bool))
-            below = [child.tally for child in children]
-            require(split.finding.tallies == below, "a split's branches do not match its children")
+    def _node(self, fields: _NodeFields, depth: int) -> Node:
+        check_depth(depth)
+        tally = self._tally(fields, fields.prediction)
+        outcome = self._basis.outcome
+        children = [self._node(child, depth + 1) for child in fields.children]
+        split = self._split(fields.split, fields.missing_seen) if fields.split else None
         require(
-            fields["prediction"] == to_json(outcome.prediction_type, outcome.prediction(tally)),
+            (split.finding.tallies if split else []) == [child.tally for child in children],
+            "a node's branches do not match its children",
+        )
+        require(
+            fields.prediction == to_json(outcome.prediction_type, outcome.prediction(tally)),
             "a node's prediction is not its commonest class",
         )
         return Node(
             tally.counts, split, children, None if split else next(self._leaves), tally, outcome
         )
 
-    def _split(self, fields: dict[str, Any], missing_seen: bool) -> Split:
-        kind = fields["kind"]
-        missing = fields["missing"]
-        branches = typed(fields["branches"], list)
-        require(fields["feature"] in self._columns, f"{fields['feature']!a:.40} has no type")
-        column = self._columns[fields["feature"]]
-        require(
-            missing in _MISSING.get(kind, ()),
-            f"a split is {kind!a:.40} with missing {missing!a:.40}",
-        )
-        require(
-            len(branches) == 2 or (kind == "multiway" and len(branches) > 1),
-            "a split lacks a branch",
-        )
-        tallies = [self._tally(branch, "mean") for branch in branches]
-        threshold, lower, upper = (
-            read.read_ends(fields, column) if kind == "threshold" else [None] * 3
-        )
-        categories = []
-        for branch in branches if kind in ("subset", "multiway") else ():
-            names = typed(branch["categories"], list)
-            categories.append(tuple(from_json(column.type, name) for name in names))
-            is_for_missing = missing == "own" and branch is branches[-1]
-            require(bool(names) != is_for_missing, "a branch has the wrong categories")
-        listed = list(chain(*categories))
-        require(len(set(listed)) == len(listed), "a category is in two branches")
-        criterion = criterion_named(
-            typed(fields["criterion"], str), typed(self._fields["unit"], str)
-        )
-        require(criterion.numeric == self._numeric, "its criterion does not suit its format")
-        question = Question(
-            column=column,
-            kind=kind,
+    def _split(self, fields: _SplitFields, missing_seen: bool) -> Split:
+        require(fields.feature in self._columns, f"{fields.feature!a:.40} has no type")
+        outcome = self._basis.outcome
+        tallies = [self._tally(branch, branch.mean) for branch in fields.branches]
+        criterion = criterion_named(fields.criterion, self._unit)
+        require(criterion.numeric != bool(outcome.plains), "its criterion does not suit its format")
+        question = read_question(
+            self._columns[fields.feature],
+            fields.kind,
             rows=[tally.rows for tally in tallies],
-            missing=missing,
-            threshold=threshold,
-            lower=lower,
-            upper=upper,
-            categories=tuple(categories),
+            ends=(fields.threshold, fields.lower, fields.upper),
+            categories=[b.categories for b in fields.branches if b.categories is not None],
+            missing=fields.missing,
             missing_seen=missing_seen,
         )
         return Split.of(
@@ -148,9 +183,12 @@ class TreeReader:
                 question=question,
                 tallies=tallies,
                 criterion=criterion,
-                **{name: amount(fields[name]) for name in ("gain", "score", "rows", "dropped")},
-                exact=typed(fields["exact"], bool),
-                outcome=self.basis.outcome,
-                dialect=self.basis.dialect,
+                gain=fields.gain,
+                score=fields.score,
+                rows=fields.rows,
+                dropped=fields.dropped,
+                exact=fields.exact,
+                outcome=outcome,
+                dialect=self._basis.dialect,
             )
         )

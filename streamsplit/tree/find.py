@@ -9,7 +9,7 @@ from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.runtime import monitor
 from streamsplit.search.criteria import Criterion
-from streamsplit.search.growth import GrowingNode, waiting_leaves
+from streamsplit.search.growth import GrowingNode, route_to_slots, waiting_leaves
 from streamsplit.search.job import Job
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.splits import choose_feature
@@ -23,7 +23,7 @@ from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, slot_tallies
 from streamsplit.table.seen import Seen
-from streamsplit.values.conditions import Fork, Route
+from streamsplit.values.conditions import Condition
 from streamsplit.values.types import Array, Column, Problem
 
 
@@ -35,6 +35,9 @@ class NodeRows:
     """(classes,), or (1,) for a numeric target."""
     tally: Tally
     split: Split | None = None
+
+    def tests(self) -> list[Condition]:
+        return self.split.finding.question.conditions if self.split else []
 
 
 @dataclass(frozen=True)
@@ -151,15 +154,7 @@ class _TreeGrower:
             mean = np.array([t.mean for t in tallies])
             std = np.array([t.std for t in tallies])
             target = centred_on(target, mean, std, totals[0])
-        route = self._route(self.root, {node: slot for slot, node in enumerate(nodes)})
+        slots = {node: slot for slot, node in enumerate(nodes)}
+        route = route_to_slots(self.root, slots, NodeRows.tests)
         scope = replace(job.scope, target=target, grouping=route, slots=len(nodes))
         return replace(job, scope=scope, totals=totals)
-
-    def _route(self, node: GrowingNode[NodeRows], slots: dict[GrowingNode[NodeRows], int]) -> Route:
-        """Uses the published conditions, so each level's counts check the rules above it."""
-        if not node.opened or not node.content.split:
-            return slots.get(node)
-        onward = [self._route(child, slots) for child in node.children]
-        if all(route is None for route in onward):
-            return None
-        return Fork(tuple(zip(node.content.split.finding.question.conditions, onward, strict=True)))

@@ -1,10 +1,9 @@
 """A decision tree, as rules, SQL, a polars expression and a file."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from streamsplit.check.baseline import Baseline
-from streamsplit.check.file import read_holdout
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
@@ -13,13 +12,12 @@ from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import read_model
 from streamsplit.modelfile.header import Basis
-from streamsplit.options import BinValue, ModelValue, PathLike, TreeValue, check_choice
-from streamsplit.predict.columns import AddedColumn, refuse_value
-from streamsplit.predict.matching import columns_of
+from streamsplit.options import PathLike, TreeValue
+from streamsplit.predict.columns import AddedColumn, NewColumn
 from streamsplit.predict.unseen import Novelty
 from streamsplit.table.seen import Seen
 from streamsplit.tree.baseline import TreeRoutes, seen_in_splits
-from streamsplit.tree.file import TreeReader, tree_fields
+from streamsplit.tree.file import TREE, TreeFields, TreeReader, tree_fields, tree_format
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
 from streamsplit.tree.text import rules_text, tree_view
@@ -34,6 +32,9 @@ if TYPE_CHECKING:
 
 class Tree(Model):
     """`root` is its top `Node`, and `leaves` runs from left to right."""
+
+    model_kind = TREE
+    sql_values = get_args(TreeValue)
 
     def __init__(self, root: Node, basis: Basis, seen: Mapping[str, Seen] | None) -> None:
         """`seen` is what each feature held. Older files do not say."""
@@ -55,23 +56,26 @@ class Tree(Model):
     @property
     def features(self) -> list[str]:
         """The columns that the tree asks about."""
-        return [column.name for column in columns_of([self._route])]
+        return [column.name for column in self.root.columns()]
 
     @staticmethod
     def load(path: PathLike) -> "Tree":
         """Reads a tree that `save` wrote as JSON. Nothing in the file is run."""
         return read_model(path, "tree", Tree.from_dict)
 
-    @staticmethod
-    def from_dict(fields: Any) -> "Tree":
-        reader = TreeReader(fields)
-        tree = Tree(reader.root, reader.basis, reader.seen())
-        tree.sizes = reader.sizes()
-        tree.holdout = read_holdout(fields, tree.baselines, tree.basis.outcome)
+    @classmethod
+    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+        reader = TreeReader(fields, basis)
+        tree = cls(reader.root, basis, reader.seen)
+        tree.sizes = reader.sizes
         return tree
 
-    def _fields(self) -> dict[str, Any]:
-        return tree_fields(self.root, self._basis, self._seen, self.sizes)
+    @property
+    def _format(self) -> int:
+        return tree_format(self._basis)
+
+    def _fields(self) -> TreeFields:
+        return tree_fields(self.root, self._seen, self.sizes)
 
     def with_root(self, root: Node) -> "Tree":
         """A subtree of it, as a model."""
@@ -86,57 +90,32 @@ class Tree(Model):
         """For each leaf, its rule for a person to read, with one test for each feature."""
         return [path_in_words(path) for node, path in self.root.walk(shown=True) if not node.split]
 
-    def _column(self, value: ModelValue, positive: Any = None) -> AddedColumn:
-        check_choice("value", value, TreeValue)
+    def _prediction(self) -> AddedColumn:
         outcome = self._outcome
-        if positive is not None and value != "share":
-            raise UsageError(f"{flag('--positive')} names the class for {flag('--value')} share")
-        if value == "leaf":
-            return AddedColumn(
-                "leaf", self._route, ValueType("integer", 32), range(len(self.leaves))
-            )
-        if value == "prediction":
-            predictions = [outcome.prediction(leaf.tally) for leaf in self.leaves]
-            return AddedColumn(
-                "prediction",
-                self._route,
-                outcome.prediction_type,
-                predictions,
-                is_measured=not self.classes,
-            )
-        if not isinstance(outcome, Classes):
-            raise UsageError("a tree of a numeric target has no class shares")
-        return self._share(outcome.position(positive))
+        return AddedColumn(
+            "prediction",
+            self._route,
+            outcome.prediction_type,
+            [outcome.prediction(leaf.tally) for leaf in self.leaves],
+            is_measured=not self.classes,
+        )
 
     def _share(self, position: int) -> AddedColumn:
         shares = [leaf.counts[position] / leaf.rows for leaf in self.leaves]
         return AddedColumn(f"share_{self._outcome.texts[position]}", self._route, FLOAT64, shares)
 
-    def added_columns(self, value: BinValue | None) -> list[AddedColumn]:
-        refuse_value(value, "a tree")
-        return [
-            self._column("leaf"),
-            self._column("prediction"),
-            *map(self._share, range(len(self.classes))),
-        ]
+    def outputs(self) -> list[AddedColumn]:
+        leaf = AddedColumn("leaf", self._route, ValueType("integer", 32), range(len(self.leaves)))
+        return [leaf, self._prediction(), *map(self._share, range(len(self.classes)))]
 
-    def to_sql(
-        self,
-        dialect: str | None = None,
-        value: ModelValue | None = "prediction",
-        positive: Any = None,
-    ) -> str:
-        """One CASE expression for the prediction, the leaf's number or the share of a class.
-
-        That class is `positive`, and by default the last.
-        """
-        return self._column(value or "prediction", positive).sql(
-            chosen_dialect(dialect, self._basis.dialect)
-        )
-
-    def to_expr(self, value: ModelValue | None = "prediction", positive: Any = None) -> "pl.Expr":
-        """Like `to_sql`, as a polars expression."""
-        return self._column(value or "prediction", positive).expr()
+    def _chosen(self, value: str | None, positive: Any) -> NewColumn | list[NewColumn]:
+        if value == "share":
+            if not isinstance(self._outcome, Classes):
+                raise UsageError("a tree of a numeric target has no class shares")
+            return self._share(self._outcome.position(positive))
+        if positive is not None:
+            raise UsageError(f"{flag('--positive')} names the class for {flag('--value')} share")
+        return super()._chosen(value, positive)
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for each leaf."""
@@ -147,7 +126,7 @@ class Tree(Model):
         return frame_of(
             [
                 pl.Series("leaf", range(len(self.leaves))),
-                self._column("prediction").series(),
+                self._prediction().series(),
                 pl.Series("rows", [leaf.rows for leaf in self.leaves]),
                 *tally_series(self._outcome, [leaf.tally for leaf in self.leaves]),
                 pl.Series("rule", self.rules()),

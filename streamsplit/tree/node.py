@@ -1,6 +1,5 @@
 """One node of a tree."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +7,13 @@ from streamsplit.display.outcomes import Classes, Outcome, Tally
 from streamsplit.split.question import Question
 from streamsplit.split.result import Split
 from streamsplit.stats.estimates import level_of
-from streamsplit.values.conditions import Condition, Fork, Route
+from streamsplit.tree.skeleton import QuestionNode
+from streamsplit.values.conditions import Route
 from streamsplit.values.public import to_json, to_python
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Node(QuestionNode):
     """Some rows of a tree: a leaf, or a split with a child for each branch."""
 
     counts: list[float]
@@ -65,24 +65,5 @@ class Node:
             "children": [child.to_dict() for child in self.children],
         }
 
-    def tests(self, shown: bool = False) -> list[Condition]:
-        """What leads to each child; with `shown`, as it is put to people."""
-        if not self.split:
-            return []
-        question = self.split.finding.question
-        return question.shown if shown else question.conditions
-
-    def walk(
-        self, shown: bool = False, path: tuple[Condition, ...] = ()
-    ) -> Iterator[tuple["Node", tuple[Condition, ...]]]:
-        """This node and those below it, each with the conditions that lead there."""
-        yield self, path
-        for test, child in zip(self.tests(shown), self.children, strict=True):
-            yield from child.walk(shown, (*path, test))
-
     def route(self) -> Route:
-        if not self.split:
-            return self.leaf
-        return Fork(
-            tuple(zip(self.tests(), (child.route() for child in self.children), strict=True))
-        )
+        return self.route_to(lambda node: node.leaf)

@@ -223,9 +223,6 @@ class Notation:
     day_first: bool | None = None
     date_format: str | None = None
 
-    def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
-
 
 @dataclass(frozen=True)
 class Column:

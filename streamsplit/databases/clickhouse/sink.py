@@ -32,7 +32,7 @@ class ClickHouseSink(Sink):
     link: ClickHouseLink
     refuses_overflow = False
     table_options = "ENGINE = MergeTree ORDER BY tuple()"
-    types = {  # noqa: RUF012
+    types = {
         "integer": "Int64",
         "float32": "Float32",
         "float": "Float64",

@@ -41,7 +41,7 @@ class DuckDBSink(Sink):
     """Rows go in as Arrow."""
 
     dialect = DUCKDB
-    types = {  # noqa: RUF012
+    types = {
         "integer": "BIGINT",
         "float32": "FLOAT",
         "float": "DOUBLE",

@@ -22,7 +22,7 @@ class MySQLSink(Sink):
     dialect = MYSQL
     has_zones = False
     table_options = "CHARACTER SET utf8mb4"
-    types = {  # noqa: RUF012
+    types = {
         "integer": "BIGINT",
         "float": "DOUBLE",
         "decimal": "DECIMAL({},{})",

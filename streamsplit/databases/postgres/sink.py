@@ -24,7 +24,7 @@ class PostgresSink(Sink):
 
     dialect = POSTGRES
     link: PostgresLink
-    types = {  # noqa: RUF012
+    types = {
         "integer": "BIGINT",
         "float32": "REAL",
         "float": "DOUBLE PRECISION",

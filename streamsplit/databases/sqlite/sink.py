@@ -33,7 +33,7 @@ class SQLiteSink(Sink):
 
     dialect = SQLITE
     has_types = False
-    types = {  # noqa: RUF012
+    types = {
         "integer": "INTEGER",
         "boolean": "INTEGER",
         "float": "REAL",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamsplit.check.baseline import Baseline, Observed
+from streamsplit.check.metrics import FIGURES
 from streamsplit.display.outcomes import Group, Outcome
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.stats.estimates import Estimate, Share, level_of
@@ -13,8 +14,6 @@ from streamsplit.stats.estimates import Estimate, Share, level_of
 # The rows that a part counts as, for PSI, on a side where it is empty.
 _EMPTY_PART = 0.5
 _CHANCE_OF_ONE_CLASS = 0.001
-# The numbers of an entry, in the order of its JSON.
-FIGURES = ("rows", "dropped", "psi", "labelled", "unseen", "missing", "flagged_ratio")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,17 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from streamsplit.check.entry import FIGURES, Check
+from streamsplit.check.entry import Check
+from streamsplit.check.metrics import FIGURES, METRICS
 from streamsplit.check.result import Checks
 from streamsplit.errors import UsageError, flag
 from streamsplit.search.objective import LIMIT_SLACK
 
-_METRICS = (
-    *("accuracy", "auc", "gini", "ks", "log_loss", "precision", "recall", "iv", "rmse", "r2"),
-    *("tp", "fp", "fn", "tn", "value", "cost_per_row"),
-    *("baseline_mean", "other_mean", "difference", "rate_effect", "mix_effect", "recurrence"),
-)
-_BOOLEANS = ("limits_met",)
 _SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _FORM = re.compile(
     r"\s*(?:metrics\.)?(?P<name>\w+)\s*"
@@ -38,12 +33,12 @@ class Requirement:
     def parse(text: str) -> "Requirement":
         found = _FORM.fullmatch(text)
         name = found["name"].lower() if found else ""
-        if found and name not in (*FIGURES, *_METRICS, *_BOOLEANS):
-            known = ", ".join((*FIGURES, *_METRICS, *_BOOLEANS))
+        if found and name not in METRICS:
+            known = ", ".join(METRICS)
             raise UsageError(
                 f"{flag('--require')} cannot judge {found['name']!r}; choose from {known}"
             )
-        if not found or bool(found["sign"]) == (name in _BOOLEANS):
+        if not found or bool(found["sign"]) == METRICS[name].is_boolean:
             raise UsageError(
                 f"{flag('--require')} takes a name, one of < <= > >= and a number, as in "
                 f"'auc >= 0.7', or limits_met alone; got {text!r}"

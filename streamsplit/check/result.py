@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.check.entry import Check
+from streamsplit.check.metrics import METRICS, glossary
 from streamsplit.check.text import checks_view
 from streamsplit.display.result import PlottedResult, ResultList
 from streamsplit.display.view import View
@@ -12,8 +13,6 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_COUNTS = ("rows", "labelled", "dropped", "tp", "fp", "fn", "tn")
 
 
 class Checks(ResultList[Check], PlottedResult):
@@ -41,8 +40,8 @@ class Checks(ResultList[Check], PlottedResult):
         counting = pl.Int64 if all(isinstance(entry.rows, int) for entry in self) else pl.Float64
 
         def column(name: str, values: list[Any]) -> pl.Series:
-            dtype = pl.Boolean if name == "limits_met" else pl.Float64
-            return pl.Series(name, values, counting if name in _COUNTS else dtype)
+            dtype = pl.Boolean if METRICS[name].is_boolean else pl.Float64
+            return pl.Series(name, values, counting if METRICS[name].is_count else dtype)
 
         def figures(*names: str) -> list[pl.Series]:
             return [column(name, [getattr(entry, name) for entry in self]) for name in names]
@@ -63,6 +62,9 @@ class Checks(ResultList[Check], PlottedResult):
         from streamsplit.check.plot import plot_checks
 
         return plot_checks(self, path, ax)
+
+    def _terms(self) -> dict[str, str]:
+        return glossary()
 
     def _title(self) -> str:
         return f"Check of a model for {self[0].outcome.column.name}" if self else "Check"

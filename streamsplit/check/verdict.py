@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from streamsplit.check.entry import Check, stability_index
-from streamsplit.check.metrics import metric_name, metric_text
+from streamsplit.check.metrics import METRICS, metric_name, metric_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.search.chance import log_tail
 from streamsplit.stats.estimates import Share
@@ -19,15 +19,6 @@ _RISE_IN_MISSING_SHARE = (0.05, 0.2)
 _FACTOR_IN_FLAGGED = (1.5, 2.0)
 _FACTOR_IN_RATE = (1.3, 2.0)
 _SHARE_OF_SKILL_LOST = (0.15, 0.3)
-# For each metric of skill: its value for a model that has none, and the least skill worth watching.
-_SKILLS = {
-    "auc": (0.5, 0.03),
-    "r2": (0.0, 0.01),
-    "precision": (0.0, 0.0),
-    "recall": (0.0, 0.0),
-    "accuracy": (0.0, 0.0),
-    "recurrence": (0.0, 0.0),
-}
 _MOST_CONCERNS = 4
 # A shift is beyond chance if rows that are like the model's own would give it less often than this.
 _CHANCE_OF_A_SHIFT = 0.001
@@ -201,14 +192,15 @@ def _lost_skill(entry: Check) -> Iterator[Concern]:
     for name in entry.baseline.headlines:
         then = entry.baseline.fitted.get(name)
         now = entry.metrics.get(name)
-        if name not in _SKILLS or then is None or not entry.metrics:
+        skill = METRICS[name].skill
+        if not skill or then is None or not entry.metrics:
             continue
         if now is None:
             text = f"these rows give no {metric_name(name)}, so how well it does is not known"
             yield Concern(text)
             continue
-        chance, least = _SKILLS[name]
-        if then - chance <= least:
+        chance = skill.of_chance
+        if then - chance <= skill.least:
             continue
         text = (
             f"{metric_name(name)} fell from {metric_text(name, then)} to {metric_text(name, now)}"

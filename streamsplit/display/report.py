@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
@@ -19,24 +19,9 @@ _TERMS = {
     "event": "The outcome that the model is about, such as a default.",
     "WoE": "Weight of evidence: above 0 where the event is rarer than usual, and below 0 where it "
     "is commoner.",
-    "IV": "Information value: how well one feature's bins tell events from the rest. Under 0.02 is "
-    "usually read as useless, and over 0.3 as strong.",
-    "AUC": "The chance that a random event is ranked as riskier than a random non-event. A coin "
-    "gets 0.5, and a perfect model 1.",
-    "Gini": "Twice the AUC, less 1.",
-    "KS": "The widest gap, over all cut-offs, between the share of events and the share of "
-    "non-events that fall below it.",
-    "PSI": "Population stability index: how far the rows have shifted from those that the model "
-    "was made from. Under 0.1 is usually read as no shift, and over 0.25 as a real one.",
     "held out": "Rows that played no part in making the model, and so test it fairly.",
     "standard error": "About how far a figure would move on another sample of the same size.",
     "95% interval": "Where the true figure lies, in 19 samples out of 20.",
-    "precision": "Of the rows that are flagged, the share that are events.",
-    "recall": "Of the events, the share that are flagged.",
-    "rate effect": "The part of a change that comes from a segment behaving differently.",
-    "mix effect": "The part of a change that comes from a segment growing or shrinking.",
-    "recurrence": "How much of the pattern among the segments shows again: 1 is all, and 0 none.",
-    "unseen": "The share of rows with a value that the model never met.",
 }
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; max-width: 50em; margin: 2em auto;
@@ -69,9 +54,11 @@ class Section:
     """Shown on a screen, and not printed."""
 
 
-def page(title: str, sections: Sequence[Section]) -> str:
+def page(title: str, sections: Sequence[Section], terms: Mapping[str, str]) -> str:
+    """Writes the page. Those of `terms` that it uses join its glossary."""
     words = " ".join(section.view.text() for section in sections if section.view)
-    used = [pair for pair in _TERMS.items() if re.search(rf"\b{re.escape(pair[0])}\b", words)]
+    known = {**_TERMS, **terms}
+    used = [pair for pair in known.items() if re.search(rf"\b{re.escape(pair[0])}\b", words)]
     glossary = [Section("Terms", View(["term", "meaning"], used, (0, 1)))] if used else []
     ordered = sorted([*sections, *glossary], key=lambda section: bool(section.code))
     # Nothing may run or be fetched, whatever a column is called.

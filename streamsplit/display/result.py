@@ -106,7 +106,7 @@ class Result(ABC):
 
     def _text(self, form: str) -> str:
         if form == "html":
-            return page(self._title(), self._sections())
+            return page(self._title(), self._sections(), self._terms())
         if form not in ("table", "json"):
             raise UsageError(f"this result has no {form} form")
         return self.to_json() if form == "json" else self.view().text()
@@ -114,6 +114,10 @@ class Result(ABC):
     def _title(self) -> str:
         """Of its HTML report."""
         return type(self).__name__
+
+    def _terms(self) -> dict[str, str]:
+        """Explains words that its HTML report may use."""
+        return {}
 
     def _sections(self) -> Sequence[Section]:
         return [Section("Result", self.view())]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
 from streamsplit.check.baseline import Baseline
 from streamsplit.check.count import check
 from streamsplit.check.file import read_holdout
+from streamsplit.check.metrics import glossary
 from streamsplit.check.requirements import judged, requirements_of
 from streamsplit.check.result import Checks
 from streamsplit.check.text import holdout_view
@@ -170,6 +171,9 @@ class Model(PlottedResult):
 
     def _text(self, form: str) -> str:
         return self.to_sql() if form == "sql" else super()._text(form)
+
+    def _terms(self) -> dict[str, str]:
+        return glossary()
 
     def _title(self) -> str:
         return f"{type(self).__name__} for {self.basis.outcome.column.name}"

@@ -14,7 +14,6 @@ from streamsplit.stats.estimates import event_and_other_weights, ranking
 from streamsplit.values.conditions import Condition, Fork, Total, first_passed, grafted
 from streamsplit.values.types import INT64, Array, Column
 
-METRICS = ("auc", "gini", "ks")
 _SCORE = Column("score", -1, INT64)
 
 
@@ -58,7 +57,7 @@ def scorecard_baselines(card: Card, scores: Scores) -> list[Baseline]:
         parts=score_bands(card, scores),
         cells=[BaselinePart("", [own], no_rows) for own in range(card.highest - card.lowest + 1)],
         measure=partial(_metrics, card.event),
-        metric_names=METRICS,
+        metric_names=("auc", "gini", "ks"),
         headlines=("auc",),
         fitted=values_of(
             score_metrics(scores.scores, scores.counts, card.basis.outcome, card.event)

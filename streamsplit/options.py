@@ -33,10 +33,6 @@ Method = Literal["mdl", "optimal"]
 Trend = Literal["monotone", "up", "down", "one-turn", "any"]
 IfExists = Literal["fail", "append", "replace"]
 BinValue = Literal["bin", "woe"]
-TreeValue = Literal["prediction", "leaf", "share"]
-CompareValue = Literal["difference", "leaf"]
-ScoreValue = Literal["score", "probability"]
-ModelValue = BinValue | TreeValue | CompareValue | ScoreValue
 
 
 class SourceOptions(TypedDict, total=False):

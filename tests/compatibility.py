@@ -10,7 +10,8 @@ import pytest
 
 import streamsplit
 import streamsplit.sklearn
-from streamsplit.cli.commands import cli
+from streamsplit.cli.group import cli
+from streamsplit.features import FEATURES
 from streamsplit.options import Trend
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -64,9 +65,13 @@ def estimator(kind):
 
 
 def choices(parameter):
-    """A trend may follow a column's name, so its choices are checked later than by the parser."""
-    is_trend = parameter.name == "trend"
-    return typing.get_args(Trend) if is_trend else getattr(parameter.type, "choices", ())
+    """Those of a trend and of `show --value` are checked later than by the parser."""
+    if parameter.name == "trend":
+        return typing.get_args(Trend)
+    if parameter.name == "value" and not hasattr(parameter.type, "choices"):
+        models = [getattr(streamsplit, name) for feature in FEATURES for name in feature.models]
+        return [value for model in models for value in model.sql_values]
+    return getattr(parameter.type, "choices", ())
 
 
 def flags(command):
@@ -93,5 +98,5 @@ def interface(pinned):
             name: estimator(getattr(streamsplit.sklearn, name))
             for name in streamsplit.sklearn.__all__
         },
-        "commands": {name: flags(command) for name, command in cli.commands.items()},
+        "commands": {name: flags(command) for name, command in cli.all_commands().items()},
     }

@@ -13,7 +13,7 @@ import pytest
 import streamsplit
 from streamsplit import limits
 from streamsplit import sklearn as estimators
-from streamsplit.cli.commands import cli
+from streamsplit.cli.group import cli
 from tests.backends import Postgres
 
 ROOT = Path(__file__).parents[1]
@@ -84,7 +84,7 @@ def test_postgres_examples(postgres, admin, tmp_path):
 @pytest.mark.slow
 def test_every_help_has_an_example_that_runs(tmp_path):
     write_demo_data(tmp_path, 2_000)
-    for command in ["", *cli.commands]:
+    for command in ["", *cli.all_commands()]:
         *_, heading, example = run(
             ["streamsplit", *command.split(), "--help"], tmp_path
         ).splitlines()
@@ -103,8 +103,8 @@ def test_the_python_examples_pass_mypy(tmp_path):
 
 
 def test_everything_public_is_documented():
-    names = [*cli.commands, *streamsplit.__all__, *estimators.__all__]
-    for command in (cli, *cli.commands.values()):
+    names = [*cli.all_commands(), *streamsplit.__all__, *estimators.__all__]
+    for command in (cli, *cli.all_commands().values()):
         flags = (
             flag
             for parameter in command.params

@@ -9,17 +9,18 @@ from pathlib import Path
 import pytest
 
 import streamsplit
+from streamsplit.features import FEATURES
 
 ROOT = Path(streamsplit.__file__).parent
-# A feature may use those after it here, and never those before it.
-FEATURES = ["scorecard", "comparison", "bins", "cutoff", "tree", "summary", "curve", "split"]
+# A feature may use those after it here, and never those before it. A new one may use any.
+USED_BY_OTHERS = ["bins", "cutoff", "tree", "summary", "curve", "split"]
 LAYERS = [
-    *("__main__", "cli", "sklearn", "old_pickles", "__init__", "saved"),
-    *FEATURES,
-    *("model", "check", "predict", "modelfile", "stats", "table", "display"),
-    *("databases", "sinks", "sources", "engines"),
-    *("databases.registry", "search", "runtime", "values"),
-    *("keywords", "origin", "options", "limits", "errors"),
+    *("__main__", "sklearn", "old_pickles"),
+    *(feature.folder for feature in FEATURES if feature.folder not in USED_BY_OTHERS),
+    *USED_BY_OTHERS,
+    *("cli", "model", "check", "predict", "modelfile", "stats", "table", "display"),
+    *("databases", "sinks", "sources", "engines", "databases.registry", "search", "runtime"),
+    *("values", "keywords", "origin", "options", "limits", "errors", "features", "__init__"),
 ]
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())
@@ -40,7 +41,8 @@ def own_modules(tree):
     for name in imported(tree):
         package, *steps = name.split(".")
         if package == "streamsplit":
-            known = (".".join(steps[:size]) for size in range(len(steps), 0, -1))
+            paths = (".".join(steps[:size]) for size in range(len(steps), 0, -1))
+            known = (module for path in paths for module in (path, f"{path}.__init__"))
             yield next((m for m in known if m in TREES or m == "engines.kernel"), "__init__")
 
 

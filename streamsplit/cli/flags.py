@@ -70,7 +70,7 @@ def once(*names: str, **settings: Any) -> Decorator:
     return flag(*names, multiple=True, callback=_only_one, **settings)
 
 
-def _none_if_empty(
+def none_if_empty(
     context: click.Context, parameter: click.Parameter, given: tuple[Any, ...]
 ) -> Any:
     return given or None
@@ -131,7 +131,7 @@ features = together(
         "--feature",
         "features",
         multiple=True,
-        callback=_none_if_empty,
+        callback=none_if_empty,
         metavar="COL",
         help="A column to try; repeatable.  [default: all]",
     ),
@@ -183,104 +183,6 @@ splitting = together(
     unit,
     searching,
     flag("--multiway", is_flag=True, help="One branch for each category."),
-    dialect,
-)
-binning = together(
-    positive,
-    flag(
-        "--trend",
-        multiple=True,
-        callback=_none_if_empty,
-        metavar="[COL=]NAME",
-        help=f"Of the event rate, in optimal bins: {', '.join(get_args(options.Trend))}; "
-        "repeatable.  [default: monotone]",
-    ),
-    flag(
-        "--max-bins",
-        multiple=True,
-        callback=_none_if_empty,
-        metavar="[COL=]N",
-        help="Besides those of special and missing values; repeatable.  [default: 10, if optimal]",
-    ),
-    flag(
-        "--special",
-        multiple=True,
-        callback=_none_if_empty,
-        metavar="[COL=]V",
-        help="A value that gets a bin of its own; repeatable.",
-    ),
-    flag(
-        "--cuts",
-        multiple=True,
-        callback=_none_if_empty,
-        metavar="COL=A,B,C",
-        help="Take these cuts, with no search; repeatable.",
-    ),
-    flag(
-        "--groups",
-        multiple=True,
-        callback=_none_if_empty,
-        metavar="'COL=A,B;C'",
-        help="Take these groups of categories, and one for the rest; repeatable.",
-    ),
-    flag(
-        "--merge-small",
-        is_flag=True,
-        help="A special or missing bin under --min-leaf joins the nearest in event rate.",
-    ),
-    flag("--alpha", type=float, metavar="P", help="Neighbouring bins must differ at this level."),
-    searching,
-    dialect,
-)
-scoring = together(
-    once("--bins", metavar="FILE.json", help="Take the bins that woe saved, as they are."),
-    *(
-        flag(name, type=float, default=usual, metavar=letter, help=f"{text}  [default: {usual}]")
-        for name, usual, letter, text in (
-            ("--points", 600, "P", "The score at --odds."),
-            ("--odds", 50, "O", "Of non-events to one event."),
-            ("--pdo", 20, "D", "The points that double the odds."),
-            (
-                "--max-correlation",
-                0.8,
-                "R",
-                "Of two features that are more alike, one is left out.",
-            ),
-        )
-    ),
-    flag(
-        "--min-iv", type=float, metavar="X", help="Weaker features are left out.  [default: 0.02]"
-    ),
-)
-alerting = together(
-    positive,
-    choice(
-        "--direction", among=options.Direction, help="The side to flag", default="by Youden's index"
-    ),
-    choice("--maximize", among=options.Metric, help="The objective", default="by the limits given"),
-    flag(
-        "--beta",
-        type=float,
-        metavar="B",
-        help="For f1: recall counts B times as much as precision.",
-    ),
-    once("--cost-fp", metavar="C", help="The cost of a false alarm: a number or a column."),
-    once("--cost-fn", metavar="C", help="The cost of a miss: a number or a column."),
-    *(
-        flag(f"--min-{name}", type=float, metavar="P", help="A limit, from 0 to 1.")
-        for name in ("precision", "recall", "specificity")
-    ),
-    flag("--max-flagged", metavar="N", help="A limit on rows, or a share, as in 5%."),
-    flag(
-        "--resamples",
-        type=int,
-        default=200,
-        metavar="N",
-        help="For the cut's spread; 0 turns it off.  [default: 200]",
-    ),
-    weight,
-    missing,
-    strategy,
     dialect,
 )
 require = flag(

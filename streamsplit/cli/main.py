@@ -71,7 +71,7 @@ def run(arguments: list[str]) -> int:
     """The command's exit status. What it raises is for `report`."""
     import click
 
-    from streamsplit.cli.commands import cli
+    from streamsplit.cli.group import cli
 
     warnings.showwarning = _show_warning
     warnings.simplefilter("default", StreamsplitWarning)

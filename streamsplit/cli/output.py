@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from streamsplit.display.result import PlottedResult, Result, terminal_width
 from streamsplit.display.view import wrapped
 from streamsplit.errors import UsageError, warn
-from streamsplit.options import ModelValue
 from streamsplit.runtime.files import STDOUT, check_raw_csv, format_of, write_file
 from streamsplit.sinks.destination import Destination, database_kind
 from streamsplit.sources.protection import check_output
@@ -68,7 +67,7 @@ class Output:
         else:
             self._deliver(result, result.render(self.form, self.raw_csv))
 
-    def write_model(self, model: "Model", value: ModelValue | None, positive: str | None) -> None:
+    def write_model(self, model: "Model", value: str | None, positive: str | None) -> None:
         """`value` and `positive` choose what its SQL gives."""
         if value is None and positive is None:
             self.write(model)

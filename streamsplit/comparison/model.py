@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 from streamsplit.check.baseline import Baseline
 from streamsplit.check.result import Checks
 from streamsplit.check.verdict import verdict
+from streamsplit.comparison import CompareValue
 from streamsplit.comparison.baseline import changes_in, comparison_baseline, novelty_of
 from streamsplit.comparison.file import (
     COMPARISON,
@@ -23,12 +24,7 @@ from streamsplit.keywords import public
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import require
 from streamsplit.modelfile.header import Basis
-from streamsplit.options import (
-    CompareValue,
-    CountOptions,
-    Names,
-    PathLike,
-)
+from streamsplit.options import CountOptions, Names, PathLike
 from streamsplit.predict.columns import AddedColumn
 from streamsplit.predict.unseen import Novelty
 from streamsplit.values.conditions import merged

@@ -10,14 +10,10 @@ from streamsplit.display.report import Section
 from streamsplit.display.view import View
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.header import Basis
-from streamsplit.options import (
-    PathLike,
-    ScoreValue,
-    check_number,
-)
+from streamsplit.options import PathLike, check_number
 from streamsplit.predict.columns import NewColumn
 from streamsplit.predict.unseen import Novelty
-from streamsplit.scorecard import columns, text
+from streamsplit.scorecard import ScoreValue, columns, text
 from streamsplit.scorecard.baseline import score_metrics, scorecard_baselines
 from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
 from streamsplit.scorecard.file import SCORECARD, ScorecardFields, read_scorecard, scorecard_fields

@@ -12,10 +12,11 @@ from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import read_model
 from streamsplit.modelfile.header import Basis
-from streamsplit.options import PathLike, TreeValue
+from streamsplit.options import PathLike
 from streamsplit.predict.columns import AddedColumn, NewColumn
 from streamsplit.predict.unseen import Novelty
 from streamsplit.table.seen import Seen
+from streamsplit.tree import TreeValue
 from streamsplit.tree.baseline import TreeRoutes, seen_in_splits
 from streamsplit.tree.file import TREE, TreeFields, TreeReader, tree_fields, tree_format
 from streamsplit.tree.node import Node

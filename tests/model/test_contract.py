@@ -8,6 +8,7 @@ import pytest
 
 import streamsplit as ss
 from streamsplit import options
+from streamsplit.features import FEATURES
 
 MAKERS = {
     "tree": lambda rows: ss.grow_tree(rows, "y", max_depth=2),
@@ -27,6 +28,11 @@ LISTS = {
     "checks": lambda rows: MAKERS["tree"](rows).check(rows, by="region"),
     "curve": lambda rows: ss.gain_curve(rows, "age", "y", criterion=["gini", "entropy"]),
 }
+
+
+def test_every_kind_of_model_is_tried_here(people):
+    made = {type(make(people[:600])).__name__ for make in MAKERS.values()}
+    assert made >= {name for feature in FEATURES for name in feature.models}
 
 
 @pytest.mark.parametrize("kind", MAKERS)

@@ -2,21 +2,14 @@
 
 from typing import Any
 
-from streamsplit.bins.binning import Binning
-from streamsplit.bins.model import Bins
-from streamsplit.comparison.model import Comparison
-from streamsplit.cutoff.groups import Cutoffs
-from streamsplit.cutoff.model import Cutoff
+import streamsplit
 from streamsplit.databases.dialects import chosen_dialect
+from streamsplit.features import FEATURES
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import read_model, require
 from streamsplit.modelfile.header import model_tag
 from streamsplit.options import PathLike
-from streamsplit.scorecard.model import Scorecard
-from streamsplit.tree.model import Tree
 from streamsplit.values.dialects import DUCKDB
-
-_KINDS: list[type[Model]] = [Tree, Cutoff, Bins, Binning, Comparison, Scorecard]
 
 
 def load(path: PathLike, dialect: str | None = None) -> Model:
@@ -37,8 +30,9 @@ def load(path: PathLike, dialect: str | None = None) -> Model:
 
 def _build(fields: Any) -> Model:
     if isinstance(fields, list):
-        return Cutoffs.from_dict(fields)
+        return streamsplit.Cutoffs.from_dict(fields)
     tag = model_tag(fields)
-    kinds = {kind.model_kind.tag: kind for kind in _KINDS}
-    require(tag in kinds, f"{tag!a:.40} is no kind of model")
-    return kinds[tag].from_dict(fields)
+    names = {name.lower(): name for feature in FEATURES for name in feature.models}
+    require(tag in names, f"{tag!a:.40} is no kind of model")
+    kind: type[Model] = getattr(streamsplit, names[tag])
+    return kind.from_dict(fields)

@@ -1,0 +1,45 @@
+# The public names. `__init__.py` imports each from here on first use.
+from .bins.api import bin_features as bin_features
+from .bins.api import find_bins as find_bins
+from .bins.binning import Binning as Binning
+from .bins.evidence import Bin as Bin
+from .bins.model import Bins as Bins
+from .check.entry import Check as Check
+from .check.result import Checks as Checks
+from .comparison.api import compare as compare
+from .comparison.model import Comparison as Comparison
+from .comparison.segment import Segment as Segment
+from .curve.api import gain_curve as gain_curve
+from .curve.result import Curve as Curve
+from .curve.result import CurvePoint as CurvePoint
+from .cutoff.api import find_cutoff as find_cutoff
+from .cutoff.api import find_cutoffs as find_cutoffs
+from .cutoff.groups import Cutoffs as Cutoffs
+from .cutoff.model import Cutoff as Cutoff
+from .errors import DataError as DataError
+from .errors import EngineError as EngineError
+from .errors import RequirementError as RequirementError
+from .errors import SourceChangedError as SourceChangedError
+from .errors import StreamsplitError as StreamsplitError
+from .errors import StreamsplitWarning as StreamsplitWarning
+from .errors import UsageError as UsageError
+from .model.contract import Model as Model
+from .saved.api import load as load
+from .scorecard.api import fit_scorecard as fit_scorecard
+from .scorecard.card import ScorecardFeature as ScorecardFeature
+from .scorecard.model import Scorecard as Scorecard
+from .split.api import best_split as best_split
+from .split.api import best_splits as best_splits
+from .split.api import rank_features as rank_features
+from .split.result import Branch as Branch
+from .split.result import Split as Split
+from .split.result import Splits as Splits
+from .summary.api import class_counts as class_counts
+from .summary.api import impurity_table as impurity_table
+from .summary.impurity import Impurity as Impurity
+from .summary.impurity import ImpurityTable as ImpurityTable
+from .tree.api import grow_tree as grow_tree
+from .tree.model import Tree as Tree
+from .tree.node import Node as Node
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Opens a saved model, and has the commands that use one."""

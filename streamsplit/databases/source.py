@@ -13,7 +13,7 @@ from streamsplit.errors import DataError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
-from streamsplit.sources.parquet.opening import counted_in_place
+from streamsplit.sources.choice import choose_counting, database_offer
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Column
 
@@ -67,4 +67,5 @@ class ServerSource(Source):
         columns = [Column(self.names[i], i, self._types[i]) for i in needs.columns]
         is_copied = needs.exported or self.settings.engine != "auto"
         engine = self.exporter(columns) if is_copied else self.engine(columns)
-        return counted_in_place(engine, self.dialect.name, self.settings, self.workspace)
+        offer = database_offer(engine, self.workspace)
+        return choose_counting(offer, needs, self.settings, self.workspace)

@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import StreamsplitError, UsageError, flag
@@ -37,6 +37,10 @@ class Needs:
     """Whether values go into a frame or file, which needs one type for a whole column."""
     sorts_all: bool = False
     """Whether every distinct value is going to be sorted."""
+    searches: Literal["one", "many"] | None = None
+    """Whether the call searches for cuts, and whether one search or count will follow another."""
+    why_engine: str = "it was asked for"
+    """The reason to log if the settings name an engine, as one source may do for another."""
 
 
 class Source(ABC):

@@ -11,8 +11,8 @@ from streamsplit.errors import UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
+from streamsplit.sources.choice import choose_counting, database_offer
 from streamsplit.sources.parquet.duckdb_scan import by_name
-from streamsplit.sources.parquet.opening import counted_in_place
 from streamsplit.values.types import Column
 
 _EVERY_COLUMN = re.compile(
@@ -42,6 +42,7 @@ class DerivedSource(Source):
             labels=label_columns,
             categorical=categorical,
             exported=True,
+            why_engine="it runs the query",
         )
         reader = plain.open(needs)
         assert isinstance(reader, DuckDBEngine)
@@ -77,4 +78,5 @@ class DerivedSource(Source):
             columns.append(column)
         table = table_of(self._relation, self._settings.where, len(self.names))
         engine = DuckDBEngine(self._connection, table, columns, source_rows=self._source_rows)
-        return counted_in_place(engine, "duckdb", self._settings, self._workspace)
+        offer = database_offer(engine, self._workspace)
+        return choose_counting(offer, needs, self._settings, self._workspace)

@@ -12,6 +12,7 @@ from streamsplit.keywords import FOR_ARRAYS
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, is_a, to_read
+from streamsplit.sources.choice import Offer, choose_counting
 from streamsplit.values.types import Cause, Column, Problem, ValueType
 
 if TYPE_CHECKING:
@@ -50,23 +51,28 @@ class FrameSource(Source):
     def open(self, needs: Needs) -> Engine:
         settings = self._settings
         indices = to_read(self.names, needs, settings.where)
-        is_simple = not (settings.where or settings.na or settings.threads or settings.memory_limit)
-        if self._columns and settings.engine == "auto" and is_simple:
-            plain = [self._columns[index] for index in indices]
-            if all(map(_is_small_array, plain)) and len({len(array) for array in plain}) == 1:
-                typed = {
-                    Column(self.names[index], index, ValueType.parse(array.dtype.name)): array
-                    for index, array in zip(indices, plain, strict=True)
-                }
-                return arrays.ArrayEngine(typed, lambda: self._open_general(indices))
-        return self._open_general(indices)
+        plain = [self._columns[index] for index in indices] if self._columns else []
+
+        def open_on(engine: str) -> Engine:
+            if engine != "numpy":
+                return self._open_general(indices, engine)
+            typed = {
+                Column(self.names[index], index, ValueType.parse(array.dtype.name)): array
+                for index, array in zip(indices, plain, strict=True)
+            }
+            return arrays.ArrayEngine(typed, lambda: self._open_general(indices, "polars"))
+
+        are_arrays = all(map(_is_small_array, plain)) and len(set(map(len, plain))) == 1
+        is_simple = not (settings.na or settings.threads)
+        offer = Offer("frame", open_on, is_small_arrays=are_arrays and is_simple)
+        return choose_counting(offer, needs, settings, self._workspace)
 
     @property
     def _meets_sql(self) -> bool:
         """Whether the user's own SQL may read it. A query's source is always opened on DuckDB."""
         return bool(self._settings.where) or self._settings.engine == "duckdb"
 
-    def _open_general(self, indices: list[int]) -> Engine:
+    def _open_general(self, indices: list[int], engine: str) -> Engine:
         import polars as pl
 
         from streamsplit.engines.polars.engine import Piece, PolarsEngine
@@ -101,11 +107,6 @@ class FrameSource(Source):
         settings = self._settings
         workspace = self._workspace
         reader = PolarsEngine([Piece(lazy.select(fields), rows)], columns, workspace)
-        engine = (
-            "duckdb"
-            if settings.engine == "auto" and not workspace.suits_polars
-            else settings.engine
-        )
         return from_polars(reader, engine, settings.where, workspace)
 
     def _converted(self, indices: list[int], problems: dict[int, Problem]) -> "pl.DataFrame":

@@ -9,6 +9,7 @@ from streamsplit.errors import StreamsplitError, UsageError, flag, for_caller
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
+from streamsplit.sources.choice import Offer, choose_counting
 from streamsplit.sources.parquet.opening import copied, from_polars
 
 if TYPE_CHECKING:
@@ -67,9 +68,7 @@ class _NumberedRows:
         self.source = source
         self._share = share
         self._workspace = workspace
-        self._engine = settings.engine
-        if settings.engine == "auto" and not workspace.suits_polars:
-            self._engine = "duckdb"
+        self._settings = replace(settings, where=None)
         self._reader: PolarsEngine | None = None
 
     def side(self, needs: Needs, is_held_out: bool) -> Engine:
@@ -79,7 +78,8 @@ class _NumberedRows:
 
         workspace = self._workspace
         if self._reader is None:
-            opened = self.source.open(replace(needs, exported=True))
+            why = "it numbers the rows for the hold-out"
+            opened = self.source.open(replace(needs, exported=True, searches=None, why_engine=why))
             if not isinstance(opened, PolarsEngine):
                 opened = polars_engine(copied(opened, workspace), workspace)
             self._reader = opened
@@ -91,7 +91,8 @@ class _NumberedRows:
             pieces.append(Piece(rows, group_rows=piece.group_rows))
             first += piece.rows or 0
         reader = PolarsEngine(pieces, self._reader.columns, workspace)
-        return from_polars(reader, self._engine, None, workspace)
+        offer = Offer("frame", lambda engine: from_polars(reader, engine, None, workspace))
+        return choose_counting(offer, needs, self._settings, workspace)
 
 
 class _ByShare(Source):

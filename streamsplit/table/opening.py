@@ -8,7 +8,6 @@ from typing import Any
 
 from streamsplit import limits
 from streamsplit.databases.dialects import chosen_dialect, dialect_named
-from streamsplit.engines.choice import read_once
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.sql.engine import SqlEngine
 from streamsplit.errors import DataError, EngineError, StreamsplitError, UsageError, flag, warn
@@ -194,6 +193,8 @@ def open_table(
                 f"{flag('--categorical')}"
             )
         further = {name: find_column(opened.names, name) for name in amounts}
+        # Groups, weights and costs take a census before the search.
+        is_repeated = many_rounds or groups or weights or further
         needs = Needs(
             tuple(sorted({label, *chosen, *groups, *weights, *further.values()})),
             features=frozenset(chosen),
@@ -201,6 +202,7 @@ def open_table(
             categorical=categorical,
             exported=exported,
             sorts_all=exported or settings.strategy == "full",
+            searches=("many" if is_repeated else "one") if chosen else None,
         )
         engine, columns = open_columns(opened, needs, settings.na)
         for index in (label, *groups):
@@ -216,10 +218,6 @@ def open_table(
                 check_numbers(role, columns[index])
         if features is None:
             chosen = [index for index in chosen if not _is_row_number(columns[index])]
-        if chosen and not needs.sorts_all:
-            # Groups, weights and costs take a census before the search.
-            has_census = bool(groups or weights or further)
-            engine = read_once(engine, settings.engine, many_rounds or has_census, workspace)
         yield Table(
             source=opened,
             engine=engine,

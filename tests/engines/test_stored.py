@@ -13,10 +13,10 @@ import polars as pl
 import pytest
 
 import streamsplit as ss
-from streamsplit.engines import choice
 from streamsplit.engines.compiled import has_kernel
 from streamsplit.engines.duckdb_connection import translate
 from streamsplit.engines.sql.duckdb import DuckDBEngine
+from streamsplit.sources import choice
 from tests.counting_store import counting_store
 
 if not has_kernel():
@@ -288,3 +288,17 @@ def test_the_kernel_refuses_tables_that_lead_outside():
             follow(**wrong)
     with pytest.raises(IndexError):
         kernel.renumber(np.array([0, 2], np.uint8), np.zeros(2, np.int32), np.zeros(2, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({}, ["reading with polars: the rows are in memory", "counting from a stored copy"]),
+        ({"where": "age > 20"}, ["reading with duckdb: it applies the filter"]),
+        ({"engine": "duckdb"}, ["reading with duckdb: it was asked for"]),
+    ],
+)
+def test_the_log_says_how_rows_are_counted_and_why(people, caplog, options, said):
+    with caplog.at_level("INFO", "streamsplit"):
+        ss.grow_tree(people, "y", max_depth=1, **options)
+    assert [words for words in said if words not in caplog.text] == []

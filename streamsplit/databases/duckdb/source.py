@@ -10,7 +10,7 @@ from streamsplit.engines.sql.spelling import filtered, table_of
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
-from streamsplit.sources.parquet.opening import counted_in_place
+from streamsplit.sources.choice import choose_counting, database_offer
 from streamsplit.values.types import Column, ValueType
 
 
@@ -60,7 +60,8 @@ class DuckDBSource(Source):
             replace(c, type=ValueType("label")) if self._collated(c, table) else c for c in columns
         ]
         engine = DuckDBEngine(self._connection, table, columns)
-        return counted_in_place(engine, "duckdb", self._settings, self._workspace)
+        offer = database_offer(engine, self._workspace)
+        return choose_counting(offer, needs, self._settings, self._workspace)
 
     def _collated(self, column: Column, table: str) -> bool:
         """DuckDB's types do not show a collation, so it is tried on strings that it might merge."""

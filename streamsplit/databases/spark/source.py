@@ -10,7 +10,7 @@ from streamsplit.errors import UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
-from streamsplit.sources.parquet.opening import counted_in_place
+from streamsplit.sources.choice import choose_counting, database_offer
 from streamsplit.sources.paths import table_refusal
 from streamsplit.values.types import Column
 
@@ -58,7 +58,8 @@ class SparkSource(Source):
             for i in needs.columns
         ]
         engine = SparkEngine(self._frame.toDF(*(f"c{i}" for i in range(len(self.names)))), columns)
-        return counted_in_place(engine, "spark", self._settings, self._workspace)
+        offer = database_offer(engine, self._workspace)
+        return choose_counting(offer, needs, self._settings, self._workspace)
 
 
 def _refuse_table_files(session: Any, path: str) -> None:

@@ -13,7 +13,7 @@ from streamsplit.errors import UsageError
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
-from streamsplit.sources.parquet.opening import counted_in_place
+from streamsplit.sources.choice import choose_counting, database_offer
 from streamsplit.values.types import NULL, Column
 
 
@@ -71,7 +71,8 @@ class SQLiteSource(Source):
         table = f"({renamed} SELECT {aliased(columns)} FROM streamsplit) AS t"
         engine = SQLiteEngine(self._connection, table, columns)
         engine.find_types()
-        return counted_in_place(engine, "sqlite", self._settings, self._workspace)
+        offer = database_offer(engine, self._workspace)
+        return choose_counting(offer, needs, self._settings, self._workspace)
 
 
 def _check_quoted_names(connection: sqlite3.Connection, relation: str) -> None:

@@ -15,6 +15,7 @@ from streamsplit.runtime.frame_files import Write, write_frames
 from streamsplit.runtime.polars_queries import Query, check_can_run, collect
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, to_read
+from streamsplit.sources.choice import Offer, choose_counting
 from streamsplit.sources.lakehouse.table import LakeTable
 from streamsplit.sources.parquet.opening import from_polars
 from streamsplit.values.polars import type_of
@@ -86,7 +87,8 @@ class LakehouseSource(Source):
                 frame = self._copy(columns, wanted)
             pieces = [Piece(frame, None, _GROUP_ROWS)] if where else _counted_pieces(frame)
             reader = PolarsEngine(pieces, columns, self._workspace)
-            return from_polars(reader, settings.engine, where, self._workspace)
+            offer = Offer("remote", lambda name: from_polars(reader, name, where, self._workspace))
+            return choose_counting(offer, needs, settings, self._workspace)
 
     def _column(self, index: int) -> Column:
         name = self.names[index]

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from streamsplit.databases import registry
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import flag, warn
-from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.parquet.dataset import DataSet, Shape, staged
 from streamsplit.sources.stores import S3, FilePart
@@ -47,7 +46,7 @@ def open_dataset(
 
     local = _downloaded(data, workspace) if is_remote else data
     reader = duckdb_engine(local, where, connection or connect(workspace))
-    return reader if engine in ("auto", "duckdb") else restage(reader, engine, None, workspace)
+    return reader if engine == "duckdb" else restage(reader, engine, None, workspace)
 
 
 def from_polars(
@@ -59,7 +58,7 @@ def from_polars(
 
         test = prefilter(where, reader.columns)
         reader.pieces = [replace(piece, frame=piece.frame.filter(test)) for piece in reader.pieces]
-    if where or engine not in ("auto", "polars"):
+    if where or engine != "polars":
         return restage(reader, engine, where, workspace)
     import polars as pl
 
@@ -136,10 +135,3 @@ def _downloaded(data: DataSet, workspace: Workspace) -> DataSet:
 
     shapes = [Shape(shape.schema, list(map(download, shape.parts))) for shape in data.shapes]
     return replace(data, shapes=shapes, sizes={})
-
-
-def counted_in_place(engine: Engine, own: str, settings: Settings, workspace: Workspace) -> Engine:
-    """A database is its own engine, unless the user names another."""
-    if settings.engine in ("auto", own):
-        return engine
-    return restage(engine, settings.engine, None, workspace)

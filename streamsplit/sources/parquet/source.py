@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from streamsplit.engines.choice import VALUES_FOR_KERNEL, can_use_kernel
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, SourceChangedError, StreamsplitError, warn
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
+from streamsplit.sources.choice import Offer, choose_counting
 from streamsplit.sources.parquet.dataset import DataSet, Shape
 from streamsplit.sources.parquet.footers import (
     FileSize,
@@ -41,6 +41,7 @@ class ParquetSource(Source):
         self._all_parts = parts
         self._sizes: dict[FilePart, FileSize] = {}
         self._shapes: list[Shape] = []
+        self._engine = ""
         partitions.prune(parts, settings.where, workspace, self._read_footers)
         self.names = list(dict.fromkeys([*self._stored_names(), *partitions.names_in(parts)]))
 
@@ -76,7 +77,23 @@ class ParquetSource(Source):
         self._data = DataSet(columns, self._shapes, self._partitions, self._sizes)
         columns = with_long_text_marked(self._data, needs.features, where, self._workspace)
         self._data = replace(self._data, columns=columns)
-        return open_dataset(self._data, self._engine(needs), where, self._workspace)
+        return choose_counting(self._offer(), needs, self._settings, self._workspace)
+
+    def _offer(self) -> Offer:
+        data = self._data
+
+        def open_on(engine: str) -> Engine:
+            self._engine = engine
+            return open_dataset(data, engine, self._settings.where, self._workspace)
+
+        sizes = data.sizes.values()
+        fits = all(s.rows <= min(s.row_groups * _MOST_GROUP_ROWS_FOR_POLARS, 2**31) for s in sizes)
+        return Offer(
+            "remote" if data.parts[0].is_remote else "parquet",
+            open_on,
+            values=sum(size.rows for size in sizes) * len(data.columns),
+            polars_can_stream=fits and data.suits_polars,
+        )
 
     def stored_fields(self) -> dict[str, Any]:
         """Only of columns that every file stores alike."""
@@ -91,20 +108,6 @@ class ParquetSource(Source):
             for field in first
             if is_changed_by_engines(field) and all(field in fields for fields in others)
         }
-
-    def _engine(self, needs: Needs) -> str:
-        settings = self._settings
-        data = self._data
-        if settings.engine != "auto" or data.parts[0].is_remote:
-            return settings.engine
-        # DuckDB applies the filter, sorts every value quickest, and takes limits for each call.
-        if settings.where or needs.sorts_all or not self._workspace.suits_polars:
-            return "duckdb"
-        sizes = data.sizes.values()
-        is_large = sum(size.rows for size in sizes) * len(data.columns) >= VALUES_FOR_KERNEL
-        fits = all(s.rows <= min(s.row_groups * _MOST_GROUP_ROWS_FOR_POLARS, 2**31) for s in sizes)
-        suits = is_large and fits and data.suits_polars
-        return "polars" if suits and can_use_kernel() else "duckdb"
 
     def _made_sure(self, shape: Shape, used: set[str]) -> Shape:
         """Asks DuckDB, which knows INT96, UUIDs and enums, about the fields that may be those."""
@@ -193,7 +196,7 @@ class ParquetSource(Source):
         ):
             return error
         data = self._data
-        engine = "polars" if self._engine(Needs(())) == "polars" else "duckdb"
+        engine = "polars" if self._engine == "polars" else "duckdb"
         for shape in data.shapes:
             for part in shape.parts:
                 alone = replace(data, shapes=[Shape(shape.schema, [part])])

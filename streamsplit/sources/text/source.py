@@ -10,6 +10,7 @@ from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
 from streamsplit.sources.base import Needs, Source, mentioned, to_read
+from streamsplit.sources.choice import Offer, choose_counting
 from streamsplit.sources.parquet.dataset import DataSet, staged
 from streamsplit.sources.parquet.opening import open_dataset
 from streamsplit.sources.stores import FilePart
@@ -68,7 +69,10 @@ class TextSource(Source):
             keep_passing_rows(data, typed, where, path, self._connection)
             data = replace(data, shapes=[replace(data.shapes[0], parts=[FilePart(path)])])
             where = None
-        return open_dataset(data, self._settings.engine, where, self._workspace, self._connection)
+        offer = Offer(
+            "text", lambda name: open_dataset(data, name, where, self._workspace, self._connection)
+        )
+        return choose_counting(offer, needs, self._settings, self._workspace)
 
     def _stage(self, needs: Needs, where: str | None) -> DataSet:
         """The columns that the call and its filter read, typed, in a temporary file."""

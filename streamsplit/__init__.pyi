@@ -2,8 +2,8 @@
 from .bins.api import bin_features as bin_features
 from .bins.api import find_bins as find_bins
 from .bins.binning import Binning as Binning
-from .bins.evidence import Bin as Bin
 from .bins.model import Bins as Bins
+from .bins.woe import Bin as Bin
 from .check.entry import Check as Check
 from .check.result import Checks as Checks
 from .comparison.api import compare as compare

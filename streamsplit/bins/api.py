@@ -11,7 +11,7 @@ from streamsplit.check.requirements import requirements_of
 from streamsplit.errors import UsageError
 from streamsplit.keywords import public
 from streamsplit.model.holdout import validated
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import (
     BinningOptions,
     Method,
@@ -60,8 +60,8 @@ def find_bins(
         asked.warn_of_doubts([layout], classes, event, settings.min_leaf)
         # Ranges by the default method give NULL for a missing value that they never saw.
         is_plain = layout.method == "mdl" and not layout.groups and not special
-        basis = Basis.of(opened, classes)
-        bins = Bins(layout, basis, event, settings.missing == "drop", None if is_plain else 0.0)
+        fit_info = FitInfo.of(opened, classes)
+        bins = Bins(layout, fit_info, event, settings.missing == "drop", None if is_plain else 0.0)
         if settings.holdout is None:
             warn_of_noise([bins])
         return validated(bins, opened, requirements)
@@ -123,6 +123,8 @@ def binning_of(
     classes, event, layouts, rows = bin_columns(table, asked.plan(table), positive, many=True)
     asked.warn_of_doubts(layouts, classes, event, min_leaf)
     vetting.warn_of_ids(table, rows)
-    basis = Basis.of(table, classes)
+    fit_info = FitInfo.of(table, classes)
     drops_missing = table.settings.missing == "drop"
-    return Binning([Bins(layout, basis, event, drops_missing, 0.0) for layout in layouts], min_iv)
+    return Binning(
+        [Bins(layout, fit_info, event, drops_missing, 0.0) for layout in layouts], min_iv
+    )

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from streamsplit.bins.file import BINNING, BinningFields, format_for
 from streamsplit.bins.model import Bins
-from streamsplit.check.baseline import Baseline
+from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
 from streamsplit.display.figures import count_text
 from streamsplit.display.result import entry_named
@@ -16,10 +16,10 @@ from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import decoded, require
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike
 from streamsplit.predict.columns import NewColumn, refuse_for_sql
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.values.rounding import tie_key
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Binning(Model):
         )
         self.min_iv = min_iv
         first = features[0]
-        self._basis = first.basis
+        self._fit_info = first.fit_info
         self._event_text = first.event_text
         self._positive_json = first.feature_fields().positive
         self.target = first.target
@@ -49,8 +49,8 @@ class Binning(Model):
         self.positive = first.positive
 
     @property
-    def basis(self) -> Basis:
-        return self._basis
+    def fit_info(self) -> FitInfo:
+        return self._fit_info
 
     @property
     def selected(self) -> list[Bins]:
@@ -96,11 +96,11 @@ class Binning(Model):
         return self.selected
 
     @classmethod
-    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+    def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
         described = decoded(fields, BinningFields)
-        event = basis.read_event(described.positive)
-        features = [Bins.of_feature(entry, basis, event) for entry in described.features]
-        require(len(basis.outcome.plains) == 2, "it does not have two classes")
+        event = fit_info.read_event(described.positive)
+        features = [Bins.of_feature(entry, fit_info, event) for entry in described.features]
+        require(len(fit_info.outcome.classes) == 2, "it does not have two classes")
         require(
             0 < len(features) == len({b.feature for b in features}), "its features are not distinct"
         )
@@ -127,11 +127,11 @@ class Binning(Model):
         refuse_for_sql(positive=positive)
         return self._predicted(value)
 
-    def novelties(self) -> list[Novelty]:
-        return [novelty for bins in self._applied() for novelty in bins.novelties()]
+    def unseen_rows(self) -> list[UnseenRows]:
+        return [unseen_values for bins in self._applied() for unseen_values in bins.unseen_rows()]
 
-    def baselines(self) -> list[Baseline]:
-        return [baseline for bins in self._applied() for baseline in bins.baselines()]
+    def references(self) -> list[Reference]:
+        return [reference for bins in self._applied() for reference in bins.references()]
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for each bin, and one for each feature that has none."""

@@ -30,7 +30,7 @@ def _is_like_noise(bins: Bins) -> bool:
     """Without a link, the IV times the classes' harmonic size is about χ²."""
     if not bins.iv:
         return False
-    row_weights = bins.basis.outcome.row_weights or (1.0, 1.0)
+    row_weights = bins.fit_info.outcome.row_weights or (1.0, 1.0)
     totals = zip(*bins.layout.counts, strict=True)
     sizes = [sum(own) / weight for own, weight in zip(totals, row_weights, strict=True)]
     statistic = bins.iv * math.prod(sizes) / sum(sizes)

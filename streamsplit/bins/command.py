@@ -95,5 +95,5 @@ def _write_bins(model: Any, output: "Output", value: str | None, options: dict[s
 
     # The table names the event. Elsewhere a wrong one shows only in the sign of each WoE.
     if output.form != "table" and options["positive"] is None and len(model.classes) == 2:
-        warn_of_guessed_event(model.basis.outcome)
+        warn_of_guessed_event(model.fit_info.outcome)
     output.write_model(model, value, None)

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 
 from msgspec import UNSET
 
-from streamsplit.bins.evidence import Bin, BinKind
 from streamsplit.bins.layout import BinLayout
+from streamsplit.bins.woe import Bin, BinKind
 from streamsplit.modelfile.fields import (
     Count,
     Derived,
@@ -18,7 +18,7 @@ from streamsplit.modelfile.fields import (
     Proportion,
     require,
 )
-from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.modelfile.notes import Written, read_columns, written_fields
 from streamsplit.options import Missing, Trend
 from streamsplit.values.public import from_json, to_json
@@ -131,8 +131,8 @@ def keeps_sides(fields: BinsFields, event: int) -> bool:
     )
 
 
-def read_layout(fields: BinsFields, basis: Basis) -> BinLayout:
-    [column] = read_columns({fields.feature: fields.type}, fields.written, basis.na).values()
+def read_layout(fields: BinsFields, fit_info: FitInfo) -> BinLayout:
+    [column] = read_columns({fields.feature: fields.type}, fields.written, fit_info.na).values()
 
     def values(listed: Sequence[JsonValue] | None) -> tuple[Any, ...]:
         return tuple(from_json(column.type, value) for value in listed or ())
@@ -154,7 +154,7 @@ def read_layout(fields: BinsFields, basis: Basis) -> BinLayout:
             for m in fields.merged
         ),
         merged_missing_share=fields.merged_missing_share or 0.0,
-        counts=[basis.read_counts(entry.counts) for entry in fields.bins],
+        counts=[fit_info.read_counts(entry.counts) for entry in fields.bins],
         method=fields.method,
         trend=fields.trend,
         exact=fields.exact,

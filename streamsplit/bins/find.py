@@ -14,7 +14,7 @@ from streamsplit.search.categories import named_order
 from streamsplit.search.job import Counted
 from streamsplit.search.two_way import NoCut
 from streamsplit.split.find import min_leaf_counts
-from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
@@ -35,10 +35,10 @@ def bin_columns(
     population = count_population(table)
     classes = population.outcome
     assert isinstance(classes, Classes)
-    if len(classes.plains) != 2 and (many or plan.method == "optimal"):
+    if len(classes.classes) != 2 and (many or plan.method == "optimal"):
         raise DataError(
             f"weight of evidence needs exactly two classes, and {classes.column.name!r} has "
-            f"{len(classes.plains):,}; make a label of two with {flag('--query')}"
+            f"{len(classes.classes):,}; make a label of two with {flag('--query')}"
         )
     event = classes.position(positive)
     for column in table.features if many else ():
@@ -86,11 +86,11 @@ class _Binner:
         if not columns:
             return {}
         outlines = list(map(self._outline, columns))
-        plains = population.outcome.plains
+        plains = population.outcome.classes
         parts = [len(outline.tests()) for outline in outlines]
-        census = take_census(
+        crosstab = count_crosstab(
             table.engine,
-            CensusRequest(
+            CrosstabRequest(
                 keys=[table.target],
                 weight=table.weight,
                 required=[table.target],
@@ -98,16 +98,16 @@ class _Binner:
                 most=sum(parts) * (len(plains) + 1) * 4,
             ),
         )
-        kept = census.weight > 0
-        seen, label = levels(table.target, census.keys[0][kept])
+        kept = crosstab.weight > 0
+        seen, label = levels(table.target, crosstab.keys[0][kept])
         if tuple(seen) != plains:
             raise SourceChangedError
         counts = np.zeros((len(columns), len(plains), max(parts)))
-        scaled = census.weight[kept] / population.weighing.weight_of_a_count()
+        scaled = crosstab.weight[kept] / population.weighing.weight_of_a_count()
         whole = population.weighing.count.whole
         np.add.at(
             counts,
-            (census.route[kept], label, census.part[kept]),
+            (crosstab.route[kept], label, crosstab.part[kept]),
             np.rint(scaled) if whole else scaled,
         )
         return {column: counts[i, :, : parts[i]] for i, column in enumerate(columns)}

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from streamsplit.bins.baseline import bins_baseline, bins_novelties
-from streamsplit.bins.evidence import Bin, BinKind, Evidence
 from streamsplit.bins.file import (
     BINS,
     BinsFields,
@@ -14,17 +12,19 @@ from streamsplit.bins.file import (
     read_layout,
 )
 from streamsplit.bins.layout import BinLayout
+from streamsplit.bins.reference import bins_reference, bins_unseen_rows
 from streamsplit.bins.text import bin_in_words, bin_labels, bins_view
-from streamsplit.check.baseline import Baseline
+from streamsplit.bins.woe import Bin, BinKind, WoeTotals
+from streamsplit.check.reference import Reference
 from streamsplit.display.outcomes import Tally
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import decoded
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import BinValue, PathLike, check_choice
 from streamsplit.predict.columns import AddedColumn, NewColumn, refuse_for_sql
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import to_python
 from streamsplit.values.types import FLOAT64, INT64
@@ -46,14 +46,14 @@ class Bins(Model):
     def __init__(
         self,
         layout: BinLayout,
-        basis: Basis,
+        fit_info: FitInfo,
         event: int,
         drops_missing: bool,
         unseen_woe: float | None,
         keeps_sides: bool = True,
     ) -> None:
         self.layout = layout
-        self._basis = basis
+        self._fit_info = fit_info
         self.event = event
         """The position of `positive` among `classes`."""
         self.drops_missing = drops_missing
@@ -61,17 +61,17 @@ class Bins(Model):
         self._tests = layout.tests()
         self._route = layout.route()
         column = layout.column
-        evidence = Evidence.of(layout.counts, event, basis.outcome.row_weights)
+        evidence = WoeTotals.of(layout.counts, event, fit_info.outcome.row_weights)
         evidence = replace(evidence, keeps_sides=keeps_sides)
         self.feature: str = column.name
-        self.target: str = basis.outcome.column.name
-        self.classes: list[Any] = list(basis.outcome.values)
-        self.positive: Any = basis.outcome.values[event]
+        self.target: str = fit_info.outcome.column.name
+        self.classes: list[Any] = list(fit_info.outcome.values)
+        self.positive: Any = fit_info.outcome.values[event]
         self.cuts: list[Any] = to_python(column.type, *layout.cuts)
         self.bins: list[Bin] = [
             Bin(
                 bin_in_words([test, *joined]),
-                " OR ".join(map(basis.dialect.predicate, (test, *joined))),
+                " OR ".join(map(fit_info.dialect.predicate, (test, *joined))),
                 list(held),
                 sum(held),
                 sum(held) / sum(evidence.totals),
@@ -94,20 +94,20 @@ class Bins(Model):
         return "special" if test.among[0] in self.layout.specials else "categories"
 
     @property
-    def basis(self) -> Basis:
-        return self._basis
+    def fit_info(self) -> FitInfo:
+        return self._fit_info
 
     @classmethod
-    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
+    def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
         described = decoded(fields, BinsFields)
-        return cls.of_feature(described, basis, basis.read_event(described.positive))
+        return cls.of_feature(described, fit_info, fit_info.read_event(described.positive))
 
     @classmethod
-    def of_feature(cls, fields: BinsFields, basis: Basis, event: int) -> Self:
+    def of_feature(cls, fields: BinsFields, fit_info: FitInfo, event: int) -> Self:
         """Rebuilds one feature's bins from the file of any model that has them."""
         return cls(
-            read_layout(fields, basis),
-            basis,
+            read_layout(fields, fit_info),
+            fit_info,
             event,
             fields.missing == "drop",
             None if fields.unseen_woe is None else float(fields.unseen_woe),
@@ -115,7 +115,7 @@ class Bins(Model):
         )
 
     def feature_fields(self) -> BinsFields:
-        outcome = self._basis.outcome
+        outcome = self._fit_info.outcome
         return BinsFields(
             **layout_fields(self.layout, self.bins),
             classes=list(outcome.json),
@@ -183,7 +183,7 @@ class Bins(Model):
                 ),
                 pl.Series("rows", [entry.rows for entry in self.bins]),
                 *tally_series(
-                    self._basis.outcome, [Tally.of_classes(entry.counts) for entry in self.bins]
+                    self._fit_info.outcome, [Tally.of_classes(entry.counts) for entry in self.bins]
                 ),
                 *(
                     pl.Series(name, [getattr(entry, name) for entry in self.bins], pl.Float64)
@@ -198,17 +198,17 @@ class Bins(Model):
         """Each bin's range, in few digits."""
         return bin_labels(self.layout)
 
-    def novelties(self) -> list[Novelty]:
-        return bins_novelties(self.layout)
+    def unseen_rows(self) -> list[UnseenRows]:
+        return bins_unseen_rows(self.layout)
 
-    def baselines(self) -> list[Baseline]:
+    def references(self) -> list[Reference]:
         self._check_exists()
-        outcome = self._basis.outcome
-        return [bins_baseline(self.layout, self.bins, outcome, self.event, self.drops_missing)]
+        outcome = self._fit_info.outcome
+        return [bins_reference(self.layout, self.bins, outcome, self.event, self.drops_missing)]
 
     @property
     def event_text(self) -> str:
-        return self._basis.outcome.class_names[self.event]
+        return self._fit_info.outcome.class_names[self.event]
 
     def panel(self) -> "Panel":
         from streamsplit.display.panels import Panel
@@ -227,7 +227,7 @@ class Bins(Model):
         from streamsplit.display.panels import Titles
 
         return Titles(
-            title, f"share of {self._basis.outcome.size_word}", f"rate of {self.event_text}"
+            title, f"share of {self._fit_info.outcome.size_word}", f"rate of {self.event_text}"
         )
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
@@ -238,4 +238,4 @@ class Bins(Model):
         return draw_parts([self.panel()], self.wording(f"Bins of {self.feature}"), path, ax)
 
     def _view(self, most: int | None) -> View:
-        return bins_view(self.layout, self.bins, self.iv, self._basis.outcome, self.event, most)
+        return bins_view(self.layout, self.bins, self.iv, self._fit_info.outcome, self.event, most)

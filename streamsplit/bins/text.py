@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from streamsplit.bins.evidence import Bin
 from streamsplit.bins.layout import BinLayout
+from streamsplit.bins.woe import Bin
 from streamsplit.display.figures import count_text, score_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View

@@ -5,85 +5,89 @@ from dataclasses import replace
 from typing import Any
 
 from streamsplit import limits
-from streamsplit.check.baseline import Baseline
 from streamsplit.check.lines import CheckLines
+from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
 from streamsplit.errors import DataError, UsageError, flag, warn
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import Names, Settings, as_names
 from streamsplit.predict.matching import columns_of, matched, text_needs
 from streamsplit.sources.base import Source
-from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source
 from streamsplit.table.weighing import check_amounts
 from streamsplit.values.conditions import Condition, first_passed
 
 
 def check(
-    baselines: list[Baseline], basis: Basis, source: Any, by: Names, settings: Settings
+    references: list[Reference], fit_info: FitInfo, source: Any, by: Names, settings: Settings
 ) -> Checks:
-    settings = replace(settings, na=tuple(dict.fromkeys([*basis.na, *settings.na])))
-    outcome = basis.outcome
-    expected = next((column.name for column in columns_of([baselines[0].route])), None)
-    label_names = [*map(str, as_names(by)), *([outcome.column.name] if outcome.plains else [])]
+    settings = replace(settings, na=tuple(dict.fromkeys([*fit_info.na, *settings.na])))
+    outcome = fit_info.outcome
+    expected = next((column.name for column in columns_of([references[0].route])), None)
+    label_names = [*map(str, as_names(by)), *([outcome.column.name] if outcome.classes else [])]
     with open_source(source, settings, expected, label_names) as (opened, _):
-        lines = count_parts(baselines, basis, opened, by, settings)
+        lines = count_parts(references, fit_info, opened, by, settings)
     if lines is None:
         raise DataError(no_rows(settings))
-    return lines.checks(baselines)
+    return lines.checks(references)
 
 
 def count_parts(
-    baselines: list[Baseline], basis: Basis, opened: Source, by: Names, settings: Settings
+    references: list[Reference], fit_info: FitInfo, opened: Source, by: Names, settings: Settings
 ) -> CheckLines | None:
     """None if there are no rows."""
-    outcome = basis.outcome
-    routes = list({id(route): route for own in baselines for route in own.routes}.values())
+    outcome = fit_info.outcome
+    routes = list({id(route): route for own in references for route in own.routes}.values())
     groups = find_columns(opened, by)
-    weights = _weights(opened, basis, settings)
+    weights = _weights(opened, fit_info, settings)
     labels = list(_present(opened, [outcome.column.name]).values())
     if set(labels) & set(groups):
         raise UsageError(f"{outcome.column.name!r} is the target; it can be no group")
-    costs = _present(opened, baselines[0].cost_columns if labels else ())
-    required = list(_present(opened, basis.required).values())
-    text = text_needs({i: set(outcome.plains) for i in labels if outcome.column.type.textual})
+    costs = _present(opened, references[0].cost_columns if labels else ())
+    required = list(_present(opened, fit_info.required).values())
+    text = text_needs({i: set(outcome.classes) for i in labels if outcome.column.type.textual})
     needs = replace(
         text,
         columns=(*groups, *weights, *labels, *costs.values(), *required),
         labels=frozenset(groups),
         categorical=text.categorical | frozenset(find_columns(opened, settings.categorical)),
-        notations={i: basis.notations[n] for n, i in _present(opened, [*basis.notations]).items()},
+        notations={
+            i: fit_info.notations[n] for n, i in _present(opened, [*fit_info.notations]).items()
+        },
     )
     engine, columns, restated = matched(opened, routes, needs, settings.na)
     for index in (*groups, *labels, *required):
         columns[index].check_usable()
-    numbers = [] if outcome.plains else labels
+    numbers = [] if outcome.classes else labels
     for role, indices in (("weight", weights), ("cost", costs.values()), ("target", numbers)):
         for index in indices:
             check_numbers(role, columns[index])
     lacking = [Condition.only_missing(columns[index]) for index in required]
-    request = CensusRequest(
+    request = CrosstabRequest(
         keys=[columns[index] for index in (*groups, *labels)],
         most=limits.CHECKED_PARTS + 1,
         weight=columns[weights[0]] if weights else None,
         routes=restated,
         joint=[first_passed(lacking, [0] * len(lacking))] if lacking else (),
         measured=[columns[index] for index in numbers or costs.values()],
-        centres=_centres(baselines[0]) if numbers else (),
+        centres=_centres(references[0]) if numbers else (),
         last_key_is_flag=bool(numbers),
     )
-    census = take_census(engine, request)
-    if request.weight and census.weights and len(census.rows):
-        check_amounts(request.weight, census.weights, "weight")
-    if not (census.weight > 0).any():
+    crosstab = count_crosstab(engine, request)
+    if request.weight and crosstab.weights and len(crosstab.rows):
+        check_amounts(request.weight, crosstab.weights, "weight")
+    if not (crosstab.weight > 0).any():
         return None
-    if len(census.rows) == request.most:
+    if len(crosstab.rows) == request.most:
         raise DataError(
             f"groups times parts times classes is more than {limits.CHECKED_PARTS:,}, which is the "
             "limit"
         )
     outcome = replace(outcome, weighted=bool(weights), row_weights=())
-    return CheckLines(request, census, routes, basis.outcome, outcome, len(groups), list(costs))
+    return CheckLines(
+        request, crosstab, routes, fit_info.outcome, outcome, len(groups), list(costs)
+    )
 
 
 def _present(opened: Source, names: Sequence[str]) -> dict[str, int]:
@@ -93,12 +97,12 @@ def _present(opened: Source, names: Sequence[str]) -> dict[str, int]:
     return {name: find_columns(opened, name)[0] for name in present}
 
 
-def _weights(opened: Source, basis: Basis, settings: Settings) -> list[int]:
+def _weights(opened: Source, fit_info: FitInfo, settings: Settings) -> list[int]:
     """The model's own weight, unless another is given, or none by an empty name."""
     if settings.weight is not None:
         return find_columns(opened, settings.weight or None)
-    found = list(_present(opened, [basis.weight] if basis.weight else []).values())
-    if basis.outcome.weighted and not found:
+    found = list(_present(opened, [fit_info.weight] if fit_info.weight else []).values())
+    if fit_info.outcome.weighted and not found:
         warn(
             "the model was made on weighted rows, and these count once each; give "
             f"{flag('--weight')} a column, or an empty name if that is right"
@@ -106,8 +110,8 @@ def _weights(opened: Source, basis: Basis, settings: Settings) -> list[int]:
     return found
 
 
-def _centres(baseline: Baseline) -> list[float]:
+def _centres(reference: Reference) -> list[float]:
     """For each number of its route, the mean that the model gives it."""
-    means = {number: part.level or 0.0 for part in baseline.parts for number in part.numbers}
-    last = max([*means, *baseline.dropped])
+    means = {number: part.level or 0.0 for part in reference.parts for number in part.numbers}
+    last = max([*means, *reference.dropped])
     return [means.get(number, 0.0) for number in range(last + 1)]

@@ -1,12 +1,12 @@
-"""One entry of a check: some rows against one baseline."""
+"""One entry of a check: some rows against one reference."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamsplit.check.baseline import Baseline, Observed
 from streamsplit.check.metrics import FIGURES
+from streamsplit.check.reference import Observed, Reference
 from streamsplit.display.outcomes import Group, Outcome
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.stats.estimates import Estimate, Share, level_of
@@ -38,7 +38,7 @@ class Check:
     """The requirements that it does not meet, in words."""
     of_group: Group = field(repr=False)
     outcome: Outcome = field(repr=False)
-    baseline: Baseline = field(repr=False)
+    reference: Reference = field(repr=False)
 
     def __eq__(self, other: object) -> bool:
         """Where a group's column stood in its source does not matter."""
@@ -57,7 +57,7 @@ class Check:
 
     @property
     def name(self) -> str:
-        return ", ".join(filter(None, (self.group_name, self.feature))) or self.baseline.name
+        return ", ".join(filter(None, (self.group_name, self.feature))) or self.reference.name
 
     @property
     def lone_class(self) -> str | None:
@@ -69,7 +69,7 @@ class Check:
         if self.labelled >= self.rows * (1 - LIMIT_SLACK) or sum(map(bool, now)) != 1:
             return None
         lone = now.index(max(now))
-        tallies = [part.tally for part in self.baseline.parts]
+        tallies = [part.tally for part in self.reference.parts]
         share = sum(own.counts[lone] for own in tallies) / sum(own.rows for own in tallies)
         chance = min(share, 1) ** (now[lone] / self.outcome.row_weight(now))
         return self.outcome.class_names[lone] if chance < _CHANCE_OF_ONE_CLASS else None
@@ -77,7 +77,7 @@ class Check:
     @property
     def level(self) -> str:
         """What each part has of the target."""
-        return "rate" if self.outcome.plains else "mean"
+        return "rate" if self.outcome.classes else "mean"
 
     def to_dict(self) -> dict[str, Any]:
         names = ("feature", *FIGURES[:3], "parts", "metrics", *FIGURES[3:], "intervals")
@@ -110,23 +110,23 @@ def stability_index(
     return total
 
 
-def entry_of(baseline: Baseline, then: Outcome, group: Group, counted: CheckedRows) -> Check:
+def entry_of(reference: Reference, then: Outcome, group: Group, counted: CheckedRows) -> Check:
     observed = counted.observed
-    before = [part.tally.rows for part in baseline.parts]
+    before = [part.tally.rows for part in reference.parts]
     labelled = sum(tally.rows for tally in observed.tallies)
-    measured = baseline.measure(observed) if labelled else {}
-    ratio = _flagged_ratio(before, counted) if baseline.flags else Estimate(None)
+    measured = reference.measure(observed) if labelled else {}
+    ratio = _flagged_ratio(before, counted) if reference.flags else Estimate(None)
     estimates = {**measured, "flagged_ratio": ratio}
     psi = None
     if any(observed.rows) and any(before):
-        totals = [sum(own) for own in zip(*(p.tally.counts for p in baseline.parts), strict=True)]
+        totals = [sum(own) for own in zip(*(p.tally.counts for p in reference.parts), strict=True)]
         psi = stability_index(before, observed.rows, then.row_weight(totals), counted.row_weight)
     return Check(
-        feature=baseline.feature,
+        feature=reference.feature,
         rows=sum(observed.rows),
         dropped=observed.dropped,
         psi=psi,
-        parts=_parts(baseline, observed, has_labels=bool(labelled)),
+        parts=_parts(reference, observed, has_labels=bool(labelled)),
         metrics={
             name: found.value if isinstance(found, Estimate) else found
             for name, found in measured.items()
@@ -142,7 +142,7 @@ def entry_of(baseline: Baseline, then: Outcome, group: Group, counted: CheckedRo
         },
         of_group=group,
         outcome=observed.outcome,
-        baseline=baseline,
+        reference=reference,
     )
 
 
@@ -155,17 +155,17 @@ def _flagged_ratio(before: list[float], counted: CheckedRows) -> Estimate:
     return Estimate(now.value / then, [end / then for end in now.interval])
 
 
-def _parts(baseline: Baseline, observed: Observed, has_labels: bool) -> list[dict[str, Any]]:
+def _parts(reference: Reference, observed: Observed, has_labels: bool) -> list[dict[str, Any]]:
     outcome = observed.outcome
-    level = "rate" if outcome.plains else "mean"
-    all_then = sum(part.tally.rows for part in baseline.parts) or 1
+    level = "rate" if outcome.classes else "mean"
+    all_then = sum(part.tally.rows for part in reference.parts) or 1
     all_now = sum(observed.rows) or 1
     parts = []
-    further: list[dict[str, Any]] = [{}] * len(baseline.parts)
-    if has_labels and baseline.describe:
-        further = baseline.describe(observed)
+    further: list[dict[str, Any]] = [{}] * len(reference.parts)
+    if has_labels and reference.describe:
+        further = reference.describe(observed)
     for part, rows, tally, own in zip(
-        baseline.parts, observed.rows, observed.tallies, further, strict=True
+        reference.parts, observed.rows, observed.tallies, further, strict=True
     ):
         if not part.tally.rows and not rows:
             continue
@@ -179,7 +179,7 @@ def _parts(baseline: Baseline, observed: Observed, has_labels: bool) -> list[dic
         if has_labels:
             found = level_of(outcome, tally, part.event)
             fields |= {f"{level}_then": part.level, f"{level}_now": found.value}
-            if outcome.plains:
+            if outcome.classes:
                 fields["counts"] = tally.counts
             fields["interval"] = found.interval
         parts.append(fields | own)

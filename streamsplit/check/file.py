@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
 
-from streamsplit.check.baseline import Baseline
 from streamsplit.check.entry import Check
+from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
 from streamsplit.display.outcomes import Outcome
 from streamsplit.modelfile.fields import (
@@ -63,17 +63,17 @@ class _EntryFields(FileFields, kw_only=True):
 
 
 def read_holdout(
-    fields: Any, baselines: Callable[[], Sequence[Baseline]], outcome: Outcome
+    fields: Any, references: Callable[[], Sequence[Reference]], outcome: Outcome
 ) -> Checks:
     entries = decoded(fields, list[_EntryFields])
-    by_feature = {baseline.feature: baseline for baseline in baselines()} if entries else {}
+    by_feature = {reference.feature: reference for reference in references()} if entries else {}
     require(all(e.feature in by_feature for e in entries), "its holdout is of another model")
     return Checks(_entry(entry, by_feature[entry.feature], outcome) for entry in entries)
 
 
-def _entry(entry: _EntryFields, baseline: Baseline, outcome: Outcome) -> Check:
+def _entry(entry: _EntryFields, reference: Reference, outcome: Outcome) -> Check:
     fields = encoded(entry)
-    levels = {"rate_then", "rate_now", "counts"} if outcome.plains else {"mean_then", "mean_now"}
+    levels = {"rate_then", "rate_now", "counts"} if outcome.classes else {"mean_then", "mean_now"}
     require(
         not entry.metrics or all({*levels, "interval"} <= part.keys() for part in fields["parts"]),
         "a part of its holdout lacks a figure",
@@ -86,4 +86,4 @@ def _entry(entry: _EntryFields, baseline: Baseline, outcome: Outcome) -> Check:
         entry.flagged_ratio is None or "flagged_ratio" in entry.intervals,
         "its flagged ratio has no interval",
     )
-    return Check(**fields, of_group=baseline.group, outcome=outcome, baseline=baseline)
+    return Check(**fields, of_group=reference.group, outcome=outcome, reference=reference)

@@ -1,4 +1,4 @@
-"""Turns the census that `check` took into its entries."""
+"""Turns the crosstab that `check` took into its entries."""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from streamsplit.check.baseline import Baseline, Observed, RowSet
 from streamsplit.check.entry import Check, CheckedRows, entry_of
+from streamsplit.check.reference import Observed, Reference, RowSet
 from streamsplit.check.result import Checks
 from streamsplit.display.figures import count_text
 from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.errors import DataError, flag, warn
 from streamsplit.search.request import NO_PART
-from streamsplit.table.census import Census, CensusRequest
+from streamsplit.table.crosstab import Crosstab, CrosstabRequest
 from streamsplit.table.levels import grouping, levels
 from streamsplit.table.weighing import row_weights
 from streamsplit.values.conditions import Route
@@ -23,12 +23,12 @@ from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
 
 class CheckLines:
-    """A census, with each line's group, class and weight worked out. Each array is (lines,)."""
+    """A crosstab, with each line's group, class and weight worked out. Each array is (lines,)."""
 
     def __init__(
         self,
-        request: CensusRequest,
-        census: Census,
+        request: CrosstabRequest,
+        crosstab: Crosstab,
         routes: Sequence[Route],
         then: Outcome,
         now: Outcome,
@@ -36,34 +36,34 @@ class CheckLines:
         costs: list[str],
     ) -> None:
         """`routes` are the request's, as the model gave them. The first `by` keys are groups."""
-        kept = census.weight > 0
+        kept = crosstab.weight > 0
         self._then = then
         self._outcome = now
         self._centres = np.array(request.centres)
         self._costs = costs
         self._route_numbers = {id(route): number for number, route in enumerate(routes)}
-        self._route = census.route[kept]
-        self._number = census.part[kept]
-        self._rows = census.rows[kept]
-        self._weight = census.weight[kept]
+        self._route = crosstab.route[kept]
+        self._number = crosstab.part[kept]
+        self._rows = crosstab.rows[kept]
+        self._weight = crosstab.weight[kept]
         self._fractional_weights = None
-        if census.weights:
-            is_whole = not np.nan_to_num(census.weights.fraction).any()
+        if crosstab.weights:
+            is_whole = not np.nan_to_num(crosstab.weights.fraction).any()
             if is_whole and self._weight[self._route == 0].sum() < EXACT_IN_DOUBLE:
                 self._weight = self._weight.astype(np.int64)
             else:
-                self._fractional_weights = census.weights[kept]
+                self._fractional_weights = crosstab.weights[kept]
         self._is_dropped = np.zeros(len(self._rows), bool)
-        if census.joint:
-            self._is_dropped = census.joint[0][kept] != NO_PART
-        self._measured = [summary[kept] for summary in census.measured]
-        keys = [key[kept] for key in census.keys]
+        if crosstab.joint:
+            self._is_dropped = crosstab.joint[0][kept] != NO_PART
+        self._measured = [summary[kept] for summary in crosstab.measured]
+        keys = [key[kept] for key in crosstab.keys]
         self._groups, self._slot = grouping(tuple(request.keys[:by]), keys[:by], len(self._rows))
         self._label = np.zeros_like(self._slot)
         self._is_labelled = np.zeros(len(self._rows), bool)
         for target in request.keys[by:]:
             self._is_labelled = ~keys[-1].missing
-            if now.plains:
+            if now.classes:
                 self._label = _classes(now, target, *levels(target, keys[-1]))
             elif self._measured[0].invalid[self._is_labelled & (self._route == 0)].any():
                 raise DataError(
@@ -90,12 +90,12 @@ class CheckLines:
         places = np.arange(sizes.sum()) + np.repeat(first - sizes.cumsum() + sizes, sizes)
         return self._order[places], np.repeat(np.arange(len(codes)), sizes)
 
-    def checks(self, baselines: list[Baseline]) -> Checks:
-        """The baselines may be others than those that were counted for, on the same routes."""
+    def checks(self, references: list[Reference]) -> Checks:
+        """The references may be others than those that were counted for, on the same routes."""
         owners = {
-            (self._route_numbers[id(baseline.route)], number): position
-            for position, baseline in enumerate(baselines)
-            for numbers in (baseline.dropped, *(part.numbers for part in baseline.parts))
+            (self._route_numbers[id(reference.route)], number): position
+            for position, reference in enumerate(references)
+            for numbers in (reference.dropped, *(part.numbers for part in reference.parts))
             for number in numbers
         }
         cells = np.unique(np.column_stack([self._slot, self._route, self._number]), axis=0).tolist()
@@ -110,7 +110,7 @@ class CheckLines:
                 "cut-off for, and are not checked"
             )
         strays = self._stray_shares()
-        return Checks(self._entry(slot, baselines[i], strays[slot]) for slot, i in sorted(pairs))
+        return Checks(self._entry(slot, references[i], strays[slot]) for slot, i in sorted(pairs))
 
     def _stray_shares(self) -> list[float]:
         """For each slot, the share of rows that the model's first route leads nowhere."""
@@ -121,27 +121,27 @@ class CheckLines:
         ).tolist()
         return shares
 
-    def _entry(self, slot: int, baseline: Baseline, stray_share: float) -> Check:
-        observed = self.observed(slot, baseline)
-        if baseline.cells:
-            finer = self.observed(slot, replace(baseline, parts=list(baseline.cells)))
+    def _entry(self, slot: int, reference: Reference, stray_share: float) -> Check:
+        observed = self.observed(slot, reference)
+        if reference.cells:
+            finer = self.observed(slot, replace(reference, parts=list(reference.cells)))
             observed = replace(observed, cells=finer.tallies)
         every = sum(observed.rows) + observed.dropped
-        required = self._total(self._part_lines(slot, baseline)[0], dropped=True)
+        required = self._total(self._part_lines(slot, reference)[0], dropped=True)
         counted = CheckedRows(
             observed,
-            row_weight=self._row_weight(self._part_lines(slot, baseline)[0]),
-            missing=min(1.0, (self._size(slot, baseline.missing) + required) / every),
-            unseen=min(1.0, self._size(slot, baseline.unseen) / every + stray_share),
+            row_weight=self._row_weight(self._part_lines(slot, reference)[0]),
+            missing=min(1.0, (self._size(slot, reference.missing) + required) / every),
+            unseen=min(1.0, self._size(slot, reference.unseen) / every + stray_share),
         )
-        own = baseline.group
+        own = reference.group
         group = Group(self._groups.columns, self._groups.keys[slot])
         fresh = [i for i, column in enumerate(own.columns) if column.name not in group.names]
         group = Group(
             (*group.columns, *(own.columns[i] for i in fresh)),
             (*group.keys, *(own.keys[i] for i in fresh)),
         )
-        return entry_of(baseline, self._then, group, counted)
+        return entry_of(reference, self._then, group, counted)
 
     def _total(self, lines: Array, dropped: bool = False) -> Any:
         return self._weight[lines[self._is_dropped[lines] == dropped]].sum().item()
@@ -149,11 +149,11 @@ class CheckLines:
     def _size(self, slot: int, rows: RowSet) -> Any:
         return self._total(self._lines(slot, rows.route, rows.numbers)[0])
 
-    def _part_lines(self, slot: int, baseline: Baseline) -> tuple[Array, Array]:
-        """The lines in the baseline's parts, and the position of each one's part."""
-        numbers = [number for part in baseline.parts for number in part.numbers]
-        owner = [i for i, part in enumerate(baseline.parts) for _ in part.numbers]
-        lines, place = self._lines(slot, baseline.route, numbers)
+    def _part_lines(self, slot: int, reference: Reference) -> tuple[Array, Array]:
+        """The lines in the reference's parts, and the position of each one's part."""
+        numbers = [number for part in reference.parts for number in part.numbers]
+        owner = [i for i, part in enumerate(reference.parts) for _ in part.numbers]
+        lines, place = self._lines(slot, reference.route, numbers)
         return lines, np.array(owner)[place]
 
     def _row_weight(self, lines: Array) -> float:
@@ -162,36 +162,36 @@ class CheckLines:
         found = self._fractional_weights[lines]
         return float(row_weights(found, self._rows[lines], np.zeros_like(lines), 1)[0])
 
-    def observed(self, slot: int, baseline: Baseline) -> Observed:
-        lines, part = self._part_lines(slot, baseline)
+    def observed(self, slot: int, reference: Reference) -> Observed:
+        lines, part = self._part_lines(slot, reference)
         dropped = self._total(lines, dropped=True)
-        dropped += self._size(slot, RowSet(baseline.route, baseline.dropped))
-        rows = np.zeros(len(baseline.parts), self._weight.dtype)
+        dropped += self._size(slot, RowSet(reference.route, reference.dropped))
+        rows = np.zeros(len(reference.parts), self._weight.dtype)
         np.add.at(rows, part, self._weight[lines] * ~self._is_dropped[lines])
         labelled = self._is_labelled[lines] & ~self._is_dropped[lines]
         lines = lines[labelled]
         part = part[labelled]
         outcome = self._outcome
         # With a last class for those that the model never saw.
-        classes = len(outcome.plains) + 1
+        classes = len(outcome.classes) + 1
         counts = np.zeros((len(rows), classes), rows.dtype)
         np.add.at(counts, (part, self._label[lines]), self._weight[lines])
         if self._fractional_weights and len(lines):
             found = self._fractional_weights[lines]
             weights = row_weights(found, self._rows[lines], self._label[lines], classes).tolist()
-            outcome = replace(outcome, row_weights=tuple(weights[: len(outcome.plains) or 1]))
+            outcome = replace(outcome, row_weights=tuple(weights[: len(outcome.classes) or 1]))
         tallies = [Tally(sum(own), own[:-1]) for own in counts.tolist()]
         observed = Observed(outcome, rows.tolist(), tallies, dropped)
         if len(self._centres):
-            return self._with_errors(observed, baseline, lines, part)
-        return replace(observed, costs=self._cost_totals(baseline, lines, part))
+            return self._with_errors(observed, reference, lines, part)
+        return replace(observed, costs=self._cost_totals(reference, lines, part))
 
     def _with_errors(
-        self, observed: Observed, baseline: Baseline, lines: Array, part: Array
+        self, observed: Observed, reference: Reference, lines: Array, part: Array
     ) -> Observed:
         """The engine added up the powers of y less its centre. Errors are from each part's mean."""
         found = self._measured[0][lines]
-        means = np.array([own.level or 0.0 for own in baseline.parts])
+        means = np.array([own.level or 0.0 for own in reference.parts])
         shift = self._centres[self._number[lines]] - means[part]
         sums = (self._weight[lines], found.total, found.squares, found.cubes, found.fourths)
 
@@ -217,16 +217,16 @@ class CheckLines:
         )
 
     def _cost_totals(
-        self, baseline: Baseline, lines: Array, part: Array
+        self, reference: Reference, lines: Array, part: Array
     ) -> dict[str, list[tuple[float, float]]]:
         costs = {}
-        is_event = self._label[lines] == baseline.parts[0].event
+        is_event = self._label[lines] == reference.parts[0].event
         for name, summary in zip(self._costs, self._measured, strict=True):
             own = summary[lines]
             # A total that holds a cost which is missing or negative is unknown.
             total = np.where((own.invalid > 0) | (own.least < 0), np.nan, own.total)
             sides = (
-                np.bincount(part[which], total[which], len(baseline.parts)).tolist()
+                np.bincount(part[which], total[which], len(reference.parts)).tolist()
                 for which in (is_event, ~is_event)
             )
             costs[name] = list(zip(*sides, strict=True))
@@ -235,7 +235,7 @@ class CheckLines:
 
 def _classes(outcome: Outcome, target: Column, seen: list[Any], place: Array) -> Array:
     """Each line's place among the model's classes; their number for any other."""
-    known: dict[Any, int] = {plain: position for position, plain in enumerate(outcome.plains)}
+    known: dict[Any, int] = {plain: position for position, plain in enumerate(outcome.classes)}
     # A text file's reader trims labels, and puts yes and no in lower case.
     tidied = [_tidied(text) for text in outcome.texts]
     alike = {text: position for position, text in enumerate(tidied) if tidied.count(text) == 1}

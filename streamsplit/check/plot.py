@@ -65,13 +65,13 @@ def _panel(entry: Check) -> Panel:
 
 
 def _compares(entry: Check) -> bool:
-    return "difference" in entry.baseline.metric_names
+    return "difference" in entry.reference.metric_names
 
 
 def _is_over_time(entries: Sequence[Check]) -> bool:
     """Whether the first group column is one of dates, or of periods by its values or its name."""
     group = entries[0].of_group
-    if not group.columns or group.names[0] in entries[0].baseline.group.names:
+    if not group.columns or group.names[0] in entries[0].reference.group.names:
         return False
     column = group.columns[0]
     keys = {entry.of_group.keys[0] for entry in entries} - {None}
@@ -98,9 +98,9 @@ def _plot_series(entries: Sequence[Check], path: PathLike | None, ax: Axes | Non
         lines, key=lambda name: (name != "the model", -max(e.psi or 0 for _, e in lines[name]))
     )
     drawn = drawn[:_MOST_LINES]
-    baseline = entries[0].baseline
-    metric = baseline.headlines[0] if any(entry.metrics for entry in entries) else None
-    metric = metric or ("flagged_ratio" if baseline.flags else "missing")
+    reference = entries[0].reference
+    metric = reference.headlines[0] if any(entry.metrics for entry in entries) else None
+    metric = metric or ("flagged_ratio" if reference.flags else "missing")
     top, bottom = canvas.two_axes(ax, 8, 6, stacked=True)
     for name, colour in zip(drawn, canvas.class_colours(len(drawn)), strict=True):
         _draw_line(top, bottom, lines[name], metric, label(name, 30), colour)
@@ -114,7 +114,7 @@ def _plot_series(entries: Sequence[Check], path: PathLike | None, ax: Axes | Non
     if len(drawn) > 1:
         top.legend(frameon=False, fontsize=8, ncols=3)
     bottom.set_ylabel(
-        metric_name(metric) + (" (dashed: fitted)" if metric in baseline.fitted else "")
+        metric_name(metric) + (" (dashed: fitted)" if metric in reference.fitted else "")
     )
     canvas.feature_axis(bottom, column.name, column.type)
     if column.type.textual or (column.type.family == "integer" and len(times) <= _MOST_TICKS):
@@ -134,5 +134,5 @@ def _draw_line(
     bottom.plot(x, np.array(values, float), ".-", color=colour)
     low, high = np.array([entry.intervals.get(metric, [None] * 2) for entry in entries], float).T
     bottom.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
-    if (fitted := entries[0].baseline.fitted.get(metric)) is not None:
+    if (fitted := entries[0].reference.fitted.get(metric)) is not None:
         bottom.axhline(fitted, color=colour, lw=0.8, ls="--")

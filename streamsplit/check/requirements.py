@@ -47,7 +47,7 @@ class Requirement:
         return Requirement(" ".join(text.split()), name, found["sign"], limit)
 
     def applies_to(self, entry: Check) -> bool:
-        return self.name in FIGURES or self.name in entry.baseline.metric_names
+        return self.name in FIGURES or self.name in entry.reference.metric_names
 
     def failure(self, entry: Check) -> str | None:
         value = getattr(entry, self.name) if self.name in FIGURES else entry.metrics.get(self.name)
@@ -65,7 +65,7 @@ class Requirement:
 
     def _why_unknown(self, entry: Check) -> str:
         if not self.applies_to(entry) or (
-            self.name == "flagged_ratio" and not entry.baseline.flags
+            self.name == "flagged_ratio" and not entry.reference.flags
         ):
             return f"this model has no {self.name}"
         if self.name not in FIGURES and not entry.labelled:

@@ -46,7 +46,7 @@ class Checks(ResultList[Check], PlottedResult):
         def figures(*names: str) -> list[pl.Series]:
             return [column(name, [getattr(entry, name) for entry in self]) for name in names]
 
-        metrics = dict.fromkeys(name for entry in self for name in entry.baseline.metric_names)
+        metrics = dict.fromkeys(name for entry in self for name in entry.reference.metric_names)
         return frame_of(
             [
                 *group_series([entry.of_group for entry in self]),

@@ -18,9 +18,9 @@ _CONFUSION = ("tp", "fp", "fn", "tn")
 def level_name(entry: Check) -> str:
     """What the figure that each part has of the target is."""
     outcome = entry.outcome
-    if not outcome.plains:
+    if not outcome.classes:
         return f"mean of {outcome.column.name}"
-    events = {part.event for part in entry.baseline.parts}
+    events = {part.event for part in entry.reference.parts}
     if len(events) > 1:
         return "rate of the predicted class"
     return f"rate of {outcome.class_names[events.pop()]}"
@@ -42,10 +42,10 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
     figures = ["rows", "labelled", "dropped", "unseen", "missing", "psi", "flagged_ratio"]
     if not any(entry.dropped for entry in entries):
         figures.remove("dropped")
-    if not entries[0].baseline.flags:
+    if not entries[0].reference.flags:
         figures.remove("flagged_ratio")
     labelled = [entry for entry in entries if entry.metrics]
-    metrics = list(dict.fromkeys(name for e in labelled for name in e.baseline.metric_names))
+    metrics = list(dict.fromkeys(name for e in labelled for name in e.reference.metric_names))
     rows = [
         [
             *own,
@@ -54,7 +54,7 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
         ]
         for own, entry in zip(cells[:most], entries, strict=False)
     ]
-    if entries[0].baseline.group.columns and len(entries) > 1:
+    if entries[0].reference.group.columns and len(entries) > 1:
         totals = _totals(entries)
         sums = [metric_text(name, totals.get(name)) for name in (*figures, *metrics)]
         rows.append(["total", *[""] * (len(names) - 1), *sums])
@@ -70,9 +70,9 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
 
 
 def _detail_view(entry: Check) -> View:
-    if not entry.baseline.view or not entry.metrics:
+    if not entry.reference.view or not entry.metrics:
         return _parts_view(entry, "then", "now")
-    view = entry.baseline.view(entry)
+    view = entry.reference.view(entry)
     heading = [f"{entry.name}:"] if entry.of_group.columns else []
     return replace(view, above=[*heading, *view.above])
 
@@ -109,7 +109,7 @@ def _parts_view(entry: Check, then: str, now: str, with_intervals: bool = False)
 def holdout_view(entries: Sequence[Check]) -> View:
     """The fitted figures beside the held-out ones."""
     first = entries[0]
-    is_by_group = bool(first.baseline.group.columns)
+    is_by_group = bool(first.reference.group.columns)
     held = sum(entry.rows for entry in entries) if is_by_group else first.rows
     above = [f"Held out: {first.outcome.size_text(held)}.", *verdict(entries)]
     names, cells = _names(entries)
@@ -118,11 +118,11 @@ def holdout_view(entries: Sequence[Check]) -> View:
         cells = [[]]
     rows = []
     for own, entry in zip(cells, entries, strict=True):
-        baseline = entry.baseline
+        reference = entry.reference
         is_whole_model = len(entries) == 1 or (entry.feature is None and not is_by_group)
-        for name in baseline.fitted if is_whole_model else baseline.headlines:
+        for name in reference.fitted if is_whole_model else reference.headlines:
             figures = [
-                metric_text(name, found.get(name)) for found in (baseline.fitted, entry.metrics)
+                metric_text(name, found.get(name)) for found in (reference.fitted, entry.metrics)
             ]
             interval = interval_text(name, entry.intervals.get(name))
             rows.append([*own, metric_name(name), *figures, interval])

@@ -112,7 +112,7 @@ def _concerns(entry: Check) -> Iterator[Concern]:
         yield Concern(failure.removeprefix(f"{entry.name}: "), Gravity.FAILURE)
     if entry.psi is None:
         yield Concern(
-            f"the model leaves out every row, {entry.baseline.dropped_because}", Gravity.FAILURE
+            f"the model leaves out every row, {entry.reference.dropped_because}", Gravity.FAILURE
         )
         return
     is_said = any("limits_met" in failure for failure in entry.failures)
@@ -126,14 +126,14 @@ def _concerns(entry: Check) -> Iterator[Concern]:
         yield from _change_in_rate(entry)
     yield from _change_in_flagged(entry)
     yield from _shift(entry, entry.psi)
-    what = "a group or a value" if entry.baseline.group.columns else "a value"
+    what = "a group or a value" if entry.reference.group.columns else "a value"
     unseen = f"{share_text(entry.unseen)} of the rows have {what} that it never saw"
     yield from _graded(entry.unseen, _UNSEEN_SHARE, unseen)
-    if entry.metrics and entry.outcome.plains:
+    if entry.metrics and entry.outcome.classes:
         strangers = 1 - sum(sum(part["counts"]) for part in entry.parts) / entry.labelled
         text = f"{share_text(strangers)} of the labels are classes that it never saw"
         yield from _graded(strangers, _UNSEEN_SHARE, text)
-    then = entry.baseline.missing_then
+    then = entry.reference.missing_then
     missing = f"{share_text(entry.missing)} of the rows lack a feature"
     if then is not None:
         yield from _graded(entry.missing - then, _RISE_IN_MISSING_SHARE, missing)
@@ -168,7 +168,7 @@ def _labelled_are_alike(entry: Check) -> bool:
 
 def _change_in_rate(entry: Check) -> Iterator[Concern]:
     """A model may rank as well as ever, and yet all its probabilities be wrong."""
-    events = {part.event for part in entry.baseline.parts}
+    events = {part.event for part in entry.reference.parts}
     if entry.feature or "auc" not in entry.metrics or len(events) > 1:
         return
     event = events.pop()
@@ -189,8 +189,8 @@ def _change_in_rate(entry: Check) -> Iterator[Concern]:
 
 
 def _lost_skill(entry: Check) -> Iterator[Concern]:
-    for name in entry.baseline.headlines:
-        then = entry.baseline.fitted.get(name)
+    for name in entry.reference.headlines:
+        then = entry.reference.fitted.get(name)
         now = entry.metrics.get(name)
         skill = METRICS[name].skill
         if not skill or then is None or not entry.metrics:
@@ -218,7 +218,7 @@ def _lost_skill(entry: Check) -> Iterator[Concern]:
 
 
 def _change_in_difference(entry: Check) -> Iterator[Concern]:
-    then = entry.baseline.fitted.get("difference")
+    then = entry.reference.fitted.get("difference")
     if then is None or not entry.metrics:
         return
     now = entry.metrics["difference"]

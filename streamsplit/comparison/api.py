@@ -14,7 +14,7 @@ from streamsplit.display.outcomes import Classes
 from streamsplit.errors import UsageError, flag, warn
 from streamsplit.keywords import public
 from streamsplit.model.holdout import validated
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import CompareOptions, Names, Settings, as_names, check_number
 from streamsplit.search.targets import EventTarget, NumberTarget
 from streamsplit.search.terms import Listed
@@ -84,7 +84,7 @@ def compare(
             dropped = float(f"{dropped:.9g}") if dropped > 1e-9 * all_rows else 0.0
         finding = ComparisonFinding(
             root=root,
-            basis=Basis.of(table, population.outcome),
+            fit_info=FitInfo.of(table, population.outcome),
             between=sides.column,
             sides=sides.values,
             event=sided.inner.event if isinstance(sided.inner, EventTarget) else None,
@@ -104,7 +104,7 @@ def _sided_target(
     if isinstance(outcome, Classes):
         if positive is None:
             vetting.warn_of_guessed_event(outcome)
-        inner = EventTarget(table.target, inner.count, outcome.plains, outcome.position(positive))
+        inner = EventTarget(table.target, inner.count, outcome.classes, outcome.position(positive))
     assert isinstance(inner, EventTarget | NumberTarget)
     return SidedTarget(table.target, inner.count, inner, sides)
 

@@ -18,7 +18,7 @@ from streamsplit.modelfile.fields import (
     decoded,
     require,
 )
-from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.modelfile.notes import (
     SeenFields,
     Written,
@@ -86,7 +86,7 @@ def comparison_fields(
     between = finding.between
     named = [(column, finding.seen[column.name].categories or ()) for column in finding.columns]
     return ComparisonFields(
-        positive=None if finding.event is None else finding.basis.outcome.json[finding.event],
+        positive=None if finding.event is None else finding.fit_info.outcome.json[finding.event],
         between=between.name,
         baseline=to_json(between.type, finding.sides[0]),
         other=to_json(between.type, finding.sides[1]),
@@ -120,20 +120,20 @@ def _node_fields(node: SegmentNode) -> _SegmentNodeFields:
     )
 
 
-def read_comparison(parsed: Any, basis: Basis) -> ComparisonFinding:
+def read_comparison(parsed: Any, fit_info: FitInfo) -> ComparisonFinding:
     fields = decoded(parsed, ComparisonFields)
-    is_rate = bool(basis.outcome.plains)
+    is_rate = bool(fit_info.outcome.classes)
     require(is_rate == (fields.positive is not None), "its event does not suit its classes")
-    columns = read_columns(fields.types, fields.written, basis.na)
+    columns = read_columns(fields.types, fields.written, fit_info.na)
     between = columns.pop(fields.between)
     sides = tuple(from_json(between.type, side) for side in (fields.baseline, fields.other))
     require(sides[0] != sides[1], "it does not have two sides")
     finding = ComparisonFinding(
         root=_read_node(fields.root, columns, is_rate, 0),
-        basis=basis,
+        fit_info=fit_info,
         between=between,
         sides=sides,
-        event=basis.read_event(fields.positive) if is_rate else None,
+        event=fit_info.read_event(fields.positive) if is_rate else None,
         dropped=fields.dropped,
         seen=read_seen(fields.seen, columns),
     )

@@ -8,7 +8,6 @@ from statistics import NormalDist
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.comparison.evidence import SplitEvidence
 from streamsplit.comparison.objective import (
     ChangeGoal,
     RolloutGoal,
@@ -16,6 +15,7 @@ from streamsplit.comparison.objective import (
     rows_and_total,
 )
 from streamsplit.comparison.segment import Cell, Cells, SegmentNode
+from streamsplit.comparison.significance import SplitStatistics
 from streamsplit.comparison.target import ROWS, SQUARES, SidedTarget, by_side
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.runtime import monitor
@@ -248,7 +248,7 @@ class SegmentFinder:
         categories = 0
         if not column.has_order:
             categories = int(np.sum(first.ranges.slot == slot) + first.missing[:, slot].any())
-        evidence = SplitEvidence.of(cut.branches, has_rates)
+        evidence = SplitStatistics.of(cut.branches, has_rates)
         noise = noise or math.inf
         statistic = min(cut.score, evidence.rate + evidence.mix) / noise
         log_chance = log_tail_of_best(statistic, categories)
@@ -264,7 +264,7 @@ class SegmentFinder:
         weighing = self._population.weighing
         sums = by_side(node.sums[:, None])[..., 0]
         counts, totals = (own[:, 0] for own in rows_and_total(node.sums[:, None]))
-        is_rate = bool(self._population.outcome.plains)
+        is_rate = bool(self._population.outcome.classes)
         if is_rate:
             totals = np.where(weighing.weights(totals) > 0, totals, 0.0)
         stds = np.sqrt(_variances(sums))

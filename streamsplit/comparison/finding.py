@@ -6,7 +6,7 @@ from functools import cached_property
 
 from streamsplit.comparison.segment import SegmentNode, changes
 from streamsplit.display.words import CATEGORIES_SHOWN, path_in_words
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Route
 from streamsplit.values.public import to_text
@@ -19,7 +19,7 @@ class ComparisonFinding:
     """All that the search found."""
 
     root: SegmentNode
-    basis: Basis
+    fit_info: FitInfo
     between: Column
     sides: tuple[Plain, ...]
     event: int | None
@@ -32,7 +32,7 @@ class ComparisonFinding:
     def leaves(self) -> list[SegmentNode]:
         """Largest effect first. A leaf's number is its place here."""
         leaves = [node for node, _ in self.root.walk() if not node.question]
-        found = changes([leaf.cells for leaf in leaves], self.basis.outcome)[1]
+        found = changes([leaf.cells for leaf in leaves], self.fit_info.outcome)[1]
         sizes = [abs(change.effect) for change in found]
         order = sorted(range(len(leaves)), key=lambda i: -tie_key(sizes[i]))
         return [leaves[i] for i in order]

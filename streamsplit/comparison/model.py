@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
-from streamsplit.check.baseline import Baseline
+from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
 from streamsplit.check.verdict import verdict
 from streamsplit.comparison import CompareValue
-from streamsplit.comparison.baseline import changes_in, comparison_baseline, novelty_of
 from streamsplit.comparison.file import (
     COMPARISON,
     ComparisonFields,
@@ -15,6 +14,7 @@ from streamsplit.comparison.file import (
     read_comparison,
 )
 from streamsplit.comparison.finding import ComparisonFinding
+from streamsplit.comparison.reference import changes_in, comparison_reference, unseen_rows_of
 from streamsplit.comparison.segment import Change, Segment, changes
 from streamsplit.comparison.text import comparison_view, headline
 from streamsplit.display.view import View
@@ -23,10 +23,10 @@ from streamsplit.errors import UsageError, flag, for_caller
 from streamsplit.keywords import public
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import require
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import CountOptions, Names, PathLike
 from streamsplit.predict.columns import AddedColumn
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.values.conditions import merged
 from streamsplit.values.public import from_text, to_python
 from streamsplit.values.types import FLOAT64, ValueType
@@ -48,7 +48,7 @@ class Comparison(Model):
 
     def __init__(self, finding: ComparisonFinding) -> None:
         self._finding = finding
-        outcome = finding.basis.outcome
+        outcome = finding.fit_info.outcome
         self._whole, parts = changes([leaf.cells for leaf in finding.leaves], outcome)
         exact = dict(finding.root.walk())
         shown = dict(finding.root.walk(shown=True))
@@ -56,7 +56,7 @@ class Comparison(Model):
             Segment(
                 **vars(parts[number]),
                 leaf=number,
-                sql=finding.basis.dialect.all_of(merged(exact[leaf])),
+                sql=finding.fit_info.dialect.all_of(merged(exact[leaf])),
                 words=path_in_words(shown[leaf]),
             )
             for number, leaf in enumerate(finding.leaves)
@@ -76,8 +76,8 @@ class Comparison(Model):
         self.mix_effect: float | None = self._whole.mix_effect
 
     @property
-    def basis(self) -> Basis:
-        return self._finding.basis
+    def fit_info(self) -> FitInfo:
+        return self._finding.fit_info
 
     @property
     def summary(self) -> str:
@@ -85,8 +85,8 @@ class Comparison(Model):
         return headline(self._finding, *self._leading_changes())
 
     @classmethod
-    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
-        return cls(read_comparison(fields, basis))
+    def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
+        return cls(read_comparison(fields, fit_info))
 
     @classmethod
     def from_dict(cls, fields: Any) -> Self:
@@ -135,12 +135,12 @@ class Comparison(Model):
             AddedColumn("difference", route, FLOAT64, [s.difference for s in self.segments]),
         ]
 
-    def novelties(self) -> list[Novelty]:
-        novelty = novelty_of(self._finding)
-        return [] if novelty.route is None else [novelty]
+    def unseen_rows(self) -> list[UnseenRows]:
+        unseen_values = unseen_rows_of(self._finding)
+        return [] if unseen_values.route is None else [unseen_values]
 
-    def baselines(self) -> list[Baseline]:
-        return [comparison_baseline(self._finding)]
+    def references(self) -> list[Reference]:
+        return [comparison_reference(self._finding)]
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for each segment. With a hold-out, its difference there comes last."""
@@ -198,11 +198,11 @@ class Comparison(Model):
         view = comparison_view(self._finding, self._whole, self.segments)
         notes = (view.details[-1] if view.details else view).below
         if dropped := self._finding.dropped:
-            size = self.basis.outcome.size_text(dropped)
+            size = self.fit_info.outcome.size_text(dropped)
             notes.append(f"Left out: {size} on neither side, or with no target.")
         if len(self.segments) > 1:
             advice = "" if self.holdout else f" For fair ones, give {flag('--holdout')}."
-            kind = "These rows chose the segments, so the segments' intervals are too kind."
+            kind = "These rows chose the segments, so the segments' intervals are optimistic."
             notes.append(for_caller(kind + advice))
         return view
 

@@ -23,7 +23,7 @@ class Cell:
     def interval(self, outcome: Outcome) -> list[float] | None:
         if self.mean is None:
             return None
-        if outcome.plains:
+        if outcome.classes:
             return Share(self.mean * self.rows, self.rows, self.row_weight).interval
         own = Numbers(outcome.column, row_weights=(self.row_weight,))
         return level_of(own, Tally(self.rows, [], self.mean, self.std), 0).interval

@@ -10,7 +10,7 @@ from streamsplit import limits
 from streamsplit.display.outcomes import Classes
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.search.terms import Listed
-from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table, no_rows
 from streamsplit.table.vetting import check_spelling
@@ -27,32 +27,32 @@ _STARTS_WITH_A_YEAR = re.compile(r"\d{4}")
 def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed, float]:
     """Also gives the table with a target of 0 and 1 as classes, and the weight of all its rows."""
     [between] = table.by
-    request = CensusRequest(
+    request = CrosstabRequest(
         keys=[between],
         most=limits.GROUPS + 1,
         weight=table.weight,
         measured=[table.target] if table.numeric else [],
     )
-    census = take_census(table.engine, request)
-    if not len(census.rows):
+    crosstab = count_crosstab(table.engine, request)
+    if not len(crosstab.rows):
         raise DataError(no_rows(table.settings))
-    if len(census.rows) == request.most:
+    if len(crosstab.rows) == request.most:
         raise DataError(
             f"{between.name!r} has more than {limits.GROUPS:,} values; keep the two sides with "
             f"{flag('--where')}"
         )
-    if table.weight and census.weights:
-        check_amounts(table.weight, census.weights, "weight")
-    values, place = levels(between, census.keys[0])
+    if table.weight and crosstab.weights:
+        check_amounts(table.weight, crosstab.weights, "weight")
+    values, place = levels(between, crosstab.keys[0])
     check_spelling(between, values)
     sides = _chosen(between, values, baseline, other)
     numeric = table.numeric
     if numeric:
-        found = census.measured[0][np.isin(place, [values.index(side) for side in sides])]
+        found = crosstab.measured[0][np.isin(place, [values.index(side) for side in sides])]
         is_a_flag = found.least.min() == 0 and found.greatest.max() == 1
         numeric = not is_a_flag or bool(np.nan_to_num(found.fraction).any())
     table = replace(table, by=(), numeric=numeric)
-    return table, Listed(between, sides, skips_others=True), float(census.weight.sum())
+    return table, Listed(between, sides, skips_others=True), float(crosstab.weight.sum())
 
 
 def _chosen(between: Column, values: list[Plain], baseline: Any, other: Any) -> tuple[Plain, ...]:
@@ -63,7 +63,9 @@ def _chosen(between: Column, values: list[Plain], baseline: Any, other: Any) -> 
 
     def position(option: str, given: Any) -> int | None:
         try:
-            return None if given is None else Classes(between, plains=tuple(values)).position(given)
+            return (
+                None if given is None else Classes(between, classes=tuple(values)).position(given)
+            )
         except UsageError:
             raise UsageError(
                 f"{flag(option)} {given!r} is no value of {between.name!r}, which has {listed}"

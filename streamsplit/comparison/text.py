@@ -43,10 +43,10 @@ class Scale:
 
 
 def subject_of(finding: ComparisonFinding) -> str:
-    outcome = finding.basis.outcome
+    outcome = finding.fit_info.outcome
     if finding.event is None:
         return f"mean {outcome.column.name}"
-    is_a_flag = outcome.plains == (0, 1) and finding.event == 1
+    is_a_flag = outcome.classes == (0, 1) and finding.event == 1
     return outcome.column.name if is_a_flag else outcome.class_names[finding.event]
 
 
@@ -113,7 +113,7 @@ def _rate_effects(
 
 def _mover(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str | None:
     """Of the segments whose share moved beyond chance, the one that matters most."""
-    scatter = sum(1 / size for size in sample_sizes(whole, finding.basis.outcome))
+    scatter = sum(1 / size for size in sample_sizes(whole, finding.fit_info.outcome))
     moved = {}
     for name, own in zip(finding.words, segments, strict=True):
         before, after = shares_of(own, whole)
@@ -126,7 +126,7 @@ def _mover(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
 
 def comparison_view(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> View:
     scale = Scale.of(finding, whole)
-    outcome = finding.basis.outcome
+    outcome = finding.fit_info.outcome
     sides = finding.side_texts
     sizes = [
         f"{side} ({outcome.size_text(rows)})" for side, rows in zip(sides, whole.rows, strict=True)
@@ -163,7 +163,7 @@ def _effects_view(
         row = [leaf or "all", count_text(sum(own.rows)), *map(share_text, shares_of(own, whole))]
         row += [scale.change(own.rate_effect), scale.change(own.mix_effect)]
         rows.append(row + [f"{own.effect / (whole.difference or 1):z.0%}"] * has_shares)
-    headers = ["", finding.basis.outcome.size_word]
+    headers = ["", finding.fit_info.outcome.size_word]
     headers += [f"share of {side}" for side in finding.side_texts]
     headers += ["rate effect", "mix effect", *["of the change"] * has_shares]
     above = ["Each segment's part in the change: by its own rate, or by its share of the rows."]

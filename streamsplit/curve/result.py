@@ -226,7 +226,7 @@ class Curve(PlottedResult, Sequence[CurvePoint]):
         left = self._edges.left[:, drawn]
         # Each class gets steps of its own, of about equal rows, so that a rare one is not
         # averaged away. A numeric target has its rows as its first sum.
-        counts = left if outcome.plains else left[:1]
+        counts = left if outcome.classes else left[:1]
         ends = {0, len(drawn) - 1}
         for running in counts:
             steps = int(np.clip(np.sqrt(running[-1]) / 2, 4, _MOST_STEPS / len(counts) + 4))

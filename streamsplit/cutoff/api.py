@@ -11,7 +11,7 @@ from streamsplit.cutoff.model import Cutoff
 from streamsplit.cutoff.options import CutoffKeywords, CutoffOptions
 from streamsplit.keywords import public
 from streamsplit.model.holdout import AnyModel, validated
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import (
     Direction,
     Names,
@@ -78,7 +78,7 @@ def _find(
             opened, options, keywords.get("positive"), direction, resamples
         )
         cutoffs = Cutoffs(
-            Cutoff(finding, Basis.of(opened, population.outcome_in(slot)))
+            Cutoff(finding, FitInfo.of(opened, population.outcome_in(slot)))
             for slot, finding in enumerate(findings)
         )
         return validated(model_of(cutoffs), opened, requirements)

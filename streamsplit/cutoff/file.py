@@ -20,7 +20,7 @@ from streamsplit.modelfile.fields import (
     read_ends,
     require,
 )
-from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.modelfile.notes import Written, read_columns, written_fields
 from streamsplit.options import Direction, Metric, Missing, RowLimit
 from streamsplit.stats.confusion import Confusion
@@ -78,7 +78,7 @@ class CutoffFields(FileFields, kw_only=True):
     written: dict[str, Written] = {}
 
 
-def cutoff_fields(finding: CutoffFinding, basis: Basis, sql: str | None) -> CutoffFields:
+def cutoff_fields(finding: CutoffFinding, fit_info: FitInfo, sql: str | None) -> CutoffFields:
     column = finding.column
     options = finding.options
     counts = finding.confusion
@@ -91,7 +91,7 @@ def cutoff_fields(finding: CutoffFinding, basis: Basis, sql: str | None) -> Cuto
     return CutoffFields(
         group=finding.group.json if finding.group else None,
         feature=column.name,
-        positive=basis.outcome.json[finding.event],
+        positive=fit_info.outcome.json[finding.event],
         kind=finding.kind,
         direction=finding.direction,
         threshold=to_json(column.type, finding.threshold),
@@ -153,9 +153,9 @@ def _read_group(keys: dict[str, JsonValue], columns: dict[str, Column]) -> Group
     return Group(tuple(columns[name] for name in keys), tuple(values))
 
 
-def read_cutoff(parsed: Any, basis: Basis) -> CutoffFinding:
+def read_cutoff(parsed: Any, fit_info: FitInfo) -> CutoffFinding:
     fields = decoded(parsed, CutoffFields)
-    columns = read_columns(fields.types, fields.written, basis.na)
+    columns = read_columns(fields.types, fields.written, fit_info.na)
     require(fields.feature in columns, "its feature has no type")
     column = columns[fields.feature]
     threshold = lower = upper = None
@@ -170,7 +170,7 @@ def read_cutoff(parsed: Any, basis: Basis) -> CutoffFinding:
         )
     is_none = fields.kind == "none"
     require((fields.reason if is_none else fields.value) is not None, "it has no value or reason")
-    event = basis.read_event(fields.positive)
+    event = fit_info.read_event(fields.positive)
     counts = {"tp": fields.tp, "fp": fields.fp, "fn": fields.fn, "tn": fields.tn}
     return CutoffFinding(
         column=column,
@@ -182,7 +182,7 @@ def read_cutoff(parsed: Any, basis: Basis) -> CutoffFinding:
         lower=lower,
         upper=upper,
         value=None if is_none else fields.value,
-        confusion=Confusion.of(basis.outcome, event, **counts),
+        confusion=Confusion.of(fit_info.outcome, event, **counts),
         missing_share=fields.missing_share,
         dropped=fields.dropped,
         cost_of_nothing=fields.cost_of_nothing,

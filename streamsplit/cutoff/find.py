@@ -67,7 +67,7 @@ def _start(
 ) -> "_CutoffFinder":
     """Counts round one, and settles the direction."""
     assert isinstance(population.outcome, Classes)
-    if positive is None and len(population.outcome.plains) == 1:
+    if positive is None and len(population.outcome.classes) == 1:
         if population.job.totals is None:
             raise MisjudgedError
         raise DataError(
@@ -106,7 +106,7 @@ def _event_job(table: Table, population: Population, options: CutoffOptions, eve
     target = EventTarget(
         table.target,
         population.weighing.count,
-        population.outcome.plains,
+        population.outcome.classes,
         event,
         cost_of(options.cost_fn, of_events=True),
         cost_of(options.cost_fp, of_events=False),

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from streamsplit.check.baseline import Baseline
+from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
-from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
 from streamsplit.cutoff.file import CUTOFF
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.model import Cutoff, cutoff_frame
+from streamsplit.cutoff.reference import FLAGS, PARTS, cutoff_reference
 from streamsplit.cutoff.text import objective_name, options_text, spread_text, value_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Group
@@ -17,10 +17,10 @@ from streamsplit.display.view import View
 from streamsplit.errors import UsageError, warn
 from streamsplit.model.contract import FlagModel
 from streamsplit.modelfile.fields import encoded, require
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike
 from streamsplit.predict.columns import AddedColumn
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.stats.confusion import Confusion
 from streamsplit.values.conditions import (
     Condition,
@@ -64,10 +64,10 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
     __hash__ = None  # type: ignore[assignment]
 
     @property
-    def basis(self) -> Basis:
+    def fit_info(self) -> FitInfo:
         if not self:
             raise UsageError("there is no cut-off in this list")
-        return self[0].basis
+        return self[0].fit_info
 
     @classmethod
     def from_dict(cls, fields: Any) -> Self:
@@ -79,7 +79,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
                 c.finding.event,
                 c.finding.options,
                 _group(c).columns,
-                encoded(c.basis.header(CUTOFF, 1)) | {"row_weights": None},
+                encoded(c.fit_info.header(CUTOFF, 1)) | {"row_weights": None},
             )
             for c in cutoffs
         ]
@@ -131,7 +131,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
         flags = [flagged if cutoff else None for cutoff in self for flagged in FLAGS]
         return [AddedColumn("flagged", self._route(), BOOLEAN, flags)]
 
-    def novelties(self) -> list[Novelty]:
+    def unseen_rows(self) -> list[UnseenRows]:
         tests = []
         for i, column in enumerate(self._columns()):
             keys = equal_to(column, list(dict.fromkeys(_group(c).keys[i] for c in self)))
@@ -139,12 +139,12 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
         if all(cutoff.finding.missing_share == 0 for cutoff in self):
             tests.append(Condition.only_missing(self[0].finding.column))
         columns = dict(enumerate(test.column for test in tests))
-        return [Novelty(first_passed(tests, list(columns)), columns)] if tests else []
+        return [UnseenRows(first_passed(tests, list(columns)), columns)] if tests else []
 
-    def baselines(self) -> list[Baseline]:
+    def references(self) -> list[Reference]:
         route = self._route()
         return [
-            cutoff_baseline(cutoff.finding, len(cutoff.classes), route, PARTS * i)
+            cutoff_reference(cutoff.finding, len(cutoff.classes), route, PARTS * i)
             for i, cutoff in enumerate(self)
             if cutoff
         ]
@@ -167,7 +167,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
         return cutoff_frame(self)
 
     def _heading(self) -> str:
-        return f"Cut-offs for {self.basis.outcome.class_names[self[0].finding.event]}"
+        return f"Cut-offs for {self.fit_info.outcome.class_names[self[0].finding.event]}"
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """A bar for each group's objective, with its rule."""

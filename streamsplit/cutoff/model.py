@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
-from streamsplit.check.baseline import Baseline
-from streamsplit.cutoff.baseline import FLAGS, PARTS, cutoff_baseline
+from streamsplit.check.reference import Reference
 from streamsplit.cutoff.file import CUTOFF, CutoffFields, cutoff_fields, read_cutoff
 from streamsplit.cutoff.finding import CutoffFinding
+from streamsplit.cutoff.reference import FLAGS, PARTS, cutoff_reference
 from streamsplit.cutoff.text import cutoff_view, rule_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
 from streamsplit.model.contract import FlagModel
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike
 from streamsplit.predict.columns import AddedColumn
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.values.conditions import Condition, Fork, first_passed
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.public import to_python
@@ -33,11 +33,11 @@ class Cutoff(FlagModel):
 
     model_kind = CUTOFF
 
-    def __init__(self, finding: CutoffFinding, basis: Basis) -> None:
+    def __init__(self, finding: CutoffFinding, fit_info: FitInfo) -> None:
         self.finding = finding
-        self._basis = basis
+        self._fit_info = fit_info
         value_type = finding.column.type
-        outcome = basis.outcome
+        outcome = fit_info.outcome
         counts = finding.confusion
         self.feature = finding.column.name
         self.target = outcome.column.name
@@ -66,11 +66,11 @@ class Cutoff(FlagModel):
         self.specificity = counts.specificity.value
         self.spread = to_python(value_type, *finding.spread) if finding.spread else None
         self.group = finding.group.values if finding.group else None
-        self.sql = basis.dialect.predicate(finding.test()) if self else None
+        self.sql = fit_info.dialect.predicate(finding.test()) if self else None
 
     @property
-    def basis(self) -> Basis:
-        return self._basis
+    def fit_info(self) -> FitInfo:
+        return self._fit_info
 
     def __bool__(self) -> bool:
         return self.kind != "none"
@@ -85,11 +85,11 @@ class Cutoff(FlagModel):
         return rule_text(self.finding)
 
     @classmethod
-    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
-        return cls(read_cutoff(fields, basis), basis)
+    def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
+        return cls(read_cutoff(fields, fit_info), fit_info)
 
     def _fields(self) -> CutoffFields:
-        return cutoff_fields(self.finding, self._basis, self.sql)
+        return cutoff_fields(self.finding, self._fit_info, self.sql)
 
     def _route(self) -> Fork:
         if self.unusable:
@@ -113,14 +113,14 @@ class Cutoff(FlagModel):
     def to_polars(self) -> "pl.DataFrame":
         return cutoff_frame([self])
 
-    def novelties(self) -> list[Novelty]:
+    def unseen_rows(self) -> list[UnseenRows]:
         if self.finding.missing_share != 0:
             return []
         column = self.finding.column
-        return [Novelty(first_passed([Condition.only_missing(column)], [0]), {0: column})]
+        return [UnseenRows(first_passed([Condition.only_missing(column)], [0]), {0: column})]
 
-    def baselines(self) -> list[Baseline]:
-        return [cutoff_baseline(self.finding, len(self.classes), self._route(), 0)]
+    def references(self) -> list[Reference]:
+        return [cutoff_reference(self.finding, len(self.classes), self._route(), 0)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """The objective, precision and recall along the feature, with the cut and its spread.
@@ -129,10 +129,10 @@ class Cutoff(FlagModel):
         """
         from streamsplit.cutoff.plot import plot_cutoff
 
-        return plot_cutoff(self.finding, self._basis.outcome, path, ax)
+        return plot_cutoff(self.finding, self._fit_info.outcome, path, ax)
 
     def _view(self, most: int | None) -> View:
-        return cutoff_view(self.finding, self._basis.outcome)
+        return cutoff_view(self.finding, self._fit_info.outcome)
 
 
 def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":

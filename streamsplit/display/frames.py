@@ -49,7 +49,7 @@ def group_series(groups: Sequence[Group]) -> list[pl.Series]:
 
 def tally_series(outcome: Outcome, tallies: Sequence[Tally]) -> list[pl.Series]:
     """A count for each class, or else the mean and the standard deviation."""
-    if not outcome.plains:
+    if not outcome.classes:
         return [
             pl.Series(name, [getattr(t, name) for t in tallies], pl.Float64)
             for name in ("mean", "std")

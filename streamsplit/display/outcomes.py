@@ -37,7 +37,7 @@ class Outcome(ABC):
 
     column: Column
     weighted: bool = False
-    plains: tuple[Plain, ...] = ()
+    classes: tuple[Plain, ...] = ()
     """The sorted classes; none for a number."""
     row_weights: tuple[float, ...] = ()
     """What one row of each class weighs, as evidence. Empty if whole weights count rows."""
@@ -54,15 +54,15 @@ class Outcome(ABC):
 
     @cached_property
     def values(self) -> list[Any]:
-        return to_python(self.column.type, *self.plains)
+        return to_python(self.column.type, *self.classes)
 
     @cached_property
     def texts(self) -> list[str]:
-        return [to_text(self.column.type, plain) for plain in self.plains]
+        return [to_text(self.column.type, plain) for plain in self.classes]
 
     @cached_property
     def json(self) -> list[Any]:
-        return [to_json(self.column.type, plain) for plain in self.plains]
+        return [to_json(self.column.type, plain) for plain in self.classes]
 
     @cached_property
     def class_names(self) -> list[str]:
@@ -113,15 +113,15 @@ class Classes(Outcome):
     def position(self, positive: Any) -> int:
         """Of the class that a user named; by default the last."""
         if positive is None:
-            return len(self.plains) - 1
+            return len(self.classes) - 1
         spellings = (self.values, self.texts, [text.casefold() for text in self.texts])
         wanted = (positive, str(positive), str(positive).casefold())
         for known, name in zip(spellings, wanted, strict=True):
             if known.count(name) == 1:
                 return known.index(name)
         as_value = from_text(self.column.type, str(positive))
-        if as_value in self.plains:
-            return self.plains.index(as_value)
+        if as_value in self.classes:
+            return self.classes.index(as_value)
         listed = ", ".join(self.texts[:20])
         raise UsageError(f"{flag('--positive')} {positive!r} is no class; the classes are {listed}")
 
@@ -134,7 +134,7 @@ class Classes(Outcome):
         return {"counts": list(tally.counts)}
 
     def headers(self, brief: bool = False) -> list[str]:
-        if len(self.plains) > (2 if brief else _CLASS_COLUMNS):
+        if len(self.classes) > (2 if brief else _CLASS_COLUMNS):
             return [self.size_word, f"commonest {self.column.name}"]
         return [self.size_word, *(self.class_names[-1:] if brief else self.class_names)]
 
@@ -153,14 +153,14 @@ class Classes(Outcome):
 
     @property
     def gist_name(self) -> str:
-        if len(self.plains) > 2:
+        if len(self.classes) > 2:
             return f"the commonest {self.column.name}"
         return f"the rate of {self.class_names[-1]}"
 
     def gist(self, tally: Tally) -> str:
         if not tally.rows:
             return ""
-        if len(self.plains) <= 2:
+        if len(self.classes) <= 2:
             return share_text(tally.counts[-1] / tally.rows)
         winner = self.commonest(tally)
         return f"{self.texts[winner]} ({tally.counts[winner] / tally.rows:.0%})"
@@ -170,7 +170,7 @@ class Classes(Outcome):
         return self.column.type
 
     def prediction(self, tally: Tally) -> Plain:
-        return self.plains[self.commonest(tally)]
+        return self.classes[self.commonest(tally)]
 
     def varies(self, tally: Tally) -> bool:
         return sum(map(bool, tally.counts)) > 1

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
 
-from streamsplit.check.baseline import Baseline
 from streamsplit.check.count import check
 from streamsplit.check.file import read_holdout
 from streamsplit.check.metrics import glossary
+from streamsplit.check.reference import Reference
 from streamsplit.check.requirements import judged, requirements_of
 from streamsplit.check.result import Checks
 from streamsplit.check.text import holdout_view
@@ -19,7 +19,7 @@ from streamsplit.display.view import View
 from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
 from streamsplit.modelfile.fields import FileFields, encoded
-from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.options import (
     BinValue,
     CountOptions,
@@ -34,7 +34,7 @@ from streamsplit.options import (
 from streamsplit.predict.columns import NewColumn, refuse_for_sql
 from streamsplit.predict.output import as_sql, to_table
 from streamsplit.predict.rows import predict
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.sinks.destination import Destination
 from streamsplit.values.dialects import Dialect
 
@@ -56,7 +56,7 @@ class Model(PlottedResult):
 
     @property
     @abstractmethod
-    def basis(self) -> Basis:
+    def fit_info(self) -> FitInfo:
         """What it remembers of how it was made."""
 
     @abstractmethod
@@ -88,11 +88,11 @@ class Model(PlottedResult):
         raise UsageError(f"{flag('--reasons')} is for a scorecard")
 
     @abstractmethod
-    def novelties(self) -> list[Novelty]:
+    def unseen_rows(self) -> list[UnseenRows]:
         """What `predict` warns of."""
 
     @abstractmethod
-    def baselines(self) -> list[Baseline]:
+    def references(self) -> list[Reference]:
         """What `check` reports on."""
 
     @property
@@ -105,8 +105,8 @@ class Model(PlottedResult):
         raise NotImplementedError
 
     @classmethod
-    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
-        """Rebuilds it from the parsed JSON of its file, whose header gave `basis`."""
+    def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
+        """Rebuilds it from the parsed JSON of its file, whose header gave `fit_info`."""
         raise NotImplementedError
 
     @property
@@ -116,14 +116,18 @@ class Model(PlottedResult):
 
     @classmethod
     def from_dict(cls, fields: Any) -> Self:
-        model = cls._from_fields(fields, Basis.read(fields, cls.model_kind))
+        model = cls._from_fields(fields, FitInfo.read(fields, cls.model_kind))
         if "holdout" in fields:
-            model.holdout = read_holdout(fields["holdout"], model.baselines, model.basis.outcome)
+            model.holdout = read_holdout(
+                fields["holdout"], model.references, model.fit_info.outcome
+            )
         return model
 
     def to_dict(self) -> Any:
         """What `--format json` prints: a dictionary or, for cut-offs by group, a list of them."""
-        fields = encoded(self.basis.header(self.model_kind, self._format)) | encoded(self._fields())
+        fields = encoded(self.fit_info.header(self.model_kind, self._format)) | encoded(
+            self._fields()
+        )
         return fields if self.holdout is None else fields | {"holdout": self.holdout.to_dicts()}
 
     @abstractmethod
@@ -146,7 +150,7 @@ class Model(PlottedResult):
         comparison "difference" or "leaf". A cut-off is one predicate.
         """
         return self._sql(
-            chosen_dialect(dialect, self.basis.dialect), self._checked_value(value), positive
+            chosen_dialect(dialect, self.fit_info.dialect), self._checked_value(value), positive
         )
 
     def _sql(self, dialect: Dialect, value: str | None, positive: Any) -> str:
@@ -164,7 +168,7 @@ class Model(PlottedResult):
         return isinstance(other, Model) and self.to_dict() == other.to_dict()
 
     def __hash__(self) -> int:
-        return hash((type(self), self.basis.outcome.column.name))
+        return hash((type(self), self.fit_info.outcome.column.name))
 
     def _json(self) -> Any:
         return self.to_dict()
@@ -176,13 +180,13 @@ class Model(PlottedResult):
         return glossary()
 
     def _title(self) -> str:
-        return f"{type(self).__name__} for {self.basis.outcome.column.name}"
+        return f"{type(self).__name__} for {self.fit_info.outcome.column.name}"
 
     def _own_sections(self) -> Sequence[Section]:
         return super()._sections()
 
     def _sections(self) -> Sequence[Section]:
-        sections = [*self._own_sections(), Section("How it was made", self.basis.view())]
+        sections = [*self._own_sections(), Section("How it was made", self.fit_info.view())]
         sql = "" if self.unusable else self.to_sql()
         return sections + [Section("As SQL", code=sql)] * bool(sql)
 
@@ -215,12 +219,12 @@ class Model(PlottedResult):
         settings = Settings.of(options)
         check_number("reasons", reasons, 0, whole=True)
         added = [*self._predicted(value), *(self.reason_columns(reasons) if reasons else ())]
-        novelties = self.novelties()
+        unseen_rows = self.unseen_rows()
         run = partial(
             predict,
             added,
-            novelties,
-            self.basis,
+            unseen_rows,
+            self.fit_info,
             source,
             settings=settings,
             raw_csv=raw_csv,
@@ -252,7 +256,7 @@ class Model(PlottedResult):
         """
         settings = Settings.of(options)
         requirements = requirements_of(tuple(map(str, as_names(require))))
-        return judged(check(self.baselines(), self.basis, source, by, settings), requirements)
+        return judged(check(self.references(), self.fit_info, source, by, settings), requirements)
 
 
 class FlagModel(Model):

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from streamsplit.check.baseline import Baseline
 from streamsplit.check.count import count_parts
 from streamsplit.check.lines import CheckLines
+from streamsplit.check.reference import Reference
 from streamsplit.check.requirements import Requirement, judged
 from streamsplit.check.result import Checks
 from streamsplit.errors import DataError, RequirementError, flag
 from streamsplit.model.contract import Model
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import Settings
 from streamsplit.sources.base import Source
 from streamsplit.table.opening import Table
@@ -27,14 +27,14 @@ class OpenedSource:
     settings: Settings
 
 
-def count_held_out(table: Table, baselines: list[Baseline], basis: Basis) -> CheckLines:
-    return _count(table, table.source.held_out(), baselines, basis)
+def count_held_out(table: Table, references: list[Reference], fit_info: FitInfo) -> CheckLines:
+    return _count(table, table.source.held_out(), references, fit_info)
 
 
 def _count(
-    table: Table | OpenedSource, rows: Source, baselines: list[Baseline], basis: Basis
+    table: Table | OpenedSource, rows: Source, references: list[Reference], fit_info: FitInfo
 ) -> CheckLines:
-    lines = count_parts(baselines, basis, rows, (), table.settings)
+    lines = count_parts(references, fit_info, rows, (), table.settings)
     if lines is None:
         raise DataError(f"{flag('--holdout')} holds out no rows")
     return lines
@@ -56,9 +56,9 @@ def validated(
         return model
     checks = model.holdout
     if checks is None:
-        baselines = model.baselines()
+        references = model.references()
         rows = table.source.held_out() if is_held_out else table.source
-        checks = _count(table, rows, baselines, model.basis).checks(baselines)
+        checks = _count(table, rows, references, model.fit_info).checks(references)
     if is_held_out:
         model.holdout = checks
     if failures := judged(checks, requirements).failures:

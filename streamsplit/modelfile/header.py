@@ -62,7 +62,7 @@ class Header(FileFields, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Basis:
+class FitInfo:
     """What every model remembers of how it was made."""
 
     outcome: Outcome
@@ -75,15 +75,15 @@ class Basis:
     """How its file wrote the columns of numbers that are no features, such as the weight."""
 
     @staticmethod
-    def of(table: Table, outcome: Outcome, required: Sequence[Column] = ()) -> "Basis":
+    def of(table: Table, outcome: Outcome, required: Sequence[Column] = ()) -> "FitInfo":
         names = tuple(column.name for column in required)
         weight = table.weight.name if table.weight else None
         others = filter(None, (table.target, table.weight, *table.amounts.values()))
         notations = {c.name: c.notation for c in others if c.notation != Notation()}
-        return Basis(outcome, table.dialect, table.settings.na, names, weight, notations)
+        return FitInfo(outcome, table.dialect, table.settings.na, names, weight, notations)
 
     @property
-    def classes(self) -> Classes:
+    def class_outcome(self) -> Classes:
         """Of a model whose target cannot be a number."""
         assert isinstance(self.outcome, Classes)
         return self.outcome
@@ -118,7 +118,7 @@ class Basis:
         )
 
     @staticmethod
-    def read(fields: Any, kind: ModelKind) -> "Basis":
+    def read(fields: Any, kind: ModelKind) -> "FitInfo":
         """Reads the header of a file that must be of this kind."""
         require(model_tag(fields) == kind.tag, "it is another kind of model; use load")
         _check_format(decoded(fields, _Version).format, kind)
@@ -136,7 +136,7 @@ class Basis:
             tuple(classes),
             tuple(header.row_weights),
         )
-        return Basis(
+        return FitInfo(
             outcome,
             dialect_named(header.dialect),
             tuple(header.na),
@@ -148,11 +148,11 @@ class Basis:
     def read_event(self, positive: JsonValue) -> int:
         """Returns the position among the classes of the one that a file names."""
         event = from_json(self.outcome.column.type, positive)
-        require(event in self.outcome.plains, f"{positive!a:.40} is no class")
-        return self.outcome.plains.index(event)
+        require(event in self.outcome.classes, f"{positive!a:.40} is no class")
+        return self.outcome.classes.index(event)
 
     def read_counts(self, counts: list[Count]) -> list[float]:
-        require(len(counts) == len(self.outcome.plains), "its counts do not match its classes")
+        require(len(counts) == len(self.outcome.classes), "its counts do not match its classes")
         decoded([sum(counts)], list[Count])
         return counts
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, flag, warn
 from streamsplit.sources.base import Needs, Source, find_column
-from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.opening import open_columns
 from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, Total, conditions_of
 from streamsplit.values.public import from_text
@@ -114,7 +114,7 @@ def _warn_of_percentages(trained: Column, given: Column) -> None:
 
 
 def _is_all_missing(engine: Engine, column: Column) -> bool:
-    return not len(take_census(engine, CensusRequest(keys=[], required=[column], most=1)).rows)
+    return not len(count_crosstab(engine, CrosstabRequest(keys=[], required=[column], most=1)).rows)
 
 
 def _comparable(trained: ValueType, given: ValueType) -> bool:

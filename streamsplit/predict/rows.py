@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from streamsplit.databases.spark.dialect import SPARK
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, UsageError, flag, warn
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import Names, PathLike, Settings
 from streamsplit.predict.columns import NewColumn
 from streamsplit.predict.matching import columns_of, matched
 from streamsplit.predict.scoring_query import ScoringQuery
-from streamsplit.predict.unseen import Novelty, warn_of_unseen
+from streamsplit.predict.unseen import UnseenRows, warn_of_unseen
 from streamsplit.runtime import monitor
 from streamsplit.runtime.files import check_raw_csv, stream_format, whole_file
 from streamsplit.runtime.workspace import Workspace
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 def predict(
     added: Sequence[NewColumn],
-    novelties: list[Novelty],
-    basis: Basis,
+    unseen_rows: list[UnseenRows],
+    fit_info: FitInfo,
     source: Any,
     output: PathLike | None,
     settings: Settings,
@@ -49,7 +49,7 @@ def predict(
         or is_spark(source, "DataFrame")
     )
     in_place = is_frame and output is None and not (settings.where or settings.query or keep)
-    settings = replace(settings, na=tuple(dict.fromkeys([*basis.na, *settings.na])))
+    settings = replace(settings, na=tuple(dict.fromkeys([*fit_info.na, *settings.na])))
     if in_place:
         # The rows never leave their frame, so no engine has a part to play.
         settings.refuse(["memory_limit", "threads"], "cannot bind a frame that is only added to")
@@ -68,9 +68,9 @@ def predict(
             copied=copied,
             exported=not as_query,
         )
-        novel = [novelty.route for novelty in novelties]
-        engine, _, restated = matched(opened, [*routes, *novel], needs, settings.na)
-        warn_of_unseen(engine, novelties, restated[len(routes) :])
+        is_unseen = [unseen_values.route for unseen_values in unseen_rows]
+        engine, _, restated = matched(opened, [*routes, *is_unseen], needs, settings.na)
+        warn_of_unseen(engine, unseen_rows, restated[len(routes) :])
         by_old = dict(zip(map(id, routes), restated, strict=False))
         # In ClickHouse a new column would hide a feature of its name.
         taken = [*(opened.names[i] for i in kept), *(own.name for own in columns_of(restated))]

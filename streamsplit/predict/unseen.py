@@ -9,7 +9,7 @@ from streamsplit.display.figures import count_text
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import warn
 from streamsplit.search.request import NO_PART
-from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.values.conditions import Route, conditions_of
 from streamsplit.values.public import to_text
 from streamsplit.values.types import Column
@@ -21,7 +21,7 @@ _EXAMPLES = 1_000
 
 
 @dataclass(frozen=True)
-class Novelty:
+class UnseenRows:
     """The rows that hold what a model never saw, for `predict` to warn of."""
 
     route: Route
@@ -29,17 +29,19 @@ class Novelty:
     columns: Mapping[int, Column]
 
 
-def warn_of_unseen(engine: Engine, novelties: Sequence[Novelty], routes: Sequence[Route]) -> None:
-    """`routes` are the novelties', in the engine's columns. One scan, and one for each example."""
+def warn_of_unseen(
+    engine: Engine, unseen_rows: Sequence[UnseenRows], routes: Sequence[Route]
+) -> None:
+    """Takes one scan, and one for each example. `routes` are restated for this engine."""
     if not routes:
         return
-    most = sum(len(novelty.columns) + 1 for novelty in novelties)
-    census = take_census(engine, CensusRequest(keys=[], routes=routes, most=most))
+    most = sum(len(unseen_values.columns) + 1 for unseen_values in unseen_rows)
+    crosstab = count_crosstab(engine, CrosstabRequest(keys=[], routes=routes, most=most))
     found: dict[str, tuple[int, Route]] = {}
-    for line in np.flatnonzero(census.part != NO_PART):
-        name = novelties[census.route[line]].columns[census.part[line]].name
+    for line in np.flatnonzero(crosstab.part != NO_PART):
+        name = unseen_rows[crosstab.route[line]].columns[crosstab.part[line]].name
         earlier = found[name][0] if name in found else 0
-        found[name] = (earlier + int(census.rows[line]), routes[census.route[line]])
+        found[name] = (earlier + int(crosstab.rows[line]), routes[crosstab.route[line]])
     names = sorted(found, key=lambda name: (-found[name][0], name))
     for name in names[:_MOST_WARNINGS]:
         rows, route = found[name]
@@ -54,12 +56,12 @@ def warn_of_unseen(engine: Engine, novelties: Sequence[Novelty], routes: Sequenc
 def _example(engine: Engine, name: str, route: Route) -> str:
     tests = [t for t in conditions_of(route) if _is_named(t.column, name) and t.not_among]
     for test in tests[:1]:
-        request = CensusRequest(keys=[test.column], tests=[test], most=_EXAMPLES)
-        census = take_census(engine, request)
-        [values] = census.keys
+        request = CrosstabRequest(keys=[test.column], tests=[test], most=_EXAMPLES)
+        crosstab = count_crosstab(engine, request)
+        [values] = crosstab.keys
         present = np.flatnonzero(~values.missing)
         if len(present):
-            commonest = min(present, key=lambda line: (-census.rows[line], values.values[line]))
+            commonest = min(present, key=lambda line: (-crosstab.rows[line], values.values[line]))
             plain = test.column.type.plain(values.values[commonest])
             return f", such as {to_text(test.column.type, plain)[:60]!r}"
     return ": it is missing there"

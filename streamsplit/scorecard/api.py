@@ -88,8 +88,8 @@ def fit_scorecard(
             least_iv = _MIN_IV if min_iv is None else min_iv
             binning = binning_of(table, asked, positive, least_iv, settings.min_leaf)
             if positive is None:
-                warn_of_guessed_event(binning.basis.classes)
-            rows = RoutedRows(table.engine, routes_of(binning), table.weight, binning.basis)
+                warn_of_guessed_event(binning.fit_info.class_outcome)
+            rows = RoutedRows(table.engine, routes_of(binning), table.weight, binning.fit_info)
             scorecard = Scorecard(
                 *fit_card(binning, rows, scaling, max_correlation, table.workspace)
             )
@@ -117,7 +117,7 @@ def _saved(
     if str(target).strip().casefold() != binning.target.strip().casefold():
         raise UsageError(f"the {flag('--bins')} were made for {binning.target!r}, not {target!r}")
     first = binning.features[0]
-    if positive is not None and binning.basis.classes.position(positive) != first.event:
+    if positive is not None and binning.fit_info.class_outcome.position(positive) != first.event:
         raise UsageError(f"the event of the {flag('--bins')} is {first.event_text}")
     names = [own.feature for own in binning]
     wanted, unwanted = (
@@ -141,7 +141,7 @@ def _binning_of_file(fields: Any) -> Binning:
 def _fitted_to_saved(
     source: Any, binning: Binning, scaling: Scaling, max_correlation: float, settings: Settings
 ) -> Scorecard:
-    if unknown := set(settings.na) - set(binning.basis.na):
+    if unknown := set(settings.na) - set(binning.fit_info.na):
         raise UsageError(
             f"the {flag('--bins')} were made without {flag('--na')} {min(unknown)!r}; make them "
             "again with it"
@@ -151,17 +151,17 @@ def _fitted_to_saved(
     if settings.holdout is not None and binning.holdout is None:
         warn(
             f"the {flag('--bins')} were made without {flag('--holdout')}; if they saw the held-out "
-            "rows, the held-out figures flatter the scorecard"
+            "rows, the held-out figures are optimistic"
         )
     if any(own.drops_missing for own in binning):
         raise UsageError(f"the {flag('--bins')} leave out missing values, and {_SCORES_ALL}")
     asked_dialect = chosen_dialect(settings.dialect, DUCKDB)
-    settings = replace(settings, na=binning.basis.na)
-    weight = binning.basis.weight if settings.weight is None else settings.weight or None
+    settings = replace(settings, na=binning.fit_info.na)
+    weight = binning.fit_info.weight if settings.weight is None else settings.weight or None
     with open_source(source, settings, binning.target, [binning.target]) as (opened, workspace):
         rows = rows_for_saved(opened, binning, weight)
         dialect = asked_dialect if settings.dialect else dialect_named(rows.engine.dialect.name)
-        rows = replace(rows, basis=replace(rows.basis, dialect=dialect))
+        rows = replace(rows, fit_info=replace(rows.fit_info, dialect=dialect))
         scorecard = Scorecard(*fit_card(binning, rows, scaling, max_correlation, workspace))
         return validated(
             scorecard, OpenedSource(opened, settings), requirements_of(settings.require)

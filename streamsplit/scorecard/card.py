@@ -10,7 +10,7 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.bins.model import Bins
 from streamsplit.errors import UsageError, flag
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import check_number
 from streamsplit.values.conditions import Route
 from streamsplit.values.types import Array
@@ -68,7 +68,7 @@ class ScorecardFeature:
 class Card:
     """The model, without what it found of its own rows' scores."""
 
-    basis: Basis
+    fit_info: FitInfo
     event: int
     scaling: Scaling
     intercept: float

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsplit.search.request import Counter, Lines
 from streamsplit.search.request import Part as PartKey
-from streamsplit.table.census import stream_totals
+from streamsplit.table.crosstab import stream_totals
 from streamsplit.values.conditions import Route, Total, grafted
 from streamsplit.values.types import Array, Column
 

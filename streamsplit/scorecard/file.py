@@ -19,7 +19,7 @@ from streamsplit.modelfile.fields import (
     decoded,
     require,
 )
-from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.scorecard.card import Card, Scaling, ScorecardFeature, Scores
 
 SCORECARD = ModelKind("scorecard", "a scorecard", newest_format=1)
@@ -65,8 +65,8 @@ class ScorecardFields(FileFields, kw_only=True):
 
 
 def scorecard_fields(card: Card, scores: Scores, metrics: dict[str, Any]) -> ScorecardFields:
-    outcome = card.basis.outcome
-    bin_weights = card.features[0].bins.basis.outcome.row_weights
+    outcome = card.fit_info.outcome
+    bin_weights = card.features[0].bins.fit_info.outcome.row_weights
     return ScorecardFields(
         positive=outcome.json[card.event],
         points=float(card.scaling.points),
@@ -94,20 +94,20 @@ def _feature_fields(feature: ScorecardFeature) -> _FeatureFields:
     )
 
 
-def read_scorecard(parsed: Any, basis: Basis) -> tuple[Card, Scores]:
+def read_scorecard(parsed: Any, fit_info: FitInfo) -> tuple[Card, Scores]:
     """Works the points out anew. A file whose own differ is refused, as it was edited."""
     fields = decoded(parsed, ScorecardFields)
-    require(len(basis.outcome.plains) == 2, "it does not have two classes")
-    event = basis.read_event(fields.positive)
-    of_bins = basis
+    require(len(fit_info.outcome.classes) == 2, "it does not have two classes")
+    event = fit_info.read_event(fields.positive)
+    of_bins = fit_info
     if fields.bin_row_weights is not None:
         require(len(fields.bin_row_weights) in (0, 2), "its row weights do not match its classes")
-        outcome = replace(basis.outcome, row_weights=tuple(fields.bin_row_weights))
-        of_bins = replace(basis, outcome=outcome)
+        outcome = replace(fit_info.outcome, row_weights=tuple(fields.bin_row_weights))
+        of_bins = replace(fit_info, outcome=outcome)
     try:
         scaling = Scaling(fields.points, fields.odds, fields.pdo)
         card = Card(
-            basis=basis,
+            fit_info=fit_info,
             event=event,
             scaling=scaling,
             intercept=fields.intercept,
@@ -138,7 +138,7 @@ def _read_feature(bins: Bins, fields: _FeatureFields, scaling: Scaling) -> Score
 
 def _read_scores(fields: _ScoresFields, card: Card) -> Scores:
     scores = fields.score
-    counts = np.array(list(map(card.basis.read_counts, fields.counts)))
+    counts = np.array(list(map(card.fit_info.read_counts, fields.counts)))
     require(
         scores and scores == sorted(set(scores)) and len(scores) == len(counts),
         "its scores are out of order, or lack their counts",

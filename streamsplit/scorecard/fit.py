@@ -8,7 +8,7 @@ import numpy as np
 from streamsplit.bins.binning import Binning
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, flag, warn
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.predict.matching import matched
 from streamsplit.predict.unseen import warn_of_unseen
 from streamsplit.runtime import monitor
@@ -18,7 +18,7 @@ from streamsplit.scorecard.card import Card, Scaling, ScorecardFeature, Scores, 
 from streamsplit.scorecard.combinations import Combinations
 from streamsplit.scorecard.selection import Selection, reasons_before_fitting
 from streamsplit.sources.base import Needs, Source
-from streamsplit.table.census import CensusRequest, take_census
+from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.opening import check_numbers, find_columns
 from streamsplit.table.weighing import check_amounts, row_weights
 from streamsplit.values.conditions import Condition, Fork, Route
@@ -36,20 +36,20 @@ class RoutedRows:
     routes: list[Route]
     """In the engine's columns: each selected feature's, and then the target's."""
     weight: Column | None
-    basis: Basis
+    fit_info: FitInfo
 
 
 def routes_of(binning: Binning) -> list[Route]:
     if binning.unusable:
         reasons_before_fitting(binning)
         raise DataError(f"there is no scorecard: {binning.unusable}")
-    outcome = binning.basis.outcome
+    outcome = binning.fit_info.outcome
     event = binning.features[0].event
     target = outcome.column
     label = Fork(
         (
-            (Condition(target, among=(outcome.plains[1 - event],)), combinations.OTHER),
-            (Condition(target, among=(outcome.plains[event],)), combinations.EVENT),
+            (Condition(target, among=(outcome.classes[1 - event],)), combinations.OTHER),
+            (Condition(target, among=(outcome.classes[event],)), combinations.EVENT),
             (Condition.only_missing(target), combinations.UNLABELLED),
             (Condition(target), combinations.STRANGER),
         )
@@ -61,27 +61,27 @@ def rows_for_saved(opened: Source, binning: Binning, weight: str | None) -> Rout
     """Finds the columns of bins that were made on another source."""
     weights = find_columns(opened, weight)
     routes = routes_of(binning)
-    novelties = binning.novelties()
-    every = [*routes, *(novelty.route for novelty in novelties)]
-    engine, columns, restated = matched(opened, every, Needs(tuple(weights)), binning.basis.na)
-    warn_of_unseen(engine, novelties, restated[len(routes) :])
+    unseen_rows = binning.unseen_rows()
+    every = [*routes, *(unseen_values.route for unseen_values in unseen_rows)]
+    engine, columns, restated = matched(opened, every, Needs(tuple(weights)), binning.fit_info.na)
+    warn_of_unseen(engine, unseen_rows, restated[len(routes) :])
     restated = restated[: len(routes)]
-    outcome = replace(binning.basis.outcome, weighted=bool(weights), row_weights=())
+    outcome = replace(binning.fit_info.outcome, weighted=bool(weights), row_weights=())
     column = columns[weights[0]] if weights else None
     if column:
         check_numbers("weight", column)
-        census = take_census(
-            engine, CensusRequest(keys=[], most=8, weight=column, routes=restated[-1:])
+        crosstab = count_crosstab(
+            engine, CrosstabRequest(keys=[], most=8, weight=column, routes=restated[-1:])
         )
-        assert census.weights is not None
-        check_amounts(column, census.weights, "weight")
-        kept = (census.part <= combinations.EVENT) & (census.weight > 0)
-        if np.nan_to_num(census.weights.fraction).any() and kept.any():
-            place = census.part[kept] ^ (1 - binning.features[0].event)
-            found = row_weights(census.weights[kept], census.rows[kept], place, 2)
+        assert crosstab.weights is not None
+        check_amounts(column, crosstab.weights, "weight")
+        kept = (crosstab.part <= combinations.EVENT) & (crosstab.weight > 0)
+        if np.nan_to_num(crosstab.weights.fraction).any() and kept.any():
+            place = crosstab.part[kept] ^ (1 - binning.features[0].event)
+            found = row_weights(crosstab.weights[kept], crosstab.rows[kept], place, 2)
             outcome = replace(outcome, row_weights=tuple(found.tolist()))
-    basis = replace(binning.basis, outcome=outcome, weight=column.name if column else None)
-    return RoutedRows(engine, restated, column, basis)
+    fit_info = replace(binning.fit_info, outcome=outcome, weight=column.name if column else None)
+    return RoutedRows(engine, restated, column, fit_info)
 
 
 def fit_card(
@@ -112,7 +112,7 @@ def fit_card(
     coefficients = [min(own, 0.0) for own in coefficients]
     intercept_error, *errors = (float(f"{own**0.5:.6g}") for own in fit.covariance.diagonal())
     card = Card(
-        basis=rows.basis,
+        fit_info=rows.fit_info,
         event=selected[0].event,
         scaling=scaling,
         intercept=intercept,
@@ -128,7 +128,7 @@ def fit_card(
     if card.lowest == card.highest:
         warn(f"every bin rounds to 0 points; raise {flag('--pdo')}")
     scores = _scores(card, counts, positions)
-    row_weight = rows.basis.outcome.row_weight(scores.counts.sum(axis=0).tolist())
+    row_weight = rows.fit_info.outcome.row_weight(scores.counts.sum(axis=0).tolist())
     if not 1 / _ODD_ROW_WEIGHT <= row_weight <= _ODD_ROW_WEIGHT:
         warn(
             f"the standard errors take a weight of 1 for one row, but here a row weighs about "
@@ -138,7 +138,7 @@ def fit_card(
 
 
 def _check_labels(counts: Combinations, binning: Binning) -> None:
-    classes = " and ".join(binning.basis.outcome.texts)
+    classes = " and ".join(binning.fit_info.outcome.texts)
     if counts.by_label[combinations.STRANGER]:
         raise DataError(f"the target {binning.target!r} has other classes than the bins' {classes}")
     if not counts.by_label[[combinations.OTHER, combinations.EVENT]].all():
@@ -158,6 +158,6 @@ def _scores(card: Card, counts: Combinations, positions: Sequence[int]) -> Score
     by_class = totals.reshape(size, 2)
     occur = np.flatnonzero(by_class.any(axis=1))
     by_class = by_class[occur]
-    if not card.basis.outcome.row_weights and totals.sum() < EXACT_IN_DOUBLE:
+    if not card.fit_info.outcome.row_weights and totals.sum() < EXACT_IN_DOUBLE:
         by_class = by_class.astype(np.int64)
     return Scores(card.lowest + occur, by_class)

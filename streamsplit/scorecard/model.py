@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from streamsplit import limits
-from streamsplit.check.baseline import Baseline, values_of
+from streamsplit.check.reference import Reference, values_of
 from streamsplit.check.text import holdout_view
 from streamsplit.display.report import Section
 from streamsplit.display.view import View
 from streamsplit.model.contract import Model
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike, check_number
 from streamsplit.predict.columns import NewColumn
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.scorecard import ScoreValue, columns, text
-from streamsplit.scorecard.baseline import score_metrics, scorecard_baselines
 from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
 from streamsplit.scorecard.file import SCORECARD, ScorecardFields, read_scorecard, scorecard_fields
+from streamsplit.scorecard.reference import score_metrics, scorecard_references
 from streamsplit.values.text import harmless
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Scorecard(Model):
     def __init__(self, card: Card, scores: Scores) -> None:
         self._card = card
         self._scores = scores
-        outcome = card.basis.outcome
+        outcome = card.fit_info.outcome
         self.target: str = outcome.column.name
         self.classes: list[Any] = list(outcome.values)
         self.positive: Any = outcome.values[card.event]
@@ -49,12 +49,12 @@ class Scorecard(Model):
         """`auc`, `gini` and `ks`, of the whole points on the rows that it was fitted to."""
 
     @property
-    def basis(self) -> Basis:
-        return self._card.basis
+    def fit_info(self) -> FitInfo:
+        return self._card.fit_info
 
     @classmethod
-    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
-        return cls(*read_scorecard(fields, basis))
+    def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
+        return cls(*read_scorecard(fields, fit_info))
 
     def _fields(self) -> ScorecardFields:
         return scorecard_fields(self._card, self._scores, self.metrics)
@@ -66,11 +66,11 @@ class Scorecard(Model):
         check_number("reasons", reasons, 0, limits.REASONS)
         return columns.reason_columns(self._card, reasons)
 
-    def novelties(self) -> list[Novelty]:
-        return [novelty for own in self.features for novelty in own.bins.novelties()]
+    def unseen_rows(self) -> list[UnseenRows]:
+        return [unseen_values for own in self.features for unseen_values in own.bins.unseen_rows()]
 
-    def baselines(self) -> list[Baseline]:
-        return scorecard_baselines(self._card, self._scores)
+    def references(self) -> list[Reference]:
+        return scorecard_references(self._card, self._scores)
 
     def to_polars(self) -> "pl.DataFrame":
         """One row for the base points, whose `feature` is null, and then one for each bin."""
@@ -108,7 +108,7 @@ class Scorecard(Model):
 
     def _own_sections(self) -> Sequence[Section]:
         card = self._card
-        no_holdout = View((), (), above=["No rows were held out, so these figures flatter it."])
+        no_holdout = View((), (), above=["No rows were held out, so these figures are optimistic."])
         sections = [
             Section("Summary", View((), (), above=text.opening(card, self._scores, self.metrics))),
             Section("Points", text.points_view(card)),

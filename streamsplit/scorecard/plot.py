@@ -11,7 +11,7 @@ _BARS = 40
 
 
 def plot_scores(card: Card, scores: Scores, path: PathLike | None, ax: Axes | None) -> Figure:
-    outcome = card.basis.outcome
+    outcome = card.fit_info.outcome
     top, bottom = canvas.two_axes(ax, 7.5, 5.5, stacked=True)
     # Each bar holds equally many whole scores.
     step = -(-(int(np.ptp(scores.scores)) + 1) // _BARS)

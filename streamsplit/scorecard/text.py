@@ -6,12 +6,12 @@ from streamsplit.bins.text import bin_labels
 from streamsplit.check.metrics import metric_name, metric_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
-from streamsplit.scorecard.baseline import score_bands
 from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
+from streamsplit.scorecard.reference import score_bands
 
 
 def opening(card: Card, scores: Scores, metrics: dict[str, float | None]) -> list[str]:
-    outcome = card.basis.outcome
+    outcome = card.fit_info.outcome
     scaling = card.scaling
     size = outcome.size_text(scores.counts.sum().item())
     figures = ", ".join(f"{metric_name(n)} {metric_text(n, own)}" for n, own in metrics.items())
@@ -66,7 +66,7 @@ def coefficients_view(card: Card) -> View:
     ]
     rows.append(["(intercept)", "", f"{card.intercept:.4f}", f"{card.intercept_error:.4f}", ""])
     below = []
-    if card.basis.outcome.row_weights:
+    if card.fit_info.outcome.row_weights:
         below.append(
             "The standard errors take a weight of 1 for one row. If these weights are no counts "
             "of rows, the errors are not those of the sample."
@@ -90,4 +90,4 @@ def bands_view(card: Card, scores: Scores) -> View:
         ]
         for band in score_bands(card, scores)
     ]
-    return View(["band", card.basis.outcome.size_word, "share", "events", "event rate"], rows)
+    return View(["band", card.fit_info.outcome.size_word, "share", "events", "event rate"], rows)

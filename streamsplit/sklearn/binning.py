@@ -182,7 +182,7 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
     def predict_points(self, X: Any) -> Array:
         """Each row's score. More is safer."""
         if self.positive is None:
-            warn_of_guessed_event(self.scorecard_.basis.classes)
+            warn_of_guessed_event(self.scorecard_.fit_info.class_outcome)
         return self._scored(X)[0]
 
     def predict_proba(self, X: Any) -> Array:

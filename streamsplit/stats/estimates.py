@@ -72,7 +72,7 @@ class Share:
 
 def event_and_other_weights(outcome: Outcome, event: int) -> tuple[float, float]:
     """What one row of the event weighs as evidence, and one of the other classes at most."""
-    weights = list(outcome.row_weights) or [1.0] * len(outcome.plains)
+    weights = list(outcome.row_weights) or [1.0] * len(outcome.classes)
     event_weight = weights.pop(event)
     return event_weight, max(weights, default=event_weight)
 

@@ -11,7 +11,7 @@ from streamsplit.search.criteria import check_unit, criterion_named
 from streamsplit.search.request import Lines, Value
 from streamsplit.sources.protection import check_output
 from streamsplit.summary.impurity import MEASURES, Impurity, ImpurityTable
-from streamsplit.table.census import stream_totals
+from streamsplit.table.crosstab import stream_totals
 from streamsplit.table.opening import open_table
 from streamsplit.table.population import count_population, slot_tallies
 

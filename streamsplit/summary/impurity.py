@@ -57,7 +57,7 @@ class Impurity:
 
 
 def _measures(outcome: Outcome) -> tuple[str, ...]:
-    return MEASURES if outcome.plains else ("mean", "variance")
+    return MEASURES if outcome.classes else ("mean", "variance")
 
 
 class ImpurityTable(ResultList[Impurity]):
@@ -78,7 +78,11 @@ class ImpurityTable(ResultList[Impurity]):
             [
                 *group_series([entry.of_group for entry in self]),
                 pl.Series("rows", [entry.rows for entry in self]),
-                *(tally_series(outcome, [entry.tally for entry in self]) if outcome.plains else []),
+                *(
+                    tally_series(outcome, [entry.tally for entry in self])
+                    if outcome.classes
+                    else []
+                ),
                 *(pl.Series(n, [getattr(entry, n) for entry in self]) for n in _measures(outcome)),
             ]
         )
@@ -88,7 +92,9 @@ class ImpurityTable(ResultList[Impurity]):
             return View((), ())
         outcome = self[0].outcome
         keys = self[0].of_group.names
-        measures, spell = (MEASURES, score_text) if outcome.plains else (("variance",), number_text)
+        measures, spell = (
+            (MEASURES, score_text) if outcome.classes else (("variance",), number_text)
+        )
         rows = [
             [
                 *entry.of_group.texts,

@@ -1,4 +1,4 @@
-"""The classes and groups in a census, in order."""
+"""The classes and groups in a crosstab, in order."""
 
 from collections.abc import Sequence
 

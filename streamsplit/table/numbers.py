@@ -13,7 +13,7 @@ from streamsplit.search.probes import Probe
 from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, Moments, NumberTarget
 from streamsplit.search.terms import IntegerPart
-from streamsplit.table.census import Summary
+from streamsplit.table.crosstab import Summary
 from streamsplit.values.conditions import Fork, Route, by_group, grafted
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
@@ -49,7 +49,7 @@ def _round_centre(mean: Array, closeness: Array) -> Array:
 def number_target(
     column: Column, count: Amount, found: Summary, weights: Array, slot: Array, slot_counts: Array
 ) -> NumberTarget:
-    """From a census with one line for each slot that has a target."""
+    """From a crosstab with one line for each slot that has a target."""
     if found.invalid.any():
         raise DataError(
             f"the target {column.name!r} is infinite in {found.invalid.sum():,.0f} rows; leave "
@@ -66,7 +66,7 @@ def number_target(
         centre = np.rint(centre)
     is_past_doubles = _is_past_doubles(column, np.concatenate([found.least, found.greatest]))
     if is_past_doubles:
-        # The census saw the values rounded.
+        # The crosstab saw the values rounded.
         spread += 2 * IntegerPart.GRAIN
     # Even if one far value makes all of the spread, this is within the standard deviation of
     # ten billion rows.

@@ -193,7 +193,7 @@ def open_table(
                 f"{flag('--categorical')}"
             )
         further = {name: find_column(opened.names, name) for name in amounts}
-        # Groups, weights and costs take a census before the search.
+        # Groups, weights and costs take a crosstab before the search.
         is_repeated = many_rounds or groups or weights or further
         needs = Needs(
             tuple(sorted({label, *chosen, *groups, *weights, *further.values()})),

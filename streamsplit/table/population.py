@@ -15,7 +15,7 @@ from streamsplit.search.job import Job, MisjudgedError
 from streamsplit.search.probes import Scope
 from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
-from streamsplit.table.census import CensusRequest, Summary, take_census
+from streamsplit.table.crosstab import CrosstabRequest, Summary, count_crosstab
 from streamsplit.table.levels import FOR_A_MEAN, check_classes, check_groups, grouping, levels
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
@@ -31,7 +31,7 @@ _MANY_CLASSES = 20
 
 @dataclass(frozen=True)
 class TargetLines:
-    """The lines of a census that have a target, for whoever needs its further summaries."""
+    """The lines of a crosstab that have a target, for whoever needs its further summaries."""
 
     slot: Array
     """(lines,)"""
@@ -112,7 +112,7 @@ def _guess(table: Table) -> Population | None:
         classes = tuple(levels(table.target, labels)[0])
         _vet_classes(table, classes, rows)
         target = ClassTarget(table.target, Amount(), classes)
-        outcome = Classes(table.target, plains=classes)
+        outcome = Classes(table.target, classes=classes)
     return (
         Population(Job(table.engine, Scope(target), budget, rows, None), outcome)
         if target
@@ -130,7 +130,7 @@ def count_population(
     column = table.target
     by = table.by
     _refuse_early(table, by)
-    request = CensusRequest(
+    request = CrosstabRequest(
         keys=[*by, column],
         most=(limits.COUNTS if by else 2 * limits.CLASSES) + 1,
         weight=table.weight,
@@ -139,63 +139,63 @@ def count_population(
         last_key_is_flag=table.numeric,
         measured=[column] if table.numeric else tuple(table.amounts.values()),
     )
-    census = take_census(table.engine, request)
-    if not len(census.rows):
+    crosstab = count_crosstab(table.engine, request)
+    if not len(crosstab.rows):
         lacking = " that have every feature" if required else ""
         raise DataError(no_rows(table.settings) + lacking)
-    table.advise_copying(int(census.rows.sum()))
-    if table.weight and census.weights:
-        check_amounts(table.weight, census.weights, "weight")
-    if len(census.rows) == request.most:
+    table.advise_copying(int(crosstab.rows.sum()))
+    if table.weight and crosstab.weights:
+        check_amounts(table.weight, crosstab.weights, "weight")
+    if len(crosstab.rows) == request.most:
         check_classes(column, 0 if by else request.most)
         check_groups(0, request.most)
-    kept = census.weight > 0
+    kept = crosstab.weight > 0
     if not kept.any():
         raise DataError("no rows: every weight is 0")
     classes: tuple[Plain, ...] = ()
     if table.numeric:
-        label = census.keys[-1].missing[kept].astype(np.int64)
+        label = crosstab.keys[-1].missing[kept].astype(np.int64)
         labels = 1
     else:
-        plains, label = levels(column, census.keys[-1][kept])
+        plains, label = levels(column, crosstab.keys[-1][kept])
         classes = tuple(plains)
         labels = len(plains)
-        _vet_classes(table, classes, int(census.rows.sum()))
+        _vet_classes(table, classes, int(crosstab.rows.sum()))
     has_target = label < labels
     if not has_target.any():
         raise DataError(f"no rows: the target {column.name!r} is missing in all of them")
-    groups, slot = grouping(by, [key[kept] for key in census.keys[: len(by)]], len(label))
+    groups, slot = grouping(by, [key[kept] for key in crosstab.keys[: len(by)]], len(label))
     slots = len(groups.keys)
     check_groups(slots, slots * labels)
     weighing = Weighing()
-    counts = census.rows[kept].astype(np.float64)
-    if table.weight and census.weights:
-        weighing, counts = weigh(table.weight, census.weights[kept], slot, slots)
+    counts = crosstab.rows[kept].astype(np.float64)
+    if table.weight and crosstab.weights:
+        weighing, counts = weigh(table.weight, crosstab.weights[kept], slot, slots)
     totals = np.zeros((labels + 1, slots))
     np.add.at(totals, (label, slot), counts)
     slot_counts = totals[:-1].sum(axis=0)
-    measured = [summary[kept][has_target] for summary in census.measured]
+    measured = [summary[kept][has_target] for summary in crosstab.measured]
     target: Target = ClassTarget(column, weighing.count, classes)
     outcome: Outcome = Classes(column, bool(table.weight), classes)
     if table.numeric:
-        line_weights = census.weight[kept][has_target]
+        line_weights = crosstab.weight[kept][has_target]
         target = number_target(
             column, weighing.count, measured[0], line_weights, slot[has_target], slot_counts
         )
         outcome = Numbers(column, bool(table.weight))
     needed = (*required, column) if totals[-1].any() else tuple(required)
     scope = Scope(target, table.weight, groups if by else 0, slots, needed)
-    slot_rows = np.bincount(slot[has_target], census.rows[kept][has_target], slots)
+    slot_rows = np.bincount(slot[has_target], crosstab.rows[kept][has_target], slots)
     evidence = None
-    if census.weights and not weighing.gives_integers:
+    if crosstab.weights and not weighing.gives_integers:
         place = (slot * labels + label)[has_target]
-        found = census.weights[kept][has_target]
-        evidence = row_weights(found, census.rows[kept][has_target], place, slots * labels)
+        found = crosstab.weights[kept][has_target]
+        evidence = row_weights(found, crosstab.rows[kept][has_target], place, slots * labels)
         evidence = evidence.reshape(slots, labels)
         outcome = replace(outcome, row_weights=tuple(evidence[0].tolist()))
     return Population(
         row_weights=evidence,
-        job=Job(table.engine, scope, table.engine.budget, int(census.rows.sum()), totals[:-1]),
+        job=Job(table.engine, scope, table.engine.budget, int(crosstab.rows.sum()), totals[:-1]),
         outcome=outcome,
         weighing=weighing,
         unlabelled=totals[-1],

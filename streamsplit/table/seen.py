@@ -14,7 +14,7 @@ class Seen:
     """The share of rows that lacked it."""
     categories: tuple[Plain, ...] | None = None
 
-    def novel(self, column: Column) -> Condition | None:
+    def unseen_test(self, column: Column) -> Condition | None:
         """The test for the values that it did not hold, if there can be any."""
         if self.categories is not None:
             return Condition(column, not_among=self.categories, missing=not self.missing)

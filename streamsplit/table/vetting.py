@@ -121,7 +121,7 @@ def warn_of_ids(table: Table, rows: int) -> None:
 def warn_of_guessed_event(classes: Classes) -> None:
     """The last class is the event unless the user names one, and only some labels make it so."""
     labels = tuple(text.strip().casefold() for text in classes.texts)
-    if len(labels) > 1 and labels not in _PLAIN_EVENTS and classes.plains != (0, 1):
+    if len(labels) > 1 and labels not in _PLAIN_EVENTS and classes.classes != (0, 1):
         warn(
             f"the event is taken to be {classes.class_names[-1]}, as that class sorts last; "
             f"name the event with {flag('--positive')}"

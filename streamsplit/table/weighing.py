@@ -8,7 +8,7 @@ import numpy as np
 from streamsplit.errors import DataError, flag
 from streamsplit.search.targets import Amount, of_slots, scale_for
 from streamsplit.search.terms import SQUARED_SIZES
-from streamsplit.table.census import Summary
+from streamsplit.table.crosstab import Summary
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
@@ -66,7 +66,7 @@ def check_amounts(column: Column, found: Summary, what: str) -> None:
 
 
 def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weighing, Array]:
-    """From the lines of a census that have some weight. Also gives each line's count."""
+    """From the lines of a crosstab that have some weight. Also gives each line's count."""
     least = float(found.least_positive.min())
     total = float(found.total.sum())
     if least == found.greatest.max():
@@ -85,7 +85,7 @@ def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weig
 
 
 def row_weights(found: Summary, rows: Array, place: Array, places: int) -> Array:
-    """What one row weighs as evidence, in each of some places that census lines lie in.
+    """What one row weighs as evidence, in each of some places that crosstab lines lie in.
 
     Both arguments are (lines,), and the result is (places,). See `Outcome.row_weight`.
     """
@@ -108,7 +108,7 @@ def row_weights(found: Summary, rows: Array, place: Array, places: int) -> Array
 def cost_amount(
     column: Column, found: Summary, slot: Array, weighing: Weighing, slots: int
 ) -> Amount:
-    """From the census lines of the class that this cost applies to."""
+    """From the crosstab lines of the class that this cost applies to."""
     check_amounts(column, found, "cost")
     total = np.bincount(slot, found.total, slots) / weighing.count_weight
     if (

@@ -9,7 +9,7 @@ from streamsplit.check.requirements import requirements_of
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.keywords import public
 from streamsplit.model.holdout import count_held_out, validated
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import (
     CriterionName,
     Names,
@@ -99,20 +99,20 @@ def _finished(grown: Grown, table: Table) -> Tree:
         return Node(tally.counts, growing.content.split, children, None, tally, outcome)
 
     seen = {column.name: held for column, held in grown.seen.items()}
-    return Tree(node_of(grown.root), Basis.of(table, outcome, grown.required), seen)
+    return Tree(node_of(grown.root), FitInfo.of(table, outcome, grown.required), seen)
 
 
 def _pruned(tree: Tree, table: Table) -> Tree:
     """One count of the held-out rows chooses the size, and gives the chosen tree's `holdout`."""
     links = weakest_links(tree.root)
     routes = tree.routes(longest_lived_first(links))
-    whole = routes.baseline(tree.root, tree.missing_then)
-    lines = count_held_out(table, [whole], tree.basis)
+    whole = routes.reference(tree.root, tree.missing_then)
+    lines = count_held_out(table, [whole], tree.fit_info)
     held_out = lines.observed(0, whole)
     if not any(any(tally.counts) or tally.mean is not None for tally in held_out.tallies):
         raise DataError(f"no held-out row has a label, so {flag('--prune')} cannot choose a size")
     root, sizes = chosen_size(tree.root, links, held_out)
     pruned = tree.with_root(root)
     pruned.sizes = sizes
-    pruned.holdout = lines.checks([routes.baseline(root, pruned.missing_then)])
+    pruned.holdout = lines.checks([routes.reference(root, pruned.missing_then)])
     return pruned

@@ -18,7 +18,7 @@ from streamsplit.modelfile.fields import (
     encoded,
     require,
 )
-from streamsplit.modelfile.header import Basis, ModelKind
+from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.modelfile.notes import (
     SeenFields,
     Written,
@@ -40,8 +40,8 @@ from streamsplit.values.public import to_json
 TREE = ModelKind("tree", "a tree", newest_format=2)
 
 
-def tree_format(basis: Basis) -> int:
-    return 1 if basis.outcome.plains else 2
+def tree_format(fit_info: FitInfo) -> int:
+    return 1 if fit_info.outcome.classes else 2
 
 
 class _BranchFields(FileFields, kw_only=True):
@@ -123,12 +123,12 @@ def tree_fields(
 class TreeReader:
     """Rebuilds a tree's nodes. Their SQL and leaf numbers are worked out anew."""
 
-    def __init__(self, parsed: Any, basis: Basis) -> None:
+    def __init__(self, parsed: Any, fit_info: FitInfo) -> None:
         fields = decoded(parsed, TreeFields)
-        require(parsed["format"] == tree_format(basis), "its classes do not suit its format")
-        self._basis = basis
+        require(parsed["format"] == tree_format(fit_info), "its classes do not suit its format")
+        self._fit_info = fit_info
         self._unit = fields.unit
-        self._columns = read_columns(fields.types, fields.written, basis.na)
+        self._columns = read_columns(fields.types, fields.written, fit_info.na)
         self._leaves = count()
         self.root = self._node(fields.root, 0)
         self.seen = None if fields.seen is None else read_seen(fields.seen, self._columns)
@@ -137,8 +137,8 @@ class TreeReader:
             self.sizes = [TreeSize(**encoded(size)) for size in fields.sizes]
 
     def _tally(self, fields: _NodeFields | _BranchFields, mean: JsonValue) -> Tally:
-        if self._basis.outcome.plains:
-            tally = Tally.of_classes(self._basis.read_counts(fields.counts))
+        if self._fit_info.outcome.classes:
+            tally = Tally.of_classes(self._fit_info.read_counts(fields.counts))
         else:
             mean, std = decoded([mean, fields.std], list[Finite])
             tally = Tally(fields.rows or 0, [], float(mean), float(std))
@@ -148,7 +148,7 @@ class TreeReader:
     def _node(self, fields: _NodeFields, depth: int) -> Node:
         check_depth(depth)
         tally = self._tally(fields, fields.prediction)
-        outcome = self._basis.outcome
+        outcome = self._fit_info.outcome
         children = [self._node(child, depth + 1) for child in fields.children]
         split = self._split(fields.split, fields.missing_seen) if fields.split else None
         require(
@@ -165,10 +165,12 @@ class TreeReader:
 
     def _split(self, fields: _SplitFields, missing_seen: bool) -> Split:
         require(fields.feature in self._columns, f"{fields.feature!a:.40} has no type")
-        outcome = self._basis.outcome
+        outcome = self._fit_info.outcome
         tallies = [self._tally(branch, branch.mean) for branch in fields.branches]
         criterion = criterion_named(fields.criterion, self._unit)
-        require(criterion.numeric != bool(outcome.plains), "its criterion does not suit its format")
+        require(
+            criterion.numeric != bool(outcome.classes), "its criterion does not suit its format"
+        )
         question = read_question(
             self._columns[fields.feature],
             fields.kind,
@@ -189,6 +191,6 @@ class TreeReader:
                 dropped=fields.dropped,
                 exact=fields.exact,
                 outcome=outcome,
-                dialect=self._basis.dialect,
+                dialect=self._fit_info.dialect,
             )
         )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamsplit.check.baseline import Metrics, Observed
+from streamsplit.check.reference import Metrics, Observed
 from streamsplit.display.outcomes import Classes
 from streamsplit.search.objective import EPSILON
 from streamsplit.stats.confusion import Confusion

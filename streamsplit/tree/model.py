@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from streamsplit.check.baseline import Baseline
+from streamsplit.check.reference import Reference
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
@@ -11,16 +11,16 @@ from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import read_model
-from streamsplit.modelfile.header import Basis
+from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike
 from streamsplit.predict.columns import AddedColumn, NewColumn
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.table.seen import Seen
 from streamsplit.tree import TreeValue
-from streamsplit.tree.baseline import TreeRoutes, seen_in_splits
 from streamsplit.tree.file import TREE, TreeFields, TreeReader, tree_fields, tree_format
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
+from streamsplit.tree.reference import TreeRoutes, seen_in_splits
 from streamsplit.tree.text import rules_text, tree_view
 from streamsplit.values.conditions import merged
 from streamsplit.values.types import FLOAT64, ValueType
@@ -37,12 +37,12 @@ class Tree(Model):
     model_kind = TREE
     sql_values = get_args(TreeValue)
 
-    def __init__(self, root: Node, basis: Basis, seen: Mapping[str, Seen] | None) -> None:
+    def __init__(self, root: Node, fit_info: FitInfo, seen: Mapping[str, Seen] | None) -> None:
         """`seen` is what each feature held. Older files do not say."""
         self._seen = seen
         self.sizes: list[TreeSize] | None = None
         """If it was pruned, the subtrees that it was chosen among."""
-        self._basis = basis
+        self._fit_info = fit_info
         self._outcome = root.outcome
         self._route = root.route()
         self.root: Node = root
@@ -51,8 +51,8 @@ class Tree(Model):
         self.leaves: list[Node] = [node for node, _ in root.walk() if not node.split]
 
     @property
-    def basis(self) -> Basis:
-        return self._basis
+    def fit_info(self) -> FitInfo:
+        return self._fit_info
 
     @property
     def features(self) -> list[str]:
@@ -65,26 +65,26 @@ class Tree(Model):
         return read_model(path, "tree", Tree.from_dict)
 
     @classmethod
-    def _from_fields(cls, fields: Any, basis: Basis) -> Self:
-        reader = TreeReader(fields, basis)
-        tree = cls(reader.root, basis, reader.seen)
+    def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
+        reader = TreeReader(fields, fit_info)
+        tree = cls(reader.root, fit_info, reader.seen)
         tree.sizes = reader.sizes
         return tree
 
     @property
     def _format(self) -> int:
-        return tree_format(self._basis)
+        return tree_format(self._fit_info)
 
     def _fields(self) -> TreeFields:
         return tree_fields(self.root, self._seen, self.sizes)
 
     def with_root(self, root: Node) -> "Tree":
         """A subtree of it, as a model."""
-        return Tree(root, self._basis, self._seen)
+        return Tree(root, self._fit_info, self._seen)
 
     def rules(self, dialect: str | None = None) -> list[str]:
         """For each leaf, the SQL predicate that selects its rows."""
-        spelling = chosen_dialect(dialect, self._basis.dialect)
+        spelling = chosen_dialect(dialect, self._fit_info.dialect)
         return [spelling.all_of(merged(path)) for node, path in self.root.walk() if not node.split]
 
     def rules_in_words(self) -> list[str]:
@@ -146,16 +146,16 @@ class Tree(Model):
         missing = sum(seen[name].missing for name in self.features)
         if self._seen is None and missing:
             return None
-        if self._basis.required and self.root.split:
+        if self._fit_info.required and self.root.split:
             missing += self.root.split.dropped / (self.root.split.dropped + self.root.rows)
         return min(missing, 1.0)
 
-    def novelties(self) -> list[Novelty]:
-        novelty = self.routes().novelty
-        return [] if novelty.route is None else [novelty]
+    def unseen_rows(self) -> list[UnseenRows]:
+        unseen_values = self.routes().unseen_values
+        return [] if unseen_values.route is None else [unseen_values]
 
-    def baselines(self) -> list[Baseline]:
-        return [self.routes().baseline(self.root, self.missing_then)]
+    def references(self) -> list[Reference]:
+        return [self.routes().reference(self.root, self.missing_then)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """A drawing of the tree, on `ax` if one is given, and also saved to `path`."""

@@ -49,7 +49,7 @@ class Node(QuestionNode):
 
     @property
     def interval(self) -> list[float] | None:
-        """Of that rate or of the mean, at 95%. The rows chose the node, so it is too kind."""
+        """Of that rate or of the mean, at 95%. The rows chose the node, so it is optimistic."""
         return level_of(self.outcome, self.tally, self.event).interval
 
     def to_dict(self) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def plot_tree(
             question, note, shares, list(map(box, node.children, tests)), (origin - least) / span
         )
 
-    title = "all rows" if outcome.plains else f"{outcome.column.name}, all rows"
+    title = "all rows" if outcome.classes else f"{outcome.column.name}, all rows"
     axes = _draw_tree(box(root, title), outcome.class_names, ax, _SIZES_HEIGHT if sizes else 0)
     if sizes and ax is None:
         _draw_sizes(axes.figure.axes[1], root, sizes)

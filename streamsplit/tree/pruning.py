@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from streamsplit.check.baseline import Observed
+from streamsplit.check.reference import Observed
 from streamsplit.display.outcomes import Tally
 from streamsplit.tree.node import Node
 from streamsplit.values.rounding import tie_key

@@ -71,10 +71,12 @@ class QuestionNode:
             child.route_to_unseen(seen, number_of, asked | {column}) for child in self.children
         ]
         onward = Fork(tuple(zip(self.tests(), below, strict=True))) if any(below) else None
-        novel = None if column in asked else seen[column.name].novel(column)
-        if novel is None:
+        is_unseen = None if column in asked else seen[column.name].unseen_test(column)
+        if is_unseen is None:
             return onward
-        return Fork(((novel, number_of(self, column)), (Condition(column, missing=True), onward)))
+        return Fork(
+            ((is_unseen, number_of(self, column)), (Condition(column, missing=True), onward))
+        )
 
 
 def check_depth(depth: int) -> None:

@@ -15,7 +15,7 @@ _MOST_SIZES = 12
 
 def prediction_text(node: Node) -> str:
     outcome = node.outcome
-    if not outcome.plains:
+    if not outcome.classes:
         return outcome.gist(node.tally)
     return to_text(outcome.prediction_type, outcome.prediction(node.tally))
 
@@ -33,7 +33,7 @@ def rules_text(leaves: list[Node], rules: list[str]) -> str:
 
 def tree_view(root: Node, sizes: list[TreeSize] | None) -> View:
     outcome = root.outcome
-    classes = len(outcome.plains)
+    classes = len(outcome.classes)
     total = (root.tally.mean or 0) * root.rows
     rows = []
 
@@ -83,5 +83,5 @@ def _sizes_view(root: Node, sizes: list[TreeSize]) -> View:
     above = (
         f"Pruned to {kept} of {sizes[-1].leaves} leaves, by the {loss_name(root)} of held-out rows."
     )
-    below = "They chose the size, so the held-out figures are a little too kind."
+    below = "They chose the size, so the held-out figures are a little optimistic."
     return View(["leaves", "fitted", "held out", ""], rows, [3], [above], [below])

@@ -97,7 +97,7 @@ class Fork:
 class Total:
     """Leads a row to the sum of the numbers that several routes lead it to, under 2**31.
 
-    It can be a part of a census, but no slot, and no step of another route.
+    It can be a part of a crosstab, but no slot, and no step of another route.
     """
 
     routes: tuple["Route", ...]

@@ -54,7 +54,7 @@ def test_a_fall_in_a_segment_of_two_features(broken):
     assert abs(first.mix_effect) < 0.05 * -first.rate_effect
     assert found.summary.startswith("bought fell from 1")
     assert found.summary.endswith(f"is the fall in {first.words}.")
-    assert str(found).startswith("bought fell") and "too kind" in str(found)
+    assert str(found).startswith("bought fell") and "optimistic" in str(found)
 
 
 def test_the_effects_are_those_of_the_formula(broken):

@@ -14,7 +14,7 @@ import streamsplit as ss
 from streamsplit.engines.polars import counters, grouping
 from streamsplit.options import Settings
 from streamsplit.search.request import NO_PART, Part, Value
-from streamsplit.table.census import CensusRequest, stream_totals, take_census
+from streamsplit.table.crosstab import CrosstabRequest, count_crosstab, stream_totals
 from streamsplit.table.opening import open_table
 from streamsplit.values.conditions import Condition, Fork
 
@@ -52,44 +52,51 @@ def listed(key):
 def test_each_route_is_counted_by_itself_beside_the_joint_ones(table):
     a, b, v, _ = table.features
     routes = [cut_at(a, 3), cut_at(b, 5), 2, None]
-    request = CensusRequest(keys=[table.target], routes=routes, joint=[cut_at(v, 1.0)], most=999)
-    census = take_census(table.engine, request)
-    keys = zip(census.route, census.part, census.joint[0], listed(census.keys[0]), strict=True)
-    assert dict(zip(keys, census.rows, strict=True)) == Counter(
+    request = CrosstabRequest(keys=[table.target], routes=routes, joint=[cut_at(v, 1.0)], most=999)
+    crosstab = count_crosstab(table.engine, request)
+    keys = zip(
+        crosstab.route, crosstab.part, crosstab.joint[0], listed(crosstab.keys[0]), strict=True
+    )
+    assert dict(zip(keys, crosstab.rows, strict=True)) == Counter(
         (number, part, side(row["v"], 1), row["y"])
         for row in ROWS
         for number, part in enumerate([side(row["a"], 3), side(row["b"], 5), 2, NO_PART])
     )
-    assert len(take_census(table.engine, CensusRequest(keys=[a], routes=routes, most=7)).rows) == 7
+    assert (
+        len(count_crosstab(table.engine, CrosstabRequest(keys=[a], routes=routes, most=7)).rows)
+        == 7
+    )
 
 
 def test_routes_with_no_other_key_and_no_keys_at_all(table):
     a, b, *_ = table.features
-    census = take_census(table.engine, CensusRequest(keys=[], routes=[cut_at(b, 2), 0], most=9))
-    found = dict(zip(zip(census.route, census.part, strict=True), census.rows, strict=True))
+    crosstab = count_crosstab(
+        table.engine, CrosstabRequest(keys=[], routes=[cut_at(b, 2), 0], most=9)
+    )
+    found = dict(zip(zip(crosstab.route, crosstab.part, strict=True), crosstab.rows, strict=True))
     assert found == Counter((0, side(row["b"], 2)) for row in ROWS) + Counter({(1, 0): 600})
-    assert take_census(table.engine, CensusRequest(keys=[], most=1)).rows.tolist() == [600]
-    nothing = CensusRequest(keys=[], tests=[Condition(a, above=99)], most=1)
-    assert take_census(table.engine, nothing).rows.tolist() == []
+    assert count_crosstab(table.engine, CrosstabRequest(keys=[], most=1)).rows.tolist() == [600]
+    nothing = CrosstabRequest(keys=[], tests=[Condition(a, above=99)], most=1)
+    assert count_crosstab(table.engine, nothing).rows.tolist() == []
 
 
 def test_summaries_are_weighted_and_centred_on_each_part(table):
     _, b, v, w = table.features
     centres = [0.5, 2.0]
-    request = CensusRequest(
+    request = CrosstabRequest(
         keys=[], routes=[cut_at(b, 4)], weight=w, measured=[v], centres=centres, most=9
     )
-    census = take_census(table.engine, request)
-    assert sorted(census.part) == [0, 1]
-    for line, part in enumerate(census.part):
+    crosstab = count_crosstab(table.engine, request)
+    assert sorted(crosstab.part) == [0, 1]
+    for line, part in enumerate(crosstab.part):
         rows = [row for row in ROWS if side(row["b"], 4) == part and row["w"]]
         pairs = [(row["w"], row["v"] - centres[part]) for row in rows if row["v"] is not None]
-        found = census.measured[0][line]
+        found = crosstab.measured[0][line]
         assert found.total == math.fsum(w * r for w, r in pairs)
         assert found.squares == math.fsum(w * r * r for w, r in pairs)
         assert found.invalid == len(rows) - len(pairs)
         assert (found.least, found.greatest) == (-1.5 - centres[part], 7.75 - centres[part])
-        weights = census.weights[line]
+        weights = crosstab.weights[line]
         assert weights.total == sum(row["w"] for row in rows)
         assert (weights.least, weights.least_positive, weights.fraction) == (0, 0.5, 0.5)
 

@@ -24,7 +24,7 @@ if not has_kernel():
 
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.grouping import GroupBy
-from streamsplit.engines.stored import copy, shelf
+from streamsplit.engines.stored import array_store, copy
 
 ROWS = 3_000
 pytestmark = pytest.mark.filterwarnings("ignore:.*chance alone")
@@ -34,8 +34,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*chance alone")
 def many_batches_on_disk(monkeypatch, caplog):
     monkeypatch.setattr(choice, "VALUES_FOR_KERNEL", 0)
     monkeypatch.setattr(copy, "BATCH_ROWS", 1_100)
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 2_000)
-    monkeypatch.setattr(shelf, "_LIST_BYTES", 1_000)
+    monkeypatch.setattr(array_store, "MEMORY_BYTES", 2_000)
+    monkeypatch.setattr(array_store, "_LIST_BYTES", 1_000)
     caplog.set_level(logging.INFO, "streamsplit")
 
 

@@ -17,7 +17,7 @@ from streamsplit.engines.polars.columns import (
     value_name,
 )
 from streamsplit.engines.polars.rows import compact, examples, ranked
-from streamsplit.engines.stored.shelf import Shelf, Shelved
+from streamsplit.engines.stored.array_store import ArrayStore, Shelved
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket, Carried
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
@@ -35,10 +35,10 @@ class StoredColumn:
     distinct: Shelved | None = None
 
     @staticmethod
-    def of(series: pl.Series, shelf: Shelf) -> "StoredColumn":
+    def of(series: pl.Series, store: ArrayStore) -> "StoredColumn":
         numbers = _as_numbers(series)
         if numbers is not None:
-            return StoredColumn(series.dtype, shelf.put_array(numbers))
+            return StoredColumn(series.dtype, store.put_array(numbers))
         codes = np.empty(len(series), np.int32)
         codebook = Codebook()
         codebook.encode(_hashable(series), len(series), codes)
@@ -46,7 +46,7 @@ class StoredColumn:
         last = int(np.argmax(codes == codebook.size - 1))
         distinct = series.gather(examples(codes[: last + 1], codebook.size))
         narrow = codes.astype(np.min_scalar_type(codebook.size))
-        return StoredColumn(series.dtype, shelf.put_array(narrow), shelf.put_series(distinct))
+        return StoredColumn(series.dtype, store.put_array(narrow), store.put_series(distinct))
 
 
 def _is_numbers(dtype: Any) -> bool:
@@ -82,9 +82,9 @@ def _hashable(series: pl.Series) -> pl.Series:
 class StoredBatch:
     """One thread works on it at a time."""
 
-    def __init__(self, rows: int, shelf: Shelf) -> None:
+    def __init__(self, rows: int, store: ArrayStore) -> None:
         self.rows = rows
-        self.shelf = shelf
+        self.store = store
         self.columns: dict[str, StoredColumn] = {}
         """By alias."""
         self.buckets: dict[tuple[Column, Key | None], Shelved] = {}
@@ -199,7 +199,7 @@ class StoredColumns(Columns):
         distinct, rank = ranked(column, values)
         rank = rank.astype(np.min_scalar_type(len(distinct.missing)))
         rank = rank if codes is None else rank.take(codes)
-        if batch.shelf.may_hold(rank.nbytes + distinct.values.nbytes + distinct.missing.nbytes):
+        if batch.store.may_hold(rank.nbytes + distinct.values.nbytes + distinct.missing.nbytes):
             batch.ranks[column] = (distinct, rank)
         return distinct, self._chosen(rank)
 
@@ -215,6 +215,6 @@ class StoredColumns(Columns):
             codes = Columns.buckets(whole, bucket, STORED_LEVEL).astype(np.uint16)
             # With no room for them they are worked out again.
             with suppress(OSError):
-                batch.buckets[name] = batch.shelf.put_array(codes)
+                batch.buckets[name] = batch.store.put_array(codes)
         found = self._chosen(codes).astype(np.int32)
         return np.asarray(np.right_shift(found, STORED_LEVEL - level, out=found))

@@ -8,8 +8,8 @@ from typing import TypeVar
 import polars as pl
 
 from streamsplit.engines.protocol import Engine
+from streamsplit.engines.stored.array_store import ArrayStore
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumn
-from streamsplit.engines.stored.shelf import Shelf
 from streamsplit.errors import SourceChangedError
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.types import Column
@@ -36,7 +36,7 @@ class Copy:
     def __init__(self, reader: Engine, workspace: Workspace) -> None:
         self._reader = reader
         self._threads = min(workspace.thread_count, _MOST_THREADS)
-        self.shelf = Shelf(workspace)
+        self.store = ArrayStore(workspace)
         self.batches: list[StoredBatch] = []
         self.aliases: set[str] = set()
         self._batch_rows = 0
@@ -48,7 +48,7 @@ class Copy:
     def add(self, columns: Sequence[Column]) -> None:
         """In one scan of the source."""
         rows = self.rows if self.aliases else self._reader.known_rows or 0
-        if not self.shelf.has_room(rows * sum(map(_least_bytes, columns))):
+        if not self.store.has_room(rows * sum(map(_least_bytes, columns))):
             raise NoRoomError
         with ThreadPoolExecutor(_MOST_WRITERS) as pool:
             writer = _Writer(self, pool, min(self._threads - 1, _MOST_WRITERS))
@@ -117,7 +117,7 @@ class _Writer:
     def _start(self, frame: pl.DataFrame) -> None:
         batches = self._copy.batches
         if self._is_first_scan:
-            batches.append(StoredBatch(len(frame), self._copy.shelf))
+            batches.append(StoredBatch(len(frame), self._copy.store))
         if self._batches >= len(batches) or batches[self._batches].rows != len(frame):
             raise SourceChangedError
         batch = batches[self._batches]
@@ -135,6 +135,6 @@ class _Writer:
 def _store(batch: StoredBatch, frame: pl.DataFrame) -> None:
     try:
         for series in frame:
-            batch.columns[series.name] = StoredColumn.of(series, batch.shelf)
+            batch.columns[series.name] = StoredColumn.of(series, batch.store)
     except OSError as error:
         raise NoRoomError from error

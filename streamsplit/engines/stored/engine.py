@@ -105,7 +105,7 @@ class StoredEngine:
 
     def _give_up(self, copy: Copy) -> None:
         monitor.log.info("there is no room for a copy, so each round scans the source")
-        copy.shelf.clear()
+        copy.store.clear()
         self._copy = None
 
     def count(self, request: Request, consume: Consume) -> None:
@@ -259,7 +259,7 @@ class _SlotFinder:
         if batch.slots and batch.slots[0] is self.route:
             return np.asarray(batch.slots[1].get().astype(np.int32))
         if batch.slots:
-            batch.shelf.remove(batch.slots[1])
+            batch.store.remove(batch.slots[1])
             batch.slots = None
         columns = StoredColumns(batch, self.fields)
         if isinstance(self._way, Router):
@@ -269,7 +269,7 @@ class _SlotFinder:
         narrow = slot.astype(np.min_scalar_type(-1 - max(int(slot.max()), 0)))
         # With no room for them they are worked out again.
         with suppress(OSError):
-            batch.slots = (self.route, batch.shelf.put_array(narrow))
+            batch.slots = (self.route, batch.store.put_array(narrow))
         return slot
 
 

@@ -29,7 +29,7 @@ class Summary:
 
     total: Array
     squares: Array
-    """Of weights, or where the census was given centres; otherwise 0."""
+    """Of weights, or where the crosstab was given centres; otherwise 0."""
     cubes: Array
     fourths: Array
     """Both only with centres."""
@@ -47,7 +47,7 @@ class Summary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CensusRequest:
+class CrosstabRequest:
     """Counts the rows of each combination of keys, in one scan."""
 
     keys: Sequence[Column]
@@ -71,7 +71,7 @@ class CensusRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Census:
+class Crosstab:
     """One line for each route, part and combination of keys. Each array is (lines,)."""
 
     route: Array
@@ -89,7 +89,7 @@ class Census:
         return self.weights.total if self.weights else self.rows
 
 
-def take_census(engine: Counter, request: CensusRequest) -> Census:
+def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
     summaries = [_column_measures(column, request) for column in request.measured]
     if request.weight:
         squares = Sum(Formula("square", request.weight))
@@ -122,7 +122,7 @@ def take_census(engine: Counter, request: CensusRequest) -> Census:
         Summary(**blank | {name: arrays[measure] for name, measure in summary.items()})
         for summary in summaries
     ]
-    return Census(
+    return Crosstab(
         route=route,
         part=lines.keys[-1].values if is_routed else np.zeros_like(route),
         joint=[key.values for key in lines.keys[len(request.keys) : len(keys)]],
@@ -160,7 +160,7 @@ def _measures(value: Number) -> dict[str, Sum | Extreme]:
     }
 
 
-def _column_measures(column: Column, request: CensusRequest) -> dict[str, Sum | Extreme]:
+def _column_measures(column: Column, request: CrosstabRequest) -> dict[str, Sum | Extreme]:
     value: Number = column
     if request.centres:
         value = Formula("minus", column, PerPart(request.routes[0], tuple(request.centres)))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from streamsplit.check.baseline import Baseline, BaselinePart, Observed, RowSet, values_of
+from streamsplit.check.reference import Observed, Reference, ReferencePart, RowSet, values_of
 from streamsplit.display.words import path_in_words
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.table.seen import Seen
 from streamsplit.tree.metrics import class_metrics, error_metrics
 from streamsplit.tree.node import Node
@@ -43,16 +43,16 @@ class TreeRoutes:
         lacking = list(map(Condition.only_missing, self._features))
         self._to_lacking = first_passed(lacking, range(len(lacking)))
         to_unseen = root.route_to_unseen(seen, lambda node, _: self._numbers[node])
-        self.novelty = Novelty(to_unseen, columns)
+        self.unseen_values = UnseenRows(to_unseen, columns)
 
-    def baseline(self, root: Node, missing_then: float | None) -> Baseline:
+    def reference(self, root: Node, missing_then: float | None) -> Reference:
         """Of the whole tree, or of one that was cut back from it."""
         pairs = list(_paired(root, self._root))
         leaves = [own for own, _ in pairs if not own.split]
         below = [whole for own, whole in pairs if not own.split]
         paths = [path for node, path in root.walk(shown=True) if not node.split]
         parts = [
-            BaselinePart(
+            ReferencePart(
                 f"leaf {leaf.leaf}: {path_in_words(path)}",
                 [node.leaf for node, _ in whole.walk() if node.leaf is not None],
                 leaf.tally,
@@ -67,7 +67,7 @@ class TreeRoutes:
         tallies = [leaf.tally for leaf in leaves]
         errors = sum(tally.rows * (tally.std or 0.0) ** 2 for tally in tallies)
         own_rows = Observed(root.outcome, [t.rows for t in tallies], tallies, errors=(errors, 0.0))
-        return Baseline(
+        return Reference(
             route=self._to_leaf,
             parts=parts,
             measure=measure,
@@ -75,7 +75,9 @@ class TreeRoutes:
             headlines=[{0: "r2", 2: "auc"}.get(classes, "accuracy")],
             fitted=values_of(measure(own_rows)),
             missing=RowSet(self._to_lacking, [self._features.index(c) for c in asked]),
-            unseen=RowSet(self.novelty.route, splits if self.novelty.route is not None else ()),
+            unseen=RowSet(
+                self.unseen_values.route, splits if self.unseen_values.route is not None else ()
+            ),
             missing_then=missing_then,
         )
 

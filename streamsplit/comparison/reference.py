@@ -5,8 +5,15 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
-from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet, values_of
 from streamsplit.check.entry import Check
+from streamsplit.check.reference import (
+    Metrics,
+    Observed,
+    Reference,
+    ReferencePart,
+    RowSet,
+    values_of,
+)
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.segment import (
     Cell,
@@ -21,21 +28,21 @@ from streamsplit.comparison.segment import (
 from streamsplit.comparison.text import comparison_view
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.display.view import View
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.stats.estimates import Estimate, Share, Z, event_and_other_weights
 from streamsplit.values.conditions import Condition, Fork, Route, first_passed
 
 _METRICS = ("baseline_mean", "other_mean", "difference", "rate_effect", "mix_effect", "recurrence")
 
 
-def novelty_of(finding: ComparisonFinding) -> Novelty:
+def unseen_rows_of(finding: ComparisonFinding) -> UnseenRows:
     """Leads a row to the first feature that asks it about a value which was never seen."""
     columns = finding.columns
     route = finding.root.route_to_unseen(finding.seen, lambda _, column: columns.index(column))
-    return Novelty(route, dict(enumerate(columns)))
+    return UnseenRows(route, dict(enumerate(columns)))
 
 
-def comparison_baseline(finding: ComparisonFinding) -> Baseline:
+def comparison_reference(finding: ComparisonFinding) -> Reference:
     """Its route numbers the baseline's segments, then the other side's, then the rest."""
     leaves = finding.leaves
     size = len(leaves)
@@ -44,9 +51,9 @@ def comparison_baseline(finding: ComparisonFinding) -> Baseline:
     branches = [(test, finding.route(size * side)) for side, test in enumerate(sides)]
     route = Fork((*branches, (Condition(between, missing=True), 2 * size)))
 
-    def part(leaf: int, numbers: list[int], cell: Cell) -> BaselinePart:
+    def part(leaf: int, numbers: list[int], cell: Cell) -> ReferencePart:
         label = f"leaf {leaf}: {finding.words[leaf]}"
-        return BaselinePart(label, numbers, _tally(finding, cell), finding.event or 0)
+        return ReferencePart(label, numbers, _tally(finding, cell), finding.event or 0)
 
     def on_a_side(onward: Route) -> Route:
         both = Condition(between, among=finding.sides)
@@ -54,8 +61,8 @@ def comparison_baseline(finding: ComparisonFinding) -> Baseline:
 
     features = range(len(finding.columns))
     lacking = first_passed(list(map(Condition.only_missing, finding.columns)), features)
-    novel = novelty_of(finding).route
-    return Baseline(
+    is_unseen = unseen_rows_of(finding).route
+    return Reference(
         route=route,
         parts=[part(i, [i, size + i], pooled(leaf.cells)) for i, leaf in enumerate(leaves)],
         cells=[
@@ -68,11 +75,13 @@ def comparison_baseline(finding: ComparisonFinding) -> Baseline:
         view=partial(_entry_view, finding),
         metric_names=_METRICS,
         headlines=("difference", "recurrence"),
-        fitted=values_of(_metrics(finding, [leaf.cells for leaf in leaves], finding.basis.outcome)),
+        fitted=values_of(
+            _metrics(finding, [leaf.cells for leaf in leaves], finding.fit_info.outcome)
+        ),
         dropped=[2 * size],
         dropped_because=f"as none has {between.name} = {' or '.join(finding.side_texts)}",
         missing=RowSet(on_a_side(lacking), features),
-        unseen=RowSet(on_a_side(novel), features if novel else ()),
+        unseen=RowSet(on_a_side(is_unseen), features if is_unseen else ()),
         missing_then=min(1.0, sum(finding.seen[c.name].missing for c in finding.columns)),
     )
 
@@ -81,7 +90,7 @@ def _tally(finding: ComparisonFinding, cell: Cell) -> Tally:
     if finding.event is None:
         return Tally(cell.rows, [], cell.mean, cell.std)
     # The file does not tell the other classes apart, so one of them stands for all.
-    counts = [0.0] * len(finding.basis.outcome.plains)
+    counts = [0.0] * len(finding.fit_info.outcome.classes)
     events = (cell.mean or 0.0) * cell.rows
     counts[finding.event - 1] = cell.rows - events
     counts[finding.event] = events
@@ -115,7 +124,7 @@ def _metrics(finding: ComparisonFinding, now: list[Cells], outcome: Outcome) -> 
         "difference": Estimate(whole.difference, whole.interval),
         "rate_effect": Estimate(whole.rate_effect),
         "mix_effect": Estimate(whole.mix_effect),
-        "recurrence": _recurrence(_pattern(then, finding.basis.outcome), _pattern(now, outcome)),
+        "recurrence": _recurrence(_pattern(then, finding.fit_info.outcome), _pattern(now, outcome)),
     }
 
 
@@ -152,7 +161,7 @@ def _recurrence(then: list[tuple[float, float]], now: list[tuple[float, float]])
 
 
 def _part_fields(finding: ComparisonFinding, now: Observed) -> list[dict[str, Any]]:
-    outcome = finding.basis.outcome
+    outcome = finding.fit_info.outcome
     then = changes([leaf.cells for leaf in finding.leaves], outcome)[1]
     found = changes(_cells_of(finding, now), outcome)[1]
     return [
@@ -162,7 +171,7 @@ def _part_fields(finding: ComparisonFinding, now: Observed) -> list[dict[str, An
 
 
 def _entry_view(finding: ComparisonFinding, entry: Check) -> View:
-    with_its_weights = replace(finding, basis=replace(finding.basis, outcome=entry.outcome))
+    with_its_weights = replace(finding, fit_info=replace(finding.fit_info, outcome=entry.outcome))
     return comparison_view(with_its_weights, *changes_in(entry))
 
 

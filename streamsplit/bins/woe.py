@@ -28,7 +28,7 @@ class Bin:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class WoeTotals:
     """Weighs bins against the class totals of all of them."""
 
     totals: Sequence[float]
@@ -41,8 +41,8 @@ class Evidence:
     @staticmethod
     def of(
         counts: Sequence[Sequence[float]], event: int, row_weights: Sequence[float]
-    ) -> "Evidence":
-        return Evidence([sum(own) for own in zip(*counts, strict=True)], event, row_weights)
+    ) -> "WoeTotals":
+        return WoeTotals([sum(own) for own in zip(*counts, strict=True)], event, row_weights)
 
     def of_bin(self, counts: Sequence[float]) -> tuple[float | None, float | None]:
         """Its WoE, and its part of the IV."""

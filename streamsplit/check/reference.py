@@ -11,12 +11,12 @@ from streamsplit.values.conditions import Route
 
 
 @dataclass(frozen=True)
-class BaselinePart:
+class ReferencePart:
     """A leaf, a bin or a side, with the rows that it had when the model was made."""
 
     label: str
     numbers: Sequence[int]
-    """Those that the baseline's route gives its rows."""
+    """Those that the reference's route gives its rows."""
     tally: Tally
     event: int = -1
     """The class whose rate is shown."""
@@ -53,19 +53,19 @@ class Observed:
     costs: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     """For each cost column in the source: each part's total over the events, and over the rest."""
     cells: Sequence[Tally] = ()
-    """Like `tallies`, for the baseline's `cells`."""
+    """Like `tallies`, for the reference's `cells`."""
 
 
 Metrics = dict[str, Estimate | bool | list[list[float]]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Baseline:
+class Reference:
     """What one entry of a check compares new rows with."""
 
     route: Route
-    parts: list[BaselinePart]
-    cells: Sequence[BaselinePart] = ()
+    parts: list[ReferencePart]
+    cells: Sequence[ReferencePart] = ()
     """A finer division of the same rows, if its metrics need one."""
     measure: Callable[[Observed], Metrics]
     describe: Callable[[Observed], list[dict[str, Any]]] | None = None

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet
+from streamsplit.check.reference import Metrics, Observed, Reference, ReferencePart, RowSet
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.cutoff.text import rule_text
@@ -21,18 +21,18 @@ FLAGS = [True, False, False]
 _METRICS = ("tp", "fp", "fn", "tn", "precision", "recall", "value", "limits_met")
 
 
-def cutoff_baseline(finding: CutoffFinding, classes: int, route: Route, first: int) -> Baseline:
+def cutoff_reference(finding: CutoffFinding, classes: int, route: Route, first: int) -> Reference:
     """The route numbers its parts from `first`."""
     flagged, not_flagged, lacking = range(first, first + PARTS)
     options = finding.options
     counts = finding.confusion
 
-    def part(label: str, numbers: list[int], events: float, others: float) -> BaselinePart:
+    def part(label: str, numbers: list[int], events: float, others: float) -> ReferencePart:
         # Its file does not tell the other classes apart, so one of them stands for all.
         by_class = [0.0] * classes
         by_class[finding.event - 1] = others
         by_class[finding.event] = events
-        return BaselinePart(label, numbers, Tally(events + others, by_class), finding.event)
+        return ReferencePart(label, numbers, Tally(events + others, by_class), finding.event)
 
     unflagged = [not_flagged] if options.drop_missing else [not_flagged, lacking]
     fitted = {"precision": counts.precision.value, "recall": counts.recall.value}
@@ -41,8 +41,8 @@ def cutoff_baseline(finding: CutoffFinding, classes: int, route: Route, first: i
         fitted["cost_per_row"] = (finding.value or 0.0) / (counts.rows or 1)
     elif options.objective not in fitted:
         fitted["value"] = finding.value
-    is_novel = finding.missing_share == 0 and not options.drop_missing
-    return Baseline(
+    missing_is_unseen = finding.missing_share == 0 and not options.drop_missing
+    return Reference(
         route=route,
         parts=[
             part(f"flagged: {rule_text(finding)}", [flagged], counts.tp, counts.fp),
@@ -54,7 +54,7 @@ def cutoff_baseline(finding: CutoffFinding, classes: int, route: Route, first: i
         fitted=fitted,
         dropped=[lacking] if options.drop_missing else [],
         missing=RowSet(route, [lacking]),
-        unseen=RowSet(route, [lacking] if is_novel else []),
+        unseen=RowSet(route, [lacking] if missing_is_unseen else []),
         missing_then=finding.missing_share,
         flags=True,
         feature=finding.column.name,

@@ -6,7 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet, values_of
+from streamsplit.check.reference import (
+    Metrics,
+    Observed,
+    Reference,
+    ReferencePart,
+    RowSet,
+    values_of,
+)
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.display.words import in_words
 from streamsplit.scorecard.card import Card, Scores
@@ -23,7 +30,7 @@ def score_metrics(scores: Array, counts: Array, outcome: Outcome, event: int) ->
     return {**ranking(-scores.astype(np.float64), counts[:, [1 - event, event]], row_weights)}
 
 
-def score_bands(card: Card, scores: Scores) -> list[BaselinePart]:
+def score_bands(card: Card, scores: Scores) -> list[ReferencePart]:
     """The tenths of its own rows. A score's number is how far it lies above the lowest."""
     bands = []
     for above, at_most in itertools.pairwise([None, *scores.band_ends(), None]):
@@ -32,42 +39,42 @@ def score_bands(card: Card, scores: Scores) -> list[BaselinePart]:
         counts = scores.counts[(low <= scores.scores) & (scores.scores <= high)].sum(axis=0)
         label = in_words(Condition(_SCORE, above=above, at_most=at_most))
         numbers = range(low - card.lowest, high - card.lowest + 1)
-        bands.append(BaselinePart(label, numbers, Tally.of_classes(counts.tolist()), card.event))
+        bands.append(ReferencePart(label, numbers, Tally.of_classes(counts.tolist()), card.event))
     return bands
 
 
-def scorecard_baselines(card: Card, scores: Scores) -> list[Baseline]:
-    features = [baseline for own in card.features for baseline in own.bins.baselines()]
+def scorecard_references(card: Card, scores: Scores) -> list[Reference]:
+    features = [reference for own in card.features for reference in own.bins.references()]
     heights = [
         grafted(route, {number: own - min(points) for number, own in enumerate(points)})
         for route, points in zip(card.routes, card.points, strict=True)
     ]
     lacking = [Condition.only_missing(own.bins.layout.column) for own in card.features]
-    novel = [
-        novelty.route.branches[0][0]
+    is_unseen = [
+        unseen_values.route.branches[0][0]
         for own in card.features
-        for novelty in own.bins.novelties()
-        if isinstance(novelty.route, Fork)
+        for unseen_values in own.bins.unseen_rows()
+        if isinstance(unseen_values.route, Fork)
     ]
-    missing = [baseline.missing_then for baseline in features]
+    missing = [reference.missing_then for reference in features]
     no_rows = Tally.of_classes([0, 0])
-    score = Baseline(
+    score = Reference(
         name="the score",
         route=Total(tuple(heights)),
         parts=score_bands(card, scores),
-        cells=[BaselinePart("", [own], no_rows) for own in range(card.highest - card.lowest + 1)],
+        cells=[ReferencePart("", [own], no_rows) for own in range(card.highest - card.lowest + 1)],
         measure=partial(_metrics, card.event),
         metric_names=("auc", "gini", "ks"),
         headlines=("auc",),
         fitted=values_of(
-            score_metrics(scores.scores, scores.counts, card.basis.outcome, card.event)
+            score_metrics(scores.scores, scores.counts, card.fit_info.outcome, card.event)
         ),
         missing=RowSet(first_passed(lacking, [0] * len(lacking)), [0]),
-        unseen=RowSet(first_passed(novel, [0] * len(novel)), [0] if novel else []),
+        unseen=RowSet(first_passed(is_unseen, [0] * len(is_unseen)), [0] if is_unseen else []),
         missing_then=None if None in missing else min(1.0, sum(filter(None, missing))),
     )
     # A requirement on the AUC is then one on the score's alone.
-    return [score, *(replace(baseline, metric_names=("iv",)) for baseline in features)]
+    return [score, *(replace(reference, metric_names=("iv",)) for reference in features)]
 
 
 def _metrics(event: int, now: Observed) -> Metrics:

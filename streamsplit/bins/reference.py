@@ -5,29 +5,40 @@ from functools import partial
 
 import numpy as np
 
-from streamsplit.bins.evidence import Bin, Evidence
 from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.text import bin_labels
-from streamsplit.check.baseline import Baseline, BaselinePart, Metrics, Observed, RowSet, values_of
+from streamsplit.bins.woe import Bin, WoeTotals
+from streamsplit.check.reference import (
+    Metrics,
+    Observed,
+    Reference,
+    ReferencePart,
+    RowSet,
+    values_of,
+)
 from streamsplit.display.outcomes import Outcome, Tally
-from streamsplit.predict.unseen import Novelty
+from streamsplit.predict.unseen import UnseenRows
 from streamsplit.stats.estimates import Estimate, event_and_other_weights, ranking
 from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Condition, Fork, first_passed
 from streamsplit.values.types import Array
 
 
-def bins_novelties(layout: BinLayout) -> list[Novelty]:
+def bins_unseen_rows(layout: BinLayout) -> list[UnseenRows]:
     names = None
     if not layout.has_ranges:
         names = (*(name for group in layout.groups for name in group), *layout.all_specials)
-    novel = Seen(float(layout.missing_bin is not None), names).novel(layout.column)
-    return [] if novel is None else [Novelty(first_passed([novel], [0]), {0: layout.column})]
+    is_unseen = Seen(float(layout.missing_bin is not None), names).unseen_test(layout.column)
+    return (
+        []
+        if is_unseen is None
+        else [UnseenRows(first_passed([is_unseen], [0]), {0: layout.column})]
+    )
 
 
-def bins_baseline(
+def bins_reference(
     layout: BinLayout, bins: Sequence[Bin], outcome: Outcome, event: int, drops_missing: bool
-) -> Baseline:
+) -> Reference:
     never_seen = len(bins)
     # Missing values that have no bin get a number of their own, so that they can be counted.
     lacking = never_seen - 1 if layout.has_missing else never_seen + 1
@@ -35,7 +46,7 @@ def bins_baseline(
     unseen = [never_seen, lacking] if missing_bin is None and not drops_missing else [never_seen]
     route = Fork(((Condition.only_missing(layout.column), lacking), *layout.route().branches))
     parts = [
-        BaselinePart(
+        ReferencePart(
             label,
             sorted({number, lacking}) if number == missing_bin else [number],
             Tally.of_classes(entry.counts),
@@ -43,13 +54,13 @@ def bins_baseline(
         )
         for number, (label, entry) in enumerate(zip(bin_labels(layout), bins, strict=True))
     ]
-    no_rows = Tally.of_classes([0] * len(outcome.plains))
-    parts.append(BaselinePart("(never seen)", unseen, no_rows, event))
+    no_rows = Tally.of_classes([0] * len(outcome.classes))
+    parts.append(ReferencePart("(never seen)", unseen, no_rows, event))
     risk = -np.array([*(entry.woe or 0.0 for entry in bins), 0.0])
     measure = partial(_metrics, risk, event)
     missing_then = bins[-1].share if layout.has_missing else layout.merged_missing_share
     tallies = [part.tally for part in parts]
-    return Baseline(
+    return Reference(
         route=route,
         parts=parts,
         measure=measure,
@@ -66,11 +77,11 @@ def bins_baseline(
 
 def _metrics(risk: Array, event: int, now: Observed) -> Metrics:
     """`risk` (parts,) is by the saved WoE, so that a reversal shows, as it cannot in the IV."""
-    if len(now.outcome.plains) != 2:
+    if len(now.outcome.classes) != 2:
         return dict.fromkeys(("iv", "auc", "gini", "ks"), Estimate(None))
     counts = [[tally.rows - tally.counts[event], tally.counts[event]] for tally in now.tallies]
     row_weights = event_and_other_weights(now.outcome, event)[::-1]
-    iv = Evidence.of(counts, 1, row_weights).total_iv(counts)
+    iv = WoeTotals.of(counts, 1, row_weights).total_iv(counts)
     metrics: Metrics = {"iv": Estimate(None)}
     if iv is not None:
         metrics["iv"] = Estimate.normal(iv, _iv_variance(np.array(counts), row_weights), least=0)

@@ -9,7 +9,7 @@ from streamsplit.values.types import Array
 
 
 @dataclass(frozen=True)
-class SplitEvidence:
+class SplitStatistics:
     """Each figure, over a row's noise, is about χ² with one degree of freedom, or less."""
 
     rate: float
@@ -20,7 +20,7 @@ class SplitEvidence:
     """That the branches' means differ at all."""
 
     @staticmethod
-    def of(branches: Array, has_rates: bool) -> "SplitEvidence":
+    def of(branches: Array, has_rates: bool) -> "SplitStatistics":
         """From (width, 2).
 
         The score pools both sides for the gap between the branches. If rows moved as well, a
@@ -30,12 +30,12 @@ class SplitEvidence:
         side_rows = rows.sum(axis=1)
         weights = rows.prod(axis=1) / side_rows
         if not weights.any():
-            return SplitEvidence(0.0, 0.0, 0.0)
+            return SplitStatistics(0.0, 0.0, 0.0)
         means = np.divide(total, rows, out=np.zeros_like(total), where=rows > 0)
         gap = float(np.average(means[:, 0] - means[:, 1], weights=weights))
         shift = float(np.diff(rows[:, 0] / side_rows)[0])
         for_a_gap = gap**2 * float(weights.sum())
-        return SplitEvidence(
+        return SplitStatistics(
             rate=float(rate_term(branches[:, :1], branches[:, 1:])[0]) if has_rates else 0.0,
             mix=min((shift * gap) ** 2 / float((1 / side_rows).sum()), for_a_gap),
             gap=for_a_gap,

@@ -47,7 +47,7 @@ class Shelved:
             return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
 
 
-class Shelf:
+class ArrayStore:
     """Threads may share it. When it is full it raises OSError, as a full disk does."""
 
     def __init__(self, workspace: Workspace) -> None:

@@ -32,7 +32,7 @@ from streamsplit.tree.skeleton import check_depth, read_question
 from streamsplit.values.public import from_json, to_json
 from streamsplit.values.types import Column
 
-COMPARISON = ModelKind("comparison", "a comparison", newest_format=1)
+COMPARISON = ModelKind("comparison", "a comparison", newest_format=1, answer_first=True)
 
 
 class _SideFields(FileFields):

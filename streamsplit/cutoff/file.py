@@ -27,7 +27,7 @@ from streamsplit.stats.confusion import Confusion
 from streamsplit.values.public import from_json, to_json
 from streamsplit.values.types import Column
 
-CUTOFF = ModelKind("cutoff", "a cut-off", newest_format=1)
+CUTOFF = ModelKind("cutoff", "a cut-off", newest_format=1, answer_first=True)
 
 
 class LimitFields(FileFields, forbid_unknown_fields=True):
@@ -44,6 +44,7 @@ class CutoffFields(FileFields, kw_only=True):
 
     group: dict[str, JsonValue] | None = None
     feature: str
+    target: Derived = UNSET
     positive: JsonValue
     kind: CutoffKind
     direction: Direction
@@ -91,6 +92,7 @@ def cutoff_fields(finding: CutoffFinding, fit_info: FitInfo, sql: str | None) ->
     return CutoffFields(
         group=finding.group.json if finding.group else None,
         feature=column.name,
+        target=fit_info.outcome.column.name,
         positive=fit_info.outcome.json[finding.event],
         kind=finding.kind,
         direction=finding.direction,

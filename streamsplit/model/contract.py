@@ -125,9 +125,9 @@ class Model(PlottedResult):
 
     def to_dict(self) -> Any:
         """What `--format json` prints: a dictionary or, for cut-offs by group, a list of them."""
-        fields = encoded(self.fit_info.header(self.model_kind, self._format)) | encoded(
-            self._fields()
-        )
+        header = encoded(self.fit_info.header(self.model_kind, self._format))
+        leading = ("format", "model") if self.model_kind.answer_first else header
+        fields = {name: header[name] for name in leading} | encoded(self._fields()) | header
         return fields if self.holdout is None else fields | {"holdout": self.holdout.to_dicts()}
 
     @abstractmethod

@@ -37,6 +37,8 @@ class ModelKind:
     noun: str
     """What messages call it, as in "a tree"."""
     newest_format: int
+    answer_first: bool = False
+    """Whether its own fields stand before the rest of the header, for a person to read first."""
 
 
 class _Version(FileFields):

@@ -21,14 +21,15 @@ class Feature:
     """The public classes that `load` may return. In a file, `model` is that name in lower case."""
 
 
+# In the order of the help, which starts with the everyday jobs.
 FEATURES = (
-    Feature("split", FIND, ("best", "rank", "judge")),
-    Feature("curve", FIND, ("curve",)),
     Feature("tree", EXPLAIN, ("tree",), ("Tree",)),
     Feature("comparison", EXPLAIN, ("compare",), ("Comparison",)),
     Feature("cutoff", EXPLAIN, ("cutoff",), ("Cutoff",)),
-    Feature("bins", SCORE, ("bins", "woe"), ("Bins", "Binning")),
     Feature("scorecard", SCORE, ("scorecard",), ("Scorecard",)),
+    Feature("bins", SCORE, ("bins", "woe"), ("Bins", "Binning")),
     Feature("saved", USE, ("show", "predict", "check")),
+    Feature("split", FIND, ("rank", "best", "judge")),
+    Feature("curve", FIND, ("curve",)),
     Feature("summary", COUNT, ("impurity", "counts")),
 )

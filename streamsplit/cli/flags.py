@@ -8,11 +8,12 @@ import click
 from streamsplit import options
 
 Decorator = Callable[[Any], Any]
-QUESTION, TRUST, OUTPUT, SOURCE, TEXT, WORK = SECTIONS = (
+QUESTION, TRUST, OUTPUT, SOURCE, TUNING, TEXT, WORK = SECTIONS = (
     "The question",
     "How far to trust it",
     "The output",
     "The source",
+    "Fine tuning",
     "Text files",
     "The work",
 )
@@ -43,7 +44,15 @@ class Command(click.Command):
                     formatter.write_dl(records, col_max=24)
 
 
+# Few calls need these, so the help lists them after the everyday ones.
+_SELDOM_NEEDED = {
+    *("--unit", "--missing", "--multiway", "--categorical", "--min-gain", "--method", "--cuts"),
+    *("--groups", "--merge-small", "--beta", "--resamples", "--direction", "--max-correlation"),
+}
+
+
 def flag(*names: str, section: str = QUESTION, **settings: Any) -> Decorator:
+    section = TUNING if names[0] in _SELDOM_NEEDED else section
     return click.option(*names, cls=Flag, section=section, **settings)
 
 

@@ -59,7 +59,7 @@ class _Commands(click.Group):
     "standard input; an s3:// URL; a Delta folder or an Iceberg *.metadata.json; or, with --table "
     f"or --query, {registry.files_in_words()}, or a URL: {registry.urls_in_words()}.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="\b\nExample:\n  streamsplit best data.parquet -x score -y label",
+    epilog="\b\nExample:\n  streamsplit tree data.parquet -y label --max-depth 2 --holdout 20%",
 )
 @click.option(
     "--version",

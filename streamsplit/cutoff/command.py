@@ -10,6 +10,11 @@ from streamsplit.options import Direction, Metric
 
 _ALERTING = flags.together(
     flags.positive,
+    *(
+        flag(f"--min-{name}", type=float, metavar="P", help="A limit, from 0 to 1.")
+        for name in ("precision", "recall", "specificity")
+    ),
+    flag("--max-flagged", metavar="N", help="A limit on rows, or a share, as in 5%."),
     choice("--direction", among=Direction, help="The side to flag", default="by Youden's index"),
     choice("--maximize", among=Metric, help="The objective", default="by the limits given"),
     flag(
@@ -20,11 +25,6 @@ _ALERTING = flags.together(
     ),
     flags.once("--cost-fp", metavar="C", help="The cost of a false alarm: a number or a column."),
     flags.once("--cost-fn", metavar="C", help="The cost of a miss: a number or a column."),
-    *(
-        flag(f"--min-{name}", type=float, metavar="P", help="A limit, from 0 to 1.")
-        for name in ("precision", "recall", "specificity")
-    ),
-    flag("--max-flagged", metavar="N", help="A limit on rows, or a share, as in 5%."),
     flag(
         "--resamples",
         type=int,

@@ -41,7 +41,7 @@ def find_bins(
     alpha: float | None = None,
     **options: Unpack[BinningOptions],
 ) -> Bins:
-    """Bins of one feature, each with its weight of evidence.
+    """Finds the bins of one feature, each with its weight of evidence.
 
     The default method, "mdl", takes entropy cuts under Fayyad and Irani's stopping rule. With
     "optimal", a `trend` or an `alpha`, it is `bin_features` for this one feature. `max_bins` does
@@ -86,7 +86,7 @@ def bin_features(
     min_iv: float = 0.0,
     **options: Unpack[BinningOptions],
 ) -> Binning:
-    """Every feature's bins for a target of two classes, by falling information value.
+    """Bins every feature for a target of two classes, and sorts by falling information value.
 
     The bins have the largest IV under `trend` (by default "monotone"), `min_leaf` ("5%") and
     `max_bins` (10); with `alpha`, neighbours must also differ at that significance. `trend`,
@@ -117,7 +117,7 @@ def bin_features(
 def binning_of(
     table: Table, asked: BinOptions, positive: Any, min_iv: float, min_leaf: RowLimit | None
 ) -> Binning:
-    """`min_leaf` is the user's own, and not the default."""
+    """Bins every feature of an open table. `min_leaf` is the user's own, and not the default."""
     if not table.features:
         raise UsageError("there is no feature to bin")
     classes, event, layouts, rows = bin_columns(table, asked.plan(table), positive, many=True)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Binning(Model):
-    """`features` has each one's `Bins`, by falling IV. `binning["age"]` finds one."""
+    """The `Bins` of several `features`, by falling IV. `binning["age"]` finds one."""
 
     model_kind = BINNING
     sql_values = ("woe", "bin")
@@ -54,7 +54,7 @@ class Binning(Model):
 
     @property
     def selected(self) -> list[Bins]:
-        """Those that can be used and reach `min_iv`. Only they are applied and checked."""
+        """The features that can be used and reach `min_iv`. Only they are applied and checked."""
         return list(filter(self._is_selected, self.features))
 
     def _is_selected(self, bins: Bins) -> bool:
@@ -128,13 +128,13 @@ class Binning(Model):
         return self._predicted(value)
 
     def unseen_rows(self) -> list[UnseenRows]:
-        return [unseen_values for bins in self._applied() for unseen_values in bins.unseen_rows()]
+        return [unseen for bins in self._applied() for unseen in bins.unseen_rows()]
 
     def references(self) -> list[Reference]:
         return [reference for bins in self._applied() for reference in bins.references()]
 
     def to_polars(self) -> "pl.DataFrame":
-        """One row for each bin, and one for each feature that has none."""
+        """Returns one row for each bin, and one for each feature that has none."""
         import polars as pl
 
         frames = []
@@ -158,7 +158,7 @@ class Binning(Model):
         return pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed")
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """The strongest features side by side. On `ax`, a bar for each feature's IV."""
+        """Draws the strongest features side by side or, on `ax`, a bar for each feature's IV."""
         from streamsplit.display.bars import Bar, draw_bars
         from streamsplit.display.panels import MOST_PANELS, draw_parts
 

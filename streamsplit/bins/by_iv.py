@@ -91,7 +91,10 @@ class IvCutter:
         return chosen
 
     def _rows_per_count(self) -> float:
-        """A whole weight stands for repeated rows; any other only says how much a row matters."""
+        """Returns how many rows a count stands for.
+
+        A whole weight stands for repeated rows; any other only says how much a row matters.
+        """
         weighing = self._population.weighing
         if weighing.gives_integers:
             return weighing.weight_of_a_count()
@@ -110,7 +113,7 @@ class IvCutter:
     def _candidates(
         self, firsts: dict[Column, Counted], rules: dict[Column, BinRules]
     ) -> dict[Column, tuple[Edges, bool]]:
-        """Each feature's candidate edges, and whether they are all of its edges."""
+        """Returns each feature's candidate edges, and whether they are all of its edges."""
         most = {column: min(_MOST_VALUES, rules[column].most_edges() + 1) for column in firsts}
         firsts = dict(firsts)
         # Only the values themselves can tell whether a few buckets hold few of them.
@@ -156,7 +159,10 @@ class IvCutter:
 
 
 def _is_best_grouping(left: Array, present: Array, rules: BinRules, iv: float) -> bool:
-    """Runs in order of rate are the best of all groupings, unless a limit rules some out."""
+    """Tells whether no other grouping of the categories can beat this one.
+
+    Runs in order of rate are the best of all groupings, unless a limit rules some out.
+    """
     each = np.diff(left, axis=1, prepend=0, append=present[:, None])
     if each.shape[1] <= 2:
         return True

@@ -40,7 +40,7 @@ class MdlCutter:
         self._least = population.weighing.least_count()
 
     def cut(self, firsts: dict[Column, Counted]) -> dict[Column, ChosenEdges]:
-        """Each turn cuts every open interval of every feature, in shared scans."""
+        """Chooses each feature's edges. Each turn cuts all open intervals, in shared scans."""
         goal = SplitGoal(criterion_named("entropy", "bits"), np.array([self._min_leaf]))
         weight = self._population.evidence_per_count()
         roots = {

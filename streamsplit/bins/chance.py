@@ -27,20 +27,26 @@ def warn_of_noise(features: Sequence[Bins]) -> None:
 
 
 def _is_like_noise(bins: Bins) -> bool:
-    """Without a link, the IV times the classes' harmonic size is about χ²."""
+    """Tells whether chance alone could give the bins' IV.
+
+    Without a link to the target, the IV times the classes' harmonic size is about χ².
+    """
     if not bins.iv:
         return False
     row_weights = bins.fit_info.outcome.row_weights or (1.0, 1.0)
     totals = zip(*bins.layout.counts, strict=True)
-    sizes = [sum(own) / weight for own, weight in zip(totals, row_weights, strict=True)]
+    sizes = [sum(of_class) / weight for of_class, weight in zip(totals, row_weights, strict=True)]
     statistic = bins.iv * math.prod(sizes) / sum(sizes)
-    return sum(sizes) >= _LEAST_ROWS and log_tail(statistic, _freedom(bins)) > math.log(
+    return sum(sizes) >= _LEAST_ROWS and log_tail(statistic, _degrees_of_freedom(bins)) > math.log(
         _SIGNIFICANCE
     )
 
 
-def _freedom(bins: Bins) -> int:
-    """One for each bin but the first, and more for each choice that the search was free to make."""
+def _degrees_of_freedom(bins: Bins) -> int:
+    """Returns the degrees of freedom: one for each bin but the first, and more for free choices.
+
+    A free choice is one that the search could make, such as where to cut.
+    """
     layout = bins.layout
     freedom = len(bins.bins) - 1
     if layout.groups:

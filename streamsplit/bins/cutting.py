@@ -32,7 +32,7 @@ class ValueBins:
     """The bins of the values that are neither missing nor special."""
 
     counts: Array
-    """(classes, bins)."""
+    """The class counts: (classes, bins)."""
     cuts: tuple[Plain, ...] = ()
     neighbours: tuple[tuple[Plain, Plain], ...] = ()
     groups: tuple[tuple[Plain, ...], ...] = ()
@@ -54,7 +54,7 @@ class BinCutter:
     def cut(
         self, firsts: dict[Column, Counted], totals: dict[Column, Array]
     ) -> dict[Column, ValueBins]:
-        """Categories are put in order of event rate, and then cut like numbers."""
+        """Bins each feature. Categories are put in order of event rate, and cut like numbers."""
         names: dict[Column, list[tuple[Plain, ...]]] = {}
         ordered = dict(firsts)
         for column, first in firsts.items():
@@ -73,7 +73,7 @@ class BinCutter:
         }
 
     def _ranked(self, column: Column, first: Counted) -> tuple[list[tuple[Plain, ...]], Counted]:
-        """The names at each rank, and the feature as if its values were those ranks."""
+        """Returns the names at each rank, and the feature as if its values were those ranks."""
         plains, order = named_order(first.ranges.low, column.type)
         sums = first.ranges.sums[:, order]
         names = list(zip(plains.tolist()))
@@ -94,7 +94,7 @@ class BinCutter:
 
 
 def _counts_between(edges: Edges, first: Counted) -> Array:
-    """(classes, bins)"""
+    """Returns the class counts between the edges: (classes, bins)."""
     return np.asarray(np.diff(edges.left, axis=1, prepend=0, append=first.present).clip(min=0))
 
 
@@ -116,7 +116,7 @@ def _numbers_in_bins(choice: ChosenEdges, first: Counted, value_type: ValueType)
 def _categories_in_bins(
     choice: ChosenEdges, ranked: Counted, names: list[tuple[Plain, ...]]
 ) -> ValueBins:
-    """`names` has those at each rank: one, or a pool of rare ones."""
+    """Groups categories into bins. `names` has those at each rank: one, or a pool of rare ones."""
     if choice.groups:
         runs = [[names[rank] for rank in ranks] for ranks in choice.groups]
         sums = ranked.ranges.sums

@@ -19,7 +19,7 @@ _STRONG_IV = 0.3
 
 
 def separates(left: Array, present: Array, least_count: float) -> bool:
-    """Whether one edge has all of one class left of it, and none of the other."""
+    """Tells whether one edge has all of one class left of it, and none of the other."""
     is_none = left < least_count / 2
     is_all = present[:, None] - left < least_count / 2
     return bool(present.all() and (is_all & is_none[::-1]).any())
@@ -28,7 +28,7 @@ def separates(left: Array, present: Array, least_count: float) -> bool:
 def warn_of_separation(
     name: str, left: Array, present: Array, rows_per_count: float, iv: float
 ) -> None:
-    """Optimal bins each hold both classes, so they hide a part that holds only one.
+    """Warns of a part with only one class, which optimal bins hide, as each holds both.
 
     `left` (2, edges) and `present` (2,) are the classes' counts, and `iv` is that of the bins.
     """
@@ -50,7 +50,7 @@ def warn_of_separation(
 
 @dataclass(frozen=True)
 class GivenLimits:
-    """Those that the user gave. A default is not held against their own bins."""
+    """The limits that the user gave. A default is not held against their own bins."""
 
     trend: Trend | None
     min_leaf: RowLimit | None

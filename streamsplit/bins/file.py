@@ -30,7 +30,10 @@ _KINDS = get_args(BinKind)
 
 
 def format_for(layouts: Sequence[BinLayout]) -> int:
-    """A release that knows nothing of merged bins must refuse them, and may read all others."""
+    """Returns the file format that these layouts need.
+
+    A release that knows nothing of merged bins must refuse them, and may read all others.
+    """
     return 2 if any(layout.merged for layout in layouts) else 1
 
 

@@ -26,7 +26,7 @@ from streamsplit.values.types import Array, Column, Problem
 def bin_columns(
     table: Table, plan: BinPlan, positive: Any, many: bool
 ) -> tuple[Classes, int, list[BinLayout], int]:
-    """The classes, the event, each feature's bins, and the table's rows.
+    """Bins the features. Returns the classes, the event, each one's bins and the table's rows.
 
     With `many`, a column that cannot be used gets a reason; otherwise it is an error.
     """
@@ -63,10 +63,10 @@ class _Binner:
         self._min_leaf = float(min_leaf_counts(table, population)[0])
         self._cutter = BinCutter(population, plan, self._min_leaf, event)
         self._listed: dict[Column, Array] = {}
-        """For each feature with given cuts or specials: (classes, parts of its outline)."""
+        """Counts (classes, parts of its outline) of each feature with given cuts or specials."""
 
     def _outline(self, column: Column) -> BinLayout:
-        """The bins that need no search: those of given cuts, special values and missing values."""
+        """Returns the bins that need no search: given cuts, special values and missing values."""
         cuts = self._plan.given_cuts.get(column)
         specials = self._plan.specials.get(column, ())
         return BinLayout(
@@ -74,7 +74,7 @@ class _Binner:
         )
 
     def _count_listed(self) -> dict[Column, Array]:
-        """In one scan, the class counts of each part of `_outline`."""
+        """Counts the classes in each part of `_outline`, in one scan."""
         plan = self._plan
         table = self._table
         population = self._population
@@ -151,7 +151,7 @@ class _Binner:
         return [found[column] for column in table.features]
 
     def _totals(self, column: Column, first: Counted) -> Array:
-        """The class counts that WoE is measured against."""
+        """Returns the class counts that WoE is measured against."""
         if not self._drops_missing:
             return np.asarray((first.present + first.missing)[:, 0])
         listed = self._listed.get(column)
@@ -206,7 +206,7 @@ class _Binner:
 
 
 def _grouped(column: Column, first: Counted, groups: CategoryGroups) -> ValueBins:
-    """The user's groups of categories, and one more for the rest."""
+    """Makes a bin of each of the user's groups of categories, and one more for the rest."""
     names, order = named_order(first.ranges.low, column.type)
     numbers = {name: number for number, group in enumerate(groups) for name in group}
     if absent := [to_text(column.type, name) for name in numbers.keys() - set(names)]:
@@ -215,5 +215,5 @@ def _grouped(column: Column, first: Counted, groups: CategoryGroups) -> ValueBin
     rest = tuple(name for name in names if name not in numbers)
     groups = (*groups, rest) if rest else groups
     place = np.array([numbers.get(name, len(groups) - 1) for name in names], np.int64)
-    counts = [np.bincount(place, own, len(groups)) for own in first.ranges.sums[:, order]]
+    counts = [np.bincount(place, of_class, len(groups)) for of_class in first.ranges.sums[:, order]]
     return ValueBins(np.array(counts), groups=groups)

@@ -14,7 +14,7 @@ _CHAINS_IN_A_STEP = 256
 
 
 def better_grouping(each: Array, rules: BinRules, known: float) -> tuple[list[list[int]], float]:
-    """The groups in order of event rate and their worth, or none if `known` cannot be passed.
+    """Returns the best groups by event rate, and their worth; none if `known` cannot be passed.
 
     `each` is the events and the others: (2, categories).
     """
@@ -36,7 +36,10 @@ def better_grouping(each: Array, rules: BinRules, known: float) -> tuple[list[li
 
 
 def _any_groups(worth: Array, size: int, most: int) -> tuple[Array, list[int]]:
-    """best[k, set] is the most that the set is worth in k groups. Also gives the groups of all."""
+    """Returns `best`, and the best groups of all the categories, ignoring significance.
+
+    best[k, set] is the most that the set is worth in k groups.
+    """
     # Every way to add a group to a set. The group holds the first category of the two.
     group = np.zeros(1, np.int64)
     rest = np.zeros(1, np.int64)
@@ -66,7 +69,7 @@ class _Chains:
     """Builds groupings from the lowest rate up, so that each group meets its neighbour."""
 
     def __init__(self, sums: Array, rate: Array, worth: Array, test: Significance) -> None:
-        """Each array has an entry for each set."""
+        """Lists each set's possible first groups. Each array has an entry for each set."""
         self._sums = sums
         self._rate = rate
         self._worth = worth
@@ -83,7 +86,10 @@ class _Chains:
         self._starts = np.searchsorted(whole[kept], np.arange(len(worth) + 1))
 
     def best(self, unlimited: Array, known: float) -> tuple[list[int], float]:
-        """`unlimited` is as `_any_groups` gives it, and bounds what is left of a chain."""
+        """Returns the best chain of groups that is worth more than `known`, and its worth.
+
+        `unlimited` is as `_any_groups` gives it, and bounds what is left of a chain.
+        """
         sets = len(self._worth)
         chains = np.zeros((1, 0), np.int64)
         found: list[int] = []
@@ -105,7 +111,7 @@ class _Chains:
         return found, known
 
     def _extended(self, chains: Array, bound: Array, known: float) -> Array:
-        """(chains, groups): each with every next group that may lead to more than `known`."""
+        """Extends `chains` (chains, groups) by each group that may lead to more than `known`."""
         left = len(self._worth) - 1 - chains.sum(axis=1)
         ways = self._starts[left + 1] - self._starts[left]
         chain = np.repeat(np.arange(len(chains)), ways)

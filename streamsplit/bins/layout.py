@@ -26,7 +26,7 @@ class BinLayout:
     groups: tuple[tuple[Plain, ...], ...] = ()
     has_ranges: bool = False
     specials: tuple[Plain, ...] = ()
-    """Those that have a bin."""
+    """The special values that have a bin."""
     unseen_specials: tuple[Plain, ...] = ()
     has_missing: bool = False
     """Whether missing values have a bin."""
@@ -54,7 +54,7 @@ class BinLayout:
         return (*self.specials, *joined, *self.unseen_specials)
 
     def tests(self, cuts: Sequence[Plain] | None = None) -> list[Condition]:
-        """One for each bin, without what joined it. Other `cuts` may stand in, for display."""
+        """Returns each bin's test, without what joined it. Other `cuts` may serve, for display."""
         column = self.column
         apart = self.all_specials
         ends: list[Any] = (
@@ -68,14 +68,14 @@ class BinLayout:
         return [*tests, Condition.only_missing(column)] if self.has_missing else tests
 
     def joined_tests(self) -> dict[int, Condition]:
-        """For each bin that special or missing values joined, the test for those."""
+        """Returns, for each bin that special or missing values joined, the test for those."""
         values: dict[int, list[Plain | None]] = {}
         for value, number in self.merged:
             values.setdefault(number, []).append(value)
-        return {number: equal_to(self.column, own) for number, own in values.items()}
+        return {number: equal_to(self.column, joined) for number, joined in values.items()}
 
     def alternatives(self, cuts: Sequence[Plain] | None = None) -> list[list[Condition]]:
-        """For each bin, the tests of which its rows pass one."""
+        """Returns, for each bin, the tests of which its rows pass one."""
         joined = self.joined_tests()
         return [
             [test, joined[number]] if number in joined else [test]
@@ -83,7 +83,7 @@ class BinLayout:
         ]
 
     def route(self) -> Fork:
-        """To each row's bin, or to the number after the last for what was never seen."""
+        """Leads each row to its bin, or to the number after the last for what was never seen."""
         tests = self.tests()
         branches = list(zip(tests, range(len(tests)), strict=True))
         branches += [(test, number) for number, test in self.joined_tests().items()]
@@ -94,7 +94,7 @@ class BinLayout:
 
 
 def with_small_merged(layout: BinLayout, event: int, min_leaf: float) -> BinLayout:
-    """Each special or missing bin under `min_leaf` joins the bin with the nearest event rate."""
+    """Merges each special or missing bin under `min_leaf` into the nearest in event rate."""
     counts = np.array(layout.counts)
     values: list[Plain | None] = [*layout.specials, *[None] * layout.has_missing]
     first = len(counts) - len(values)

@@ -18,7 +18,7 @@ from streamsplit.values.types import Array
 
 
 def passes_mdl(cut: Cut, count_weight: float) -> bool:
-    """Fayyad and Irani's test of a cut of classes, whose gain is in bits."""
+    """Applies Fayyad and Irani's test to a cut of classes, whose gain is in bits."""
     counts = np.column_stack([cut.branches.sum(axis=1), cut.branches])
     rows = counts[:, 0].sum() * count_weight
     if cut.gain <= 0 or rows <= 1:
@@ -30,7 +30,7 @@ def passes_mdl(cut: Cut, count_weight: float) -> bool:
 
 
 def least_mdl_saving(counts: Array, count_weight: float) -> Array:
-    """For each interval, a saving in nats below which `passes_mdl` refuses every cut."""
+    """Returns, for each interval, a saving in nats below which `passes_mdl` refuses every cut."""
     rows = np.maximum(counts.sum(axis=0) * count_weight, 2)
     classes = np.maximum(np.count_nonzero(counts, axis=0), 1)
     whole = classes * criterion_named("entropy", "bits").impurity(counts)
@@ -55,7 +55,7 @@ class IntervalSearch(Search):
         count_weight: float,
         least_count: float,
     ) -> None:
-        """For each interval in order, the sums left of it and inside it: (width, intervals)."""
+        """Takes the sums left of each interval and inside it, in order: (width, intervals)."""
         super().__init__(first)
         self._target = target
         self._before = before
@@ -67,7 +67,7 @@ class IntervalSearch(Search):
         self._floor = least_mdl_saving(sums, count_weight)
 
     def _interval(self, rows: Array) -> tuple[Array, Array]:
-        """The last interval that starts before each point, and whether the point is inside it."""
+        """Returns the last interval that starts before each point, and if the point is in it."""
         slot = (np.searchsorted(self._starts, rows) - 1).clip(min=0)
         return slot, (rows > self._starts[slot]) & (rows < self._ends[slot])
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 
 class Bins(Model):
-    """`bins` runs from low to high, or by event rate. Then come special and missing values."""
+    """One feature's `bins`, from low to high or by event rate, then special and missing values."""
 
     model_kind = BINS
     sql_values = ("bin", "woe")
@@ -231,7 +231,7 @@ class Bins(Model):
         )
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """Each bin's share and event rate, on `ax` if one is given, and also saved to `path`."""
+        """Draws each bin's share and event rate, on `ax` if given, and also saves to `path`."""
         from streamsplit.display.panels import draw_parts
 
         self._check_exists()

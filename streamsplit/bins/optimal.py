@@ -34,7 +34,7 @@ Differ = Callable[[Array, int, Array], Array]
 
 
 def evidence(events: Array, others: Array) -> tuple[Array, Array]:
-    """WoE and IV, from a bin's shares of all the events and of all the others."""
+    """Returns WoE and IV, from a bin's shares of all the events and of all the others."""
     woe = np.log(others / events)
     return woe, (others - events) * woe
 
@@ -44,7 +44,7 @@ class Significance:
     """The two-sided z-test of two event rates, with a pooled variance."""
 
     least_statistic: float
-    """Of z²."""
+    """The least z² that is significant."""
     rows_per_count: Array
     """(2,): how many rows a count of the events is worth as evidence, and one of the others."""
 
@@ -53,7 +53,7 @@ class Significance:
         return Significance(NormalDist().inv_cdf(alpha / 2) ** 2, rows_per_count)
 
     def differ(self, one: Array, other: Array) -> Array:
-        """For bins' events and others, of shapes (2, ...) that broadcast together."""
+        """Tells whether bins differ, from their events and others: (2, ...), which broadcast."""
         a, b = (one[k] * self.rows_per_count[k] for k in range(2))
         c, d = (other[k] * self.rows_per_count[k] for k in range(2))
         events = a + c
@@ -77,7 +77,7 @@ class BinRules:
     """What neighbouring bins must differ by."""
 
     def neighbours_differ(self, bins: Array) -> bool:
-        """`bins` is their events and others in order: (2, bins)."""
+        """Tells whether all neighbours differ. `bins` (2, bins) is their events and others."""
         test = self.significance
         return test is None or bool(test.differ(bins[:, :-1], bins[:, 1:]).all())
 
@@ -100,7 +100,7 @@ class Solution:
 
 
 def worth_of(events: Array, others: Array, rules: BinRules) -> Array:
-    """What bins with these counts add to the IV; minus infinity for one that is not allowed."""
+    """Returns what bins with these counts add to the IV; minus infinity for one not allowed."""
     allowed = (np.minimum(events, others) > rules.least_count / 2) & (
         events + others >= rules.min_leaf * (1 - LIMIT_SLACK) - 4e-16 * rules.totals.sum()
     )
@@ -110,7 +110,10 @@ def worth_of(events: Array, others: Array, rules: BinRules) -> Array:
 
 
 def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
-    """The events and the others: `left` (2, edges) of each edge, and `present` (2,) with an x."""
+    """Finds the admissible bins with the largest IV.
+
+    The counts are of events and others: `left` (2, edges) of each edge, `present` (2,) with an x.
+    """
     points = np.column_stack([np.zeros(2), left, present])
     # Entry [i, j] is about the bin from point i to point j.
     events, others = (row[None, :] - row[:, None] for row in points)
@@ -135,7 +138,7 @@ def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
 def _neighbours_differ(
     points: Array, test: Significance, starts: Array, point: int, ends: Array
 ) -> Array:
-    """(ends, starts): whether the bin that ends at a point differs from the one that begins."""
+    """Tells whether the bin that ends at a point differs from the next: (ends, starts)."""
     before = points[:, [point]] - points[:, starts]
     after = points[:, ends] - points[:, [point]]
     return test.differ(before[:, None, :], after[:, :, None])
@@ -144,7 +147,10 @@ def _neighbours_differ(
 def _solve(
     worth: Array, rate: Array, shape: Sequence[int], bins: int, differ: Differ | None = None
 ) -> tuple[list[int], float]:
-    """best[leg][i, j, k] is the most that k + 1 bins are worth, if the last runs from i to j."""
+    """Returns the best cuts for one shape of trend, and their worth, by dynamic programming.
+
+    best[leg][i, j, k] is the most that k + 1 bins are worth, if the last runs from i to j.
+    """
     size = len(worth)
     best = [np.full((size, size, bins), -np.inf) for _ in shape]
     best[0][0, :, 0] = worth[0]
@@ -174,7 +180,7 @@ def _solve(
 
 
 def _best_fitting(earlier: Array, fits: Array) -> Array:
-    """(ends, k): the greatest of `earlier` (starts, k) where `fits` (ends, starts) is true."""
+    """Returns the greatest of `earlier` (starts, k) where `fits` (ends, starts), as (ends, k)."""
     most = np.full((len(fits), earlier.shape[1]), -np.inf)
     for k, values in enumerate(earlier.T):
         order = np.argsort(-values)[: np.count_nonzero(values > -np.inf)]
@@ -185,9 +191,9 @@ def _best_fitting(earlier: Array, fits: Array) -> Array:
 
 
 def _reached(best: list[Array], leg: int, starts: Array, end: int) -> Array:
-    """A leg may go on from itself, or from the one before it."""
-    own = best[leg][starts, end]
-    return np.asarray(np.maximum(own, best[leg - 1][starts, end]) if leg else own)
+    """Returns the best worths that a leg may go on from: its own, or the previous leg's."""
+    this_leg = best[leg][starts, end]
+    return np.asarray(np.maximum(this_leg, best[leg - 1][starts, end]) if leg else this_leg)
 
 
 def _trace_back(

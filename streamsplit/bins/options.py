@@ -104,7 +104,7 @@ class BinOptions:
     def warn_of_doubts(
         self, layouts: list[BinLayout], classes: Classes, event: int, min_leaf: RowLimit | None
     ) -> None:
-        """Of what was asked and the rows do not bear out. `min_leaf` is the user's own."""
+        """Warns of what was asked and the rows do not bear out. `min_leaf` is the user's own."""
         features = [layout.column for layout in layouts]
         trends = _for_each(self.trend, features, flag("--trend"))
         most = _for_each(self.max_bins, features, flag("--max-bins"))
@@ -181,16 +181,16 @@ class BinOptions:
                 )
             groups = [as_names(listed)]
             if isinstance(listed, str):
-                groups = [tuple(map(str.strip, own.split(","))) for own in listed.split(";")]
-            found.setdefault(column, []).extend(_group(column, own) for own in groups)
-        for column, own in found.items():
-            names = [*chain(*own), *specials.get(column, ()), *column.na]
+                groups = [tuple(map(str.strip, text.split(","))) for text in listed.split(";")]
+            found.setdefault(column, []).extend(_group(column, group) for group in groups)
+        for column, column_groups in found.items():
+            names = [*chain(*column_groups), *specials.get(column, ()), *column.na]
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise UsageError(
                     f"{option} has {twice[0]!r} for {column.name!r}, which is also in another "
                     "group, or special or missing"
                 )
-        return {column: tuple(own) for column, own in found.items()}
+        return {column: tuple(column_groups) for column, column_groups in found.items()}
 
 
 def _trend(given: Any) -> Trend:
@@ -200,7 +200,7 @@ def _trend(given: Any) -> Trend:
 
 
 def _group(column: Column, texts: Sequence[Any]) -> tuple[Plain, ...]:
-    """A category may be named as the file spells it."""
+    """Parses one group of categories, which may be named as the file spells them."""
     spelled = {other: name for name, others in column.spellings.items() for other in others}
     names: Any = {spelled.get(text, from_text(column.type, str(text))) for text in texts}
     if not names or None in names or "" in names:
@@ -211,7 +211,7 @@ def _group(column: Column, texts: Sequence[Any]) -> tuple[Plain, ...]:
 
 
 def _for_each(given: Any, features: list[Column], option: str) -> dict[Column, Any]:
-    """What was given for one feature stands before what was given for all."""
+    """Returns an option's value for each feature. One given for it beats one given for all."""
     chosen: dict[Column | None, Any] = {}
     for column, value in _by_feature(given, features, option):
         if chosen.setdefault(column, value) != value:
@@ -229,7 +229,7 @@ def _feature(features: list[Column], name: str, option: str) -> Column:
 
 
 def _by_feature(given: Any, features: list[Column], option: str) -> list[tuple[Column | None, Any]]:
-    """From a mapping, or from items that may be written COL=VALUE."""
+    """Pairs features with values, from a mapping or from items that may be written COL=VALUE."""
     if isinstance(given, Mapping):
         return [
             (_feature(features, name, option), v)
@@ -249,7 +249,7 @@ def _by_feature(given: Any, features: list[Column], option: str) -> list[tuple[C
 
 
 def _cut(column: Column, text: str) -> Plain:
-    """Unlike a value, a cut may fall between two of its column's."""
+    """Parses a cut, which may fall between two values of its column's type."""
     value_type = column.type
     plain = from_text(value_type, text)
     if plain is None and value_type.family == "integer":

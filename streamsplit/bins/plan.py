@@ -11,7 +11,7 @@ CategoryGroups = tuple[tuple[Plain, ...], ...]
 
 @dataclass(frozen=True, kw_only=True)
 class BinPlan:
-    """With the defaults filled in and the values typed."""
+    """What was asked of bins, with the defaults filled in and the values typed."""
 
     method: Method
     trends: Mapping[Column, Trend]

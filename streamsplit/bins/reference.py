@@ -28,11 +28,11 @@ def bins_unseen_rows(layout: BinLayout) -> list[UnseenRows]:
     names = None
     if not layout.has_ranges:
         names = (*(name for group in layout.groups for name in group), *layout.all_specials)
-    is_unseen = Seen(float(layout.missing_bin is not None), names).unseen_test(layout.column)
+    unseen_test = Seen(float(layout.missing_bin is not None), names).unseen_test(layout.column)
     return (
         []
-        if is_unseen is None
-        else [UnseenRows(first_passed([is_unseen], [0]), {0: layout.column})]
+        if unseen_test is None
+        else [UnseenRows(first_passed([unseen_test], [0]), {0: layout.column})]
     )
 
 
@@ -76,7 +76,10 @@ def bins_reference(
 
 
 def _metrics(risk: Array, event: int, now: Observed) -> Metrics:
-    """`risk` (parts,) is by the saved WoE, so that a reversal shows, as it cannot in the IV."""
+    """Returns the IV, AUC, Gini and KS of new rows.
+
+    `risk` (parts,) is by the saved WoE, so that a reversal shows, as it cannot in the IV.
+    """
     if len(now.outcome.classes) != 2:
         return dict.fromkeys(("iv", "auc", "gini", "ks"), Estimate(None))
     counts = [[tally.rows - tally.counts[event], tally.counts[event]] for tally in now.tallies]
@@ -89,7 +92,10 @@ def _metrics(risk: Array, event: int, now: Observed) -> Metrics:
 
 
 def _iv_variance(counts: Array, row_weights: Sequence[float]) -> float:
-    """By the delta method, from `counts` (parts, 2). A part with one class is padded."""
+    """Returns the IV's variance, by the delta method, from `counts` (parts, 2).
+
+    A part with one class is padded.
+    """
     sizes = counts / np.array(row_weights)
     sizes = sizes[sizes.any(axis=1)]
     totals = sizes.sum(axis=0)

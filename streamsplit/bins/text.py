@@ -21,19 +21,19 @@ _WHY_ONE_BIN = {
 
 
 def bin_labels(layout: BinLayout, most: int | None = CATEGORIES_SHOWN) -> list[str]:
-    """Each names at most so many categories."""
+    """Returns each bin's label, which names at most `most` categories."""
     cuts = [
         short_threshold(cut, *ends)
         for cut, ends in zip(layout.cuts, layout.neighbours, strict=False)
     ]
-    return [bin_in_words(own, most) for own in layout.alternatives(cuts or None)]
+    return [bin_in_words(tests, most) for tests in layout.alternatives(cuts or None)]
 
 
 def bin_in_words(alternatives: list[Condition], most: int | None = CATEGORIES_SHOWN) -> str:
     test, *joined = alternatives
     if joined and not joined[0].takes_present:
         return in_words(replace(test, missing=True), most)
-    return ", or ".join(in_words(own, most) for own in alternatives)
+    return ", or ".join(in_words(alternative, most) for alternative in alternatives)
 
 
 def bins_view(

@@ -19,9 +19,9 @@ class Bin:
     rows: float
     share: float
     event_rate: float | None
-    """None in an empty bin, which only given cuts can make."""
+    """The share of events; None in an empty bin, which only given cuts can make."""
     woe: float | None
-    """None unless there are exactly two classes."""
+    """The weight of evidence; None unless there are exactly two classes."""
     iv: float | None
     kind: BinKind = "range"
     categories: list[Any] | None = None
@@ -42,10 +42,12 @@ class WoeTotals:
     def of(
         counts: Sequence[Sequence[float]], event: int, row_weights: Sequence[float]
     ) -> "WoeTotals":
-        return WoeTotals([sum(own) for own in zip(*counts, strict=True)], event, row_weights)
+        return WoeTotals(
+            [sum(of_class) for of_class in zip(*counts, strict=True)], event, row_weights
+        )
 
     def of_bin(self, counts: Sequence[float]) -> tuple[float | None, float | None]:
-        """Its WoE, and its part of the IV."""
+        """Returns a bin's WoE, and its part of the IV."""
         if len(self.totals) != 2 or not all(self.totals):
             return None, None
         if not any(counts):

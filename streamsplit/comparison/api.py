@@ -40,7 +40,7 @@ def compare(
     alpha: float = 0.05,
     **options: Unpack[CompareOptions],
 ) -> Comparison:
-    """The few segments that account for the target's difference between two sides.
+    """Finds the few segments that account for the target's difference between two sides.
 
     The column `between` tells the sides apart; if it has more than two values, name two as
     `baseline` and `other`. A target of numbers is compared by its mean, and one of classes by the
@@ -110,9 +110,14 @@ def _sided_target(
 
 
 def _warn_of_separation(comparison: Comparison) -> None:
-    """One feature may need two cuts for it, as the day of the month does across a month's end."""
+    """Warns if the segments only tell the two sides apart.
+
+    One feature may need two cuts for that, as the day of the month does across a month's end.
+    """
     totals = comparison.rows
-    gaps = [own.rows[0] / totals[0] - own.rows[1] / totals[1] for own in comparison.segments]
+    gaps = [
+        segment.rows[0] / totals[0] - segment.rows[1] / totals[1] for segment in comparison.segments
+    ]
     if sum(map(abs, gaps)) / 2 >= SEPARATION:
         warn(
             f"the segments only tell the two sides apart; leave out the feature that does so "

@@ -57,7 +57,7 @@ class _Rows:
     """What is known of a node."""
 
     sums: Array
-    """(width,)"""
+    """The target's sums: (width,)."""
     centre: float
     """What those sums took off each y."""
     spread: float
@@ -76,14 +76,14 @@ class _Candidate:
     cut: Cut
     statistic: float
     log_chance: float
-    """That one of its cuts would score as much if it had no bearing on the difference."""
+    """The log chance that a feature with no bearing on the difference would score as much."""
     gap: float
     """The statistic for a difference between the branches' means."""
 
 
 @dataclass(frozen=True)
-class _Asked:
-    """For a feature's best cut of each slot."""
+class _CutRequest:
+    """A request for a feature's best cut of each slot."""
 
     first: Counted
     goal: Goal[TwoWayObjective]
@@ -134,11 +134,13 @@ class SegmentFinder:
         return self._finished(root)
 
     def _nodes_of(self, branches: Array, centre: float) -> list[_Rows]:
-        """From (width, nodes)."""
+        """Returns a node's content for each column of `branches` (width, nodes)."""
         both = by_side(branches).sum(axis=1)
         unsure = 64 * EPSILON * both[SQUARES].sum() / both[ROWS]
         spreads = np.sqrt(_variances(both) + unsure)
-        return [_Rows(own, centre, spread) for own, spread in zip(branches.T, spreads, strict=True)]
+        return [
+            _Rows(sums, centre, spread) for sums, spread in zip(branches.T, spreads, strict=True)
+        ]
 
     def _can_split(self, rows: _Rows) -> bool:
         sides = self._population.weighing.weights(self._target.counts(rows.sums))
@@ -149,7 +151,7 @@ class SegmentFinder:
         sums = np.column_stack([node.content.sums for node in nodes])
         target = self._target
         if isinstance(target.inner, NumberTarget):
-            rows, total = (own.sum(axis=0) for own in rows_and_total(sums))
+            rows, total = (by_sides.sum(axis=0) for by_sides in rows_and_total(sums))
             mean = np.array([node.content.centre for node in nodes]) + total / rows
             spread = np.array([node.content.spread for node in nodes])
             target = replace(target, inner=centred_on(target.inner, mean, spread, rows))
@@ -165,19 +167,25 @@ class SegmentFinder:
         for found in self._first.scans(job, list(self._columns)):
             firsts = self._usable(job, found, is_root=not nodes[0].path)
             floors = [self._least_score(first, alpha) for first in firsts]
-            asked = [_Asked(first, self._goal, f) for first, f in zip(firsts, floors, strict=True)]
-            asked += [_Asked(a.first, rollout, _LEAST_OF_A_ROLLOUT * a.floor) for a in asked]
+            asked = [
+                _CutRequest(first, self._goal, f) for first, f in zip(firsts, floors, strict=True)
+            ]
+            asked += [_CutRequest(a.first, rollout, _LEAST_OF_A_ROLLOUT * a.floor) for a in asked]
             cuts = _best_cuts(job, asked)
             of_change = cuts[: len(firsts)]
             of_rollout = cuts[len(firsts) :]
             for first, usual, rollouts in zip(firsts, of_change, of_rollout, strict=True):
-                for slot, own in enumerate(candidates):
+                for slot, of_slot in enumerate(candidates):
                     if usual[slot].score:
-                        own.append(self._plainer(first, slot, usual[slot], rollouts[slot]))
+                        of_slot.append(
+                            self._best_or_rollout(first, slot, usual[slot], rollouts[slot])
+                        )
         target = job.scope.target
         assert isinstance(target, SidedTarget)
         for slot, node in enumerate(nodes):
-            best = min(candidates[slot], key=lambda own: tie_key(own.log_chance), default=None)
+            best = min(
+                candidates[slot], key=lambda candidate: tie_key(candidate.log_chance), default=None
+            )
             if best and best.log_chance <= math.log(alpha[slot] / len(self._columns)):
                 sizes = self._population.weighing.weights(target.rows(best.cut.branches))
                 node.content.question = Question.of(best.column, best.cut, sizes.tolist(), False)
@@ -195,7 +203,9 @@ class SegmentFinder:
                 self._leave_out(column, problem.said_of("it"))
         firsts = [first for first in found.values() if isinstance(first, Counted)]
         if is_root:
-            asked = [_Asked(first, SeparationGoal(), np.array([SEPARATION])) for first in firsts]
+            asked = [
+                _CutRequest(first, SeparationGoal(), np.array([SEPARATION])) for first in firsts
+            ]
             separations = _best_cuts(job, asked)
             for first, [cut] in zip(firsts, separations, strict=True):
                 self.seen[first.probe.column.name] = seen_in(job, first)
@@ -210,25 +220,31 @@ class SegmentFinder:
             raise UsageError("there is no feature to make segments of")
 
     def _least_score(self, first: Counted, alpha: Array) -> Array:
-        """(slots,): a threshold that scores less cannot stand out, so its search may stop."""
+        """Returns the score (slots,) below which no cut can stand out, so its search may stop."""
         chances = alpha / TRIES_OF_A_THRESHOLD / 2
         statistic = np.array([NormalDist().inv_cdf(chance) ** 2 for chance in chances])
         noise = self._noise(by_side(first.present + first.missing).sum(axis=1))
         return np.asarray(0.999 * statistic * noise)
 
     def _noise(self, sums: Array) -> Array:
-        """(things,): a row's variance times what it counts as, from (sums of a side, things)."""
+        """Returns a row's variance times what it counts as.
+
+        `sums` is (sums of a side, things), and the result is (things,).
+        """
         return np.asarray(_variances(sums) * self._row_counts(sums))
 
     def _row_counts(self, sums: Array) -> Array:
-        own = self._target.row_counts(sums)
-        if own is None:
+        counts = self._target.row_counts(sums)
+        if counts is None:
             return np.full(sums.shape[1], self._row_count)
         least = self._population.weighing.least_count()
-        return np.asarray(np.maximum(np.nan_to_num(own, posinf=0), least))
+        return np.asarray(np.maximum(np.nan_to_num(counts, posinf=0), least))
 
-    def _plainer(self, first: Counted, slot: int, best: Cut, rollout: Cut) -> _Candidate:
-        """Beside an old category, a new one would pass for a change in the rate of both."""
+    def _best_or_rollout(self, first: Counted, slot: int, best: Cut, rollout: Cut) -> _Candidate:
+        """Chooses the rollout's cut if its gap stands out at least as much, and else the best.
+
+        Beside an old category, a new one would pass for a change in the rate of both.
+        """
         found = self._candidate(first, slot, best)
         if not rollout.score:
             return found
@@ -263,7 +279,7 @@ class SegmentFinder:
     def _cells(self, node: _Rows) -> Cells:
         weighing = self._population.weighing
         sums = by_side(node.sums[:, None])[..., 0]
-        counts, totals = (own[:, 0] for own in rows_and_total(node.sums[:, None]))
+        counts, totals = (by_sides[:, 0] for by_sides in rows_and_total(node.sums[:, None]))
         is_rate = bool(self._population.outcome.classes)
         if is_rate:
             totals = np.where(weighing.weights(totals) > 0, totals, 0.0)
@@ -281,30 +297,30 @@ class SegmentFinder:
 
 
 def _variances(sums: Array) -> Array:
-    """Of y, from (sums of a side, things)."""
+    """Returns the variances of y, from (sums of a side, things)."""
     rows = np.maximum(sums[ROWS], np.finfo(np.float64).tiny)
     mean = (sums[NumberTarget.ABOVE] - sums[NumberTarget.BELOW]) / rows
     with np.errstate(all="ignore"):
         return np.asarray(np.fmax(sums[SQUARES] / rows - mean**2, 0))
 
 
-def _best_cuts(job: Job, asked: Sequence[_Asked]) -> list[list[Cut]]:
-    """In shared scans."""
+def _best_cuts(job: Job, asked: Sequence[_CutRequest]) -> list[list[Cut]]:
+    """Finds each request's best cut of each slot, in shared scans."""
     target = job.scope.target
     searches = [
-        BestEdge(own.first, own.goal, target, own.floor)
-        if own.first.probe.column.has_order
+        BestEdge(request.first, request.goal, target, request.floor)
+        if request.first.probe.column.has_order
         else None
-        for own in asked
+        for request in asked
     ]
     rounds.run(job, list(filter(None, searches)))
     found = []
-    for own, search in zip(asked, searches, strict=True):
+    for request, search in zip(asked, searches, strict=True):
         if search:
-            found.append(search.objective.cuts(search.sweep, search.column.type, own.floor))
+            found.append(search.objective.cuts(search.sweep, search.column.type, request.floor))
         else:
-            objective = own.goal.objective(target, own.first.present, own.first.missing)
-            found.append(_subset_cuts(own.first, objective))
+            objective = request.goal.objective(target, request.first.present, request.first.missing)
+            found.append(_subset_cuts(request.first, objective))
     return found
 
 

@@ -30,7 +30,7 @@ class ComparisonFinding:
 
     @cached_property
     def leaves(self) -> list[SegmentNode]:
-        """Largest effect first. A leaf's number is its place here."""
+        """The leaves, largest effect first. A leaf's number is its place here."""
         leaves = [node for node, _ in self.root.walk() if not node.question]
         found = changes([leaf.cells for leaf in leaves], self.fit_info.outcome)[1]
         sizes = [abs(change.effect) for change in found]
@@ -39,7 +39,7 @@ class ComparisonFinding:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """Those that it asks about."""
+        """The columns that the segments ask about."""
         return self.root.columns()
 
     @cached_property
@@ -57,7 +57,7 @@ class ComparisonFinding:
         return [to_text(self.between.type, side) for side in self.sides]
 
     def route(self, first: int = 0) -> Route:
-        """To each leaf's number, counted from `first`."""
+        """Leads each row to its leaf's number, counted from `first`."""
         numbers = {leaf: number for number, leaf in enumerate(self.leaves, first)}
 
         return self.root.route_to(numbers.get)

@@ -111,7 +111,7 @@ class Comparison(Model):
         other: Any = None,
         **options: Unpack[CountOptions],
     ) -> Checks:
-        """The segments' figures on other rows, where the sides may be two other values."""
+        """Works out the segments' figures on other rows, whose sides may be two other values."""
         restated = self._with_sides(baseline, other)
         return Model.check(restated, source, by, require=require, **options)
 
@@ -119,8 +119,8 @@ class Comparison(Model):
         between = self._finding.between
         given = {"--baseline": baseline, "--other": other}
         sides = []
-        for (option, value), own in zip(given.items(), self._finding.sides, strict=True):
-            side = own if value is None else from_text(between.type, str(value))
+        for (option, value), fitted_side in zip(given.items(), self._finding.sides, strict=True):
+            side = fitted_side if value is None else from_text(between.type, str(value))
             if side is None:
                 raise UsageError(f"{flag(option)} {value!r} can be no value of {between.name!r}")
             sides.append(side)
@@ -136,20 +136,20 @@ class Comparison(Model):
         ]
 
     def unseen_rows(self) -> list[UnseenRows]:
-        unseen_values = unseen_rows_of(self._finding)
-        return [] if unseen_values.route is None else [unseen_values]
+        unseen = unseen_rows_of(self._finding)
+        return [] if unseen.route is None else [unseen]
 
     def references(self) -> list[Reference]:
         return [comparison_reference(self._finding)]
 
     def to_polars(self) -> "pl.DataFrame":
-        """One row for each segment. With a hold-out, its difference there comes last."""
+        """Returns one row for each segment. With a hold-out, its difference there comes last."""
         import polars as pl
 
         from streamsplit.display.frames import interval_series
 
         def column(name: str, dtype: Any = pl.Float64) -> pl.Series:
-            return pl.Series(name, [getattr(own, name) for own in self.segments], dtype)
+            return pl.Series(name, [getattr(segment, name) for segment in self.segments], dtype)
 
         def pair(name: str, dtype: Any) -> list[pl.Series]:
             return [
@@ -171,7 +171,7 @@ class Comparison(Model):
                 *pair("rows", pl.Int64 if isinstance(self.rows[0], int) else pl.Float64),
                 *pair("mean", pl.Float64),
                 column("difference"),
-                *interval_series("interval", [own.interval for own in self.segments]),
+                *interval_series("interval", [segment.interval for segment in self.segments]),
                 column("rate_effect"),
                 column("mix_effect"),
                 column("sql", pl.String),
@@ -188,7 +188,7 @@ class Comparison(Model):
         return self._whole, list(self.segments)
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """A waterfall from the baseline's mean to the other side's, with rate and mix apart."""
+        """Draws a waterfall from the baseline's mean to the other's, with rate and mix apart."""
         from streamsplit.comparison.plot import plot_waterfall
 
         note = ", on the held-out rows" if self._is_held_out() else ""

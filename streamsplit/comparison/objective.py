@@ -20,7 +20,7 @@ Span = tuple[Array, Array]
 
 @dataclass(frozen=True, eq=False)
 class ChangeGoal:
-    """Both limits are in counts."""
+    """The goal of finding a change of rate or of mix. Both limits are in counts."""
 
     min_leaf: float
     min_cell: float
@@ -32,14 +32,14 @@ class ChangeGoal:
 
 @dataclass(frozen=True, eq=False)
 class RolloutGoal(ChangeGoal):
-    """Only the splits that set apart what is new, or gone, such as a version of an app."""
+    """The goal of setting apart only what is new, or gone, such as a version of an app."""
 
     def objective(self, target: Target, present: Array, missing: Array) -> "ChangeObjective":
         return RolloutObjective(self, target, present, missing)
 
 
 def rate_term(left: Array, right: Array) -> Array:
-    """(things,): how far the two branches' changes differ. Every cell must have rows."""
+    """Scores how far the two branches' changes differ: (things,). Every cell must have rows."""
     left_rows, left_total = rows_and_total(left)
     right_rows, right_total = rows_and_total(right)
     with np.errstate(all="ignore"):
@@ -48,13 +48,13 @@ def rate_term(left: Array, right: Array) -> Array:
 
 
 def rows_and_total(sums: Array) -> tuple[Array, Array]:
-    """Each is (2, things): a side's count, and its sum of r."""
+    """Returns each side's count, and its sum of r (y less its centre). Each is (2, things)."""
     sides = by_side(sums)
     return sides[ROWS], sides[ABOVE] - sides[BELOW]
 
 
 class _SidesObjective(TwoWayObjective):
-    """Of a SidedTarget."""
+    """The base of the objectives for a `SidedTarget`."""
 
     def __init__(self, target: Target, present: Array, missing: Array, min_leaf: float) -> None:
         super().__init__(target, present, missing, np.array([min_leaf]))
@@ -65,7 +65,7 @@ class _SidesObjective(TwoWayObjective):
         return Cut(kind, branches, gain=score, score=score)
 
     def _shift(self, slot: Array, left_rows: Array) -> Array:
-        """How much more of the other side than of the baseline lies left."""
+        """Returns how much more of the other side than of the baseline lies left."""
         shares = left_rows / of_slots(self._side_rows, slot)
         return np.asarray(shares[1] - shares[0])
 
@@ -109,14 +109,14 @@ class ChangeObjective(_SidesObjective):
     """A term for a change of rate, and one for a change of mix. docs/compare.md has both."""
 
     def __init__(self, goal: ChangeGoal, target: Target, present: Array, missing: Array) -> None:
-        """Each slot must have rows of both sides."""
+        """Sets up the objective. Each slot must have rows of both sides."""
         super().__init__(target, present, missing, goal.min_leaf)
         self.tolerance = _TOLERANCE * by_side(self.total)[SQUARES].sum(axis=0)
         self._min_cell = goal.min_cell * (1 - LIMIT_SLACK)
         self._mix_weight = 1 / (1 / self._side_rows).sum(axis=0)
 
     def has_rates(self, left: Array, right: Array) -> Array:
-        """Whether all four cells have enough rows."""
+        """Tells whether all four cells have enough rows."""
         smaller = np.minimum(by_side(left)[ROWS], by_side(right)[ROWS])
         return np.asarray(smaller.min(axis=0) >= self._min_cell)
 
@@ -134,7 +134,7 @@ class ChangeObjective(_SidesObjective):
         return np.asarray(np.where(np.isfinite(mix), mix, 0) * of_slots(self._mix_weight, slot))
 
     def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
-        """By interval arithmetic, as the score is not convex."""
+        """Bounds the saving by interval arithmetic, as the score is not convex."""
         with np.errstate(all="ignore"):
             rate = self._most_rate(slot, by_side(left), by_side(inside), by_side(right))
         return np.where(np.isnan(rate), np.inf, rate + self._most_mix(slot, left, inside, right))
@@ -143,15 +143,19 @@ class ChangeObjective(_SidesObjective):
         with np.errstate(all="ignore"):
             one, more, other = (by_side(sums).sum(axis=1) for sums in (left, inside, right))
             least = of_slots(self.min_leaf, slot)
-            gap = _size(_less(_mean(one, more, least), _mean(other, more, least)))
+            gap = _largest_magnitude(
+                _span_difference(_mean(one, more, least), _mean(other, more, least))
+            )
             shift = self._widest_shift(slot, left, inside)
             bound = (shift * gap) ** 2 * of_slots(self._mix_weight, slot)
         # A branch that may be empty may have any mean.
         return np.where(np.isnan(bound), np.inf, bound)
 
     def _most_rate(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
-        low, high = _less(_mean(left, inside, self._min_cell), _mean(right, inside, self._min_cell))
-        change = _size(_less((low[1], high[1]), (low[0], high[0])))
+        low, high = _span_difference(
+            _mean(left, inside, self._min_cell), _mean(right, inside, self._min_cell)
+        )
+        change = _largest_magnitude(_span_difference((low[1], high[1]), (low[0], high[0])))
         rows = of_slots(self._side_rows, slot)
         # A side's two cells weigh most where they are nearest to equal.
         evenest = np.clip(rows / 2, left[ROWS], left[ROWS] + inside[ROWS])
@@ -163,9 +167,9 @@ class ChangeObjective(_SidesObjective):
         rows, total = rows_and_total(np.column_stack([sums, self.total[:, slot]]))
         with np.errstate(all="ignore"):
             means = total / rows
-        *own, usual = np.where(rows.all(axis=0), means[1] - means[0], np.nan)
+        *by_category, usual = np.where(rows.all(axis=0), means[1] - means[0], np.nan)
         # A category of one side has no difference, and goes in the middle.
-        differences = np.nan_to_num(np.array(own) - usual)
+        differences = np.nan_to_num(np.array(by_category) - usual)
         return [differences / (np.abs(differences).max() or 1.0), self._share_of_other(sums)]
 
 
@@ -181,7 +185,7 @@ class RolloutObjective(ChangeObjective):
         return np.where(may_be, self._most_mix(slot, left, inside, right), -np.inf)
 
     def _may_be_lopsided(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
-        """Either branch, once it has any part of the rows inside."""
+        """Tells whether either branch may be lopsided, once it has any part of the rows inside."""
         rows = of_slots(self._side_rows, slot)
         # Each is (branches, sides, things).
         least = np.array([by_side(left)[ROWS], by_side(right)[ROWS]]) / rows
@@ -193,7 +197,10 @@ class RolloutObjective(ChangeObjective):
 
 
 def _mean(sure: Array, maybe: Array, least_rows: Array | float) -> Span:
-    """Of r, over some rows and any part of some others, if they make at least `least_rows`."""
+    """Bounds the mean of r over the `sure` rows and any part of the `maybe` rows.
+
+    Together they must make at least `least_rows`.
+    """
     total = sure[ABOVE] - sure[BELOW]
     fewest = np.maximum(sure[ROWS], least_rows)
     most = sure[ROWS] + maybe[ROWS]
@@ -202,9 +209,9 @@ def _mean(sure: Array, maybe: Array, least_rows: Array | float) -> Span:
     return np.minimum(low / fewest, low / most), np.maximum(high / fewest, high / most)
 
 
-def _less(one: Span, other: Span) -> Span:
+def _span_difference(one: Span, other: Span) -> Span:
     return one[0] - other[1], one[1] - other[0]
 
 
-def _size(span: Span) -> Array:
+def _largest_magnitude(span: Span) -> Array:
     return np.asarray(np.maximum(-span[0], span[1]))

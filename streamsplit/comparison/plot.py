@@ -61,21 +61,21 @@ def plot_waterfall(
     title = label(headline(finding, whole, segments), 62, lines=4)
     axes.set_title(title, loc="left", fontsize=10)
     handles = [Patch(color=colour) for colour in _KINDS.values()]
-    canvas.class_legend(axes, handles, list(_KINDS), is_own=ax is None)
+    canvas.class_legend(axes, handles, list(_KINDS), owns_figure=ax is None)
     canvas.plain(axes)
     return canvas.finished(axes, path)
 
 
 def _steps(words: Sequence[str], segments: Sequence[Change]) -> list[tuple[str, list[float]]]:
-    """Each one's name, and its effects of rate and of mix."""
+    """Returns each waterfall step's name, and its effects of rate and of mix."""
     steps = [
-        (name, [own.rate_effect or 0.0, own.mix_effect or 0.0])
-        for name, own in zip(words, segments, strict=True)
+        (name, [segment.rate_effect or 0.0, segment.mix_effect or 0.0])
+        for name, segment in zip(words, segments, strict=True)
     ]
     if len(steps) <= _MOST_SEGMENTS:
         return steps
     rest = [effects for _, effects in steps[_MOST_SEGMENTS - 1 :]]
-    totals = [sum(own) for own in zip(*rest, strict=True)]
+    totals = [sum(column) for column in zip(*rest, strict=True)]
     return [*steps[: _MOST_SEGMENTS - 1], (f"{len(rest):,} more segments", totals)]
 
 

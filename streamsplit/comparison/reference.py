@@ -43,7 +43,10 @@ def unseen_rows_of(finding: ComparisonFinding) -> UnseenRows:
 
 
 def comparison_reference(finding: ComparisonFinding) -> Reference:
-    """Its route numbers the baseline's segments, then the other side's, then the rest."""
+    """Builds the reference that a check of a comparison uses.
+
+    Its route numbers the baseline's segments, then the other side's, then the rest.
+    """
     leaves = finding.leaves
     size = len(leaves)
     between = finding.between
@@ -61,7 +64,7 @@ def comparison_reference(finding: ComparisonFinding) -> Reference:
 
     features = range(len(finding.columns))
     lacking = first_passed(list(map(Condition.only_missing, finding.columns)), features)
-    is_unseen = unseen_rows_of(finding).route
+    to_unseen = unseen_rows_of(finding).route
     return Reference(
         route=route,
         parts=[part(i, [i, size + i], pooled(leaf.cells)) for i, leaf in enumerate(leaves)],
@@ -81,7 +84,7 @@ def comparison_reference(finding: ComparisonFinding) -> Reference:
         dropped=[2 * size],
         dropped_because=f"as none has {between.name} = {' or '.join(finding.side_texts)}",
         missing=RowSet(on_a_side(lacking), features),
-        unseen=RowSet(on_a_side(is_unseen), features if is_unseen else ()),
+        unseen=RowSet(on_a_side(to_unseen), features if to_unseen else ()),
         missing_then=min(1.0, sum(finding.seen[c.name].missing for c in finding.columns)),
     )
 
@@ -115,7 +118,7 @@ def _cells_of(finding: ComparisonFinding, now: Observed) -> list[Cells]:
 
 
 def _metrics(finding: ComparisonFinding, now: list[Cells], outcome: Outcome) -> Metrics:
-    """`outcome` has the weights of the rows now."""
+    """Returns the metrics of the cells `now`, whose rows' weights are in `outcome`."""
     whole = changes(now, outcome)[0]
     then = [leaf.cells for leaf in finding.leaves]
     return {
@@ -129,7 +132,7 @@ def _metrics(finding: ComparisonFinding, now: list[Cells], outcome: Outcome) -> 
 
 
 def _pattern(cells: list[Cells], outcome: Outcome) -> list[tuple[float, float]]:
-    """What sets the segments apart, as pairs of an effect and its variance.
+    """Returns what sets the segments apart, as pairs of an effect and its variance.
 
     Those are each one's rate effect beyond that of a change which all share, and its mix effect.
     """
@@ -138,24 +141,24 @@ def _pattern(cells: list[Cells], outcome: Outcome) -> list[tuple[float, float]]:
         return []
     sizes = sample_sizes(whole, outcome)
     pattern = []
-    for own in segments:
-        shares = shares_of(own, whole)
+    for segment in segments:
+        shares = shares_of(segment, whole)
         share = sum(shares) / 2
-        low, high = own.interval or (0.0, 0.0)
-        excess = 0.0 if own.difference is None else own.difference - whole.rate_effect
+        low, high = segment.interval or (0.0, 0.0)
+        excess = 0.0 if segment.difference is None else segment.difference - whole.rate_effect
         pattern.append((share * excess, (share * (high - low) / (2 * Z)) ** 2))
         scatter = sum(s * (1 - s) / size for s, size in zip(shares, sizes, strict=True))
-        level = middle(own.mean) - middle(whole.mean) if any(own.rows) else 0.0
-        pattern.append((own.mix_effect or 0.0, level**2 * scatter))
+        level = middle(segment.mean) - middle(whole.mean) if any(segment.rows) else 0.0
+        pattern.append((segment.mix_effect or 0.0, level**2 * scatter))
     return pattern
 
 
 def _recurrence(then: list[tuple[float, float]], now: list[tuple[float, float]]) -> Estimate:
-    """The slope of the pattern now on the pattern then: 1 if it recurs in full, and 0 if not."""
+    """Returns the slope of the pattern now on the pattern then: 1 if it fully recurs, 0 if not."""
     size = sum(effect**2 for effect, _ in then)
     if not size or not now:
         return Estimate(None)
-    pairs = [(was / size, own) for (was, _), own in zip(then, now, strict=True)]
+    pairs = [(was / size, current) for (was, _), current in zip(then, now, strict=True)]
     slope = sum(weight * effect for weight, (effect, _) in pairs)
     return Estimate.normal(slope, sum(weight**2 * variance for weight, (_, variance) in pairs))
 
@@ -176,12 +179,12 @@ def _entry_view(finding: ComparisonFinding, entry: Check) -> View:
 
 
 def changes_in(entry: Check) -> tuple[Change, list[Change]]:
-    """Of an entry that has labels."""
+    """Returns the whole change and each segment's, from a check entry that has labels."""
     names = [field.name for field in fields(Change)]
     segments = [Change(**{name: part[name] for name in names}) for part in entry.parts]
     metrics = entry.metrics
     whole = Change(
-        rows=[sum(own.rows[side] for own in segments) for side in range(2)],
+        rows=[sum(segment.rows[side] for segment in segments) for side in range(2)],
         mean=[metrics["baseline_mean"], metrics["other_mean"]],
         interval=entry.intervals.get("difference"),
         **{name: metrics[name] for name in ("difference", "rate_effect", "mix_effect")},

@@ -18,19 +18,19 @@ class Cell:
     mean: float | None
     std: float
     row_weight: float
-    """What one of them weighs, as evidence."""
+    """What one of its rows weighs, as evidence."""
 
     def interval(self, outcome: Outcome) -> list[float] | None:
         if self.mean is None:
             return None
         if outcome.classes:
             return Share(self.mean * self.rows, self.rows, self.row_weight).interval
-        own = Numbers(outcome.column, row_weights=(self.row_weight,))
-        return level_of(own, Tally(self.rows, [], self.mean, self.std), 0).interval
+        numbers = Numbers(outcome.column, row_weights=(self.row_weight,))
+        return level_of(numbers, Tally(self.rows, [], self.mean, self.std), 0).interval
 
 
 Cells = Sequence[Cell]
-"""The baseline's, and then the other side's."""
+"""A segment's two cells: the baseline's, and then the other side's."""
 
 
 def pooled(cells: Sequence[Cell]) -> Cell:
@@ -38,11 +38,18 @@ def pooled(cells: Sequence[Cell]) -> Cell:
     rows = sum(cell.rows for cell, _ in filled)
     if not rows:
         return Cell(0, None, 0.0, 1.0)
-    mean = math.fsum(cell.rows / rows * own for cell, own in filled)
-    variance = sum(cell.rows / rows * (cell.std**2 + (own - mean) ** 2) for cell, own in filled)
+    mean = math.fsum(cell.rows / rows * cell_mean for cell, cell_mean in filled)
+    variance = sum(
+        cell.rows / rows * (cell.std**2 + (cell_mean - mean) ** 2) for cell, cell_mean in filled
+    )
     # Where a segment's own rows vary, their weight matters to the mean of all.
-    spreads = [cell.rows * (cell.std**2 + (own - mean) ** 2) or cell.rows for cell, own in filled]
-    weighed = sum(own * cell.row_weight for own, (cell, _) in zip(spreads, filled, strict=True))
+    spreads = [
+        cell.rows * (cell.std**2 + (cell_mean - mean) ** 2) or cell.rows
+        for cell, cell_mean in filled
+    ]
+    weighed = sum(
+        spread * cell.row_weight for spread, (cell, _) in zip(spreads, filled, strict=True)
+    )
     return Cell(rows, mean, math.sqrt(variance), weighed / sum(spreads))
 
 
@@ -61,13 +68,13 @@ class Change:
 
     rows: list[float]
     mean: list[float | None]
-    """None for a side that has no rows here."""
+    """Each side's mean; None for a side that has no rows here."""
     difference: float | None
     interval: list[float] | None
-    """Of the difference, at 95%."""
+    """The 95% interval of the difference."""
     rate_effect: float | None
     mix_effect: float | None
-    """Both are None if a side has no rows at all."""
+    """The effect of the mix. Like `rate_effect`, it is None if a side has no rows at all."""
 
     @property
     def effect(self) -> float:
@@ -84,7 +91,7 @@ class Segment(Change):
 
 
 def changes(segments: Sequence[Cells], outcome: Outcome) -> tuple[Change, list[Change]]:
-    """Of all the rows, and of each segment. The effects add up to the whole difference."""
+    """Returns the change of all rows, and each segment's. Effects add up to the difference."""
     whole = list(map(pooled, zip(*segments, strict=True)))
     effects: list[tuple[float | None, float | None]] = [(None, None)] * len(segments)
     totals: tuple[float | None, float | None] = (None, None)
@@ -92,23 +99,25 @@ def changes(segments: Sequence[Cells], outcome: Outcome) -> tuple[Change, list[C
         known = [_effects(cells, whole) for cells in segments]
         effects = list(known)
         totals = (math.fsum(rate for rate, _ in known), math.fsum(mix for _, mix in known))
-    parts = [_change(cells, outcome, *own) for cells, own in zip(segments, effects, strict=True)]
+    parts = [
+        _change(cells, outcome, *effect) for cells, effect in zip(segments, effects, strict=True)
+    ]
     return _change(whole, outcome, *totals), parts
 
 
 def middle(means: Sequence[float | None]) -> float:
-    """The average of the sides that have a mean."""
+    """Returns the average of the sides that have a mean."""
     known = [mean for mean in means if mean is not None]
     return sum(known) / (len(known) or 1)
 
 
 def shares_of(segment: Change, whole: Change) -> list[float]:
-    """Of each side's rows."""
+    """Returns the segment's share of each side's rows."""
     return [rows / (total or 1) for rows, total in zip(segment.rows, whole.rows, strict=True)]
 
 
 def sample_sizes(whole: Change, outcome: Outcome) -> list[float]:
-    """How many rows each side is worth as evidence, whatever the scale of fractional weights."""
+    """Returns how many rows each side is worth as evidence, at any scale of fractional weights."""
     return [rows / max(outcome.row_weights, default=1.0) for rows in whole.rows]
 
 
@@ -134,7 +143,7 @@ def _change(cells: Cells, outcome: Outcome, rate: float | None, mix: float | Non
 
 
 def _difference(before: Cell, after: Cell, *, outcome: Outcome) -> Estimate:
-    """Its interval joins the two sides' own (Newcombe), so that it suits rare events too."""
+    """Estimates the difference, joining the sides' intervals (Newcombe) to suit rare events."""
     if before.mean is None or after.mean is None:
         return Estimate(None)
     difference = after.mean - before.mean

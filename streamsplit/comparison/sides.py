@@ -25,7 +25,10 @@ _STARTS_WITH_A_YEAR = re.compile(r"\d{4}")
 
 
 def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed, float]:
-    """Also gives the table with a target of 0 and 1 as classes, and the weight of all its rows."""
+    """Chooses the two sides.
+
+    Returns the table (a target of 0 and 1 becomes classes), the sides, and all rows' weight.
+    """
     [between] = table.by
     request = CrosstabRequest(
         keys=[between],
@@ -91,6 +94,9 @@ def _chosen(between: Column, values: list[Plain], baseline: Any, other: Any) -> 
 
 
 def _are_in_order(first: str, second: str) -> bool:
-    """W10 sorts before W9, and Apr before Mar, but 2024-09 does before 2024-10."""
+    """Tells whether two sides' names, as sorted, are surely in order of time.
+
+    W10 sorts before W9, and Apr before Mar, but 2024-09 does before 2024-10.
+    """
     has_one_shape = re.sub(r"\d", "0", first) == re.sub(r"\d", "0", second)
     return first.casefold() in _FIRST or (has_one_shape and bool(_STARTS_WITH_A_YEAR.match(first)))

@@ -10,18 +10,18 @@ from streamsplit.values.types import Array
 
 @dataclass(frozen=True)
 class SplitStatistics:
-    """Each figure, over a row's noise, is about χ² with one degree of freedom, or less."""
+    """A split's test statistics. Each, over a row's noise, is about χ²(1), or less."""
 
     rate: float
-    """That the branches changed by different amounts."""
+    """The statistic for branches that changed by different amounts."""
     mix: float
-    """That rows moved between branches of different means, and by enough to matter."""
+    """The statistic for rows that moved between branches of different means, enough to matter."""
     gap: float
-    """That the branches' means differ at all."""
+    """The statistic for any difference between the branches' means."""
 
     @staticmethod
     def of(branches: Array, has_rates: bool) -> "SplitStatistics":
-        """From (width, 2).
+        """Works out the statistics from the branches' sums (width, 2).
 
         The score pools both sides for the gap between the branches. If rows moved as well, a
         change that all rows share would pass for a gap, so here it is taken within each side.

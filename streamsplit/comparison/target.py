@@ -16,7 +16,7 @@ EVENT_WEIGHTS, OTHER_WEIGHTS = range(4, 6)
 
 
 def by_side(sums: Array) -> Array:
-    """From (width, things) to (sums of a side, 2, things)."""
+    """Reshapes (width, things) to (sums of a side, 2, things)."""
     return sums.reshape(len(sums) // 2, 2, sums.shape[1])
 
 
@@ -44,7 +44,9 @@ class SidedTarget(Target):
         return 8 if self.count.whole else 12
 
     def fold(self, amounts: Array, slot: Array) -> Array:
-        sides = [self._fold_side(own, slot) for own in np.split(amounts, 2, axis=1)]
+        sides = [
+            self._fold_side(side_amounts, slot) for side_amounts in np.split(amounts, 2, axis=1)
+        ]
         return np.stack(sides, axis=1).reshape(self.width, amounts.shape[2])
 
     def _fold_side(self, amounts: Array, slot: Array) -> Array:
@@ -61,12 +63,12 @@ class SidedTarget(Target):
         return sums[:2]
 
     def centre(self, slot: int) -> float:
-        """What was taken off each y."""
+        """Returns what was taken off each y in this slot."""
         inner = self.inner
         return inner.centre[slot] / inner.multiplier if isinstance(inner, NumberTarget) else 0.0
 
     def row_counts(self, sums: Array) -> Array | None:
-        """(things,): what one row counts as evidence, from (sums of a side, things).
+        """Returns what one row counts as evidence (things,), from (sums of a side, things).
 
         None if counts are whole, and so rows.
         """

@@ -68,14 +68,14 @@ def headline(finding: ComparisonFinding, whole: Change, segments: Sequence[Chang
         moved = f"{subject} went from {before} to {after}, which may be chance"
     if len(segments) == 1:
         return f"{moved}. {NO_SEGMENT}"
-    return f"{moved}; {_cause(finding, whole, segments)}."
+    return f"{moved}; {_cause_text(finding, whole, segments)}."
 
 
-def _cause(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str:
-    """The largest effect: a change of rate, or the change of mix as a whole."""
+def _cause_text(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str:
+    """Describes the largest effect: a change of rate, or the change of mix as a whole."""
     effects = _rate_effects(finding, whole, segments)
     mix = whole.mix_effect or 0.0
-    if mix and (mover := _mover(finding, whole, segments)):
+    if mix and (mover := _moved_segment_text(finding, whole, segments)):
         effects[f"a change of mix, as {mover}"] = mix
     difference = whole.difference or 0.0
     if not effects:
@@ -88,7 +88,7 @@ def _cause(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
     if share < 0:
         return f"that is despite {largest}"
     cause = f"{share:.0%} of that" if share < 1.005 else "all of that and more"
-    against = [own for own in segments if (own.difference or 0.0) / difference < 0]
+    against = [segment for segment in segments if (segment.difference or 0.0) / difference < 0]
     if (whole.rate_effect or 0.0) / difference < -0.05 and any(map(_is_beyond_chance, against)):
         inside = "rose" if difference < 0 else "fell"
         return f"{cause} is {largest}. Within segments, on average, it {inside}"
@@ -98,29 +98,34 @@ def _cause(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
 def _rate_effects(
     finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
 ) -> dict[str, float]:
-    """Of each segment whose rate surely moved, and each branch of several that all stand out."""
+    """Returns the rate effects that are worth naming, by their descriptions.
+
+    They are of each segment whose rate surely moved, and each branch of several that all stand out.
+    """
     by_leaf = dict(zip(finding.leaves, segments, strict=True))
     effects = {}
     for node, words in list(finding.words_of.items())[1:]:
         below = [by_leaf[leaf] for leaf, _ in node.walk() if leaf in by_leaf]
-        rates = [own.rate_effect or 0.0 for own in below]
-        least = min(abs(own.difference or 0.0) for own in below)
+        rates = [segment.rate_effect or 0.0 for segment in below]
+        least = min(abs(segment.difference or 0.0) for segment in below)
         stand_out = len(below) == 1 or least > abs(whole.difference or 0.0)
         if stand_out and all(map(_is_beyond_chance, below)) and min(rates) * max(rates) > 0:
             effects[f"the {'fall' if rates[0] < 0 else 'rise'} in {words}"] = sum(rates)
     return effects
 
 
-def _mover(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str | None:
-    """Of the segments whose share moved beyond chance, the one that matters most."""
+def _moved_segment_text(
+    finding: ComparisonFinding, whole: Change, segments: Sequence[Change]
+) -> str | None:
+    """Describes the segment that matters most, of those whose share moved beyond chance."""
     scatter = sum(1 / size for size in sample_sizes(whole, finding.fit_info.outcome))
     moved = {}
-    for name, own in zip(finding.words, segments, strict=True):
-        before, after = shares_of(own, whole)
+    for name, segment in zip(finding.words, segments, strict=True):
+        before, after = shares_of(segment, whole)
         share = (before + after) / 2
         if (after - before) ** 2 > 9 * share * (1 - share) * scatter:
             text = f"{name} went from {share_text(before)} to {share_text(after)} of the rows"
-            moved[text] = (own.mix_effect or 0.0) * (whole.mix_effect or 0.0)
+            moved[text] = (segment.mix_effect or 0.0) * (whole.mix_effect or 0.0)
     return max(moved, key=moved.__getitem__, default=None)
 
 
@@ -141,11 +146,11 @@ def comparison_view(finding: ComparisonFinding, whole: Change, segments: Sequenc
         [
             leaf,
             name,
-            *map(scale.level, own.mean),
-            scale.change(own.difference),
-            scale.interval(own.interval),
+            *map(scale.level, change.mean),
+            scale.change(change.difference),
+            scale.interval(change.interval),
         ]
-        for leaf, name, own in named
+        for leaf, name, change in named
     ]
     headers = ["", "segment", *sides, "change", "95% interval"]
     view = View(headers, rows, [0, 1], [headline(finding, whole, segments), context])
@@ -159,10 +164,14 @@ def _effects_view(
 ) -> View:
     has_shares = _is_beyond_chance(whole)
     rows = []
-    for leaf, _, own in named:
-        row = [leaf or "all", count_text(sum(own.rows)), *map(share_text, shares_of(own, whole))]
-        row += [scale.change(own.rate_effect), scale.change(own.mix_effect)]
-        rows.append(row + [f"{own.effect / (whole.difference or 1):z.0%}"] * has_shares)
+    for leaf, _, change in named:
+        row = [
+            leaf or "all",
+            count_text(sum(change.rows)),
+            *map(share_text, shares_of(change, whole)),
+        ]
+        row += [scale.change(change.rate_effect), scale.change(change.mix_effect)]
+        rows.append(row + [f"{change.effect / (whole.difference or 1):z.0%}"] * has_shares)
     headers = ["", finding.fit_info.outcome.size_word]
     headers += [f"share of {side}" for side in finding.side_texts]
     headers += ["rate effect", "mix effect", *["of the change"] * has_shares]

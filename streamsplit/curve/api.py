@@ -61,7 +61,7 @@ def gain_curve(
     unit: Unit = "bits",
     **options: Unpack[LeafOptions],
 ) -> Curve | None:
-    """Every admissible threshold with its impurity and gain, if there are up to 2,000.
+    """Returns every admissible threshold with its impurity and gain, if there are up to 2,000.
 
     Past that there are about 2,000, exactly scored and with the best among them, unless `all` is
     set. With `output` the points stream to that Parquet or CSV file instead of being returned.

@@ -102,7 +102,7 @@ class CurveTracer:
         rounds.run(self._job, [rounds.EveryEdge(self._first, self._admissible(consume))])
 
     def _from_buckets(self) -> tuple[EdgeThinner, list[Edges]] | None:
-        """The edges between buckets are real candidates, and a pruned search adds the best."""
+        """Takes the edges between buckets, which are real candidates, and searches for the best."""
         value_type = self._column.type
         first = self._first
         is_float = value_type.family == "float"

@@ -52,13 +52,13 @@ def draw_curve(
     top.set_title(label(f"{target} by {feature.name}"), loc="left", pad=10 + 14 * len(lines))
     top.set_ylabel("impurity after the split")
     if steps:
-        _draw_steps(bottom, steps, target, is_own=ax is None)
+        _draw_steps(bottom, steps, target, owns_figure=ax is None)
     canvas.feature_axis(bottom, feature.name, feature.type)
     canvas.plain(top, bottom)
     return canvas.finished(top, path)
 
 
-def _draw_steps(axes: Axes, steps: Steps, target: str, is_own: bool) -> None:
+def _draw_steps(axes: Axes, steps: Steps, target: str, owns_figure: bool) -> None:
     heights = np.column_stack([steps.heights, steps.heights[:, -1]])
     if not steps.classes:
         axes.step(steps.ends, heights[0], where="post", color=canvas.BLUE)
@@ -69,7 +69,7 @@ def _draw_steps(axes: Axes, steps: Steps, target: str, is_own: bool) -> None:
     layers = axes.stackplot(
         steps.ends, heights[::-1], step="post", colors=colours[::-1], alpha=0.8, lw=0
     )
-    canvas.class_legend(axes, layers[::-1], steps.classes, is_own)
+    canvas.class_legend(axes, layers[::-1], steps.classes, owns_figure)
     highest = float(heights[-1].max()) if len(heights) == 2 else 1.0
     axes.set(ylabel="class share", ylim=(0, 1.0 if not 0 < highest < 0.25 else 1.3 * highest))
     canvas.as_percent(axes.yaxis)

@@ -15,7 +15,7 @@ def admissible(objective: SplitObjective, edges: Edges) -> Edges:
 
 
 def score_edges(objective: SplitObjective, edges: Edges) -> tuple[dict[str, Array], Array]:
-    """For one slot: each edge's scores, and whether its missing rows do better on the left."""
+    """Returns each edge's scores in one slot, and whether missing rows do better on its left."""
     savings = objective.scores(edges.slot, edges.left)
     missing_left = savings[:, -1] > savings[:, 0] + objective.tolerance[0]
     with_missing = np.where(missing_left, edges.left + objective.missing, edges.left)
@@ -53,7 +53,7 @@ class EdgeThinner:
             self._stride = 2 * self._stride
 
     def edges(self, also: list[Edges]) -> Edges:
-        """In order, with each of `also` among them."""
+        """Returns the kept edges in order, with each of `also` among them."""
         size = len(self._kept)
         kept = self._kept[np.linspace(0, size - 1, min(size, self._most)).round().astype(np.int64)]
         for extra in also:

@@ -67,7 +67,7 @@ class CurveTotals:
 
 
 def threshold_series(value_type: ValueType, edges: Edges, fits_double: bool) -> "pl.Series":
-    """`midpoint` for every edge at once, in a type that does not depend on which edges come."""
+    """Returns `midpoint` of every edge at once, in a type that does not depend on the edges."""
     import polars as pl
 
     from streamsplit.values.polars import dtype_of, from_carrier
@@ -141,7 +141,7 @@ class Curve(PlottedResult, Sequence[CurvePoint]):
         self._traces = traces
         self._fits_double = fits_double
         self._positions = range(len(edges) * len(traces))
-        """Of its points among those of the whole curve, from which it may be a slice."""
+        """The positions of its points in the whole curve, of which it may be a slice."""
         self.feature: str = column.name
 
     def __len__(self) -> int:
@@ -196,7 +196,7 @@ class Curve(PlottedResult, Sequence[CurvePoint]):
         return points_frame(thresholds, self._traces)[np.array(self._positions, np.int64)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """Impurity against threshold above class shares or means, on `ax` if one is given."""
+        """Draws impurity against threshold above class shares or means, on `ax` if given."""
         from streamsplit.curve.plot import Line, draw_curve
         from streamsplit.display.canvas import positions
 

@@ -31,7 +31,7 @@ def find_cutoff(
     resamples: int = 200,
     **options: Unpack[CutoffKeywords],
 ) -> Cutoff:
-    """The exact best threshold at which to flag rows as the `positive` class, by default the last.
+    """Finds the exact best threshold for flagging the `positive` class, by default the last.
 
     With a cost, which is a number or a column, the total cost is minimised. Otherwise `maximize`
     is precision if `min_recall` is the only limit, recall under any other limit, and else Youden's
@@ -50,7 +50,7 @@ def find_cutoffs(
     resamples: int = 200,
     **options: Unpack[CutoffKeywords],
 ) -> Cutoffs:
-    """Like `find_cutoff`, for each group. All flag in the same direction."""
+    """Finds a cut-off for each group, like `find_cutoff`. All flag in the same direction."""
     return _find(source, feature, target, by, resamples, options, lambda cutoffs: cutoffs)
 
 

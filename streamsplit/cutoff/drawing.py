@@ -32,7 +32,10 @@ def draw_cutoff(
     path: PathLike | None,
     ax: Axes | None,
 ) -> Figure:
-    """`cut` has one position or none, and `spread` two or none."""
+    """Draws the objective above precision and recall, along the feature.
+
+    `cut` has one position or none, and `spread` two or none.
+    """
     top, bottom = canvas.two_axes(ax, 8, 6, stacked=True)
     top.plot(
         trade.x,

@@ -89,7 +89,7 @@ def _start(
 
 
 def _event_job(table: Table, population: Population, options: CutoffOptions, event: int) -> Job:
-    """The population's job, with one class against the rest for its target."""
+    """Returns the population's job, with one class against the rest for its target."""
 
     def cost_of(cost: float | str, of_events: bool) -> Amount | None:
         lines = population.lines
@@ -124,7 +124,7 @@ def _buckets(job: Job, first: Counted) -> Windows:
 
 
 def _better_direction(job: Job, first: Counted, drop_missing: bool) -> Direction:
-    """The one with the larger Youden index; above, if they tie."""
+    """Returns the direction with the larger Youden index; above, if they tie."""
     goals = [CutoffGoal(direction=d, drop_missing=drop_missing) for d in _DIRECTIONS]
     searches = [BestEdge(first, goal, job.scope.target) for goal in goals]
     above, below = (search.objective for search in searches)
@@ -184,17 +184,21 @@ class _CutoffFinder:
         ends = np.searchsorted(edges.slot, np.arange(len(choices) + 1))
         for slot, choice in enumerate(choices):
             finding = self._finding(objective, slot, choice)
-            own = edges[ends[slot] : ends[slot + 1]]
+            slot_edges = edges[ends[slot] : ends[slot + 1]]
             if choice.kind == "none":
                 finding = replace(finding, reason=reasons[slot])
-            if len(choices) == 1 and len(own):
-                finding = replace(finding, tried=self._tried(objective, own))
-            if choice.edge and len(own) and resamples:
+            if len(choices) == 1 and len(slot_edges):
+                finding = replace(finding, tried=self._tried(objective, slot_edges))
+            if choice.edge and len(slot_edges) and resamples:
                 found = spread(
-                    objective, slot, own, self._population.evidence_per_count(slot), resamples
+                    objective,
+                    slot,
+                    slot_edges,
+                    self._population.evidence_per_count(slot),
+                    resamples,
                 )
                 if found:
-                    low, high = self._thresholds(own[np.array(found)])
+                    low, high = self._thresholds(slot_edges[np.array(found)])
                     around: list[Any] = [low, high, finding.threshold]
                     finding = replace(finding, spread=(min(around), max(around)))
             findings.append(finding)
@@ -244,7 +248,10 @@ class _CutoffFinder:
         return bool(self._first.probe.key) and self._job.rows > _ROWS_FOR_EXACT_EDGES
 
     def _edges_to_try(self, choices: list[CutoffChoice]) -> Edges:
-        """A few hundred for each slot. Those between buckets have bucket numbers for values."""
+        """Returns a few hundred edges for each slot, for its spread and its picture.
+
+        Those between buckets have bucket numbers for values.
+        """
         rows = self._target.rows(self._first.present)
         positions = []
         for slot, choice in enumerate(choices):

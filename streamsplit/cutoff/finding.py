@@ -38,7 +38,7 @@ class CutoffFinding:
     confusion: Confusion
     dropped: float = 0
     missing_share: float | None = None
-    """Of the rows that lacked x. Older files do not say."""
+    """The share of the rows that lacked x. Older files do not say."""
     cost_of_nothing: float | None = None
     spread: tuple[Plain, Plain] | None = None
     reason: str | None = None
@@ -46,7 +46,7 @@ class CutoffFinding:
     tried: TriedThresholds | None = field(default=None, compare=False)
 
     def test(self, threshold: Plain | None = None) -> Condition:
-        """True for the flagged rows. Another `threshold` may stand in for the real one."""
+        """Returns the test for the flagged rows. Another `threshold` may replace the real one."""
         if self.kind == "everything":
             return Condition(self.column)
         if self.kind != "threshold":

@@ -57,7 +57,7 @@ def _cut(finding: CutoffFinding, first: int) -> GroupCut:
 
 
 class Cutoffs(ResultList[Cutoff], FlagModel):
-    """A list, sorted by group. A row of a group that has no cut-off is neither flagged nor not."""
+    """Cut-offs in a list, by group. A row of a group that has none is neither flagged nor not."""
 
     model_kind = CUTOFF
 
@@ -101,7 +101,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
 
     @property
     def holdout(self) -> Checks | None:
-        """Each cut-off keeps its own group's entry."""
+        """The checks on the held-out rows. Each cut-off keeps its own group's entry."""
         if not self or self[0].holdout is None:
             return None
         return Checks(entry for cutoff in self for entry in cutoff.holdout or ())
@@ -113,11 +113,14 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
             cutoff.holdout = None if checks is None else Checks(entries.get(_group(cutoff), ()))
 
     def _columns(self) -> tuple[Column, ...]:
-        """Those of the groups. In a file, each cut-off has the spellings of its own keys alone."""
+        """Returns the group columns, with the spellings of all the cut-offs' keys.
+
+        In a file, each cut-off has the spellings of its own keys alone.
+        """
         columns = []
         for same in zip(*(_group(cutoff).columns for cutoff in self), strict=True):
             distinct = {id(column.spellings): column.spellings for column in same}.values()
-            spellings = {value: own for known in distinct for value, own in known.items()}
+            spellings = {value: spelled for known in distinct for value, spelled in known.items()}
             columns.append(replace(same[0], spellings=spellings))
         return tuple(columns)
 
@@ -170,7 +173,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
         return f"Cut-offs for {self.fit_info.outcome.class_names[self[0].finding.event]}"
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """A bar for each group's objective, with its rule."""
+        """Draws a bar for each group's objective, with its rule."""
         from streamsplit.display.bars import Bar, draw_bars
 
         bars = [

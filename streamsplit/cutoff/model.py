@@ -29,7 +29,10 @@ _ENDS = ("threshold", "lower", "upper")
 
 
 class Cutoff(FlagModel):
-    """It has the fields of its JSON as attributes, and is falsy if the limits cannot be met."""
+    """A threshold for flagging rows, with the fields of its JSON as attributes.
+
+    It is falsy if the limits cannot be met.
+    """
 
     model_kind = CUTOFF
 
@@ -81,7 +84,7 @@ class Cutoff(FlagModel):
 
     @property
     def rule(self) -> str:
-        """For a person to read."""
+        """The rule that flags rows, for a person to read."""
         return rule_text(self.finding)
 
     @classmethod
@@ -123,7 +126,7 @@ class Cutoff(FlagModel):
         return [cutoff_reference(self.finding, len(self.classes), self._route(), 0)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """The objective, precision and recall along the feature, with the cut and its spread.
+        """Draws the objective, precision and recall along the feature, with the cut and spread.
 
         A loaded cut-off knows no other threshold, and shows its two sides instead.
         """

@@ -23,7 +23,7 @@ CutoffKind = Literal["threshold", "nothing", "everything", "none"]
 
 
 def _ratio(part: Array, whole: Array) -> Array:
-    """0 where there is no whole."""
+    """Divides `part` by `whole`, giving 0 where there is no whole."""
     part, whole = np.broadcast_arrays(part, whole)
     return np.asarray(np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0))
 
@@ -34,24 +34,25 @@ class CutoffGoal:
 
     direction: Direction = "above"
     metric: str = "youden"
-    """One that users may maximise, `cost`, or that of a limit: `specificity` or `flagged`."""
+    """A metric that users may maximise, `cost`, or that of a limit: `specificity` or `flagged`."""
     beta: float = 1.0
     cost_fp: float = 1.0
     cost_fn: float = 1.0
-    """For each count; 1 where a column gives the cost."""
+    """The cost of a miss, for each count; 1 where a column gives the cost."""
     least: dict[str, float] = field(default_factory=dict)
     """Limits on `precision`, `recall` and `specificity`."""
     max_flagged: Array | None = None
-    """In counts: (slots,)."""
+    """The most that may be flagged, in counts: (slots,)."""
     drop_missing: bool = False
 
     def objective(self, target: Target, present: Array, missing: Array) -> "CutoffObjective":
         return CutoffObjective(self, target, present, missing)
 
     def measure(self, metric: str, flagged: Array, total: Array) -> Array:
-        """From the sums of the flagged rows and of all rows. More is better, so costs are negative.
+        """Works out a metric from the sums of the flagged rows and of all rows.
 
-        Each rises with the flagged events and falls with the flagged others, but for `flagged`.
+        More is better, so costs are negative. Each rises with the flagged events and falls with the
+        flagged others, but for `flagged`.
         """
         tp = flagged[EVENTS]
         fp = flagged[OTHERS]
@@ -76,7 +77,10 @@ class CutoffGoal:
         return np.asarray(-(self.cost_fn * (total[-2] - flagged[-2]) + self.cost_fp * flagged[-1]))
 
     def within_limits(self, flagged: Array, total: Array, rows: Array, slot: Array) -> Array:
-        """`rows` is how many are flagged. A recall or specificity of no rows meets any limit."""
+        """Tells which cuts meet the limits. `rows` is how many each flags.
+
+        A recall or specificity of no rows meets any limit.
+        """
         meets = np.ones(len(rows), bool)
         for metric, least in self.least.items():
             meets &= (self.measure(metric, flagged, total) >= least * (1 - LIMIT_SLACK)) | (
@@ -88,7 +92,7 @@ class CutoffGoal:
 
     @property
     def needs_a_flag(self) -> bool:
-        """An empty set has no precision."""
+        """Whether some row must be flagged, as an empty set has no precision."""
         return self.metric == "precision" or "precision" in self.least
 
 
@@ -104,7 +108,7 @@ class CutoffChoice:
 
 
 class CutoffObjective(Objective):
-    """Rows without x are never flagged."""
+    """Scores cut-offs under a `CutoffGoal`. Rows without x are never flagged."""
 
     def __init__(self, goal: CutoffGoal, target: Target, present: Array, missing: Array) -> None:
         super().__init__(target, present, missing)

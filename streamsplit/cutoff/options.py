@@ -78,7 +78,10 @@ class CutoffOptions:
         return [cost for cost in (self.cost_fn, self.cost_fp) if isinstance(cost, str)]
 
     def goal(self, direction: Direction, all_rows: Array, count_weight: Array) -> CutoffGoal:
-        """`all_rows` has each slot's count of rows with a target; both arrays are (slots,)."""
+        """Builds the goal of the search.
+
+        `all_rows` has each slot's count of rows with a target; both arrays are (slots,).
+        """
         most = None
         if self.max_flagged:
             most = self.max_flagged.of_total(all_rows * count_weight) / count_weight
@@ -110,7 +113,7 @@ def _objective(keywords: CutoffKeywords, least: dict[str, float], most: RowLimit
 
 
 def _cost(keyword: str, cost: Any) -> float | str:
-    """Text that reads as a number is one; other text names a column."""
+    """Parses a cost. Text that reads as a number is one; other text names a column."""
     if cost is None:
         return 1.0
     try:

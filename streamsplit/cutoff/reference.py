@@ -22,7 +22,7 @@ _METRICS = ("tp", "fp", "fn", "tn", "precision", "recall", "value", "limits_met"
 
 
 def cutoff_reference(finding: CutoffFinding, classes: int, route: Route, first: int) -> Reference:
-    """The route numbers its parts from `first`."""
+    """Builds a cut-off's reference, for a route that numbers its parts from `first`."""
     flagged, not_flagged, lacking = range(first, first + PARTS)
     options = finding.options
     counts = finding.confusion
@@ -97,7 +97,10 @@ def _metrics(finding: CutoffFinding, now: Observed) -> Metrics:
 
 
 def _flags_few_enough(finding: CutoffFinding, now: Observed) -> bool:
-    """Of all rows, labelled or not. A limit in rows is a share, as these may be more or fewer."""
+    """Tells whether `max_flagged` holds over all rows, labelled or not.
+
+    A limit in rows is taken as a share, as the new rows may be more or fewer.
+    """
     most = finding.options.max_flagged
     if most is None:
         return True
@@ -109,9 +112,10 @@ def _flags_few_enough(finding: CutoffFinding, now: Observed) -> bool:
 
 
 def _costs(options: CutoffOptions, now: Observed, counts: Confusion) -> tuple[float, float]:
-    """Of the misses and the false alarms: a column's total, or else a count for the goal to price.
+    """Returns the costs of the misses and of the false alarms.
 
-    NaN if the new rows lack the column.
+    Each is a column's total, or else a count for the goal to price. NaN if the new rows lack the
+    column.
     """
     unknown = [(math.nan, math.nan)] * 2
     misses = counts.fn

@@ -16,7 +16,7 @@ _RESAMPLES_AT_A_TIME = 500
 
 
 def shares_to_try(cut_share: float | None, rows: float) -> Array:
-    """Shares of a slot's rows at which to take edges: finest round the cut and at the ends."""
+    """Returns the shares of a slot's rows to take edges at, finest round the cut and the ends."""
     steps = np.unique(np.rint(_GROWTH ** np.arange(np.log(max(rows, 2)) / np.log(_GROWTH)))) / max(
         rows, 2
     )
@@ -34,7 +34,7 @@ def shares_to_try(cut_share: float | None, rows: float) -> Array:
 def spread(
     objective: CutoffObjective, slot: int, edges: Edges, rows_per_count: float, resamples: int
 ) -> tuple[int, int] | None:
-    """The edges between which the middle 95% of the resamples' best cuts lie.
+    """Returns the edges between which the middle 95% of the resamples' best cuts lie.
 
     Each resample draws anew how many rows lie between each two edges, so it needs no scan.
     """
@@ -55,9 +55,7 @@ def spread(
         # A cost grows with the rows of its class.
         sums = pieces[:, None] * np.tile(factor, (len(pieces) // len(expected), 1, 1))
         if len(pieces) > len(expected):
-            sums[len(expected) :] *= _luck_of_costs(
-                pieces[len(expected) :], expected, draws, random
-            )
+            sums[len(expected) :] *= _cost_noise(pieces[len(expected) :], expected, draws, random)
         left = np.cumsum(sums[:, :, :-1], axis=2)
         resampled = goal.objective(target, left[:, :, -1], sums[:, :, -1])
         # With the two ends, which stand for flagging nothing and flagging everything.
@@ -75,12 +73,12 @@ def spread(
     return int(low), int(high)
 
 
-def _luck_of_costs(costs: Array, rows: Array, draws: Array, random: np.random.Generator) -> Array:
-    """A factor round 1 for the cost of the rows drawn, as a few rows may bear most of it.
+def _cost_noise(costs: Array, rows: Array, draws: Array, random: np.random.Generator) -> Array:
+    """Draws a factor near 1 for the cost of resampled rows, as a few may bear most of it.
 
     `costs` and `rows` are (classes, pieces), and `draws` is (classes, resamples, pieces).
     """
-    luck = np.ones(draws.shape)
+    noise = np.ones(draws.shape)
     for k, (cost, count) in enumerate(zip(costs, rows, strict=True)):
         filled = count > 0
         if np.count_nonzero(filled) < 2 or not cost.any():
@@ -91,5 +89,5 @@ def _luck_of_costs(costs: Array, rows: Array, draws: Array, random: np.random.Ge
         if variance > 1e-9:
             # At the most, one row bears all of a piece's cost.
             shape = np.maximum(draws[k], 1) / np.minimum(variance, count - 1).clip(min=1e-9)
-            luck[k] = random.gamma(shape, 1 / shape)
-    return luck
+            noise[k] = random.gamma(shape, 1 / shape)
+    return noise

@@ -15,7 +15,7 @@ SearchFor = Callable[[list[CutoffGoal]], list[tuple[CutoffObjective, list[Cutoff
 def unmet_limits(
     goal: CutoffGoal, search: SearchFor, first: Counted, weighing: Weighing
 ) -> dict[int, str]:
-    """For each slot, the best that each limit's own metric can be while the others hold."""
+    """Explains, for each slot, the best that each limit's metric can be while the others hold."""
     limits = [*goal.least, *([] if goal.max_flagged is None else ["flagged"])]
     free = replace(goal, least={}, max_flagged=None)
     holding = [

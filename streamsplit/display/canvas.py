@@ -67,7 +67,7 @@ def main_axes(ax: Axes | None, width: float, height: float) -> Axes:
 
 
 def two_axes(ax: Axes | None, width: float, height: float, stacked: bool) -> tuple[Axes, Axes]:
-    """A user's axes become the first, and give up some of their room to the second."""
+    """Returns two axes. A user's become the first, and give some of their room to the second."""
     if ax is None:
         figure = new_figure(width, height)
         if stacked:
@@ -95,7 +95,7 @@ def finished(axes: Axes, path: PathLike | None) -> Figure:
 
 
 def label(text: str, width: int = 70, lines: int = 1) -> str:
-    """Wrapped or cut short at a space. matplotlib would read $...$ as mathematics."""
+    """Wraps text or cuts it short at a space, and escapes $, as matplotlib reads $...$ as maths."""
     parts = textwrap.wrap(
         harmless(text), width, max_lines=lines, placeholder=" …", break_on_hyphens=False
     )
@@ -103,7 +103,7 @@ def label(text: str, width: int = 70, lines: int = 1) -> str:
 
 
 def inches(text: str, points: float, bold: bool = False) -> float:
-    """How wide a label is drawn, with a little to spare for hinting."""
+    """Returns how wide a label is drawn, with a little to spare for hinting."""
     font = FontProperties(size=points, weight="bold" if bold else "normal")
     measure = TextToPath()
     with warnings.catch_warnings():
@@ -128,12 +128,14 @@ def class_colours(classes: int) -> list[Any]:
     return [colormaps["tab10"](k % 10) for k in range(classes)]
 
 
-def class_legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], is_own: bool) -> None:
-    """Under the picture or, on a user's axes, inside them."""
+def class_legend(
+    axes: Axes, handles: Sequence[Any], names: Sequence[str], owns_figure: bool
+) -> None:
+    """Adds a legend of the classes, under the picture or, on a user's axes, inside them."""
     if 0 < len(names) <= _LEGEND_CLASSES:
         labels = [label(name, 30) for name in names]
-        style: dict[str, Any] = {"frameon": not is_own, "fontsize": 9}
-        if is_own:
+        style: dict[str, Any] = {"frameon": not owns_figure, "fontsize": 9}
+        if owns_figure:
             figure: Any = axes.figure
             fitting = int(figure.get_figwidth() / (0.7 + max(inches(text, 9) for text in labels)))
             figure.legend(
@@ -144,7 +146,7 @@ def class_legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], is_ow
 
 
 def positions(value_type: ValueType, values: Sequence[Plain]) -> Array:
-    """Where values go on an axis: numbers as they are, moments as dates, other times in seconds."""
+    """Places values on an axis: numbers as they are, moments as dates, other times in seconds."""
     x = np.array([float(value) for value in values])
     x[np.abs(x) > 1e300] = np.nan
     if value_type.family in ("date", "timestamp"):

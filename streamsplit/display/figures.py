@@ -18,7 +18,7 @@ def score_text(score: float | None) -> str:
 
 
 def share_text(share: float | None) -> str:
-    """A rare class keeps two digits, so that it never reads as none."""
+    """Formats a share. A rare class keeps two digits, so that it never reads as none."""
     if share is None:
         return ""
     nearest_end = min(abs(share), abs(1 - share))
@@ -27,7 +27,7 @@ def share_text(share: float | None) -> str:
 
 
 def number_text(number: float | None, spread: float | None = None) -> str:
-    """Five digits, or as many as it takes to see three of the spread."""
+    """Formats a number in five digits, or as many as it takes to see three of the spread."""
     if not number:
         return "" if number is None else "0"
     size = math.floor(math.log10(abs(number)))

@@ -12,7 +12,7 @@ from streamsplit.values.types import CLOCKS, EXACT_IN_DOUBLE, Plain, ValueType
 
 
 def mixed_series(name: str, cells: Sequence[tuple[ValueType, Plain | None]]) -> pl.Series:
-    """In one type that holds every value exactly, which as a last resort is text."""
+    """Returns a series in one type that holds every value exactly: as a last resort, text."""
     plains = [plain for _, plain in cells]
     present = [(value_type, plain) for value_type, plain in cells if plain is not None]
     value_types = {value_type for value_type, _ in present}
@@ -48,7 +48,7 @@ def group_series(groups: Sequence[Group]) -> list[pl.Series]:
 
 
 def tally_series(outcome: Outcome, tallies: Sequence[Tally]) -> list[pl.Series]:
-    """A count for each class, or else the mean and the standard deviation."""
+    """Returns a series of counts for each class, or else the means and standard deviations."""
     if not outcome.classes:
         return [
             pl.Series(name, [getattr(t, name) for t in tallies], pl.Float64)
@@ -62,13 +62,17 @@ def tally_series(outcome: Outcome, tallies: Sequence[Tally]) -> list[pl.Series]:
 
 def interval_series(name: str, intervals: Sequence[Sequence[float] | None]) -> list[pl.Series]:
     return [
-        pl.Series(f"{name}_{end}", [own[i] if own else None for own in intervals], pl.Float64)
+        pl.Series(
+            f"{name}_{end}",
+            [interval[i] if interval else None for interval in intervals],
+            pl.Float64,
+        )
         for i, end in enumerate(("low", "high"))
     ]
 
 
 def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
-    """A later column whose name is taken gets an underscore after it."""
+    """Joins columns into a frame. A later one whose name is taken gets an underscore after it."""
     named: dict[str, pl.Series] = {}
     for column in columns:
         name = column.name

@@ -43,10 +43,15 @@ class Outcome(ABC):
     """What one row of each class weighs, as evidence. Empty if whole weights count rows."""
 
     def row_weight(self, counts: Sequence[float] = ()) -> float:
-        """Of rows with these class counts: Σw² / Σw, so that Σw over it is Kish's sample size."""
+        """Returns what one row weighs as evidence, among rows with these class counts.
+
+        That is Σw² / Σw, so that Σw over it is Kish's sample size.
+        """
         if len(self.row_weights) == len(counts) and any(counts):
             total = sum(counts)
-            return sum(n / total * own for n, own in zip(counts, self.row_weights, strict=True))
+            return sum(
+                n / total * weight for n, weight in zip(counts, self.row_weights, strict=True)
+            )
         return self.row_weights[0] if self.row_weights else 1.0
 
     def sample_size(self, tally: Tally) -> float:
@@ -66,7 +71,7 @@ class Outcome(ABC):
 
     @cached_property
     def class_names(self) -> list[str]:
-        """As in `fraud=1`."""
+        """Each class with the target's name, as in `fraud=1`."""
         return [f"{self.column.name}={text}" for text in self.texts]
 
     @property
@@ -78,14 +83,14 @@ class Outcome(ABC):
 
     @abstractmethod
     def fields(self, tally: Tally) -> dict[str, Any]:
-        """For JSON."""
+        """Returns a tally's fields for JSON."""
 
     @abstractmethod
     def headers(self, brief: bool = False) -> list[str]: ...
 
     @abstractmethod
     def cells(self, tally: Tally, brief: bool = False) -> list[str]:
-        """Under `headers`."""
+        """Returns a tally's table cells, which go under `headers`."""
 
     @property
     @abstractmethod
@@ -93,7 +98,7 @@ class Outcome(ABC):
 
     @abstractmethod
     def gist(self, tally: Tally) -> str:
-        """The one figure that tells two branches apart."""
+        """Returns the one figure that tells two branches apart."""
 
     @property
     @abstractmethod
@@ -104,14 +109,14 @@ class Outcome(ABC):
 
     @abstractmethod
     def varies(self, tally: Tally) -> bool:
-        """Whether the target has more than one value in these rows."""
+        """Tells whether the target has more than one value in these rows."""
 
 
 class Classes(Outcome):
     """A target of classes."""
 
     def position(self, positive: Any) -> int:
-        """Of the class that a user named; by default the last."""
+        """Returns the position of the class that a user named; by default the last."""
         if positive is None:
             return len(self.classes) - 1
         spellings = (self.values, self.texts, [text.casefold() for text in self.texts])
@@ -127,7 +132,7 @@ class Classes(Outcome):
 
     @staticmethod
     def commonest(tally: Tally) -> int:
-        """The first, if several tie."""
+        """Returns the position of the commonest class: the first, if several tie."""
         return max(range(len(tally.counts)), key=lambda k: tie_key(tally.counts[k]))
 
     def fields(self, tally: Tally) -> dict[str, Any]:

@@ -23,15 +23,15 @@ class Panel:
     title: str
     names: Sequence[str]
     shares: Sequence[Sequence[float]]
-    """One series, or two for then and now."""
+    """Each part's share: one series, or two for then and now."""
     rates: Sequence[Sequence[float | None]] = ()
     notes: Sequence[str] = field(default_factory=list)
-    """Beside the rates."""
+    """Text to show beside the rates."""
 
 
 @dataclass(frozen=True)
 class Titles:
-    """Of a picture of panels, and of its two axes."""
+    """The titles of a picture of panels, and of its two axes."""
 
     title: str
     share: str
@@ -42,7 +42,7 @@ class Titles:
 def draw_parts(
     panels: Sequence[Panel], wording: Titles, path: PathLike | None, ax: Axes | None
 ) -> Figure:
-    """A user's axes hold the first panel alone."""
+    """Draws a grid of panels. A user's axes hold the first panel alone."""
     if ax is not None:
         left, right = canvas.two_axes(ax, 0, 0, stacked=False) if panels[0].rates else (ax, None)
         _draw_panel(panels[0], wording, left, right, has_legend=True)
@@ -60,7 +60,7 @@ def draw_parts(
         right = figure.add_subplot(grid[row, 2 * column + 1], sharey=left) if panel.rates else None
         _draw_panel(panel, wording, left, right, has_legend=False)
     if len(panels[0].shares) == 2:
-        canvas.class_legend(left, list(left.containers), ["then", "now"], is_own=True)
+        canvas.class_legend(left, list(left.containers), ["then", "now"], owns_figure=True)
     figure.suptitle(label(wording.title, 60 * columns, lines=2), fontsize=11)
     return canvas.finished(left, path)
 

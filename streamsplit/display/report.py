@@ -51,7 +51,7 @@ class Section:
     view: View | None = None
     plot: Callable[[], "Figure"] | None = None
     code: str = ""
-    """Shown on a screen, and not printed."""
+    """Code that is shown on a screen, and not printed."""
 
 
 def page(title: str, sections: Sequence[Section], terms: Mapping[str, str]) -> str:

@@ -26,7 +26,7 @@ _ENDS = ("threshold", "lower", "upper", "above", "at_most")
 
 
 def terminal_width() -> int:
-    """0 if the output goes elsewhere and COLUMNS is not set."""
+    """Returns the terminal's width; 0 if the output goes elsewhere and COLUMNS is not set."""
     return shutil.get_terminal_size((0, 0)).columns
 
 
@@ -40,14 +40,14 @@ class Result(ABC):
 
     @abstractmethod
     def view(self, most: int | None = None) -> View:
-        """With at least the first `most` rows."""
+        """Returns the result as a table of text, with at least the first `most` rows."""
 
     @abstractmethod
     def to_polars(self) -> "pl.DataFrame":
-        """A flat table of the result."""
+        """Returns a flat table of the result."""
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The table of `to_polars`, for pandas."""
+        """Returns the table of `to_polars`, for pandas."""
         try:
             return self.to_polars().to_pandas()
         except ImportError as error:
@@ -56,13 +56,13 @@ class Result(ABC):
             ) from error
 
     def to_json(self) -> str:
-        """Strict JSON, as `--format json` prints it."""
+        """Returns strict JSON, as `--format json` prints it."""
         # json.dumps would hold every token at once, which for many groups is hundreds of MB.
         json.dump(self._json(), text := io.StringIO(), allow_nan=False, indent=2)
         return text.getvalue()
 
     def pieces(self) -> Iterator["pl.DataFrame"]:
-        """The rows of `to_polars` for a table, in types that do not vary from night to night."""
+        """Yields the rows of `to_polars` for a table, in types that do not vary between runs."""
         import polars as pl
 
         from streamsplit.values.types import EXACT_IN_DOUBLE
@@ -112,7 +112,7 @@ class Result(ABC):
         return self.to_json() if form == "json" else self.view().text()
 
     def _title(self) -> str:
-        """Of its HTML report."""
+        """Returns the title of the HTML report."""
         return type(self).__name__
 
     def _terms(self) -> dict[str, str]:
@@ -145,7 +145,7 @@ class PlottedResult(Result):
 
     @abstractmethod
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """The picture, on `ax` if one is given, and also saved to `path`."""
+        """Draws the picture, on `ax` if one is given, and also saves it to `path`."""
 
     def _sections(self) -> Sequence[Section]:
         return [*super()._sections(), Section("In a picture", plot=self.plot)]
@@ -181,10 +181,10 @@ class ResultList(Result, list[Entry]):
 
     @abstractmethod
     def _name_of(self, entry: Entry) -> str:
-        """The text by which it is found, as in `ranking["age"]`."""
+        """Returns the text by which an entry is found, as in `ranking["age"]`."""
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """The entries of `--format json`."""
+        """Returns the entries of `--format json`."""
         return [entry.to_dict() for entry in self]
 
     def _json(self) -> Any:
@@ -192,7 +192,7 @@ class ResultList(Result, list[Entry]):
 
 
 def entry_named(name: str, entries: Mapping[str, Value]) -> Value:
-    """The entry of exactly this name or, if only one matches, in any case."""
+    """Returns the entry of exactly this name or, if only one matches, in any case."""
     alike = [known for known in entries if known.casefold() == name.casefold()]
     if name not in entries and len(alike) != 1:
         raise KeyError(f"{name!r} is not among {', '.join(map(repr, list(entries)[:20]))}")

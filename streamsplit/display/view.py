@@ -22,7 +22,7 @@ def width_of(text: str) -> int:
 
 
 def wrapped(text: str, width: int, hang: str = "  ") -> list[str]:
-    """Broken at spaces, and inside a long word, but never inside a number.
+    """Breaks text into lines at spaces, and inside a long word, but never inside a number.
 
     Each further line starts with `hang`.
     """
@@ -56,7 +56,7 @@ def wrapped(text: str, width: int, hang: str = "  ") -> list[str]:
 
 
 def _least_width(text: str) -> int:
-    """Room for its longest number, indented as a further line would be."""
+    """Returns the room for the text's longest number, indented as a further line would be."""
     rails = _RAILS.match(text)
     numbers = [len(word) for word in text.split(" ") if _NUMBER.fullmatch(word)]
     return (rails.end() if rails else 0) + 2 + max([6, *numbers])
@@ -90,7 +90,7 @@ class View:
         self.below = list(map(harmless, self.below))
 
     def text(self, width: int = 0, styled: bool = False) -> str:
-        """With no `width` nothing is wrapped, so that a pipe gets each row on one line."""
+        """Lays out the view. With no `width` nothing wraps, so a pipe gets a line for each row."""
 
         def prose(lines: list[str]) -> list[str]:
             return [part for line in lines for part in (wrapped(line, width) if width else [line])]
@@ -106,7 +106,7 @@ class View:
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
     def _sections(self, width: int) -> list[dict[int, int]]:
-        """The width of each column. What cannot fit side by side goes in a further table."""
+        """Returns each column's width. What cannot fit side by side goes in a further table."""
         columns = list(zip(self.headers, *self.rows, strict=True))
         full = {i: max(map(width_of, cells)) for i, cells in enumerate(columns)}
 

@@ -10,14 +10,14 @@ CATEGORIES_SHOWN = 6
 
 
 def value_in_words(column: Column, value: Plain | None) -> str:
-    """Text is shown in the case that its file gave it."""
+    """Formats a value. Text is shown in the case that its file gave it."""
     if isinstance(value, str) and value in column.spellings:
         return str(column.spellings[value][0]).strip().strip('"')
     return to_text(column.type, value)
 
 
 def in_words(condition: Condition, most: int | None = CATEGORIES_SHOWN) -> str:
-    """For a person to read. A long list of categories is cut short; a number never is."""
+    """Puts a condition in words. A long list of categories is cut short; a number never is."""
     name = condition.column.name
     value_type = condition.column.type
     if not condition.takes_present:
@@ -41,7 +41,7 @@ def in_words(condition: Condition, most: int | None = CATEGORIES_SHOWN) -> str:
 
 
 def path_in_words(path: Sequence[Condition], most: int | None = None) -> str:
-    """The conditions that lead to a part, with one test for each feature."""
+    """Puts the conditions that lead to a part in words, with one test for each feature."""
     tests = merged(path)
     words = []
     for test in tests:

@@ -13,7 +13,7 @@ from streamsplit.values.dialects import DUCKDB
 
 
 def load(path: PathLike, dialect: str | None = None) -> Model:
-    """Any model that was saved as JSON.
+    """Reads any model that was saved as JSON.
 
     Every field that is used is checked, and nothing in the file is run. With `dialect`, its SQL is
     in that one and not in the one that it was saved with.

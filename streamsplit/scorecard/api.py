@@ -94,17 +94,17 @@ def fit_scorecard(
                 *fit_card(binning, rows, scaling, max_correlation, table.workspace)
             )
             if settings.holdout is None:
-                warn_of_noise([own.bins for own in scorecard.features])
+                warn_of_noise([feature.bins for feature in scorecard.features])
             return validated(scorecard, table, requirements)
     for keyword, given in (vars(asked) | {"method": method, "many": None}).items():
         if given is not None and given is not False:
             raise UsageError(f"{flag_of(keyword)} makes bins, and {flag('--bins')} has them made")
     settings.refuse(["min_leaf", "strategy"], f"cannot change the {flag('--bins')}")
-    binning = _saved(bins, target, positive, features, exclude, min_iv)
+    binning = _given_binning(bins, target, positive, features, exclude, min_iv)
     return _fitted_to_saved(source, binning, scaling, max_correlation, settings)
 
 
-def _saved(
+def _given_binning(
     bins: Any,
     target: str,
     positive: Any,
@@ -112,14 +112,14 @@ def _saved(
     exclude: Names,
     min_iv: float | None,
 ) -> Binning:
-    """The binning, with the features that the call keeps."""
+    """Returns the given or saved binning, with the features that the call keeps."""
     binning = bins if isinstance(bins, Binning) else read_model(bins, "binning", _binning_of_file)
     if str(target).strip().casefold() != binning.target.strip().casefold():
         raise UsageError(f"the {flag('--bins')} were made for {binning.target!r}, not {target!r}")
     first = binning.features[0]
     if positive is not None and binning.fit_info.class_outcome.position(positive) != first.event:
         raise UsageError(f"the event of the {flag('--bins')} is {first.event_text}")
-    names = [own.feature for own in binning]
+    names = [feature_bins.feature for feature_bins in binning]
     wanted, unwanted = (
         {find_column(names, name) for name in as_names(given)}
         for given in (chosen_features(features) or names, exclude)
@@ -153,7 +153,7 @@ def _fitted_to_saved(
             f"the {flag('--bins')} were made without {flag('--holdout')}; if they saw the held-out "
             "rows, the held-out figures are optimistic"
         )
-    if any(own.drops_missing for own in binning):
+    if any(bins.drops_missing for bins in binning):
         raise UsageError(f"the {flag('--bins')} leave out missing values, and {_SCORES_ALL}")
     asked_dialect = chosen_dialect(settings.dialect, DUCKDB)
     settings = replace(settings, na=binning.fit_info.na)

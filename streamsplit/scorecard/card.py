@@ -32,7 +32,7 @@ class Scaling:
             check_number(name, math.nan if given is None else given, least, 1e9)
 
     def of_log_odds(self, log_odds: float) -> float:
-        """The points that so much more log-odds of the event add."""
+        """Returns the points that so much more log-odds of the event add."""
         return -self.pdo / math.log(2) * log_odds
 
     def base_points(self, intercept: float) -> int:
@@ -40,7 +40,7 @@ class Scaling:
 
 
 def woes_of(bins: Bins) -> list[float]:
-    """For each number of its route. The last is for what was never seen, and is neutral."""
+    """Returns the WoE for each number of the route. The last, for unseen values, is neutral."""
     return [*(entry.woe or 0.0 for entry in bins.bins), 0.0]
 
 
@@ -75,7 +75,7 @@ class Card:
     intercept_error: float
     features: Sequence[ScorecardFeature]
     left_out: Mapping[str, str]
-    """The reason for each feature that is."""
+    """The reason for each feature that is left out."""
 
     def __post_init__(self) -> None:
         if self.highest - self.lowest >= limits.SCORES:
@@ -89,13 +89,13 @@ class Card:
 
     @cached_property
     def routes(self) -> list[Route]:
-        """Each feature's, to the number of a row's bin."""
-        return [own.bins.layout.route() for own in self.features]
+        """Each feature's route, which leads a row to the number of its bin."""
+        return [feature.bins.layout.route() for feature in self.features]
 
     @cached_property
     def points(self) -> list[list[int]]:
-        """For each number of each route."""
-        return [[*own.points, 0] for own in self.features]
+        """Each feature's points, for each number of its route."""
+        return [[*feature.points, 0] for feature in self.features]
 
     @property
     def lowest(self) -> int:
@@ -111,12 +111,12 @@ class Scores:
     """How the rows that a scorecard was fitted to scored."""
 
     scores: Array
-    """(scores,): those that occur, rising."""
+    """The scores that occur, rising: (scores,)."""
     counts: Array
-    """(scores, classes)"""
+    """The class counts of each score: (scores, classes)."""
 
     def band_ends(self) -> list[int]:
-        """The highest score of each tenth but the last. Equal scores stay together."""
+        """Returns the highest score of each tenth but the last. Equal scores stay together."""
         reached = np.cumsum(self.counts.sum(axis=1)) / self.counts.sum()
         places = np.searchsorted(reached, np.arange(1, _BANDS) / _BANDS - 1e-9)
         ends: list[int] = self.scores[np.unique(places[places < len(self.scores) - 1])].tolist()

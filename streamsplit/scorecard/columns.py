@@ -53,7 +53,7 @@ class _Score(_OfFeatures):
 
 @dataclass(frozen=True)
 class _Probability(_OfFeatures):
-    """Of the event, from the regression itself and not from the rounded points."""
+    """The chance of the event, from the regression itself and not from the rounded points."""
 
     intercept: float
 
@@ -72,15 +72,15 @@ class _Reason(_OfFeatures):
     """
 
     rank: int
-    """From 0."""
+    """Which reason this is, counted from 0."""
 
     def sql(self, dialect: Dialect) -> str:
         costs = [term.sql(dialect) for term in self.terms]
         branches = []
-        for term, own in zip(self.terms, costs, strict=True):
-            ahead = " + ".join(f"CASE WHEN {other} > {own} THEN 1 ELSE 0 END" for other in costs)
+        for term, cost in zip(self.terms, costs, strict=True):
+            ahead = " + ".join(f"CASE WHEN {other} > {cost} THEN 1 ELSE 0 END" for other in costs)
             name = dialect.literal(TEXT, term.name)
-            branches.append(f"WHEN {own} > 0 AND {ahead} = {self.rank} THEN {name}")
+            branches.append(f"WHEN {cost} > 0 AND {ahead} = {self.rank} THEN {name}")
         return "\n".join(["CASE", *branches, "END"])
 
     def of_parts(self, part_of: PartOf) -> "pl.Expr":
@@ -96,16 +96,21 @@ class _Reason(_OfFeatures):
 
 def score_column(card: Card) -> NewColumn:
     terms = [
-        AddedColumn(own.feature, route, INT64, points)
-        for own, route, points in zip(card.features, card.routes, card.points, strict=True)
+        AddedColumn(feature.feature, route, INT64, points)
+        for feature, route, points in zip(card.features, card.routes, card.points, strict=True)
     ]
     return _Score("score", terms, card.base_points)
 
 
 def probability_column(card: Card) -> NewColumn:
     terms = [
-        AddedColumn(own.feature, route, FLOAT64, [own.coefficient * w for w in woes_of(own.bins)])
-        for own, route in zip(card.features, card.routes, strict=True)
+        AddedColumn(
+            feature.feature,
+            route,
+            FLOAT64,
+            [feature.coefficient * w for w in woes_of(feature.bins)],
+        )
+        for feature, route in zip(card.features, card.routes, strict=True)
     ]
     return _Probability("probability", terms, card.intercept)
 
@@ -113,9 +118,9 @@ def probability_column(card: Card) -> NewColumn:
 def reason_columns(card: Card, reasons: int) -> list[NewColumn]:
     size = len(card.features)
     terms = []
-    for position, (own, route) in enumerate(zip(card.features, card.routes, strict=True)):
-        costs = [max(own.points) - points for points in card.points[position]]
+    for position, (feature, route) in enumerate(zip(card.features, card.routes, strict=True)):
+        costs = [max(feature.points) - points for points in card.points[position]]
         # Of equal costs, that of the feature with more IV comes first.
         keys = [cost * size + (size - 1 - position) if cost > 0 else 0 for cost in costs]
-        terms.append(AddedColumn(own.feature, route, INT64, keys))
+        terms.append(AddedColumn(feature.feature, route, INT64, keys))
     return [_Reason(f"reason_{rank + 1}", terms, rank) for rank in range(reasons)]

@@ -23,21 +23,24 @@ _LINES_IN_A_SAMPLE = 200_000
 
 @dataclass(frozen=True)
 class SomeCombinations:
-    """Some of the combinations."""
+    """One piece of the combinations of bins, with a line for each."""
 
     bins: Array
-    """(features, lines)"""
+    """Each feature's bin number: (features, lines)."""
     is_event: Array
-    """(lines,)"""
+    """Whether the line's rows are events: (lines,)."""
     weight: Array
-    """(lines,)"""
+    """The rows or weight of each line: (lines,)."""
 
 
 class Combinations:
-    """They can be as many as the rows, so they lie in a temporary file and are read in pieces."""
+    """The combinations of bins that rows have, with their weights.
+
+    They can be as many as the rows, so they lie in a temporary file and are read in pieces.
+    """
 
     def __init__(self, path: Path, parts: Sequence[int]) -> None:
-        """`parts` is how many numbers each feature's route has."""
+        """Starts with no lines. `parts` is how many numbers each feature's route has."""
         self._path = path
         self._sizes = [*parts, STRANGER + 1]
         self._dtype = np.min_scalar_type(max(self._sizes))
@@ -48,7 +51,7 @@ class Combinations:
         """The weight that the target's route led to each of its numbers."""
 
     def count(self, engine: Counter, routes: Sequence[Route], weight: Column | None) -> None:
-        """`routes` are the features' and then the target's. It takes one scan."""
+        """Counts the rows in one scan. `routes` are the features' and then the target's."""
         packs = _packs(self._sizes)
         keys = [PartKey(self._packed(routes, pack)) for pack in packs]
         with self._path.open("wb") as file:
@@ -67,7 +70,7 @@ class Combinations:
             stream_totals(engine, keys, weight, keep)
 
     def _packed(self, routes: Sequence[Route], pack: list[int]) -> Total:
-        """Several parts as the digits of one number, as engines group faster on fewer keys."""
+        """Packs several parts as the digits of one number, as fewer keys are grouped faster."""
         digits = []
         unit = 1
         for position in pack:
@@ -95,7 +98,7 @@ class Combinations:
                 )
 
     def sample(self) -> list[SomeCombinations] | None:
-        """Few enough to fit at once, for a start near the answer; None if all of them are."""
+        """Draws few enough lines to fit at once, for a good start; None if all are that few."""
         lines = sum(self._lengths)
         if lines <= 2 * _LINES_IN_A_SAMPLE:
             return None
@@ -107,17 +110,19 @@ class Combinations:
             chance = np.minimum(1, piece.weight / usual)
             kept = np.flatnonzero(random.random(len(chance)) < chance)
             drawn.append((piece.bins[:, kept], piece.is_event[kept], (piece.weight / chance)[kept]))
-        bins, is_event, weight = (np.concatenate(own, axis=-1) for own in zip(*drawn, strict=True))
+        bins, is_event, weight = (
+            np.concatenate(arrays, axis=-1) for arrays in zip(*drawn, strict=True)
+        )
         starts = range(0, len(weight), self._piece_lines)
         slices = (slice(start, start + self._piece_lines) for start in starts)
         return [SomeCombinations(bins[:, some], is_event[some], weight[some]) for some in slices]
 
 
 def _packs(sizes: Sequence[int]) -> list[list[int]]:
-    """The positions whose parts share each key."""
+    """Returns the positions whose parts share each key."""
     packs: list[list[int]] = [[]]
     for position, size in enumerate(sizes):
-        if math.prod(sizes[own] for own in packs[-1]) * size > _MOST_IN_A_KEY:
+        if math.prod(sizes[packed] for packed in packs[-1]) * size > _MOST_IN_A_KEY:
             packs.append([])
         packs[-1].append(position)
     return packs

@@ -61,7 +61,7 @@ class ScorecardFields(FileFields, kw_only=True):
     features: list[_FeatureFields]
     scores: _ScoresFields
     bin_row_weights: list[Positive] | None = None
-    """Saved bins may have been made under other weights, on which their WoE depend."""
+    """The row weights that saved bins were made under, if others, as their WoE depend on them."""
 
 
 def scorecard_fields(card: Card, scores: Scores, metrics: dict[str, Any]) -> ScorecardFields:

@@ -34,7 +34,7 @@ class RoutedRows:
 
     engine: Engine
     routes: list[Route]
-    """In the engine's columns: each selected feature's, and then the target's."""
+    """Each selected feature's route, and then the target's, in the engine's columns."""
     weight: Column | None
     fit_info: FitInfo
 
@@ -62,7 +62,7 @@ def rows_for_saved(opened: Source, binning: Binning, weight: str | None) -> Rout
     weights = find_columns(opened, weight)
     routes = routes_of(binning)
     unseen_rows = binning.unseen_rows()
-    every = [*routes, *(unseen_values.route for unseen_values in unseen_rows)]
+    every = [*routes, *(unseen.route for unseen in unseen_rows)]
     engine, columns, restated = matched(opened, every, Needs(tuple(weights)), binning.fit_info.na)
     warn_of_unseen(engine, unseen_rows, restated[len(routes) :])
     restated = restated[: len(routes)]
@@ -107,10 +107,12 @@ def fit_card(
         raise DataError(f"there is no scorecard: every feature is left out, {name!r} as {reason}")
     reasons |= selection.reasons
     # In so many digits, all engines agree.
-    intercept, *coefficients = (float(f"{own:.10g}") for own in fit.coefficients)
+    intercept, *coefficients = (float(f"{value:.10g}") for value in fit.coefficients)
     # Rounding may leave a coefficient of 0 just above it.
-    coefficients = [min(own, 0.0) for own in coefficients]
-    intercept_error, *errors = (float(f"{own**0.5:.6g}") for own in fit.covariance.diagonal())
+    coefficients = [min(value, 0.0) for value in coefficients]
+    intercept_error, *errors = (
+        float(f"{variance**0.5:.6g}") for variance in fit.covariance.diagonal()
+    )
     card = Card(
         fit_info=rows.fit_info,
         event=selected[0].event,

@@ -41,7 +41,7 @@ class Scorecard(Model):
         self.intercept: float = card.intercept
         self.base_points: int = card.base_points
         self.features: list[ScorecardFeature] = list(card.features)
-        """By falling IV."""
+        """The features that have points, by falling IV."""
         self.left_out: list[dict[str, str]] = [
             {"feature": name, "reason": why} for name, why in card.left_out.items()
         ]
@@ -67,13 +67,13 @@ class Scorecard(Model):
         return columns.reason_columns(self._card, reasons)
 
     def unseen_rows(self) -> list[UnseenRows]:
-        return [unseen_values for own in self.features for unseen_values in own.bins.unseen_rows()]
+        return [unseen for feature in self.features for unseen in feature.bins.unseen_rows()]
 
     def references(self) -> list[Reference]:
         return scorecard_references(self._card, self._scores)
 
     def to_polars(self) -> "pl.DataFrame":
-        """One row for the base points, whose `feature` is null, and then one for each bin."""
+        """Returns one row for the base points, whose `feature` is null, then one for each bin."""
         import polars as pl
 
         def row_of(feature: str | None, points: list[int], value: float, error: float) -> Any:
@@ -83,15 +83,17 @@ class Scorecard(Model):
             )
 
         frames = [row_of(None, [self.base_points], self.intercept, self._card.intercept_error)]
-        for own in self.features:
-            first = row_of(own.feature, own.points, own.coefficient, own.standard_error)
-            frames.append(first.hstack(own.bins.to_polars().drop("above", "at_most")))
+        for feature in self.features:
+            first = row_of(
+                feature.feature, feature.points, feature.coefficient, feature.standard_error
+            )
+            frames.append(first.hstack(feature.bins.to_polars().drop("above", "at_most")))
         frame: pl.DataFrame = pl.concat(frames, how="diagonal_relaxed")
         leading = ["feature", "bin", "range"]
         return frame.select(*leading, pl.exclude(leading))
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """The scores of each class, above the event rate along the score."""
+        """Draws the scores of each class, above the event rate along the score."""
         from streamsplit.scorecard.plot import plot_scores
 
         return plot_scores(self._card, self._scores, path, ax)
@@ -117,7 +119,7 @@ class Scorecard(Model):
             Section("The regression", text.coefficients_view(card)),
             *[Section("What was left out", text.left_out_view(card))] * bool(card.left_out),
         ]
-        for own in self.features:
-            view = View(text.POINTS_HEADERS, text.points_rows(own))
-            sections.append(Section(f"Feature: {own.feature}", view, own.bins.plot))
+        for feature in self.features:
+            view = View(text.POINTS_HEADERS, text.points_rows(feature))
+            sections.append(Section(f"Feature: {feature.feature}", view, feature.bins.plot))
         return sections

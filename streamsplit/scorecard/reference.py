@@ -25,13 +25,13 @@ _SCORE = Column("score", -1, INT64)
 
 
 def score_metrics(scores: Array, counts: Array, outcome: Outcome, event: int) -> Metrics:
-    """`counts` is (scores, classes). A higher score is safer."""
+    """Returns AUC, Gini and KS from `counts` (scores, classes). A higher score is safer."""
     row_weights = event_and_other_weights(outcome, event)[::-1]
     return {**ranking(-scores.astype(np.float64), counts[:, [1 - event, event]], row_weights)}
 
 
 def score_bands(card: Card, scores: Scores) -> list[ReferencePart]:
-    """The tenths of its own rows. A score's number is how far it lies above the lowest."""
+    """Returns the training rows' tenths. A score's number is how far it lies above the lowest."""
     bands = []
     for above, at_most in itertools.pairwise([None, *scores.band_ends(), None]):
         low = card.lowest if above is None else above + 1
@@ -44,17 +44,19 @@ def score_bands(card: Card, scores: Scores) -> list[ReferencePart]:
 
 
 def scorecard_references(card: Card, scores: Scores) -> list[Reference]:
-    features = [reference for own in card.features for reference in own.bins.references()]
+    features = [reference for feature in card.features for reference in feature.bins.references()]
     heights = [
-        grafted(route, {number: own - min(points) for number, own in enumerate(points)})
+        grafted(
+            route, {number: bin_points - min(points) for number, bin_points in enumerate(points)}
+        )
         for route, points in zip(card.routes, card.points, strict=True)
     ]
-    lacking = [Condition.only_missing(own.bins.layout.column) for own in card.features]
-    is_unseen = [
-        unseen_values.route.branches[0][0]
-        for own in card.features
-        for unseen_values in own.bins.unseen_rows()
-        if isinstance(unseen_values.route, Fork)
+    lacking = [Condition.only_missing(feature.bins.layout.column) for feature in card.features]
+    unseen_tests = [
+        unseen.route.branches[0][0]
+        for feature in card.features
+        for unseen in feature.bins.unseen_rows()
+        if isinstance(unseen.route, Fork)
     ]
     missing = [reference.missing_then for reference in features]
     no_rows = Tally.of_classes([0, 0])
@@ -62,7 +64,9 @@ def scorecard_references(card: Card, scores: Scores) -> list[Reference]:
         name="the score",
         route=Total(tuple(heights)),
         parts=score_bands(card, scores),
-        cells=[ReferencePart("", [own], no_rows) for own in range(card.highest - card.lowest + 1)],
+        cells=[
+            ReferencePart("", [height], no_rows) for height in range(card.highest - card.lowest + 1)
+        ],
         measure=partial(_metrics, card.event),
         metric_names=("auc", "gini", "ks"),
         headlines=("auc",),
@@ -70,7 +74,9 @@ def scorecard_references(card: Card, scores: Scores) -> list[Reference]:
             score_metrics(scores.scores, scores.counts, card.fit_info.outcome, card.event)
         ),
         missing=RowSet(first_passed(lacking, [0] * len(lacking)), [0]),
-        unseen=RowSet(first_passed(is_unseen, [0] * len(is_unseen)), [0] if is_unseen else []),
+        unseen=RowSet(
+            first_passed(unseen_tests, [0] * len(unseen_tests)), [0] if unseen_tests else []
+        ),
         missing_then=None if None in missing else min(1.0, sum(filter(None, missing))),
     )
     # A requirement on the AUC is then one on the score's alone.

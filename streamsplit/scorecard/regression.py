@@ -23,12 +23,12 @@ class Design:
     """Some features as columns of their WoE, after a column of ones."""
 
     positions: Sequence[int]
-    """Among the features of a piece."""
+    """The positions of its features among those of a piece."""
     woes: Sequence[Array]
-    """For every feature of a piece: (parts,)."""
+    """The WoE (parts,) of every feature of a piece."""
 
     def columns(self, piece: SomeCombinations) -> Array:
-        """(1 + features, lines)"""
+        """Returns the design matrix of a piece: (1 + features, lines)."""
         columns = np.ones((1 + len(self.positions), len(piece.weight)))
         for row, position in zip(columns[1:], self.positions, strict=True):
             self.woes[position].take(piece.bins[position], out=row, mode="clip")
@@ -37,18 +37,18 @@ class Design:
     @property
     def reach(self) -> Array:
         """(1 + features,): the most that a coefficient of 1 moves a row's log-odds."""
-        return np.array([1.0, *(np.abs(self.woes[own]).max() for own in self.positions)])
+        return np.array([1.0, *(np.abs(self.woes[position]).max() for position in self.positions)])
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The intercept comes first."""
+    """A regression's coefficients and their covariance. The intercept comes first."""
 
     coefficients: Array
     covariance: Array
 
     def without(self, position: int) -> Array:
-        """About the coefficients that a fit without one of them would have."""
+        """Estimates the coefficients that a fit without one of them would have."""
         along = self.covariance[position] / self.covariance[position, position]
         return np.delete(self.coefficients - along * self.coefficients[position], position)
 
@@ -57,13 +57,13 @@ class NoFitError(Exception):
     """The likelihood has no greatest value, or it was not reached."""
 
     def __init__(self, moves: Array, separates: bool) -> None:
-        """`moves` (features,) is how far the last step took each one's log-odds."""
+        """Keeps `moves` (features,): how far the last step took each feature's log-odds."""
         self.moves = moves
         self.separates = separates
 
 
 def covariances(pieces: Pieces, design: Design) -> Array:
-    """(features, features), of the WoE columns over all rows."""
+    """Returns the covariances of the WoE columns over all rows: (features, features)."""
     size = 1 + len(design.positions)
     products = np.zeros((size, size))
     for piece in pieces():
@@ -100,7 +100,7 @@ def fitted(pieces: Pieces, design: Design, start: Array) -> Fit:
 
 
 def _derivatives(pieces: Pieces, design: Design, coefficients: Array) -> tuple[float, Array, Array]:
-    """The log-likelihood, its gradient, and its Hessian turned positive."""
+    """Returns the log-likelihood, its gradient, and its Hessian turned positive."""
     likelihood = 0.0
     slope = np.zeros_like(coefficients)
     curvature = np.zeros((len(slope), len(slope)))

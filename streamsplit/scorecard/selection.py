@@ -21,7 +21,7 @@ _CONSTANT = 1e-12
 
 
 def reasons_before_fitting(binning: Binning) -> dict[str, str]:
-    """For each feature that is not worth counting."""
+    """Returns the reason for each feature that is not worth counting."""
     reasons = {}
     for bins in binning:
         if bins.layout.separates:
@@ -40,7 +40,7 @@ class Selection:
     """Leaves out redundant features, and then those with the wrong sign."""
 
     def __init__(self, names: Sequence[str], woes: Sequence[Array], counts: Combinations) -> None:
-        """The features come by falling IV."""
+        """Starts with all the features, which come by falling IV."""
         self._names = names
         self._counts = counts
         self.design = Design(range(len(names)), woes)
@@ -68,14 +68,14 @@ class Selection:
     ) -> str | None:
         if not kept:
             return None
-        own = correlation[position, kept]
-        closest = int(tie_key(np.abs(own)).argmax())
-        if tie_key(abs(own[closest])) > most:
+        with_kept = correlation[position, kept]
+        closest = int(tie_key(np.abs(with_kept)).argmax())
+        if tie_key(abs(with_kept[closest])) > most:
             other = self._names[kept[closest]]
-            return (
-                f"its WoE correlates with that of {other} ({own[closest]:.2f}), which has more IV"
-            )
-        if 1 - own @ np.linalg.solve(correlation[np.ix_(kept, kept)], own) < _LEAST_OWN_SHARE:
+            size = with_kept[closest]
+            return f"its WoE correlates with that of {other} ({size:.2f}), which has more IV"
+        explained = with_kept @ np.linalg.solve(correlation[np.ix_(kept, kept)], with_kept)
+        if 1 - explained < _LEAST_OWN_SHARE:
             return "its WoE follows from that of features with more IV"
         return None
 

@@ -14,7 +14,7 @@ def opening(card: Card, scores: Scores, metrics: dict[str, float | None]) -> lis
     outcome = card.fit_info.outcome
     scaling = card.scaling
     size = outcome.size_text(scores.counts.sum().item())
-    figures = ", ".join(f"{metric_name(n)} {metric_text(n, own)}" for n, own in metrics.items())
+    figures = ", ".join(f"{metric_name(n)} {metric_text(n, value)}" for n, value in metrics.items())
     lines = [
         f"Scorecard for {outcome.class_names[card.event]}, on {size}: {figures}",
         f"The score is {card.base_points:,} plus the points below, and more is safer. At "
@@ -28,9 +28,9 @@ def opening(card: Card, scores: Scores, metrics: dict[str, float | None]) -> lis
     return lines
 
 
-def points_rows(own: ScorecardFeature) -> list[list[str]]:
-    """With every category, so that a row can be scored from them by hand."""
-    labels = bin_labels(own.bins.layout, most=None)
+def points_rows(feature: ScorecardFeature) -> list[list[str]]:
+    """Returns table rows that name every category, so that a row can be scored by hand."""
+    labels = bin_labels(feature.bins.layout, most=None)
     return [
         [
             label,
@@ -39,7 +39,7 @@ def points_rows(own: ScorecardFeature) -> list[list[str]]:
             f"{entry.woe:+.3f}",
             f"{points:+,}" if points else "0",
         ]
-        for label, entry, points in zip(labels, own.bins.bins, own.points, strict=True)
+        for label, entry, points in zip(labels, feature.bins.bins, feature.points, strict=True)
     ]
 
 
@@ -48,21 +48,21 @@ POINTS_HEADERS = ("bin", "share", "event rate", "WoE", "points")
 
 def points_view(card: Card) -> View:
     rows: list[list[str]] = []
-    for own in card.features:
-        rows += [[""] * len(POINTS_HEADERS)] * bool(rows) + points_rows(own)
+    for feature in card.features:
+        rows += [[""] * len(POINTS_HEADERS)] * bool(rows) + points_rows(feature)
     return View(POINTS_HEADERS, rows, below=["A value that no bin has gets 0 points."])
 
 
 def coefficients_view(card: Card) -> View:
     rows = [
         [
-            own.feature,
-            f"{own.bins.iv:.4f}",
-            f"{own.coefficient:.4f}",
-            f"{own.standard_error:.4f}",
-            f"{min(own.points):+,} to {max(own.points):+,}",
+            feature.feature,
+            f"{feature.bins.iv:.4f}",
+            f"{feature.coefficient:.4f}",
+            f"{feature.standard_error:.4f}",
+            f"{min(feature.points):+,} to {max(feature.points):+,}",
         ]
-        for own in card.features
+        for feature in card.features
     ]
     rows.append(["(intercept)", "", f"{card.intercept:.4f}", f"{card.intercept_error:.4f}", ""])
     below = []

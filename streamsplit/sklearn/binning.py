@@ -30,8 +30,8 @@ class _BinningEstimator(Estimator):
     merge_small: bool = False
     alpha: float | None = None
 
-    def _call(self, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
-        """The keywords of the function that it wraps."""
+    def _keywords(self, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+        """Returns the keywords for the function that the estimator wraps."""
         frame = self._frame(X, reset=True)
         y, weights = self._labels(y, sample_weight, self.class_weight)
         if len(self.classes_) < 2:
@@ -88,7 +88,7 @@ class WoeEncoder(base.TransformerMixin, _BinningEstimator):  # type: ignore[misc
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with without_chance_warnings():
-            self.binning_ = bin_features(**self._call(X, y, sample_weight))
+            self.binning_ = bin_features(**self._keywords(X, y, sample_weight))
         ivs = {bins.feature: bins.iv or 0.0 for bins in self.binning_}
         self.iv_ = np.array([ivs[name] for name in self._names()])
         self.feature_importances_ = self.iv_ / (self.iv_.sum() or 1)
@@ -159,28 +159,30 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        call = self._call(X, y, sample_weight)
+        keywords = self._keywords(X, y, sample_weight)
         if len(self.classes_) > 2:
             raise DataError("Only binary classification is supported, and y has more classes")
         if self.positive is None:
-            call["positive"] = to_series(self.classes_)[-1]
+            keywords["positive"] = to_series(self.classes_)[-1]
         with without_chance_warnings():
-            self.scorecard_ = fit_scorecard(**call)
-        spans = {own.feature: np.ptp(own.points) for own in self.scorecard_.features}
+            self.scorecard_ = fit_scorecard(**keywords)
+        spans = {feature.feature: np.ptp(feature.points) for feature in self.scorecard_.features}
         found = np.array([spans.get(name, 0) for name in self._names()])
         self.feature_importances_ = found / (found.sum() or 1)
         return self
 
     def _scored(self, X: Any) -> tuple[Array, Array]:
-        """Each row's score, and its chance of the event."""
-        frame = self._frame(X, reset=False)[[own.feature for own in self.scorecard_.features]]
+        """Returns each row's score, and its chance of the event."""
+        frame = self._frame(X, reset=False)[
+            [feature.feature for feature in self.scorecard_.features]
+        ]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "there is already a column", StreamsplitWarning)
             scores, chances = self.scorecard_.predict(frame).get_columns()[frame.width :]
         return scores.to_numpy(), chances.to_numpy()
 
     def predict_points(self, X: Any) -> Array:
-        """Each row's score. More is safer."""
+        """Returns each row's score. More is safer."""
         if self.positive is None:
             warn_of_guessed_event(self.scorecard_.fit_info.class_outcome)
         return self._scored(X)[0]

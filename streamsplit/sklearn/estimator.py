@@ -30,7 +30,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
     categorical: Any
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model is pickled as its JSON, which every later release reads."""
+        """Pickles the model as its JSON, which every later release reads."""
         state = dict(super().__getstate__())
         for name in state.keys() & {"tree_", "binning_", "scorecard_"}:
             state[name] = state[name].to_json()
@@ -62,7 +62,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         return list(getattr(self, "feature_names_in_", numbered))
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
-        """Each column keeps its own type."""
+        """Converts X to a polars frame, in which each column keeps its own type."""
         if not reset:
             validation.check_is_fitted(self)
         if is_a(X, "pandas", "DataFrame") or isinstance(X, pl.DataFrame):
@@ -91,7 +91,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         return pl.DataFrame(series)
 
     def _rows(self, frame: pl.DataFrame, y: Array, weights: Any) -> dict[str, Any]:
-        """The keywords that name these rows to one of the functions."""
+        """Returns the keywords that name these rows to one of the functions."""
         validation.check_consistent_length(frame, y)
         names = frame.columns
         target = unused_name("target", names)
@@ -156,5 +156,5 @@ def checked_weights(sample_weight: Any, y: Array) -> Array | None:
 
 
 def without_chance_warnings() -> AbstractContextManager[None]:
-    """They advise a hold-out, and an estimator's is the caller's cross-validation."""
+    """Silences `ChanceWarning`. It advises a hold-out, but here the caller cross-validates."""
     return warnings.catch_warnings(action="ignore", category=ChanceWarning)

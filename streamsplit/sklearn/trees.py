@@ -39,7 +39,7 @@ class _TreeEstimator(Estimator):
     min_weight_fraction_leaf: float
     """scikit-learn's name for a `min_leaf` that is a share."""
     ccp_alpha: float = 0.0
-    """The default is here too, for the estimators that were pickled without one."""
+    """The cost-complexity pruning parameter. This default serves estimators pickled without one."""
 
     def _grow(
         self, frame: pl.DataFrame, y: Array, weights: Array | None, criterion: CriterionName
@@ -63,7 +63,7 @@ class _TreeEstimator(Estimator):
         self.feature_importances_ = np.array(list(savings.values())) / (sum(savings.values()) or 1)
 
     def apply(self, X: Any) -> Array:
-        """Each row's leaf: its position in `tree_.leaves`."""
+        """Returns each row's leaf: its position in `tree_.leaves`."""
         frame = self._frame(X, reset=False)
         # Only the tree's own features, so that no other column's name can clash with a new one.
         asked = frame[self.tree_.features or frame.columns[:1]]

@@ -31,7 +31,7 @@ def best_split(
     unit: Unit = "bits",
     **options: Unpack[SplitOptions],
 ) -> Split:
-    """The question about `feature` that best tells the classes, or the means, of `target` apart.
+    """Finds the question about `feature` that best tells the classes or means of `target` apart.
 
     The result is falsy if there is no admissible split; its `reason` says why.
 
@@ -53,7 +53,7 @@ def best_splits(
     unit: Unit = "bits",
     **options: Unpack[SplitOptions],
 ) -> Splits:
-    """One exact split for each group of rows that agree on the `by` columns, sorted by group."""
+    """Finds an exact split for each group of rows that agree on `by`, sorted by group."""
     settings = Settings.of(options)
     return _best(source, feature, target, by, criterion_named(criterion, unit), settings)
 
@@ -91,7 +91,7 @@ def rank_features(
     unit: Unit = "bits",
     **options: Unpack[SplitOptions],
 ) -> Splits:
-    """Each feature's best split, best first. One that cannot be used comes last, with its reason.
+    """Ranks the features by their best splits. One that cannot be used is last, with its reason.
 
     By default every column but the target and the weight is a feature.
     """

@@ -27,7 +27,7 @@ from streamsplit.values.types import Array, Column, Problem
 
 
 def min_leaf_counts(table: Table, population: Population) -> Array:
-    """For each slot. One entry may serve them all."""
+    """Returns `min_leaf` in counts, for each slot. One entry may serve them all."""
     size = table.settings.min_leaf
     if size is None:
         return np.zeros(1)
@@ -40,7 +40,7 @@ def min_leaf_counts(table: Table, population: Population) -> Array:
 
 
 def _warn_of_weights(amount: float, least: Array, population: Population) -> None:
-    """The limit is a weight, which a user may take for rows or for a share."""
+    """Warns where a user may have taken `min_leaf`, which is a weight, for rows or a share."""
     weighing = population.weighing
     totals = population.totals.sum(axis=0)
     rows = totals * population.rows_per_count
@@ -58,9 +58,9 @@ def _warn_of_weights(amount: float, least: Array, population: Population) -> Non
 
 
 def seen_in(job: Job, first: Counted) -> Seen:
-    """What a feature holds, in a job of one slot."""
+    """Returns what a feature holds, in a job of one slot."""
     column = first.probe.column
-    present, missing = (job.scope.target.rows(own)[0] for own in (first.present, first.missing))
+    present, missing = (job.scope.target.rows(sums)[0] for sums in (first.present, first.missing))
     names = None if column.has_order else tuple(named_order(first.ranges.low, column.type)[0])
     return Seen(missing_share(missing, present + missing), names)
 
@@ -92,7 +92,10 @@ class Splitter:
     def cuts(
         self, job: Job, columns: Sequence[Column], rivals: bool = False
     ) -> dict[Column, list[Cut] | Problem]:
-        """Each column's best cut of each slot. With `rivals`, only the best column's need be."""
+        """Finds each column's best cut of each slot.
+
+        With `rivals`, only the best column's cut is sure to be its best.
+        """
         goal = self.goal
         floor = np.full(job.scope.slots, -np.inf) if rivals else None
         found: dict[Column, list[Cut] | Problem] = {}
@@ -109,7 +112,7 @@ class Splitter:
     def _cuts_of_one_scan(
         self, job: Job, firsts: list[Counted], floor: Array | None
     ) -> dict[Column, list[Cut]]:
-        """The cheapest go first, so that they raise the floor which the others must reach."""
+        """Searches the cheapest first, so that they raise the floor that the others must reach."""
         target = job.scope.target
         ordered = [first for first in firsts if first.probe.column.has_order]
         found: dict[Column, list[Cut]] = {}
@@ -154,7 +157,7 @@ class Splitter:
     def splits(
         self, job: Job, chosen: dict[int, tuple[Column, Cut]], dropped: Array
     ) -> dict[int, Split]:
-        """For a cut in each of some slots. `dropped` has the counts left out before the search."""
+        """Makes a `Split` of each slot's cut. `dropped` has the counts left out beforehand."""
         population = self.population
         goal = self.goal
         rows_of = job.scope.target.rows

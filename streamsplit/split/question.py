@@ -23,7 +23,7 @@ class Question:
     column: Column
     kind: SplitKind
     rows: list[float]
-    """Of each branch."""
+    """The rows of each branch."""
     missing: MissingSide | None = None
     """Where rows without x go: `own` is the last branch; None if such rows are left out."""
     threshold: Plain | None = None
@@ -92,7 +92,7 @@ class Question:
 
     @cached_property
     def shown(self) -> list[Condition]:
-        """Like `conditions`, for people: in few digits and names, and silent on the unseen."""
+        """The `conditions` for people: in few digits and names, and silent on the unseen."""
         threshold = short_threshold(self.threshold, self.lower, self.upper)
         tests = self._tests(threshold, self.missing_seen)
         if self.kind == "subset":

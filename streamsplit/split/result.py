@@ -34,7 +34,7 @@ class SplitFinding:
 
     question: Question
     tallies: list[Tally]
-    """Of each branch."""
+    """The tally of each branch."""
     criterion: Criterion
     gain: float
     score: float
@@ -52,9 +52,9 @@ class Branch:
     """One side of a split, with the rows that take it."""
 
     sql: str
-    """True for exactly the rows that the branch counts."""
+    """A predicate that is true for exactly the rows that the branch counts."""
     counts: list[float]
-    """Empty for a numeric target, which has `mean` and `std` instead."""
+    """The count of each class; empty for a numeric target, which has `mean` and `std` instead."""
     categories: list[Any] | None = None
     rows: float = 0
     mean: float | None = None
@@ -86,7 +86,7 @@ class Split(Result):
     reason: str | None
     group: dict[str, Any] | None
     finding: SplitFinding = field(compare=False)
-    """For the library's own use."""
+    """All that the search found, for the library's own use."""
 
     @staticmethod
     def of(finding: SplitFinding) -> "Split":
@@ -126,7 +126,7 @@ class Split(Result):
         return self.kind != "none"
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields of `--format json`."""
+        """Returns the fields of `--format json`."""
         finding = self.finding
         question = self.finding.question
         branches: list[dict[str, Any]] = [
@@ -148,7 +148,7 @@ class Split(Result):
         }
 
     def to_sql(self, dialect: str | None = None) -> str:
-        """Each branch's predicate on a line of its own, with the group's if there is one."""
+        """Returns each branch's predicate on a line of its own, with the group's if it has one."""
         return Splits([self]).to_sql(dialect)
 
     def to_polars(self) -> "pl.DataFrame":
@@ -196,7 +196,7 @@ class Split(Result):
 
 
 def _labels(split: Split) -> tuple[list[str], list[str]]:
-    """What tells it from the others in its list: headers, and its cells under them."""
+    """Returns what tells a split from the others in its list: headers, and its cells."""
     group = split.finding.group
     return (group.names, group.texts) if group else (["feature"], [split.feature])
 
@@ -208,7 +208,7 @@ class Splits(ResultList[Split], PlottedResult):
         return ", ".join(_labels(entry)[1])
 
     def to_sql(self, dialect: str | None = None) -> str:
-        """Each branch's predicate on a line of its own, with its group's if there is one."""
+        """Returns each branch's predicate on a line of its own, with its group's if it has one."""
         if not self:
             return ""
         spelling = chosen_dialect(dialect, self[0].finding.dialect)
@@ -222,7 +222,7 @@ class Splits(ResultList[Split], PlottedResult):
         return _frame(self)
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """A bar chart of the scores, on `ax` if one is given, and also saved to `path`."""
+        """Draws a bar chart of the scores, on `ax` if one is given, and also saves to `path`."""
         from streamsplit.display.bars import Bar, draw_bars
 
         bars = [Bar(", ".join(_labels(s)[1]), s.score, s.finding.question.text) for s in self if s]

@@ -31,7 +31,7 @@ def impurity_table(
     unit: Unit = "bits",
     **options: Unpack[CountOptions],
 ) -> ImpurityTable:
-    """Class counts and the three impurities, overall or for each group, sorted by group.
+    """Returns class counts and the three impurities, overall or for each group, sorted by group.
 
     With criterion="variance", the mean and the variance of a numeric target.
     """
@@ -103,7 +103,7 @@ def class_counts(
     raw_csv: bool = False,
     **options: Unpack[CountOptions],
 ) -> "pl.DataFrame | None":
-    """One sorted row for each feature value and class, with its count in the column `weight`.
+    """Returns a sorted row for each feature value and class, with its count in `weight`.
 
     Searching these rows with `weight="weight"` gives what searching the raw rows would. With
     `output` they stream to that Parquet or CSV file instead of being returned.

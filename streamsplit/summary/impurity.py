@@ -16,7 +16,7 @@ MEASURES = ("entropy", "gini", "misclassification")
 
 @dataclass(frozen=True)
 class Impurity:
-    """A target of classes has `counts` and the three impurities; a number `mean` and `variance`."""
+    """One group's `counts` and three impurities or, for a numeric target, `mean` and `variance`."""
 
     tally: Tally
     of_group: Group

@@ -43,7 +43,7 @@ def grow_tree(
     unit: Unit = "bits",
     **options: Unpack[TreeOptions],
 ) -> Tree:
-    """A greedy tree in which every split is exact.
+    """Grows a greedy tree in which every split is exact.
 
     A node stays a leaf if its target has one value, or no split gains more than 0 and at least
     `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first. With
@@ -103,7 +103,7 @@ def _finished(grown: Grown, table: Table) -> Tree:
 
 
 def _pruned(tree: Tree, table: Table) -> Tree:
-    """One count of the held-out rows chooses the size, and gives the chosen tree's `holdout`."""
+    """Prunes the tree. One count of the held-out rows chooses the size and fills `holdout`."""
     links = weakest_links(tree.root)
     routes = tree.routes(longest_lived_first(links))
     whole = routes.reference(tree.root, tree.missing_then)

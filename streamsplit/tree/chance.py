@@ -29,7 +29,7 @@ def warn_of_chance(root: Node, features: int) -> None:
 
 
 def _log_chance(node: Node) -> float:
-    """That the best split of one unrelated feature would part the target as well."""
+    """Returns the log chance that an unrelated feature's best split would do as well."""
     assert node.question
     statistic, freedom = _of_classes(node) if node.counts else _of_numbers(node)
     if node.question.kind == "multiway":
@@ -39,7 +39,7 @@ def _log_chance(node: Node) -> float:
 
 
 def _of_classes(node: Node) -> tuple[float, int]:
-    """The G statistic, and its degrees of freedom."""
+    """Returns the G statistic of a split of classes, and its degrees of freedom."""
     branches = np.array([child.counts for child in node.children], float).T
     saving = entropy(branches.sum(axis=1)) - entropy(branches).sum()
     classes = int(np.count_nonzero(node.counts))
@@ -48,7 +48,10 @@ def _of_classes(node: Node) -> tuple[float, int]:
 
 
 def _of_numbers(node: Node) -> tuple[float, int]:
-    """Each branch's mean against the node's, by the larger of their two variances."""
+    """Returns a χ² statistic for a split of a numeric target, and its degrees of freedom.
+
+    Each branch's mean is set against the node's, by the larger of their two variances.
+    """
     statistic = 0.0
     for child in node.children:
         shift = (child.tally.mean or 0.0) - (node.tally.mean or 0.0)

@@ -32,7 +32,7 @@ class NodeRows:
     """What is known of a node."""
 
     counts: Array
-    """(classes,), or (1,) for a numeric target."""
+    """The class counts: (classes,), or (1,) for a numeric target."""
     tally: Tally
     split: Split | None = None
 
@@ -49,7 +49,7 @@ class Grown:
     required: list[Column]
     """The features that a row must have to be in the tree."""
     seen: dict[Column, Seen]
-    """For each feature that was searched."""
+    """What each feature that was searched held."""
 
 
 def grow(
@@ -136,7 +136,9 @@ class _TreeGrower:
             dropped = np.full(len(nodes), self._dropped if nodes[0] is self.root else 0.0)
             splits = self._splitter.splits(job, chosen, dropped)
         for column in dict.fromkeys(column for column, _ in chosen.values()):
-            vetting.warn_of_chance(column, [cut for own, cut in chosen.values() if own == column])
+            vetting.warn_of_chance(
+                column, [cut for cut_on, cut in chosen.values() if cut_on == column]
+            )
         for slot, (_, cut) in chosen.items():
             node = nodes[slot]
             node.content.split = splits[slot]

@@ -39,8 +39,8 @@ def class_metrics(leaves: list[Node], now: Observed) -> Metrics:
 def error_metrics(now: Observed) -> Metrics:
     filled = [(t.rows, t.mean, t.std or 0.0) for t in now.tallies if t.mean is not None]
     rows = sum(size for size, _, _ in filled)
-    mean = sum(size * own for size, own, _ in filled) / rows
-    scatter = sum(size * (std**2 + (own - mean) ** 2) for size, own, std in filled)
+    mean = sum(size * leaf_mean for size, leaf_mean, _ in filled) / rows
+    scatter = sum(size * (std**2 + (leaf_mean - mean) ** 2) for size, leaf_mean, std in filled)
     squared, fourth = (total / rows for total in now.errors)
     size = rows / now.outcome.row_weight()
     ends = []

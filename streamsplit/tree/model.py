@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 
 
 class Tree(Model):
-    """`root` is its top `Node`, and `leaves` runs from left to right."""
+    """A decision tree. `root` is its top `Node`, and `leaves` runs from left to right."""
 
     model_kind = TREE
     sql_values = get_args(TreeValue)
 
     def __init__(self, root: Node, fit_info: FitInfo, seen: Mapping[str, Seen] | None) -> None:
-        """`seen` is what each feature held. Older files do not say."""
+        """Wraps a root node. `seen` is what each feature held, which older files do not say."""
         self._seen = seen
         self.sizes: list[TreeSize] | None = None
         """If it was pruned, the subtrees that it was chosen among."""
@@ -79,16 +79,16 @@ class Tree(Model):
         return tree_fields(self.root, self._seen, self.sizes)
 
     def with_root(self, root: Node) -> "Tree":
-        """A subtree of it, as a model."""
+        """Returns a subtree of this tree, as a model."""
         return Tree(root, self._fit_info, self._seen)
 
     def rules(self, dialect: str | None = None) -> list[str]:
-        """For each leaf, the SQL predicate that selects its rows."""
+        """Returns, for each leaf, the SQL predicate that selects its rows."""
         spelling = chosen_dialect(dialect, self._fit_info.dialect)
         return [spelling.all_of(merged(path)) for node, path in self.root.walk() if not node.split]
 
     def rules_in_words(self) -> list[str]:
-        """For each leaf, its rule for a person to read, with one test for each feature."""
+        """Returns each leaf's rule for a person to read, with one test for each feature."""
         return [path_in_words(path) for node, path in self.root.walk(shown=True) if not node.split]
 
     def _prediction(self) -> AddedColumn:
@@ -119,7 +119,7 @@ class Tree(Model):
         return super()._chosen(value, positive)
 
     def to_polars(self) -> "pl.DataFrame":
-        """One row for each leaf."""
+        """Returns a frame with one row for each leaf."""
         import polars as pl
 
         from streamsplit.display.frames import frame_of, interval_series, tally_series
@@ -141,7 +141,7 @@ class Tree(Model):
 
     @property
     def missing_then(self) -> float | None:
-        """At least the share of its own rows that lacked a feature; None if that is not known."""
+        """An upper bound on the share of training rows that lacked a feature; None if unknown."""
         seen = self._seen or seen_in_splits(self.root)
         missing = sum(seen[name].missing for name in self.features)
         if self._seen is None and missing:
@@ -151,14 +151,14 @@ class Tree(Model):
         return min(missing, 1.0)
 
     def unseen_rows(self) -> list[UnseenRows]:
-        unseen_values = self.routes().unseen_values
-        return [] if unseen_values.route is None else [unseen_values]
+        unseen = self.routes().unseen_values
+        return [] if unseen.route is None else [unseen]
 
     def references(self) -> list[Reference]:
         return [self.routes().reference(self.root, self.missing_then)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """A drawing of the tree, on `ax` if one is given, and also saved to `path`."""
+        """Draws the tree, on `ax` if one is given, and also saves it to `path`."""
         from streamsplit.tree.plot import plot_tree
 
         return plot_tree(self.root, self.sizes, path, ax)

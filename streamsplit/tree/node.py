@@ -17,7 +17,7 @@ class Node(QuestionNode):
     """Some rows of a tree: a leaf, or a split with a child for each branch."""
 
     counts: list[float]
-    """Empty for a numeric target."""
+    """The count of each class; empty for a numeric target."""
     split: Split | None
     children: list["Node"]
     leaf: int | None
@@ -49,7 +49,7 @@ class Node(QuestionNode):
 
     @property
     def interval(self) -> list[float] | None:
-        """Of that rate or of the mean, at 95%. The rows chose the node, so it is optimistic."""
+        """The 95% interval of the rate or the mean; optimistic, as these rows chose the node."""
         return level_of(self.outcome, self.tally, self.event).interval
 
     def to_dict(self) -> dict[str, Any]:

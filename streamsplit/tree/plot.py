@@ -88,7 +88,7 @@ def _draw_sizes(axes: Axes, root: Node, sizes: list[TreeSize]) -> None:
 
 
 def _draw_tree(root: Box, classes: Sequence[str], ax: Axes | None, below: float) -> Axes:
-    """In a new figure, it leaves second axes of `below` inches under the tree."""
+    """Draws the tree. In a new figure, it leaves second axes of `below` inches under it."""
     boxes = list(root.walk())
     leaves = sum(not box.children for box, _ in boxes)
     if leaves > _MOST_LEAVES:
@@ -152,7 +152,7 @@ def _draw_tree(root: Box, classes: Sequence[str], ax: Axes | None, below: float)
         return y
 
     draw(root, 0)
-    canvas.class_legend(axes, list(axes.containers[0]), classes, is_own=ax is None)
+    canvas.class_legend(axes, list(axes.containers[0]), classes, owns_figure=ax is None)
     axes.set(xlim=(-0.05, width - 0.05), ylim=(height, 0))
     axes.set_axis_off()
     return axes

@@ -32,7 +32,7 @@ class WeakestLink:
 
 
 def weakest_links(root: Node) -> list[WeakestLink]:
-    """The nodes to make leaves, one after another, until the root is one (Breiman and others)."""
+    """Lists the nodes to make leaves, in turn, until the root is one (Breiman and others)."""
     nodes = [node for node, _ in root.walk()]
     # In this order a node's descendants follow it, up to its `end`.
     ends = np.array([i + sum(1 for _ in node.walk()) for i, node in enumerate(nodes)])
@@ -42,7 +42,9 @@ def weakest_links(root: Node) -> list[WeakestLink]:
     while added[0]:
         splits = np.flatnonzero(added)
         spans = np.column_stack([splits, ends[splits]]).ravel()
-        saved, leaves = (np.add.reduceat(np.append(own, 0), spans)[::2] for own in (savings, added))
+        saved, leaves = (
+            np.add.reduceat(np.append(values, 0), spans)[::2] for values in (savings, added)
+        )
         weakest = int(np.argmin(tie_key(saved / leaves)))
         links.append(WeakestLink(nodes[splits[weakest]], float(saved[weakest] / leaves[weakest])))
         below = slice(splits[weakest], ends[splits[weakest]])
@@ -52,7 +54,7 @@ def weakest_links(root: Node) -> list[WeakestLink]:
 
 
 def longest_lived_first(links: Sequence[WeakestLink]) -> list[Node]:
-    """Every node that has a split, from the last that loses it to the first."""
+    """Lists every node that has a split, from the last that loses it to the first."""
     lost = (node for link in links for node, _ in link.node.walk() if node.split)
     return list(dict.fromkeys(lost))[::-1]
 
@@ -72,7 +74,7 @@ def cut_back(root: Node, to_leaves: Collection[Node]) -> Node:
 def chosen_size(
     root: Node, links: Sequence[WeakestLink], held_out: Observed
 ) -> tuple[Node, list[TreeSize]]:
-    """The smallest subtree within a standard error of the best, and each one's loss.
+    """Returns the smallest subtree within a standard error of the best, and each size's loss.
 
     `held_out` has the rows of each leaf of the whole tree.
     """
@@ -106,7 +108,7 @@ class _Guesses:
         self._row_weight = root.outcome.row_weight(root.counts)
         self._covering = np.arange(len(leaves))
         self.now = np.array(list(map(self._guess, leaves)))
-        """(leaves, classes), or (leaves, 1) for a mean."""
+        """The current guesses: (leaves, classes), or (leaves, 1) for a mean."""
 
     def _guess(self, node: Node) -> Array:
         if not node.counts:
@@ -120,7 +122,7 @@ class _Guesses:
         return len(np.unique(self._covering))
 
     def cut_at(self, node: Node) -> None:
-        below = [own.leaf for own, _ in node.walk() if own.leaf is not None]
+        below = [descendant.leaf for descendant, _ in node.walk() if descendant.leaf is not None]
         self._covering[below] = below[0]
         self.now[below] = self._guess(node)
 
@@ -145,7 +147,7 @@ class _Losses:
         return float((self._shares * self._of_cells(guesses)).sum())
 
     def standard_error(self, one: Array, other: Array, rows: Observed) -> float:
-        """Of the mean difference between two guesses' losses on the same rows."""
+        """Returns the standard error of the mean gap between two guesses' losses on `rows`."""
         difference = self._of_cells(one) - self._of_cells(other)
         scatter = (difference - (self._shares * difference).sum()) ** 2
         if not self._has_classes:

@@ -17,7 +17,10 @@ _OF_TWO_CLASSES = ("accuracy", "auc", "gini", "ks", "precision", "recall", "log_
 
 
 def seen_in_splits(root: Node) -> dict[str, Seen]:
-    """For a file that does not say what each feature held. Any share stands for one not known."""
+    """Infers what each feature held from the splits, for an older file that does not say.
+
+    The missing share is not known there, so 1 stands for any share above 0.
+    """
     seen: dict[str, Seen] = {}
     for node, _ in root.walk():
         if question := node.question:
@@ -33,7 +36,7 @@ class TreeRoutes:
     """Three routes that serve a tree and each of its subtrees, so that one scan counts for all."""
 
     def __init__(self, root: Node, seen: Mapping[str, Seen], splits: Sequence[Node] = ()) -> None:
-        """`splits` may list the nodes that have one, from the last to be cut back to the first."""
+        """Builds the routes. `splits` may list the split nodes, the last to be cut back first."""
         self._root = root
         splits = splits or [node for node, _ in root.walk() if node.split]
         self._numbers = {node: number for number, node in enumerate(splits)}
@@ -46,10 +49,10 @@ class TreeRoutes:
         self.unseen_values = UnseenRows(to_unseen, columns)
 
     def reference(self, root: Node, missing_then: float | None) -> Reference:
-        """Of the whole tree, or of one that was cut back from it."""
+        """Returns the reference of the whole tree, or of one that was cut back from it."""
         pairs = list(_paired(root, self._root))
-        leaves = [own for own, _ in pairs if not own.split]
-        below = [whole for own, whole in pairs if not own.split]
+        leaves = [kept for kept, _ in pairs if not kept.split]
+        below = [whole for kept, whole in pairs if not kept.split]
         paths = [path for node, path in root.walk(shown=True) if not node.split]
         parts = [
             ReferencePart(
@@ -60,20 +63,22 @@ class TreeRoutes:
             )
             for leaf, whole, path in zip(leaves, below, paths, strict=True)
         ]
-        asked = {own.question.column for own, _ in pairs if own.question}
-        splits = [self._numbers[whole] for own, whole in pairs if own.split]
+        asked = {kept.question.column for kept, _ in pairs if kept.question}
+        splits = [self._numbers[whole] for kept, whole in pairs if kept.split]
         classes = len(root.counts)
         measure = partial(class_metrics, leaves) if classes else error_metrics
         tallies = [leaf.tally for leaf in leaves]
         errors = sum(tally.rows * (tally.std or 0.0) ** 2 for tally in tallies)
-        own_rows = Observed(root.outcome, [t.rows for t in tallies], tallies, errors=(errors, 0.0))
+        training_rows = Observed(
+            root.outcome, [t.rows for t in tallies], tallies, errors=(errors, 0.0)
+        )
         return Reference(
             route=self._to_leaf,
             parts=parts,
             measure=measure,
             metric_names={0: _OF_NUMBERS, 2: _OF_TWO_CLASSES}.get(classes, _OF_CLASSES),
             headlines=[{0: "r2", 2: "auc"}.get(classes, "accuracy")],
-            fitted=values_of(measure(own_rows)),
+            fitted=values_of(measure(training_rows)),
             missing=RowSet(self._to_lacking, [self._features.index(c) for c in asked]),
             unseen=RowSet(
                 self.unseen_values.route, splits if self.unseen_values.route is not None else ()
@@ -82,7 +87,7 @@ class TreeRoutes:
         )
 
 
-def _paired(own: Node, whole: Node) -> Iterator[tuple[Node, Node]]:
-    yield own, whole
-    for pair in zip(own.children, whole.children, strict=False):
+def _paired(kept: Node, whole: Node) -> Iterator[tuple[Node, Node]]:
+    yield kept, whole
+    for pair in zip(kept.children, whole.children, strict=False):
         yield from _paired(*pair)

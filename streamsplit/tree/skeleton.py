@@ -71,11 +71,11 @@ class QuestionNode:
             child.route_to_unseen(seen, number_of, asked | {column}) for child in self.children
         ]
         onward = Fork(tuple(zip(self.tests(), below, strict=True))) if any(below) else None
-        is_unseen = None if column in asked else seen[column.name].unseen_test(column)
-        if is_unseen is None:
+        unseen_test = None if column in asked else seen[column.name].unseen_test(column)
+        if unseen_test is None:
             return onward
         return Fork(
-            ((is_unseen, number_of(self, column)), (Condition(column, missing=True), onward))
+            ((unseen_test, number_of(self, column)), (Condition(column, missing=True), onward))
         )
 
 

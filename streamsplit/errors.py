@@ -36,7 +36,7 @@ def flag_of(keyword: str) -> str:
 
 
 def for_caller(message: str) -> str:
-    """The message with each marked option named as the caller would write it."""
+    """Returns the message with each marked option named as the caller would write it."""
     spelled, *marked = message.split(_OPEN)
     for piece in marked:
         name, _, rest = piece.partition(_CLOSE)
@@ -93,7 +93,7 @@ class ChanceWarning(StreamsplitWarning):
 
 
 def warn(message: str, category: type[StreamsplitWarning] = StreamsplitWarning) -> None:
-    """Points at the line that called this library."""
+    """Issues a warning that points at the line that called this library."""
     package = os.path.dirname(__file__) + os.sep
     frame = sys._getframe()
     level = 1
@@ -107,7 +107,7 @@ def warn(message: str, category: type[StreamsplitWarning] = StreamsplitWarning) 
 
 
 def first_line(error: BaseException) -> str:
-    """An engine's message without its query listing and stack."""
+    """Returns an engine's message without its query listing and stack."""
     lines = str(error).strip().splitlines()
     return lines[0].strip() if lines else type(error).__name__
 

@@ -20,7 +20,7 @@ _NAMING_A_COLUMN = ("feature", "target", "weight", "cost_fp", "cost_fn")
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
-    """For a function that ends in `**options: Unpack[...]`: `help()` then lists each keyword.
+    """Wraps a function that ends in `**options: Unpack[...]`, so `help()` lists each keyword.
 
     Its result also learns which tables were read for it.
     """

@@ -56,13 +56,13 @@ class SourceOptions(TypedDict, total=False):
 
 
 class CountOptions(SourceOptions, total=False):
-    """Those of a function that counts rows."""
+    """The keywords of a function that counts rows."""
 
     weight: str | None
 
 
 class SearchOptions(CountOptions, total=False):
-    """Those of a function that searches for cuts."""
+    """The keywords of a function that searches for cuts."""
 
     missing: Missing
     strategy: Strategy
@@ -70,34 +70,34 @@ class SearchOptions(CountOptions, total=False):
 
 
 class LeafOptions(SearchOptions, total=False):
-    """Those of a search whose parts may have a least size."""
+    """The keywords of a search whose parts may have a least size."""
 
     min_leaf: float | str | None
 
 
 class ModelOptions(TypedDict, total=False):
-    """The further ones of a function that makes a model."""
+    """The further keywords of a function that makes a model."""
 
     holdout: str | None
     require: Names
 
 
 class SplitOptions(LeafOptions, total=False):
-    """Those of a search for splits."""
+    """The keywords of a search for splits."""
 
     multiway: bool
 
 
 class BinningOptions(LeafOptions, ModelOptions, total=False):
-    """Those of a function that makes bins."""
+    """The keywords of a function that makes bins."""
 
 
 class TreeOptions(SplitOptions, ModelOptions, total=False):
-    """Those of `grow_tree`."""
+    """The keywords of `grow_tree`."""
 
 
 class CompareOptions(CountOptions, ModelOptions, total=False):
-    """Those of `compare`."""
+    """The keywords of `compare`."""
 
     min_leaf: float | str | None
     strategy: Strategy
@@ -163,7 +163,7 @@ class RowLimit:
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/commands.md describes each of these, as a flag."""
+    """The options that calls share. docs/commands.md describes each of them, as a flag."""
 
     table: str | None = None
     query: str | None = None
@@ -191,7 +191,7 @@ class Settings:
 
     @staticmethod
     def of(options: SourceOptions) -> "Settings":
-        """From a public function's keywords. None stands for the default."""
+        """Builds the settings from a public function's keywords. None stands for the default."""
         names = {field.name for field in fields(Settings)}
         given: dict[str, Any] = {
             name: value for name, value in options.items() if name in names and value is not None
@@ -218,19 +218,22 @@ class Settings:
 
     @property
     def held_share(self) -> float | None:
-        """None unless `holdout` is a share."""
+        """The share of rows to hold out; None unless `holdout` is a share."""
         found = _SHARE.fullmatch(self.holdout or "")
         return float(found[1]) / 100 if found else None
 
     def refuse(self, keywords: Iterable[str], why: str) -> None:
-        """An option that a source cannot honour must not pass in silence."""
+        """Raises if one of these options is set, as one that is not honoured must not pass."""
         for keyword in keywords:
             if getattr(self, keyword) is not getattr(Settings, keyword):
                 raise UsageError(f"{flag_of(keyword)} {why}")
 
 
 def _refuse_random(holdout: str, query: str) -> None:
-    """Each side would be drawn anew, and so most held-out rows would also be fitted to."""
+    """Refuses random SQL with a hold-out.
+
+    Each side would be drawn anew, and so most held-out rows would also be fitted to.
+    """
     holdout, query = (_NO_CODE.sub(" ", sql) for sql in (holdout, query))
     if found := _RANDOM_CALL.search(holdout) or _SAMPLE_CLAUSE.search(holdout):
         raise UsageError(

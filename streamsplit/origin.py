@@ -20,7 +20,7 @@ _origins: ContextVar[list[Origin]] = ContextVar("origins")
 
 @contextmanager
 def noted_origins() -> Iterator[list[Origin]]:
-    """Those that are opened within it."""
+    """Yields a list that collects the origins of the sources opened within the block."""
     origins: list[Origin] = []
     token = _origins.set(origins)
     try:

@@ -36,9 +36,11 @@ def check(
 def count_parts(
     references: list[Reference], fit_info: FitInfo, opened: Source, by: Names, settings: Settings
 ) -> CheckLines | None:
-    """None if there are no rows."""
+    """Counts the rows in each part of the references. Returns None if there are no rows."""
     outcome = fit_info.outcome
-    routes = list({id(route): route for own in references for route in own.routes}.values())
+    routes = list(
+        {id(route): route for reference in references for route in reference.routes}.values()
+    )
     groups = find_columns(opened, by)
     weights = _weights(opened, fit_info, settings)
     labels = list(_present(opened, [outcome.column.name]).values())
@@ -91,14 +93,14 @@ def count_parts(
 
 
 def _present(opened: Source, names: Sequence[str]) -> dict[str, int]:
-    """The positions of those that the source has."""
+    """Returns the positions of those of `names` that the source has."""
     folded = {name.strip().casefold() for name in opened.names}
     present = [name for name in names if name.strip().casefold() in folded]
     return {name: find_columns(opened, name)[0] for name in present}
 
 
 def _weights(opened: Source, fit_info: FitInfo, settings: Settings) -> list[int]:
-    """The model's own weight, unless another is given, or none by an empty name."""
+    """Finds the weight column: the model's, unless another is given, or none by an empty name."""
     if settings.weight is not None:
         return find_columns(opened, settings.weight or None)
     found = list(_present(opened, [fit_info.weight] if fit_info.weight else []).values())
@@ -111,7 +113,7 @@ def _weights(opened: Source, fit_info: FitInfo, settings: Settings) -> list[int]
 
 
 def _centres(reference: Reference) -> list[float]:
-    """For each number of its route, the mean that the model gives it."""
+    """Returns, for each number of the reference's route, the mean that the model gives it."""
     means = {number: part.level or 0.0 for part in reference.parts for number in part.numbers}
     last = max([*means, *reference.dropped])
     return [means.get(number, 0.0) for number in range(last + 1)]

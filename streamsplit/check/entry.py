@@ -24,16 +24,16 @@ class Check:
     rows: float
     dropped: float
     psi: float | None
-    """None if the model leaves out every row."""
+    """The population stability index; None if the model leaves out every row."""
     parts: list[dict[str, Any]]
     metrics: dict[str, Any]
-    """Empty if no row has a target."""
+    """How well the model does; empty if no row has a target."""
     labelled: float
     unseen: float
     missing: float
     flagged_ratio: float | None
     intervals: dict[str, list[float]]
-    """At 95%, for some of the metrics and for `flagged_ratio`."""
+    """The 95% intervals of some of the metrics and of `flagged_ratio`."""
     failures: tuple[str, ...] = ()
     """The requirements that it does not meet, in words."""
     of_group: Group = field(repr=False)
@@ -41,7 +41,7 @@ class Check:
     reference: Reference = field(repr=False)
 
     def __eq__(self, other: object) -> bool:
-        """Where a group's column stood in its source does not matter."""
+        """Compares two entries, wherever a group's column stood in their sources."""
         if not isinstance(other, Check):
             return NotImplemented
         return (self.to_dict(), self.failures) == (other.to_dict(), other.failures)
@@ -65,18 +65,21 @@ class Check:
 
         None if every row has a label, or if chance may well give so many labels of that class.
         """
-        now = [sum(own) for own in zip(*(p.get("counts", ()) for p in self.parts), strict=True)]
+        now = [
+            sum(of_class)
+            for of_class in zip(*(p.get("counts", ()) for p in self.parts), strict=True)
+        ]
         if self.labelled >= self.rows * (1 - LIMIT_SLACK) or sum(map(bool, now)) != 1:
             return None
         lone = now.index(max(now))
         tallies = [part.tally for part in self.reference.parts]
-        share = sum(own.counts[lone] for own in tallies) / sum(own.rows for own in tallies)
+        share = sum(tally.counts[lone] for tally in tallies) / sum(tally.rows for tally in tallies)
         chance = min(share, 1) ** (now[lone] / self.outcome.row_weight(now))
         return self.outcome.class_names[lone] if chance < _CHANCE_OF_ONE_CLASS else None
 
     @property
     def level(self) -> str:
-        """What each part has of the target."""
+        """The name of what each part has of the target: "rate" or "mean"."""
         return "rate" if self.outcome.classes else "mean"
 
     def to_dict(self) -> dict[str, Any]:
@@ -98,7 +101,7 @@ class CheckedRows:
 def stability_index(
     then: Sequence[float], now: Sequence[float], row_then: float, row_now: float
 ) -> float:
-    """PSI, from the rows or weight of each part, and what one row weighs on each side."""
+    """Returns the PSI, from each part's rows or weight, and what one row weighs on each side."""
     all_then = sum(then)
     all_now = sum(now)
     total = 0.0
@@ -119,7 +122,10 @@ def entry_of(reference: Reference, then: Outcome, group: Group, counted: Checked
     estimates = {**measured, "flagged_ratio": ratio}
     psi = None
     if any(observed.rows) and any(before):
-        totals = [sum(own) for own in zip(*(p.tally.counts for p in reference.parts), strict=True)]
+        totals = [
+            sum(of_class)
+            for of_class in zip(*(p.tally.counts for p in reference.parts), strict=True)
+        ]
         psi = stability_index(before, observed.rows, then.row_weight(totals), counted.row_weight)
     return Check(
         feature=reference.feature,
@@ -164,7 +170,7 @@ def _parts(reference: Reference, observed: Observed, has_labels: bool) -> list[d
     further: list[dict[str, Any]] = [{}] * len(reference.parts)
     if has_labels and reference.describe:
         further = reference.describe(observed)
-    for part, rows, tally, own in zip(
+    for part, rows, tally, extra_fields in zip(
         reference.parts, observed.rows, observed.tallies, further, strict=True
     ):
         if not part.tally.rows and not rows:
@@ -182,5 +188,5 @@ def _parts(reference: Reference, observed: Observed, has_labels: bool) -> list[d
             if outcome.classes:
                 fields["counts"] = tally.counts
             fields["interval"] = found.interval
-        parts.append(fields | own)
+        parts.append(fields | extra_fields)
     return parts

@@ -35,7 +35,10 @@ class CheckLines:
         by: int,
         costs: list[str],
     ) -> None:
-        """`routes` are the request's, as the model gave them. The first `by` keys are groups."""
+        """Indexes the crosstab's lines. The first `by` keys are groups.
+
+        `routes` are the request's, as the model gave them.
+        """
         kept = crosstab.weight > 0
         self._then = then
         self._outcome = now
@@ -81,7 +84,7 @@ class CheckLines:
         return np.asarray((slot * len(self._route_numbers) + route) * self._width + place)
 
     def _lines(self, slot: int, route: Route, numbers: Sequence[int]) -> tuple[Array, Array]:
-        """Those that the route leads to one of the numbers, and the position of each one's."""
+        """Returns the lines that the route leads to `numbers`, and each one's place in those."""
         if not len(numbers):
             return np.zeros(0, np.int64), np.zeros(0, np.int64)
         codes = self._code(slot, self._route_numbers[id(route)], np.array(numbers))
@@ -91,7 +94,7 @@ class CheckLines:
         return self._order[places], np.repeat(np.arange(len(codes)), sizes)
 
     def checks(self, references: list[Reference]) -> Checks:
-        """The references may be others than those that were counted for, on the same routes."""
+        """Builds the entries. Any references on the routes that were counted will do."""
         owners = {
             (self._route_numbers[id(reference.route)], number): position
             for position, reference in enumerate(references)
@@ -113,7 +116,7 @@ class CheckLines:
         return Checks(self._entry(slot, references[i], strays[slot]) for slot, i in sorted(pairs))
 
     def _stray_shares(self) -> list[float]:
-        """For each slot, the share of rows that the model's first route leads nowhere."""
+        """Returns each slot's share of rows that the model's first route leads nowhere."""
         weight = self._weight * (self._route == 0)
         strays = weight * (self._number == NO_PART)
         shares: list[float] = (
@@ -134,12 +137,14 @@ class CheckLines:
             missing=min(1.0, (self._size(slot, reference.missing) + required) / every),
             unseen=min(1.0, self._size(slot, reference.unseen) / every + stray_share),
         )
-        own = reference.group
+        model_group = reference.group
         group = Group(self._groups.columns, self._groups.keys[slot])
-        fresh = [i for i, column in enumerate(own.columns) if column.name not in group.names]
+        fresh = [
+            i for i, column in enumerate(model_group.columns) if column.name not in group.names
+        ]
         group = Group(
-            (*group.columns, *(own.columns[i] for i in fresh)),
-            (*group.keys, *(own.keys[i] for i in fresh)),
+            (*group.columns, *(model_group.columns[i] for i in fresh)),
+            (*group.keys, *(model_group.keys[i] for i in fresh)),
         )
         return entry_of(reference, self._then, group, counted)
 
@@ -150,7 +155,7 @@ class CheckLines:
         return self._total(self._lines(slot, rows.route, rows.numbers)[0])
 
     def _part_lines(self, slot: int, reference: Reference) -> tuple[Array, Array]:
-        """The lines in the reference's parts, and the position of each one's part."""
+        """Returns the lines in the reference's parts, and the position of each one's part."""
         numbers = [number for part in reference.parts for number in part.numbers]
         owner = [i for i, part in enumerate(reference.parts) for _ in part.numbers]
         lines, place = self._lines(slot, reference.route, numbers)
@@ -180,7 +185,7 @@ class CheckLines:
             found = self._fractional_weights[lines]
             weights = row_weights(found, self._rows[lines], self._label[lines], classes).tolist()
             outcome = replace(outcome, row_weights=tuple(weights[: len(outcome.classes) or 1]))
-        tallies = [Tally(sum(own), own[:-1]) for own in counts.tolist()]
+        tallies = [Tally(sum(by_class), by_class[:-1]) for by_class in counts.tolist()]
         observed = Observed(outcome, rows.tolist(), tallies, dropped)
         if len(self._centres):
             return self._with_errors(observed, reference, lines, part)
@@ -189,9 +194,12 @@ class CheckLines:
     def _with_errors(
         self, observed: Observed, reference: Reference, lines: Array, part: Array
     ) -> Observed:
-        """The engine added up the powers of y less its centre. Errors are from each part's mean."""
+        """Adds each part's mean and spread, and the errors, which are from the model's means.
+
+        The engine added up the powers of y less its centre.
+        """
         found = self._measured[0][lines]
-        means = np.array([own.level or 0.0 for own in reference.parts])
+        means = np.array([saved_part.level or 0.0 for saved_part in reference.parts])
         shift = self._centres[self._number[lines]] - means[part]
         sums = (self._weight[lines], found.total, found.squares, found.cubes, found.fourths)
 
@@ -222,9 +230,9 @@ class CheckLines:
         costs = {}
         is_event = self._label[lines] == reference.parts[0].event
         for name, summary in zip(self._costs, self._measured, strict=True):
-            own = summary[lines]
+            of_lines = summary[lines]
             # A total that holds a cost which is missing or negative is unknown.
-            total = np.where((own.invalid > 0) | (own.least < 0), np.nan, own.total)
+            total = np.where((of_lines.invalid > 0) | (of_lines.least < 0), np.nan, of_lines.total)
             sides = (
                 np.bincount(part[which], total[which], len(reference.parts)).tolist()
                 for which in (is_event, ~is_event)
@@ -234,7 +242,7 @@ class CheckLines:
 
 
 def _classes(outcome: Outcome, target: Column, seen: list[Any], place: Array) -> Array:
-    """Each line's place among the model's classes; their number for any other."""
+    """Returns each line's place among the model's classes; their number for any other."""
     known: dict[Any, int] = {plain: position for position, plain in enumerate(outcome.classes)}
     # A text file's reader trims labels, and puts yes and no in lower case.
     tidied = [_tidied(text) for text in outcome.texts]
@@ -248,7 +256,9 @@ def _classes(outcome: Outcome, target: Column, seen: list[Any], place: Array) ->
 
     texts = [to_text(target.type, plain) for plain in seen]
     positions = list(map(position_of, seen, texts))
-    strangers = [text for text, own in zip(texts, positions, strict=True) if own == len(known)]
+    strangers = [
+        text for text, position in zip(texts, positions, strict=True) if position == len(known)
+    ]
     if strangers and len(strangers) == len(seen):
         raise DataError(
             f"the target {target.name!r} has none of the model's classes "

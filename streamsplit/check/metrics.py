@@ -38,7 +38,7 @@ class MetricRow:
     is_count: bool = False
     skill: Skill | None = None
     meaning: str | None = None
-    """For the glossary of a report."""
+    """Its definition, for the glossary of a report."""
 
     @property
     def is_boolean(self) -> bool:

@@ -31,7 +31,9 @@ def plot_checks(entries: Sequence[Check], path: PathLike | None, ax: Axes | None
         return _plot_series(entries, path, ax)
     groups = dict.fromkeys(entry.of_group for entry in entries)
     if len(groups) > MOST_PANELS:
-        worst = {own.of_group: own for own in sorted(entries, key=lambda own: own.psi or 0)}
+        worst = {
+            entry.of_group: entry for entry in sorted(entries, key=lambda entry: entry.psi or 0)
+        }
         bars = [
             Bar(
                 ", ".join(e.of_group.texts),
@@ -69,7 +71,7 @@ def _compares(entry: Check) -> bool:
 
 
 def _is_over_time(entries: Sequence[Check]) -> bool:
-    """Whether the first group column is one of dates, or of periods by its values or its name."""
+    """Tells whether the first group column holds dates, or periods by its values or its name."""
     group = entries[0].of_group
     if not group.columns or group.names[0] in entries[0].reference.group.names:
         return False
@@ -84,7 +86,7 @@ def _is_over_time(entries: Sequence[Check]) -> bool:
 
 
 def _plot_series(entries: Sequence[Check], path: PathLike | None, ax: Axes | None) -> Figure:
-    """PSI above the model's main metric, with a line for each feature or further group."""
+    """Draws PSI above the model's main metric, with a line for each feature or further group."""
     column = entries[0].of_group.columns[0]
     timed = [(key, entry) for entry in entries if (key := entry.of_group.keys[0]) is not None]
     times = list(dict.fromkeys(key for key, _ in timed))

@@ -16,7 +16,7 @@ class ReferencePart:
 
     label: str
     numbers: Sequence[int]
-    """Those that the reference's route gives its rows."""
+    """The numbers that the reference's route gives its rows."""
     tally: Tally
     event: int = -1
     """The class whose rate is shown."""
@@ -41,11 +41,11 @@ class Observed:
     """What some rows hold, part by part."""
 
     outcome: Outcome
-    """With the weights of these rows."""
+    """The target, with the weights of these rows."""
     rows: list[float]
-    """With a target or without. All else is of the rows that have one."""
+    """Each part's rows, with a target or without. All else is of the rows that have one."""
     tallies: list[Tally]
-    """Their `rows` include those of classes that the model never saw."""
+    """Each part's tally, whose `rows` include those of classes that the model never saw."""
     dropped: float = 0
     """The rows that the model leaves out for lack of a feature."""
     errors: tuple[float, float] = (0.0, 0.0)
@@ -73,9 +73,9 @@ class Reference:
     view: Callable[[Any], View] | None = None
     """Shows an entry that has those fields, in place of the usual table of parts."""
     metric_names: Sequence[str]
-    """Those that are columns of a flat report, in its order."""
+    """The metrics that are columns of a flat report, in its order."""
     headlines: Sequence[str]
-    """The few that matter most, for a table of many entries and for a time series."""
+    """The few metrics that matter most, for a table of many entries and for a time series."""
     fitted: Mapping[str, float | None]
     """The metrics on the model's own rows."""
     dropped: Sequence[int] = ()
@@ -84,7 +84,7 @@ class Reference:
     missing: RowSet = field(default_factory=RowSet)
     unseen: RowSet = field(default_factory=RowSet)
     missing_then: float | None = None
-    """At least the share of its own rows that were missing or dropped; None if unknown."""
+    """An upper bound on the share of training rows that were missing or dropped, if known."""
     flags: bool = False
     """Whether the first part is what a cut-off flags."""
     feature: str | None = None

@@ -78,7 +78,7 @@ def requirements_of(texts: Sequence[str]) -> list[Requirement]:
 
 
 def judged(checks: Checks, requirements: Sequence[Requirement]) -> Checks:
-    """The checks, with their failures. A metric that only some entries have is judged in those."""
+    """Adds each entry's failures. A metric that only some entries have is judged in those."""
     selective = [any(map(requirement.applies_to, checks)) for requirement in requirements]
 
     def with_failures(entry: Check) -> Check:
@@ -94,7 +94,7 @@ def judged(checks: Checks, requirements: Sequence[Requirement]) -> Checks:
 
 
 def judged_by_psi(checks: Checks, most: float) -> Checks:
-    """The entry with the largest PSI fails if that is above `most`."""
+    """Fails the entry with the largest PSI, if that is above `most`."""
     if checks.psi <= most:
         return checks
     worst = max(checks, key=lambda entry: math.inf if entry.psi is None else entry.psi)

@@ -20,7 +20,7 @@ class Checks(ResultList[Check], PlottedResult):
 
     @property
     def psi(self) -> float:
-        """The largest. Where the model leaves out every row, it is infinite."""
+        """The largest PSI of any entry; infinite where the model leaves out every row."""
         return max(float("inf") if entry.psi is None else entry.psi for entry in self)
 
     @property
@@ -32,7 +32,7 @@ class Checks(ResultList[Check], PlottedResult):
         return entry.name
 
     def to_polars(self) -> "pl.DataFrame":
-        """One row for each entry. Its columns and their types do not depend on the rows' labels."""
+        """Returns one row for each entry. No column or type depends on the rows' labels."""
         import polars as pl
 
         from streamsplit.display.frames import frame_of, group_series
@@ -58,7 +58,7 @@ class Checks(ResultList[Check], PlottedResult):
         )
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """Then against now, for what moved most. Over groups that are times, a time series."""
+        """Draws then against now for what moved most or, if groups are times, a time series."""
         from streamsplit.check.plot import plot_checks
 
         return plot_checks(self, path, ax)

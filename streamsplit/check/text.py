@@ -16,7 +16,7 @@ _CONFUSION = ("tp", "fp", "fn", "tn")
 
 
 def level_name(entry: Check) -> str:
-    """What the figure that each part has of the target is."""
+    """Names the figure that each part has of the target: a mean, or the rate of a class."""
     outcome = entry.outcome
     if not outcome.classes:
         return f"mean of {outcome.column.name}"
@@ -27,7 +27,7 @@ def level_name(entry: Check) -> str:
 
 
 def _names(entries: Sequence[Check]) -> tuple[list[str], list[list[str]]]:
-    """The headers of what tells entries apart, and each one's cells under them."""
+    """Returns the headers of what tells entries apart, and each one's cells under them."""
     keys = entries[0].of_group.names
     features = {entry.feature for entry in entries}
     if keys and len(features) == 1:
@@ -48,11 +48,11 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
     metrics = list(dict.fromkeys(name for e in labelled for name in e.reference.metric_names))
     rows = [
         [
-            *own,
+            *name_cells,
             *(metric_text(name, getattr(entry, name)) for name in figures),
             *(metric_text(name, entry.metrics.get(name)) for name in metrics),
         ]
-        for own, entry in zip(cells[:most], entries, strict=False)
+        for name_cells, entry in zip(cells[:most], entries, strict=False)
     ]
     if entries[0].reference.group.columns and len(entries) > 1:
         totals = _totals(entries)
@@ -78,7 +78,7 @@ def _detail_view(entry: Check) -> View:
 
 
 def _totals(entries: Sequence[Check]) -> dict[str, float | None]:
-    """Of the groups of a cut-off."""
+    """Adds up the entries of a cut-off's groups."""
     totals: dict[str, float | None] = {
         name: sum(getattr(entry, name) for entry in entries)
         for name in ("rows", "labelled", "dropped")
@@ -107,7 +107,7 @@ def _parts_view(entry: Check, then: str, now: str, with_intervals: bool = False)
 
 
 def holdout_view(entries: Sequence[Check]) -> View:
-    """The fitted figures beside the held-out ones."""
+    """Shows the fitted figures beside the held-out ones."""
     first = entries[0]
     is_by_group = bool(first.reference.group.columns)
     held = sum(entry.rows for entry in entries) if is_by_group else first.rows
@@ -117,7 +117,7 @@ def holdout_view(entries: Sequence[Check]) -> View:
         names = []
         cells = [[]]
     rows = []
-    for own, entry in zip(cells, entries, strict=True):
+    for name_cells, entry in zip(cells, entries, strict=True):
         reference = entry.reference
         is_whole_model = len(entries) == 1 or (entry.feature is None and not is_by_group)
         for name in reference.fitted if is_whole_model else reference.headlines:
@@ -125,8 +125,8 @@ def holdout_view(entries: Sequence[Check]) -> View:
                 metric_text(name, found.get(name)) for found in (reference.fitted, entry.metrics)
             ]
             interval = interval_text(name, entry.intervals.get(name))
-            rows.append([*own, metric_name(name), *figures, interval])
-            own = [""] * len(own)
+            rows.append([*name_cells, metric_name(name), *figures, interval])
+            name_cells = [""] * len(name_cells)
     details = []
     if len(entries) == 1 or first.feature is None:
         parts = _parts_view(first, "fitted", "held out", with_intervals=True)

@@ -49,13 +49,13 @@ class Concern:
 
 def gravest_first(entries: Sequence[Check]) -> list[Check]:
     def gravity(entry: Check) -> tuple[int, float]:
-        return max((own.gravity for own in _concerns(entry)), default=0), entry.psi or 0
+        return max((concern.gravity for concern in _concerns(entry)), default=0), entry.psi or 0
 
     return sorted(entries, key=gravity, reverse=True)
 
 
 def verdict(entries: Sequence[Check]) -> list[str]:
-    """A headline, and then a line for each of the gravest concerns."""
+    """Returns a headline, and then a line for each of the gravest concerns."""
     has_a_score = any(entry.feature is None for entry in entries)
     names: dict[Concern, list[str]] = defaultdict(list)
     for entry in entries:
@@ -86,7 +86,7 @@ def _where(names: Sequence[str], entries: int) -> str:
 
 
 def _caveat(entries: Sequence[Check]) -> list[str]:
-    """On the labels that are lacking."""
+    """Returns lines that say which labels are lacking."""
     if not entries:
         return []
     if not any(entry.labelled for entry in entries):
@@ -167,7 +167,10 @@ def _labelled_are_alike(entry: Check) -> bool:
 
 
 def _change_in_rate(entry: Check) -> Iterator[Concern]:
-    """A model may rank as well as ever, and yet all its probabilities be wrong."""
+    """Yields a concern if the event's rate is far from what the model expects.
+
+    A model may rank as well as ever, and yet all its probabilities be wrong.
+    """
     events = {part.event for part in entry.reference.parts}
     if entry.feature or "auc" not in entry.metrics or len(events) > 1:
         return
@@ -182,7 +185,7 @@ def _change_in_rate(entry: Check) -> Iterator[Concern]:
         # Either class may be the rare one.
         pairs = ((happened, expected), (rows - happened, rows - expected))
         factor = max(max(pair) / min(pair) if min(pair) > 0 else float("inf") for pair in pairs)
-        now, then = (share_text(own / rows) for own in (happened, expected))
+        now, then = (share_text(events_count / rows) for events_count in (happened, expected))
         name = entry.outcome.class_names[event]
         text = f"the rate of {name} is {now}, where it expects {then}"
         yield from _graded(factor, _FACTOR_IN_RATE, text)
@@ -228,7 +231,7 @@ def _change_in_difference(entry: Check) -> Iterator[Concern]:
     low, high = entry.intervals.get("difference", [now, now])
     # Four standard errors, as the fitted figure has an error too.
     if abs(now - then) > max(high - low, _SHARE_OF_SKILL_LOST[1] * abs(then)):
-        was, is_now = (metric_text("difference", own) for own in (then, now))
+        was, is_now = (metric_text("difference", difference) for difference in (then, now))
         yield Concern(f"the difference was {was}, and is {is_now}")
 
 

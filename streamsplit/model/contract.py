@@ -84,16 +84,16 @@ class Model(PlottedResult):
         return value or self.sql_values[0]
 
     def reason_columns(self, reasons: int) -> Sequence[NewColumn]:
-        """What it adds when it is asked for so many reasons."""
+        """Returns the columns that the model adds when it is asked for so many reasons."""
         raise UsageError(f"{flag('--reasons')} is for a scorecard")
 
     @abstractmethod
     def unseen_rows(self) -> list[UnseenRows]:
-        """What `predict` warns of."""
+        """Lists the rows with unseen values, which `predict` warns of."""
 
     @abstractmethod
     def references(self) -> list[Reference]:
-        """What `check` reports on."""
+        """Lists the references that `check` compares new rows with."""
 
     @property
     def unusable(self) -> str | None:
@@ -124,7 +124,7 @@ class Model(PlottedResult):
         return model
 
     def to_dict(self) -> Any:
-        """What `--format json` prints: a dictionary or, for cut-offs by group, a list of them."""
+        """Returns what `--format json` prints: a dictionary or, for cut-offs by group, a list."""
         header = encoded(self.fit_info.header(self.model_kind, self._format))
         leading = ("format", "model") if self.model_kind.answer_first else header
         fields = {name: header[name] for name in leading} | encoded(self._fields()) | header
@@ -132,7 +132,7 @@ class Model(PlottedResult):
 
     @abstractmethod
     def _view(self, most: int | None) -> View:
-        """Its table, but for the hold-out."""
+        """Returns the model's table, without the hold-out."""
 
     def view(self, most: int | None = None) -> View:
         view = self._view(most)
@@ -205,7 +205,7 @@ class Model(PlottedResult):
         if_exists: IfExists | None = None,
         **options: Unpack[SourceOptions],
     ) -> Any:
-        """The source's rows with the model's columns added.
+        """Returns the source's rows with the model's columns added.
 
         A tree adds `leaf`, `prediction` and each `share_<class>`; a cut-off `flagged`; bins
         `<feature>_woe` or, with value="bin", `<feature>_bin`; a comparison `leaf` and
@@ -249,7 +249,7 @@ class Model(PlottedResult):
         require: Names = (),
         **options: Unpack[CountOptions],
     ) -> Checks:
-        """How the rows fall into the model's parts, against the rows that it was made from.
+        """Compares how new rows fall into the model's parts with how its training rows did.
 
         If the source has the target, each entry also says how well the model does. Those of
         `require`, such as "auc >= 0.7", that do not hold are listed in the result's `failures`.

@@ -33,7 +33,7 @@ Interval = Annotated[list[Finite], Meta(min_length=2, max_length=2)]
 JsonValue = Any
 """A value of a column, which `from_json` checks against that column's type."""
 Derived = Any
-"""Written for the file's readers. Loading ignores it, and works it out anew."""
+"""A field written for the file's readers. Loading ignores it, and works it out anew."""
 
 
 class FileFields(Struct, omit_defaults=True):
@@ -41,7 +41,7 @@ class FileFields(Struct, omit_defaults=True):
 
 
 class NewerFormatError(Exception):
-    """Its argument says what the file is, and what this release reads."""
+    """A file is too new. The argument says what the file is, and what this release reads."""
 
 
 def read_model(path: PathLike, what: str, build: Callable[[Any], T]) -> T:

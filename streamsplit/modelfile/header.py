@@ -42,7 +42,7 @@ class ModelKind:
 
 
 class _Version(FileFields):
-    """Read first, as a newer format may have changed any other field."""
+    """A file's format number. It is read first, as a newer format may change any other field."""
 
     format: Annotated[int, Meta(ge=1)]
 
@@ -71,7 +71,7 @@ class FitInfo:
     dialect: Dialect
     na: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
-    """Rows that lacked one of these columns were left out."""
+    """The columns that a row had to have, or else it was left out."""
     weight: str | None = None
     notations: Mapping[str, Notation] = field(default_factory=dict)
     """How its file wrote the columns of numbers that are no features, such as the weight."""
@@ -86,12 +86,12 @@ class FitInfo:
 
     @property
     def class_outcome(self) -> Classes:
-        """Of a model whose target cannot be a number."""
+        """The outcome of a model whose target cannot be a number."""
         assert isinstance(self.outcome, Classes)
         return self.outcome
 
     def view(self) -> View:
-        """For its report."""
+        """Returns the table of these settings, for the model's report."""
         outcome = self.outcome
         facts = {
             "target": outcome.column.name,

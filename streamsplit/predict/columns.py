@@ -26,14 +26,14 @@ class NewColumn(ABC):
 
     @abstractmethod
     def on_routes(self, restated: Callable[[Route], Route]) -> Self:
-        """The same column, with another route in place of each of its own."""
+        """Returns the same column, with another route in place of each of its own."""
 
     @abstractmethod
     def sql(self, dialect: Dialect) -> str: ...
 
     @abstractmethod
     def of_parts(self, part_of: Callable[[Route], "pl.Expr"]) -> "pl.Expr":
-        """`part_of` gives the part that one of its routes leads each row to."""
+        """Builds the column's expression. `part_of` gives each row's part under a route."""
 
     def expr(self) -> "pl.Expr":
         import polars as pl
@@ -48,7 +48,7 @@ class NewColumn(ABC):
         return self.of_parts(part_of).alias(self.name)
 
     def empty(self) -> "pl.Series":
-        """With no rows, for its type."""
+        """Returns the column with no rows, for its type."""
         import polars as pl
 
         return pl.select(self.of_parts(lambda _: pl.lit(0)).alias(self.name)).to_series().clear()
@@ -62,7 +62,7 @@ class AddedColumn(NewColumn):
     type: ValueType
     values: Sequence[Plain | None]
     is_measured: bool = True
-    """If so, a float is always spelled as a double; a class is spelled as in a predicate."""
+    """Whether floats are always spelled as doubles. A class is spelled as in a predicate."""
 
     @property
     def routes(self) -> Sequence[Route]:
@@ -92,7 +92,7 @@ class AddedColumn(NewColumn):
 
 
 def refuse_for_sql(**options: object) -> None:
-    """For the options of `to_sql` and `to_expr` that a model has no use for."""
+    """Refuses the options of `to_sql` and `to_expr` that a model has no use for."""
     for keyword, given in options.items():
         if given is not None:
             raise UsageError(f"{flag_of(keyword)} does not apply to this model")

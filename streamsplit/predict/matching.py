@@ -24,7 +24,7 @@ def columns_of(routes: Sequence[Route]) -> list[Column]:
 
 
 def _categories(routes: Sequence[Route]) -> dict[Column, set[Plain]]:
-    """Each column of the routes, and the values of it that they name."""
+    """Returns each column of the routes, and the values of it that they name."""
     known: dict[Column, set[Plain]] = {}
     for route in routes:
         for test in conditions_of(route):
@@ -33,7 +33,7 @@ def _categories(routes: Sequence[Route]) -> dict[Column, set[Plain]]:
 
 
 def text_needs(known: dict[int, set[Plain]]) -> Needs:
-    """How to read columns of a text file so that they give the categories that a model knows."""
+    """Says how to read a text file's columns so that they give the categories a model knows."""
     # Yes and no match in any case, if the reader is left to see them for what they are.
     kept = {index: names for index, names in known.items() if not names <= _YES_AND_NO}
     codes = {
@@ -90,7 +90,7 @@ def matched(
 
 
 def _spellings(trained: Column, given: Column, names: set[Plain]) -> Spellings:
-    """The model's own. Yes and no also match in any case, as they do within one text file."""
+    """Returns the model's spellings. Yes and no also match in any case, as in one text file."""
     if trained.type.family == "float" and given.type.family != "float":
         return {}
     spellings = dict(trained.spellings)
@@ -127,9 +127,9 @@ def _comparable(trained: ValueType, given: ValueType) -> bool:
 
 
 def _restated(route: Route, columns: dict[Column, Column | None]) -> Route:
-    """A column of None is missing in every row."""
+    """Restates a route in the source's columns. A column of None is missing in every row."""
     if isinstance(route, Total):
-        return Total(tuple(_restated(own, columns) for own in route.routes))
+        return Total(tuple(_restated(term, columns) for term in route.routes))
     if not isinstance(route, Fork):
         return route
     branches = []
@@ -147,7 +147,10 @@ def _restated(route: Route, columns: dict[Column, Column | None]) -> Route:
 
 
 def _moved_lookup(lookup: CutLookup, columns: dict[Column, Column | None]) -> CutLookup | None:
-    """None where keys or thresholds would need converting. The branches still say it all."""
+    """Restates a lookup in the source's columns.
+
+    Returns None where keys or thresholds would need converting. The branches still say it all.
+    """
     moved = []
     for trained in (*lookup.by, lookup.column):
         given = columns[trained]
@@ -165,7 +168,10 @@ def _is_narrowed(trained: Column, given: Column) -> bool:
 
 
 def _as_float32(threshold: Any) -> Any:
-    """A float32 that prints as 0.1 is a little more than that, and yet belongs in `x <= 0.1`."""
+    """Raises a threshold, if need be, to the float32 that prints the same.
+
+    A float32 that prints as 0.1 is a little more than that, and yet belongs in `x <= 0.1`.
+    """
     if threshold is None:
         return None
     with np.errstate(over="ignore"):

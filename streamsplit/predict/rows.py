@@ -37,7 +37,10 @@ def predict(
     keep: Names = (),
     as_query: bool = False,
 ) -> Any:
-    """With `as_query` no row is fetched, and a `ScoringQuery` comes back."""
+    """Adds columns to the source's rows, and returns them or writes them to `output`.
+
+    With `as_query` no row is fetched, and a `ScoringQuery` comes back.
+    """
     as_text = output is not None and stream_format(output) == "csv"
     check_raw_csv(raw_csv, "csv" if as_text else None)
     check_output(output, source)
@@ -68,12 +71,15 @@ def predict(
             copied=copied,
             exported=not as_query,
         )
-        is_unseen = [unseen_values.route for unseen_values in unseen_rows]
-        engine, _, restated = matched(opened, [*routes, *is_unseen], needs, settings.na)
+        unseen_routes = [unseen.route for unseen in unseen_rows]
+        engine, _, restated = matched(opened, [*routes, *unseen_routes], needs, settings.na)
         warn_of_unseen(engine, unseen_rows, restated[len(routes) :])
         by_old = dict(zip(map(id, routes), restated, strict=False))
         # In ClickHouse a new column would hide a feature of its name.
-        taken = [*(opened.names[i] for i in kept), *(own.name for own in columns_of(restated))]
+        taken = [
+            *(opened.names[i] for i in kept),
+            *(column.name for column in columns_of(restated)),
+        ]
         added = _renamed([c.on_routes(lambda r: by_old[id(r)]) for c in added], taken)
         if as_query and opened.relation:
             names = [opened.names[index] for index in kept]
@@ -110,7 +116,10 @@ def _renamed(added: list[NewColumn], taken: Sequence[str]) -> list[NewColumn]:
 
 
 def _extended(rows: "pl.LazyFrame", kept: dict[str, str], added: list[NewColumn]) -> "pl.LazyFrame":
-    """`kept` gives the name of each alias that stays. Columns with one route share its work."""
+    """Adds the new columns to the rows. Columns with one route share its work.
+
+    `kept` gives the name of each alias that stays.
+    """
     import polars as pl
 
     from streamsplit.values.polars import at_alias, slot_of

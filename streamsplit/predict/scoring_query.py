@@ -12,7 +12,7 @@ Cast = Callable[[str, ValueType], str]
 
 @dataclass(frozen=True)
 class ScoringQuery:
-    """`added` are the model's columns, restated for this source."""
+    """A SELECT that applies a model. `added` are the model's columns, restated for this source."""
 
     relation: str
     kept: Sequence[str]

@@ -25,17 +25,20 @@ class UnseenRows:
     """The rows that hold what a model never saw, for `predict` to warn of."""
 
     route: Route
-    """Leads each of them to the number of a column, and other rows nowhere."""
+    """Leads each such row to the number of a column, and other rows nowhere."""
     columns: Mapping[int, Column]
 
 
 def warn_of_unseen(
     engine: Engine, unseen_rows: Sequence[UnseenRows], routes: Sequence[Route]
 ) -> None:
-    """Takes one scan, and one for each example. `routes` are restated for this engine."""
+    """Warns of unseen values, in one scan and one more for each example.
+
+    `routes` are restated for this engine.
+    """
     if not routes:
         return
-    most = sum(len(unseen_values.columns) + 1 for unseen_values in unseen_rows)
+    most = sum(len(unseen.columns) + 1 for unseen in unseen_rows)
     crosstab = count_crosstab(engine, CrosstabRequest(keys=[], routes=routes, most=most))
     found: dict[str, tuple[int, Route]] = {}
     for line in np.flatnonzero(crosstab.part != NO_PART):

@@ -16,7 +16,7 @@ class Confusion:
     tn: float
     event_weight: float = 1.0
     other_weight: float = 1.0
-    """What one row of each weighs, as evidence."""
+    """What one row of the other classes weighs, as evidence; `event_weight` is an event's."""
 
     @staticmethod
     def of(outcome: Outcome, event: int, **counts: float) -> "Confusion":

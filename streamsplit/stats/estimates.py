@@ -42,7 +42,7 @@ class Share:
 
     @staticmethod
     def of_two(part: float, rest: float, part_weight: float, rest_weight: float) -> "Share":
-        """Where a row of the part and one of the rest may weigh differently."""
+        """Makes a share where a row of the part and one of the rest may weigh differently."""
         whole = part + rest
         if part_weight == rest_weight or not whole:
             return Share(part, whole, part_weight)
@@ -55,7 +55,7 @@ class Share:
 
     @property
     def interval(self) -> list[float] | None:
-        """Wilson's."""
+        """Wilson's 95% interval."""
         part = self.part / self.row_weight
         whole = self.whole / self.row_weight
         if not whole:
@@ -71,14 +71,14 @@ class Share:
 
 
 def event_and_other_weights(outcome: Outcome, event: int) -> tuple[float, float]:
-    """What one row of the event weighs as evidence, and one of the other classes at most."""
+    """Returns what one row of the event weighs as evidence, and the most that any other does."""
     weights = list(outcome.row_weights) or [1.0] * len(outcome.classes)
     event_weight = weights.pop(event)
     return event_weight, max(weights, default=event_weight)
 
 
 def level_of(outcome: Outcome, tally: Tally, event: int) -> Estimate:
-    """The rate of a class in some rows, or their mean."""
+    """Estimates the rate of a class in some rows, or their mean."""
     if not tally.rows:
         return Estimate(None)
     if tally.counts:
@@ -95,7 +95,10 @@ def level_of(outcome: Outcome, tally: Tally, event: int) -> Estimate:
 
 
 def mean_of(values: Array, weights: Array, row_weights: Array) -> Estimate:
-    """Of cells that each hold rows of one value, not negative. The arrays broadcast together."""
+    """Estimates the mean of cells that each hold rows of one value, which is not negative.
+
+    The arrays broadcast together.
+    """
     if not weights.any():
         return Estimate(None)
     share = weights / weights.sum()
@@ -105,9 +108,10 @@ def mean_of(values: Array, weights: Array, row_weights: Array) -> Estimate:
 
 
 def ranking(risk: Array, counts: Array, row_weights: Sequence[float]) -> dict[str, Estimate]:
-    """AUC, Gini and KS of parts with a `risk` (parts,) and `counts` (parts, 2), events last.
+    """Returns AUC, Gini and KS of parts with `risk` (parts,) and `counts` (parts, 2).
 
-    Parts of equal risk tie, and a tie counts half. `row_weights` is for the two columns.
+    The events are the last column. Parts of equal risk tie, and a tie counts half. `row_weights` is
+    for the two columns.
     """
     totals = counts.sum(axis=0)
     if not totals.all():
@@ -137,7 +141,10 @@ def ranking(risk: Array, counts: Array, row_weights: Sequence[float]) -> dict[st
 
 
 def _auc_interval(auc: float, variance: float, sizes: Array) -> list[float]:
-    """Wilson's, for as many rows as give this variance. A few rows in perfect order have none."""
+    """Returns Wilson's interval, for as many rows as give this variance.
+
+    A few rows in perfect order have no variance, and yet need an interval.
+    """
     fewest = float(sizes.min())
     # A handful of events may lie close together by luck, so Newcombe's usual variance has a say.
     spread = (1 - auc) / (2 - auc) + auc / (1 + auc)

@@ -25,19 +25,19 @@ from streamsplit.values.types import Array, Column
 
 @dataclass(frozen=True)
 class Summary:
-    """Of one column of numbers. Each array is (lines,)."""
+    """The totals and extremes of one column of numbers. Each array is (lines,)."""
 
     total: Array
     squares: Array
-    """Of weights, or where the crosstab was given centres; otherwise 0."""
+    """The total of squares, for weights or where the crosstab was given centres; otherwise 0."""
     cubes: Array
     fourths: Array
-    """Both only with centres."""
+    """The total of fourth powers. Like `cubes`, it is there only with centres."""
     invalid: Array
     """How many are missing, NaN or infinite."""
     least: Array
     least_positive: Array
-    """Only of weights."""
+    """The least value above 0; only for weights."""
     greatest: Array
     fraction: Array
     """The largest fractional part; 0 for a column that is also the flagged key."""
@@ -57,7 +57,7 @@ class CrosstabRequest:
     required: Sequence[Column] = ()
     """Rows that lack one of these are left out."""
     tests: Sequence[Condition] = ()
-    """So are those that fail one of these."""
+    """Rows that fail one of these are left out."""
     routes: Sequence[Route] = (0,)
     """Each row is counted once for each of these, under the part that it leads to."""
     joint: Sequence[Route] = ()
@@ -76,7 +76,7 @@ class Crosstab:
 
     route: Array
     part: Array
-    """NO_PART where the route leads nowhere."""
+    """The part that the route leads to; NO_PART where it leads nowhere."""
     joint: list[Array]
     """The part of each joint route, likewise."""
     keys: list[Carried]
@@ -105,13 +105,17 @@ def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
         keys[-1] = is_missing(request.keys[-1])
     keys += map(Part, request.joint)
     is_routed = list(request.routes) != [0]
-    own_keys = [(*keys, Part(route)) for route in request.routes] if is_routed else [tuple(keys)]
+    keys_by_route = (
+        [(*keys, Part(route)) for route in request.routes] if is_routed else [tuple(keys)]
+    )
     names = ", ".join(column.name for column in (*request.keys, *request.measured))
     route, lines = _gathered(
         engine,
         Request(
             RowPlan(sums, (*map(Condition, request.required), *request.tests)),
-            tuple(Grouping(own, extremes, most=request.most) for own in own_keys),
+            tuple(
+                Grouping(route_keys, extremes, most=request.most) for route_keys in keys_by_route
+            ),
             f"counting the rows of {'each part' if is_routed else names}",
             most=request.most,
         ),
@@ -139,7 +143,7 @@ def stream_totals(
     weight: Column | None,
     consume: Callable[[Lines], None],
 ) -> None:
-    """Each combination of keys once, with its rows or weight, in bounded memory.
+    """Streams each combination of keys once, with its rows or weight, in bounded memory.
 
     The lines come in order of their value keys.
     """
@@ -150,7 +154,7 @@ def stream_totals(
 
 
 def _measures(value: Number) -> dict[str, Sum | Extreme]:
-    """By the field of a `Summary` that each fills."""
+    """Returns the measures of a value, by the field of a `Summary` that each fills."""
     return {
         "total": Sum(Formula("times_or_zero", value)),
         "invalid": Sum(Formula("is_invalid", value)),
@@ -187,7 +191,10 @@ def _column_measures(column: Column, request: CrosstabRequest) -> dict[str, Sum 
 
 
 def _gathered(engine: Counter, request: Request) -> tuple[Array, Lines]:
-    """The reply to groupings of one shape, cut at `request.most`, and each line's grouping."""
+    """Collects the reply to groupings of one shape, cut at `request.most`.
+
+    Returns each line's grouping, and the lines.
+    """
     first = request.groupings[0]
     none = np.zeros(0, np.int64)
     dtypes = [

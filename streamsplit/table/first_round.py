@@ -39,7 +39,7 @@ class SampleProfile:
     values: float
     """About how many distinct values it has; infinite if the sample cannot tell."""
     has_a_common_value: bool
-    """If so, its bucket's extents may save reading all its rows again."""
+    """Whether one value is common. If so, its bucket's extents may save reading its rows again."""
     is_linked: bool | None
     """Whether the sample shows where its best cut is; None if that was not looked for."""
 
@@ -55,12 +55,12 @@ class FirstRound:
     def __init__(
         self, table: Table, population: Population, refuse_ids: bool = False, focus: bool = False
     ) -> None:
-        """With `focus`, the buckets of a lone feature are finest where its best cut seems to be."""
+        """Takes `focus` to make a lone feature's buckets finest near its likely best cut."""
         self._table = table
         self._population = population
         self._refuse_ids = refuse_ids
         self._focus = focus
-        self._outlines: dict[Column, SampleProfile] = {}
+        self._profiles: dict[Column, SampleProfile] = {}
         self._vetted: set[Column] = set()
 
     def scans(
@@ -70,7 +70,7 @@ class FirstRound:
         forecaster: Forecaster | None = None,
         extents: bool = False,
     ) -> Iterator[dict[Column, Counted | Problem]]:
-        """As many columns at a time as memory allows. Categories are always counted by value."""
+        """Counts as many columns at a time as memory allows, and categories always by value."""
         if flawed := {column: column.flaw for column in columns if column.flaw}:
             yield dict(flawed)
         usable = [column for column in columns if not column.flaw]
@@ -118,10 +118,10 @@ class FirstRound:
         return {column: found[column] for column in columns}
 
     def _can_foresee(self, job: Job, probes: list[Probe]) -> bool:
-        """Whether the start of a scan is likely to show where the best cuts are."""
+        """Tells whether the start of a scan is likely to show where the best cuts are."""
         if job.scope.slots > 1 and job.scope.slots * len(probes) > _MOST_FORECASTS:
             return False
-        return not any(outline.is_linked is False for outline in self._outlines.values())
+        return not any(profile.is_linked is False for profile in self._profiles.values())
 
     def _probes(
         self, job: Job, columns: list[Column], may_fetch_whole: bool, extents: bool
@@ -137,30 +137,30 @@ class FirstRound:
                     continue
                 if job.is_small:
                     most[column] = job.rows
-                elif self._outline(job, column).values * per_value <= job.budget.held / 2:
+                elif self._profile(job, column).values * per_value <= job.budget.held / 2:
                     most[column] = job.budget.held
         bucketed = max(1, len(columns) - len(most))
-        outlines = {
-            c: self._outline(job, c) for c in columns if c not in most and strategy != "full"
+        profiles = {
+            c: self._profile(job, c) for c in columns if c not in most and strategy != "full"
         }
         usual = job.budget.first_buckets
-        wanted = max((outline.buckets(usual) for outline in outlines.values()), default=usual)
+        wanted = max((profile.buckets(usual) for profile in profiles.values()), default=usual)
         useful = min(wanted, job.rows / scope.slots / _ROWS_IN_A_BUCKET)
         level = 0 if strategy == "full" else job.bits(bucketed * scope.slots, useful)
         probes = {column: Probe(column, by_value=True, most=size) for column, size in most.items()}
-        for column, outline in outlines.items() if level else ():
+        for column, profile in profiles.items() if level else ():
             probes[column] = Probe(
-                column, outline.key, level, extents=extents or outline.has_a_common_value
+                column, profile.key, level, extents=extents or profile.has_a_common_value
             )
         return [probes.get(column) or Probe(column, extents=extents) for column in columns]
 
-    def _outline(self, job: Job, column: Column) -> SampleProfile:
-        if column not in self._outlines:
+    def _profile(self, job: Job, column: Column) -> SampleProfile:
+        if column not in self._profiles:
             self._take_sample(job, column)
-        return self._outlines[column]
+        return self._profiles[column]
 
     def _take_sample(self, job: Job, wanted: Column) -> None:
-        """Once for many features, as it costs a scan on some engines."""
+        """Samples `wanted` and many other features at once, as that costs some engines a scan."""
         ordered = [c for c in self._table.features if c.has_order and not c.problem]
         start = [column.index for column in ordered].index(wanted.index)
         columns = ordered[start - start % SAMPLED_FEATURES :][:SAMPLED_FEATURES]
@@ -185,7 +185,7 @@ class FirstRound:
                 is_linked = focus is not None
             distinct, repeats = np.unique(x[~np.isnan(x)], return_counts=True)
             is_settled = np.count_nonzero(repeats == 1) < _UNSEEN_SHARE * repeats.sum()
-            self._outlines[column] = SampleProfile(
+            self._profiles[column] = SampleProfile(
                 key=fit_key(distinct, focus),
                 values=len(distinct) if is_settled else np.inf,
                 has_a_common_value=bool(repeats.max(initial=0) > _COMMON_SHARE * len(x)),

@@ -14,7 +14,7 @@ FOR_A_MEAN = f"to split on its mean, give {flag('--criterion variance')} to best
 
 
 def levels(column: Column, carried: Carried) -> tuple[list[Plain], Array]:
-    """The sorted values, and each line's place among them. Missing comes after them all."""
+    """Returns the sorted values, and each line's place among them. Missing comes last."""
     values, found = np.unique(carried.values[~carried.missing], return_inverse=True)
     plains, rank = np.unique(np.frompyfunc(column.type.plain, 1, 1)(values), return_inverse=True)
     places = np.full(len(carried.missing), len(plains))
@@ -23,7 +23,7 @@ def levels(column: Column, carried: Carried) -> tuple[list[Plain], Array]:
 
 
 def grouping(by: tuple[Column, ...], keys: Sequence[Carried], lines: int) -> tuple[Groups, Array]:
-    """The groups in order, and each line's slot. With no columns there is one group."""
+    """Returns the groups in order, and each line's slot. With no columns there is one group."""
     slot = np.zeros(lines, np.int64)
     found = []
     for column, carried in zip(by, keys, strict=True):

@@ -28,7 +28,10 @@ _SLOTS_IN_A_SCAN = 256
 
 
 def _multiplier(column: Column) -> float:
-    """Past 10**15 a double no longer holds a decimal's last digit."""
+    """Returns the power of ten that makes a column's decimals whole, or else 1.
+
+    Past 10**15 a double no longer holds a decimal's last digit.
+    """
     scale = column.type.scale or 0
     return 10.0**scale if scale <= 15 else 1.0
 
@@ -39,7 +42,7 @@ def _is_past_doubles(column: Column, values: Array) -> bool:
 
 
 def _round_centre(mean: Array, closeness: Array) -> Array:
-    """A round number in binary, so that engines agree on it and integers stay exact."""
+    """Rounds a mean in binary, so that engines agree on it and integers stay exact."""
     step = np.ldexp(1.0, np.frexp(closeness)[1] - 1)
     with np.errstate(over="ignore"):
         centre = np.rint(mean / step) * step
@@ -49,7 +52,7 @@ def _round_centre(mean: Array, closeness: Array) -> Array:
 def number_target(
     column: Column, count: Amount, found: Summary, weights: Array, slot: Array, slot_counts: Array
 ) -> NumberTarget:
-    """From a crosstab with one line for each slot that has a target."""
+    """Builds a numeric target from a crosstab with one line for each slot that has a target."""
     if found.invalid.any():
         raise DataError(
             f"the target {column.name!r} is infinite in {found.invalid.sum():,.0f} rows; leave "
@@ -94,7 +97,7 @@ def guessed_target(column: Column, sample: Array, rows: int) -> NumberTarget | N
 
 
 def centred_on(target: NumberTarget, mean: Array, std: Array, counts: Array) -> NumberTarget:
-    """For a tree's next level, whose slots have these means and standard deviations."""
+    """Centres the target for a tree's next level, whose slots have this `mean` and `std`."""
     # A mean past 2**53 is rounded, so the rows may all lie to one side of it.
     spread = std * target.multiplier + IntegerPart.GRAIN * target.is_past_doubles
     centre = _round_centre(mean * target.multiplier, spread / 8)
@@ -104,10 +107,10 @@ def centred_on(target: NumberTarget, mean: Array, std: Array, counts: Array) -> 
 def branch_moments(
     job: Job, slots: Sequence[int], forks: Sequence[Fork], sums: Sequence[Array]
 ) -> list[Moments]:
-    """For one split in each of some slots, whose forks lead to the numbers of their branches.
+    """Returns the branches' means and variances, for one split in each of some slots.
 
-    A branch that is far tighter than its slot has its variance lost in the slot's rounding. It is
-    measured again, from its own mean.
+    The forks lead to the numbers of their branches. A branch that is far tighter than its slot has
+    its variance lost in the slot's rounding. It is measured again, from its own mean.
     """
     target = job.scope.target
     assert isinstance(target, NumberTarget)
@@ -156,7 +159,7 @@ def branch_moments(
 
 
 def _measure(job: Job, target: NumberTarget, onward: dict[int, Route]) -> Array:
-    """The sums of the slots that the routes from some of the job's slots lead to."""
+    """Returns the sums of the slots that the routes from some of the job's slots lead to."""
     grouping = job.scope.grouping
     if isinstance(grouping, Groups):
         route = by_group(

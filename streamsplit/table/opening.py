@@ -57,7 +57,7 @@ class Table:
         return self._last_sample[tuple(columns)]
 
     def estimated_rows(self, columns: Sequence[Column]) -> int | None:
-        """If only a scan can tell, the one that samples these columns does."""
+        """Estimates the rows. If only a scan can tell, the one that samples `columns` does."""
         engine = self.engine
         if engine.known_rows is None and isinstance(engine, SqlEngine) and engine.random:
             drawn = engine.sample_and_estimate(self.target, columns, engine.budget.sample)
@@ -65,7 +65,7 @@ class Table:
         return engine.known_rows
 
     def advise_copying(self, rows: int) -> None:
-        """A row store works out each feature of each row anew in every round."""
+        """Advises a copy if a row store would work out many features anew in every round."""
         is_row_store = isinstance(self.engine, SqlEngine) and self.engine.stores_rows
         is_heavy = len(self.features) > 2 and rows * len(self.features) >= _VALUES_WORTH_A_COPY
         if is_row_store and is_heavy and self.many_rounds:
@@ -125,7 +125,7 @@ def find_columns(opened: Source, names: Names | None) -> list[int]:
 def open_columns(
     opened: Source, needs: Needs, na: Sequence[str]
 ) -> tuple[Engine, dict[int, Column]]:
-    """The engine, and its columns by position with what the user said of them."""
+    """Returns the engine, and its columns by position with what the user said of them."""
     engine = opened.open(needs)
     return engine, {
         column.index: replace(
@@ -161,10 +161,11 @@ def open_table(
     exported: bool = False,
     many_rounds: bool = False,
 ) -> Iterator[Table]:
-    """With `features` None, every column that has no other part to play is one.
+    """Opens a source on an engine, and settles the part that each column plays.
 
-    With `numeric` None, the target's type decides whether it is a number or classes.
-    `many_rounds` says that one search will follow another, so that the rows are best read once.
+    With `features` None, every column that has no other part to play is one. With `numeric` None,
+    the target's type decides whether it is a number or classes. `many_rounds` says that one search
+    will follow another, so that the rows are best read once.
     """
     asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
     label_names = [*map(str, as_names(by)), *([str(target)] if numeric is False else [])]

@@ -34,9 +34,9 @@ class TargetLines:
     """The lines of a crosstab that have a target, for whoever needs its further summaries."""
 
     slot: Array
-    """(lines,)"""
+    """Each line's slot: (lines,)."""
     label: Array
-    """(lines,)"""
+    """Each line's label: (lines,)."""
     amounts: dict[str, Summary]
 
 
@@ -53,7 +53,7 @@ class Population:
     """(slots,): how many rows of the table lie behind a count, whatever their weight."""
     lines: TargetLines | None = None
     row_weights: Array | None = None
-    """(slots, labels), unless weights are whole. See `Outcome.row_weights`."""
+    """What a row weighs (slots, labels), unless weights are whole. See `Outcome.row_weights`."""
 
     def outcome_in(self, slot: int) -> Outcome:
         if self.row_weights is None:
@@ -61,7 +61,7 @@ class Population:
         return replace(self.outcome, row_weights=tuple(self.row_weights[slot].tolist()))
 
     def evidence_per_count(self, slot: int = 0) -> float:
-        """How many rows a count is worth: its weight if weights are whole, or else Kish's share."""
+        """Returns how many rows a count is worth: its weight if whole, or else Kish's share."""
         counts = () if self.job.totals is None else self.totals[:, slot].tolist()
         return self.weighing.weight_of_a_count(slot) / self.outcome_in(slot).row_weight(counts)
 
@@ -123,9 +123,10 @@ def _guess(table: Table) -> Population | None:
 def count_population(
     table: Table, required: Sequence[Column] = (), tests: Sequence[Condition] = ()
 ) -> Population:
-    """Rows that lack a `required` column are left out altogether.
+    """Counts the rows of each group and class, in one scan.
 
-    So are those that fail one of `tests`, which the caller's own target must then skip.
+    Rows that lack a `required` column are left out altogether. So are those that fail one of
+    `tests`, which the caller's own target must then skip.
     """
     column = table.target
     by = table.by
@@ -207,7 +208,10 @@ def count_population(
 
 
 def slot_tallies(population: Population) -> list[Tally]:
-    """Of a counted population. A numeric target takes a scan, as only its centres are known."""
+    """Returns the tally of each slot of a counted population.
+
+    A numeric target takes a scan, as only its centres are known.
+    """
     job = population.job
     weights = population.weighing.weights
     totals = population.totals
@@ -224,7 +228,7 @@ def slot_tallies(population: Population) -> list[Tally]:
 
 
 def _refuse_early(table: Table, by: Sequence[Column]) -> None:
-    """A look at the first rows turns down most runaway columns before a full count grows."""
+    """Refuses most runaway columns by their first rows, before a full count grows."""
     columns = list(by) if table.numeric else [*by, table.target]
     if columns and (table.engine.known_rows or math.inf) > 2 * limits.GROUPS:
         found = table.engine.distinct_in_head(

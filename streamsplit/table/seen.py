@@ -15,12 +15,12 @@ class Seen:
     categories: tuple[Plain, ...] | None = None
 
     def unseen_test(self, column: Column) -> Condition | None:
-        """The test for the values that it did not hold, if there can be any."""
+        """Returns the test for values that the feature did not hold, if there can be any."""
         if self.categories is not None:
             return Condition(column, not_among=self.categories, missing=not self.missing)
         return None if self.missing else Condition.only_missing(column)
 
 
 def missing_share(missing: float, rows: float) -> float:
-    """In few digits, on which all engines agree."""
+    """Returns the share of missing rows in few digits, on which all engines agree."""
     return float(f"{missing / rows:.6g}") if missing else 0.0

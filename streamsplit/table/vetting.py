@@ -50,7 +50,7 @@ def check_spelling(column: Column, labels: Sequence[Any]) -> None:
 
 
 def with_too_many_categories(table: Table, job: Job, columns: Sequence[Column]) -> list[Column]:
-    """Those whose first rows already show it, so that no engine has to count them all."""
+    """Lists the columns whose first rows show too many, so no engine has to count them all."""
     if not columns or job.rows <= limits.CATEGORIES:
         return []
     sizes = table.engine.distinct_in_head(columns, 2 * limits.CATEGORIES)
@@ -60,7 +60,10 @@ def with_too_many_categories(table: Table, job: Job, columns: Sequence[Column]) 
 def vet_categories(
     column: Column, counted: Counted, job: Job, rows: float, refuse_ids: bool
 ) -> Problem | None:
-    """Why these categories should not be used; `rows` have one. Warns of likely mistakes."""
+    """Returns why these categories should not be used, if so, and warns of likely mistakes.
+
+    `rows` is how many rows have a category.
+    """
     names = sorted(set(counted.ranges.low))
     if len(names) > limits.CATEGORIES:
         return TOO_MANY
@@ -102,7 +105,7 @@ def _warn_of_numbers(column: Column, counted: Counted, job: Job, names: list[str
 
 
 def warn_of_ids(table: Table, rows: int) -> None:
-    """An id can part the classes well, and tells nothing about a new row."""
+    """Warns of ids, which can part the classes well and tell nothing about a new row."""
     unnamed = [] if table.settings.no_header or rows < 20 else ["c1"]
     integers = [c for c in table.features if c.type.family == "integer" and not c.problem]
     suspects = [c for c in integers if _ID_NAME.fullmatch(c.name) or c.name in unnamed]
@@ -119,7 +122,7 @@ def warn_of_ids(table: Table, rows: int) -> None:
 
 
 def warn_of_guessed_event(classes: Classes) -> None:
-    """The last class is the event unless the user names one, and only some labels make it so."""
+    """Warns that the last class is taken as the event, unless the labels make that plain."""
     labels = tuple(text.strip().casefold() for text in classes.texts)
     if len(labels) > 1 and labels not in _PLAIN_EVENTS and classes.classes != (0, 1):
         warn(
@@ -129,7 +132,7 @@ def warn_of_guessed_event(classes: Classes) -> None:
 
 
 def warn_of_chance(column: Column, cuts: Sequence[Cut]) -> None:
-    """Among many categories, some subset does well by luck alone."""
+    """Warns if luck explains much of a gain, as some subset of many categories does well."""
     gain = float(np.sum([cut.gain for cut in cuts]))
     chance = float(np.sum([cut.chance_gain for cut in cuts]))
     if chance >= gain / 2 > 0:

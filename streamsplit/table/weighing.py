@@ -25,7 +25,7 @@ class Weighing:
     count_weight: Array = field(default_factory=_one)
     """(slots,), or (1,) to serve every slot: the weight that a count of 1 stands for."""
     least: Array = field(default_factory=_one)
-    """Likewise: no count lies between 0 and this."""
+    """A floor for each slot, shaped like `count_weight`: no count lies between 0 and this."""
     gives_integers: bool = True
 
     def in_slots(self, parents: Array) -> "Weighing":
@@ -43,7 +43,7 @@ class Weighing:
         return float(of_slots(self.least, np.array([slot]))[0])
 
     def weights(self, counts: Array | float, slot: int = 0) -> Array:
-        """Counts as users see them: integers, unless the weights have fractions."""
+        """Converts counts to what users see: integers, unless the weights have fractions."""
         counts = np.asarray(counts)
         if not self.count.whole:
             # Subtracting fractional sums can leave a trace of a class that is not there.
@@ -66,7 +66,7 @@ def check_amounts(column: Column, found: Summary, what: str) -> None:
 
 
 def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weighing, Array]:
-    """From the lines of a crosstab that have some weight. Also gives each line's count."""
+    """Returns the weighing and each line's count, from the crosstab lines that have weight."""
     least = float(found.least_positive.min())
     total = float(found.total.sum())
     if least == found.greatest.max():
@@ -85,7 +85,7 @@ def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weig
 
 
 def row_weights(found: Summary, rows: Array, place: Array, places: int) -> Array:
-    """What one row weighs as evidence, in each of some places that crosstab lines lie in.
+    """Returns what one row weighs as evidence, in each place that crosstab lines lie in.
 
     Both arguments are (lines,), and the result is (places,). See `Outcome.row_weight`.
     """
@@ -108,7 +108,7 @@ def row_weights(found: Summary, rows: Array, place: Array, places: int) -> Array
 def cost_amount(
     column: Column, found: Summary, slot: Array, weighing: Weighing, slots: int
 ) -> Amount:
-    """From the crosstab lines of the class that this cost applies to."""
+    """Builds a cost's amount from the crosstab lines of the class that it applies to."""
     check_amounts(column, found, "cost")
     total = np.bincount(slot, found.total, slots) / weighing.count_weight
     if (

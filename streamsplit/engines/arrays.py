@@ -46,9 +46,11 @@ class ArrayEngine:
         is_plain = (
             not (plan.tests or plan.weight or plan.slot != 0)
             and [measure.number for measure in plan.sums] == [None]
-            and all(len(own.keys) == 1 and not own.extremes for own in request.groupings)
+            and all(
+                len(grouping.keys) == 1 and not grouping.extremes for grouping in request.groupings
+            )
             and len(columns) == len(keys)
-            and all(own.in_pieces or not listed for own in request.groupings)
+            and all(grouping.in_pieces or not listed for grouping in request.groupings)
             and len(listed) == len(plan.digits) <= 1
         )
         if not is_plain:

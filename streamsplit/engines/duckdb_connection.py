@@ -108,7 +108,7 @@ def translated_errors() -> Iterator[None]:
 
 
 def translate(error: BaseException) -> BaseException:
-    """Also for DuckDB's errors that come wrapped by an Arrow stream."""
+    """Turns a DuckDB error into ours, even one that comes wrapped by an Arrow stream."""
     message = first_line(error).removeprefix("C Data interface error: ")
     if re.search(r"Query interrupted|INTERRUPT Error", message):
         return KeyboardInterrupt()
@@ -134,7 +134,7 @@ def translate(error: BaseException) -> BaseException:
 
 
 def _awaited(batch: "Future[Any]") -> Any:
-    """The stream passes DuckDB's errors on as plain exceptions."""
+    """Waits for a batch, and translates DuckDB's errors, which the stream passes on as plain."""
     error = batch.exception()
     if error:
         # Its traceback holds the stream.
@@ -153,7 +153,10 @@ class Connection:
         memory: tuple[int, int] | None = None,
         is_ours: bool = False,
     ) -> None:
-        """`memory` is the usual limit and a lower one for sorting, if they are ours to set."""
+        """Wraps a connection's functions.
+
+        `memory` is the usual limit and a lower one for sorting, if they are ours to set.
+        """
         self._memory = memory
         self._is_ours = is_ours
         self._relation_for = relation_for
@@ -214,7 +217,7 @@ class Connection:
 
     @contextmanager
     def passing_through(self) -> Iterator[None]:
-        """For rows that are read once, which DuckDB need neither cache nor fetch far ahead."""
+        """Tunes DuckDB for rows that are read once, which it need not cache or fetch far ahead."""
         if not self._is_ours:
             yield
             return
@@ -239,7 +242,7 @@ class Connection:
 
 
 def connect(workspace: Workspace, database: str | None = None) -> Connection:
-    """A private connection. A database file is attached read-only, and becomes the default."""
+    """Opens a private connection. A database file is attached read-only, as the default."""
     threads = workspace.threads or min(workspace.thread_count, _MOST_THREADS)
     memory = workspace.memory_limit or max(_MEMORY, threads * _MEMORY_PER_THREAD)
     sorting = max(threads, _LEAST_THREADS) * _SORTING_MEMORY_PER_THREAD

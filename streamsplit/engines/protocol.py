@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class OutOfMemoryError(EngineError):
-    """A query that reads fewer columns at a time may still fit."""
+    """The engine ran out of memory. A query that reads fewer columns at a time may still fit."""
 
 
 class Engine(Counter, Protocol):
@@ -33,10 +33,13 @@ class Engine(Counter, Protocol):
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
-        """About `wanted` of the `rows`, from all over; features come as doubles, missing as NaN."""
+        """Samples about `wanted` of the `rows`, from all over.
+
+        Features come as doubles, with NaN for missing.
+        """
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
-        """How many values each column has in some `rows` rows: a quick lower bound."""
+        """Counts each column's distinct values in some `rows` rows: a quick lower bound."""
 
     def export(self, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]) -> None:
         """Streams the columns as they are stored, named by alias."""

@@ -48,10 +48,11 @@ def least_class_mass(
 def least_entropy(
     entropy: Callable[[Array], Array], left: Array, inside: Array, right: Array
 ) -> Array:
-    """Entropy is a sum over classes, which gives a close bound at a small cost for any number.
+    """Returns a lower bound on the entropy mass of any split inside each bucket.
 
-    With f(c) = c ln c, a side's mass is f(rows) - sum of f(class). The first lies above its
-    tangent, and each of the others above its chord over the bucket's rows of that class.
+    Entropy is a sum over classes, which gives a close bound at a small cost for any number. With
+    f(c) = c ln c, a side's mass is f(rows) - sum of f(class). The first lies above its tangent, and
+    each of the others above its chord over the bucket's rows of that class.
     """
     if len(inside) <= _MOST_FOR_CORNERS:
         return least_class_mass(entropy, left, inside, right)
@@ -66,7 +67,10 @@ def least_entropy(
 
 
 def least_squared_error(left: Array, inside: Array, right: Array) -> Array:
-    """A side's mass is -total²/rows, so the box has two dimensions and four corners."""
+    """Returns a lower bound on the squared-error mass of any split inside each bucket.
+
+    A side's mass is -total²/rows, so the box has two dimensions and four corners.
+    """
     rows, above, below, squares = inside
 
     def explained(side: Array, more_rows: Array | float, more_total: Array) -> Array:

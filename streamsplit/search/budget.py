@@ -8,7 +8,7 @@ class Budget:
     """The sizes of a round on one kind of engine."""
 
     sample: int
-    """Rows sampled to shape the bucket key."""
+    """Rows sampled to shape the bucket map."""
     first_buckets: int
     """The usual buckets for one search in round one; more would fall out of the CPU cache."""
     sums: int
@@ -18,7 +18,7 @@ class Budget:
     small: int
     """Up to this many rows, skip pruning."""
     most_sums: int = 1 << 20
-    """What no round passes. A sum costs about 200 bytes by the time it is scored."""
+    """The limit on the sums of a round. A sum costs about 200 bytes by the time it is scored."""
     held: int = 1 << 18
     """The most rows of one feature's aggregate that are fetched whole, instead of pruning."""
     batch: int = 1 << 16

@@ -14,7 +14,10 @@ from streamsplit.values.types import Array, ValueType
 
 
 def named_order(values: Array, value_type: ValueType) -> tuple[Array, Array]:
-    """The plain values in Python's order, as engines collate differently, and that order."""
+    """Returns the plain values in Python's order, and the indices that sort them.
+
+    Engines collate differently, so their order will not do.
+    """
     names = np.frompyfunc(value_type.plain, 1, 1)(values)
     order = np.argsort(names, kind="stable")
     return names[order], order
@@ -27,7 +30,7 @@ def category_cuts(
     rows_per_count: Array,
     rivals: Array | None = None,
 ) -> list[Cut]:
-    """The best split of each slot. `rivals` is as for `BestEdge`."""
+    """Returns the best split of each slot. `rivals` is as for `BestEdge`."""
     ends = np.searchsorted(ranges.slot, np.arange(objective.slots + 1))
     alone = objective.edgeless()
     needed = objective.needed(rivals)
@@ -49,7 +52,10 @@ def category_cuts(
 
 
 def _most_saving(ranges: Ranges, objective: SplitObjective) -> Array:
-    """(slots,): mass is concave, so no subset saves more than a branch for each category."""
+    """Returns an upper bound on each slot's saving, of shape (slots,).
+
+    Mass is concave, so no subset saves more than a branch for each category.
+    """
     mass = objective.criterion.mass
     apart = np.bincount(ranges.slot, mass(ranges.sums), objective.slots) + mass(objective.missing)
     # Each category's mass adds a rounding.
@@ -57,7 +63,10 @@ def _most_saving(ranges: Ranges, objective: SplitObjective) -> Array:
 
 
 class _Categories(Subsets):
-    """Impurity is concave, which often spares a search of all subsets."""
+    """The search for one slot's best split of categories.
+
+    Impurity is concave, which often spares a search of all subsets.
+    """
 
     _objective: SplitObjective
 
@@ -110,7 +119,7 @@ class _Categories(Subsets):
         return self._search_all([orderings[0], -orderings[0]])
 
     def _unconstrained(self, ordering: Array) -> float:
-        """What a split must save to be the best even without min_leaf."""
+        """Returns what a split must save to be the best even without min_leaf."""
         objective = self._objective
         pick = [self._slot]
         free = replace(objective.goal, min_leaf=np.zeros(1)).objective(

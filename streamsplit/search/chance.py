@@ -7,7 +7,10 @@ TRIES_OF_A_THRESHOLD = 30
 
 
 def log_tail(statistic: float, freedom: int = 1) -> float:
-    """The log of the chance that χ² is at least this. Past one degree, by Wilson and Hilferty."""
+    """Returns the log of the chance that χ² is at least `statistic`.
+
+    Past one degree of freedom, it uses Wilson and Hilferty's approximation.
+    """
     if statistic <= 0:
         return 0.0
     if freedom == 1:
@@ -24,7 +27,10 @@ def _log_normal_tail(z: float) -> float:
 
 
 def log_tail_of_best(statistic: float, categories: int, freedom: int = 1) -> float:
-    """The same for a feature's best two-way split. An ordered feature has no `categories`."""
+    """Returns `log_tail` for a feature's best two-way split, allowing for the splits tried.
+
+    An ordered feature has no `categories`.
+    """
     if not categories:
         return log_tail(statistic, freedom) + math.log(TRIES_OF_A_THRESHOLD)
     # No subset can pass the statistic of all the categories apart, so either bound holds.

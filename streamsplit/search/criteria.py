@@ -22,7 +22,7 @@ _TINY = np.finfo(np.float64).tiny * 2.0**64
 
 
 def entropy(counts: Array) -> Array:
-    """In nats."""
+    """Returns the entropy mass (rows times entropy) of each column of counts, in nats."""
     terms = counts.sum(axis=0) - counts
     terms /= np.maximum(counts, _TINY)
     np.log1p(terms, out=terms)
@@ -40,7 +40,10 @@ def misclassification(counts: Array) -> Array:
 
 
 def squared_error(sums: Array) -> Array:
-    """Less the sum of r², which no split changes and which would only add rounding."""
+    """Returns the squared error less the sum of r².
+
+    No split changes that sum, and it would only add rounding.
+    """
     rows = sums[NumberTarget.ROWS]
     total = sums[NumberTarget.ABOVE] - sums[NumberTarget.BELOW]
     return np.asarray(-total * np.divide(total, rows, out=np.zeros_like(total), where=rows > 0))
@@ -48,7 +51,7 @@ def squared_error(sums: Array) -> Array:
 
 @dataclass(frozen=True)
 class Criterion:
-    """For a target of classes."""
+    """An impurity measure for a target of classes."""
 
     name: str
     mass: Callable[[Array], Array]
@@ -63,7 +66,7 @@ class Criterion:
 
     @property
     def scale(self) -> float:
-        """From a mass per row to the unit that users asked for."""
+        """The factor from a mass per row to the unit that users asked for."""
         return 1 / math.log(2) if self.has_unit and self.unit == "bits" else 1.0
 
     @property
@@ -75,7 +78,7 @@ class Criterion:
         return np.asarray(self.mass(sums) / np.maximum(sums.sum(axis=0), _TINY) * self.scale)
 
     def divisor(self, branch_rows: Array) -> float:
-        """What a split's gain is divided by to give its score."""
+        """Returns what a split's gain is divided by to give its score."""
         return float(self.impurity(branch_rows[:, None])[0]) if self.is_ratio else 1.0
 
     def least_mass(self, left: Array, inside: Array, right: Array) -> Array:
@@ -83,14 +86,14 @@ class Criterion:
         return least(self.mass, left, inside, right)
 
     def magnitude(self, total: Array, whole: bool) -> Array:
-        """The size of the numbers whose rounding reaches a saving."""
+        """Returns the size of the numbers whose rounding reaches a saving."""
         # Whole counts are exact, so only the mass rounds. Summed weights round as well.
         return self.mass(total) if whole else self.mass(total) + 4 * total.sum(axis=0)
 
 
 @dataclass(frozen=True)
 class Variance(Criterion):
-    """For a numeric target."""
+    """The impurity measure for a numeric target."""
 
     numeric = True
 

@@ -12,7 +12,7 @@ _TRIED = 256
 
 
 def likely_cut(x: Array, label: Array) -> float | None:
-    """None unless the sample shows a clear link between x and the class."""
+    """Guesses the best threshold from a sample, or None if x shows no clear link to the class."""
     order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
     classes = int(label.max(initial=0)) + 1
     if len(order) < _TRIED or classes > _MOST_CLASSES:

@@ -30,7 +30,7 @@ class GrowingNode(Generic[T]):
 def waiting_leaves(
     root: GrowingNode[T], max_depth: float, max_leaves: float
 ) -> list[GrowingNode[T]]:
-    """The leaves to search next, from left to right; none when growth is over.
+    """Returns the leaves to search next, from left to right; none when growth is over.
 
     The splits that save most are opened first. The caller gives a saving and children to each of
     these leaves that is worth splitting, and then asks again.

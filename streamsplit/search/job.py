@@ -40,7 +40,7 @@ class Counted:
     present: Array
     """(width, slots): the sums of the rows that have an x."""
     missing: Array
-    """(width, slots): the sums of those that lack one."""
+    """(width, slots): the sums of the rows that lack an x."""
 
     @staticmethod
     def of(probe: Probe, reply: Batch, scope: Scope) -> "Counted":
@@ -70,13 +70,14 @@ class Job:
 
     @property
     def deepest_level(self) -> int:
-        """Slot and bucket share one signed 64-bit code."""
+        """The finest level at which slot and bucket still share one signed 64-bit code."""
         return min(MAX_LEVEL, 62 - self.scope.slots.bit_length())
 
     def bits(self, windows: int, useful: float) -> int:
-        """A round may cut each of so many windows into 2**bits buckets; 0 if it cannot afford two.
+        """Returns `bits`, such that a round may cut each of `windows` into 2**bits buckets.
 
-        Every request for buckets gets its size here, so none passes `budget.most_sums`.
+        It is 0 if the round cannot afford two. Every request for buckets gets its size here, so
+        none passes `budget.most_sums`.
         """
         budget = self.budget
         sums = windows * self.scope.target.cost
@@ -86,7 +87,7 @@ class Job:
     def count(
         self, probes: Sequence[Probe], forecast: Forecast | None = None
     ) -> list[Counted | None]:
-        """Each probe's reply, from one scan. None where it is longer than the probe's `most`."""
+        """Returns each probe's reply from one scan, or None where it is longer than its `most`."""
         held: list[list[Batch]] = [[] for _ in probes]
         sizes = [0] * len(probes)
 

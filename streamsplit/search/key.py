@@ -28,16 +28,19 @@ _FOCUS_SHARE = 0.06
 
 @dataclass(frozen=True)
 class Key:
-    """A sum of S-shaped terms, each with a centre and a width (a power of two)."""
+    """The bucket map: a sum of S-shaped terms, each with a centre and a width (a power of two)."""
 
     terms: tuple[tuple[float, float], ...] = ((0.0, 1.0),)
 
     def reach(self, level: int) -> float:
-        """How far each term swings either way. Together they stay inside [0, 2**level)."""
+        """Returns how far each term swings either way. Together they stay inside [0, 2**level)."""
         return math.ldexp(1023 // len(self.terms), level - 11)
 
     def position(self, x: Array, level: int) -> Array:
-        """Its floor is the bucket; NaN stays NaN. SQL engines spell out these same steps."""
+        """Maps x to a number whose floor is its bucket; NaN stays NaN.
+
+        SQL engines spell out these same steps.
+        """
         reach = self.reach(level)
         total: Array | float = reach * len(self.terms)
         for centre, width in self.terms:
@@ -53,7 +56,7 @@ class Key:
         return np.asarray(total)
 
     def around(self, level: int, positions: Array) -> tuple[Array, Array]:
-        """For each position, an x that falls below it and a close one that does not."""
+        """Returns, for each position, an x that falls below it and a close one that does not."""
         low = np.full(len(positions), -np.inf)
         high = np.full(len(positions), np.inf)
         # Measured in widths from the first centre, asinh covers every size in a few dozen steps.
@@ -72,13 +75,13 @@ class Key:
         return low, high
 
     def span(self, level: int, first: int, last: int) -> tuple[float, float]:
-        """A range of x that holds the buckets from first to last, with one to spare each side."""
+        """Returns a range of x that holds the buckets first to last, and one more each side."""
         low, high = self.around(level, np.array([first - 1.0, last + 2.0]))
         return float(low[0]), float(high[1])
 
 
 def fit_key(distinct: Array, focus: float | None = None) -> Key:
-    """Spreads a sample's sorted values over the buckets, most finely around `focus`."""
+    """Fits a bucket map that spreads a sample's sorted values, most finely around `focus`."""
     values = distinct[np.abs(distinct) < _FARTHEST]
     if len(values) < 2:
         return Key()

@@ -23,7 +23,7 @@ class Objective(ABC):
     """Whether a tie goes to the highest threshold, and not to the lowest."""
 
     def __init__(self, target: Target, present: Array, missing: Array) -> None:
-        """For each slot, the sums of the rows that have an x and of those that lack one."""
+        """Takes each slot's sums of the rows that have an x, and of those that lack one."""
         self.target = target
         self.present = present
         self.missing = missing
@@ -34,18 +34,18 @@ class Objective(ABC):
 
     @abstractmethod
     def scores(self, slot: Array, left: Array) -> Array:
-        """One row for each edge, and a column for each way to place the missing rows.
+        """Scores each edge (a row) for each way to place the missing rows (a column).
 
         An edge that is not admissible gets -inf.
         """
 
     @abstractmethod
     def bound(self, windows: Windows) -> Array:
-        """No admissible edge in a window, its two ends included, scores more than this."""
+        """Returns for each window a score that no admissible edge in it, or at its ends, passes."""
 
     @abstractmethod
     def edgeless(self) -> Array:
-        """For each slot, the best score of the candidates that need no threshold."""
+        """Returns each slot's best score among the candidates that need no threshold."""
 
 
 ObjectiveT = TypeVar("ObjectiveT", bound=Objective, covariant=True)
@@ -55,4 +55,4 @@ class Goal(Protocol[ObjectiveT]):
     """What the user wants, before a feature's totals are known."""
 
     def objective(self, target: Target, present: Array, missing: Array) -> ObjectiveT:
-        """The slots may be those of several features, one feature after another."""
+        """Makes the objective. The slots may be those of several features, one after another."""

@@ -36,7 +36,10 @@ class Scope:
 
     @cached_property
     def plan(self) -> RowPlan:
-        """The same object each time, by which an engine knows the rows that it has kept."""
+        """The plan for these rows.
+
+        It is the same object each time, by which an engine knows the rows that it has kept.
+        """
         target = self.target
         tests = [Condition(column) for column in self.required]
         for digit in target.digits:
@@ -49,7 +52,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Probe:
-    """One feature's part in a round. With no key, all present values are in bucket 0."""
+    """One feature's part in a round. With no bucket map, all present values are in bucket 0."""
 
     column: Column
     key: Key | None = None
@@ -71,7 +74,7 @@ class Probe:
         return Grouping((bucket,), extents if self.extents else ())
 
     def batch(self, lines: Lines) -> "Batch":
-        """From the reply to `grouping`."""
+        """Converts lines of the reply to `grouping` into a batch."""
         bucket = lines.keys[-1].values
         if self.by_value and not self.key:
             bucket = np.where(lines.keys[0].missing, MISSING_BUCKET, 0)

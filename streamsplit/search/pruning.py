@@ -31,8 +31,9 @@ class BestEdge(Search, Generic[ObjectiveT]):
     def __init__(
         self, first: Counted, goal: Goal[ObjectiveT], target: Target, rivals: Array | None = None
     ) -> None:
-        """With `rivals`, only the best feature of a slot matters, so a loser may get a lesser cut.
+        """Starts a search from the reply to round one.
 
+        With `rivals`, only the best feature of a slot matters, so a loser may get a lesser cut.
         That array holds the best score that any feature has reached, and is raised in place.
         """
         super().__init__(first)
@@ -56,7 +57,7 @@ class BestEdge(Search, Generic[ObjectiveT]):
         return survivors(self.objective, buckets, self._best, self._where, self._floor)
 
     def promise(self) -> Array:
-        """The better score of each window's two ends."""
+        """Returns the better score of each window's two ends."""
         windows = self.windows
         ends = (windows.before, windows.before + windows.sums)
         scores = np.hstack([self.objective.scores(windows.slot, left) for left in ends])
@@ -68,7 +69,7 @@ class BestEdge(Search, Generic[ObjectiveT]):
 
 
 def best_edges(objective: Objective, buckets: Windows) -> tuple[Array, Array]:
-    """Per slot, the best score between buckets, and the bucket just right of that edge or -1."""
+    """Returns each slot's best score between buckets, and the bucket right of that edge or -1."""
     score = objective.scores(buckets.slot, buckets.before).max(axis=1, initial=-np.inf)
     score[~buckets.joined] = -np.inf
     best = slot_maxima(buckets.slot, score, objective.slots)
@@ -82,7 +83,7 @@ def best_edges(objective: Objective, buckets: Windows) -> tuple[Array, Array]:
 def survivors(
     objective: Objective, buckets: Windows, best: Array, where: Array, floor: Array
 ) -> Array:
-    """True for the buckets that might hold the winner. `floor` is a score known to be reachable."""
+    """Marks the buckets that might hold the winner. `floor` is a score known to be reachable."""
     slot = buckets.slot
     tolerance = objective.tolerance
     bound = objective.bound(buckets)
@@ -105,7 +106,7 @@ def survivors(
 def forecaster(
     job: Job, probes: Sequence[Probe], goals: Sequence[Goal[Objective]], rivals: bool
 ) -> Forecast:
-    """Expects the survivors to lie around the edges that lead so far. Steers speed alone."""
+    """Makes a forecast that the survivors lie around the leading edges. Steers speed alone."""
     target = job.scope.target
 
     def forecast(replies: dict[int, Lines], seen: float, share: float) -> dict[int, Array]:
@@ -130,15 +131,15 @@ def forecaster(
             shares = np.where(races, share / np.maximum(racing.sum(axis=0), 1), 0).clip(
                 max=_WIDEST_ZONE
             )
-            codes = _around(buckets, target.rows(buckets.sums), where, shares)
+            codes = _codes_around(buckets, target.rows(buckets.sums), where, shares)
             zones[position] = np.union1d(zones.get(position, codes), codes)
         return zones
 
     return forecast
 
 
-def _around(buckets: Windows, rows: Array, where: Array, shares: Array) -> Array:
-    """The codes of the buckets around each slot's edge that hold this share of its rows."""
+def _codes_around(buckets: Windows, rows: Array, where: Array, shares: Array) -> Array:
+    """Returns the codes of the buckets around each slot's edge that hold its share of rows."""
     slot = buckets.slot
     before = sums_before(rows[None], run_starts(slot), whole=False)[0]
     reach = (np.bincount(slot, rows, len(shares)) * shares / 2)[slot]

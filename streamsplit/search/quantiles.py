@@ -17,7 +17,10 @@ class EdgesAt(Search):
     """For each position, finds the first edge with at least that share of the rows to its left."""
 
     def __init__(self, first: Counted, target: Target, positions: Array) -> None:
-        """Each sorted position is a slot's number plus a share of its rows that have an x."""
+        """Starts a search for the edges at `positions`, which are sorted.
+
+        Each is a slot's number plus a share of its rows that have an x.
+        """
         super().__init__(first)
         self.edges_wanted = len(positions)
         self._target = target
@@ -41,6 +44,6 @@ class EdgesAt(Search):
         found = np.searchsorted(self.position(edges.slot, edges.left), self._waiting)
         done = int(np.count_nonzero(found < len(edges)))
         # A position in a slot's last value has no edge after it.
-        is_own = edges.slot[found[:done]] == np.floor(self._waiting[:done] + _SLACK)
-        self.edges += edges[np.unique(found[:done][is_own])]
+        is_in_slot = edges.slot[found[:done]] == np.floor(self._waiting[:done] + _SLACK)
+        self.edges += edges[np.unique(found[:done][is_in_slot])]
         self._waiting = self._waiting[done:]

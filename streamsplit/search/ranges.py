@@ -16,9 +16,10 @@ _SUMS_IN_A_STEP = 1 << 19
 
 @dataclass(frozen=True)
 class Ranges:
-    """In order of slot, then of x. A distinct value is a range whose low is its high.
+    """Ranges of x with their sums, in order of slot and then of x.
 
-    Arrays are (ranges,), and sums (width, ranges).
+    A distinct value is a range whose low is its high. Arrays are (ranges,), and sums (width,
+    ranges).
     """
 
     slot: Array
@@ -35,7 +36,7 @@ class Ranges:
 
 
 def in_order(one: Ranges, other: Ranges) -> Ranges:
-    """Both together, by slot and bucket. They share no bucket."""
+    """Merges two sets of ranges that share no bucket, in order of slot and bucket."""
     if not len(one) or not len(other):
         return one if len(one) else other
     both = Ranges(
@@ -48,7 +49,7 @@ def in_order(one: Ranges, other: Ranges) -> Ranges:
 
 
 def run_starts(*keys: Array) -> Array:
-    """True where any of the keys differs from the element before."""
+    """Marks the elements at which any of the arrays differs from the element before."""
     starts = np.zeros(len(keys[0]), dtype=bool)
     starts[:1] = True
     for key in keys:
@@ -66,10 +67,10 @@ def sum_by(index: Array, sums: Array, size: int) -> Array:
 
 
 def sums_before(sums: Array, starts: Array, whole: bool) -> Array:
-    """The running total before each column, which begins again at each start.
+    """Returns the running total before each column, which begins again at each start.
 
-    It is added up in integers, which wrap round without loss. So no rounding builds up along a
-    run, and none reaches the next.
+    It is added up in integers, which wrap round without loss. So no rounding builds up along a run,
+    and none reaches the next.
     """
     first = np.flatnonzero(starts)
     lengths = np.diff(first, append=len(starts))
@@ -93,7 +94,7 @@ def sums_before(sums: Array, starts: Array, whole: bool) -> Array:
 
 
 def _sums(batch: Batch, index: Array, slot: Array, target: Target) -> Array:
-    """The sums of the things in `slot`; `index` says which thing each row belongs to."""
+    """Adds a batch up into the sums of the things in `slot`; `index` gives each row's thing."""
     size = target.labels * len(slot)
     place = batch.label * len(slot) + index
     amounts = np.array([np.bincount(place, amount, size) for amount in batch.amounts], np.float64)
@@ -101,7 +102,7 @@ def _sums(batch: Batch, index: Array, slot: Array, target: Target) -> Array:
 
 
 def split_missing(batch: Batch, scope: Scope) -> tuple[Batch, Array]:
-    """The rows that have an x, and the sums per slot of those that lack one."""
+    """Returns the rows that have an x, and the sums per slot of those that lack one."""
     lacking = batch.bucket == MISSING_BUCKET
     if not lacking.any():
         return batch, np.zeros((scope.target.width, scope.slots))
@@ -118,7 +119,7 @@ def _pivot(batch: Batch, starts: Array, target: Target) -> Ranges:
 
 
 def bucket_ranges(batch: Batch, target: Target, extents: bool) -> Ranges:
-    """From rows in any order."""
+    """Makes one range for each slot and bucket, from rows in any order."""
     slot_step = np.diff(batch.slot)
     bucket_step = np.diff(batch.bucket)
     if (slot_step < 0).any() or ((slot_step == 0) & (bucket_step < 0)).any():
@@ -134,7 +135,7 @@ def bucket_ranges(batch: Batch, target: Target, extents: bool) -> Ranges:
 
 
 def value_ranges(batch: Batch, target: Target) -> Ranges:
-    """From rows sorted by slot and value."""
+    """Makes one range for each slot and distinct value, from rows sorted by those."""
     return _pivot(batch, run_starts(batch.slot, batch.low), target)
 
 

@@ -19,7 +19,7 @@ NO_PART = -1
 
 @dataclass(frozen=True)
 class Groups:
-    """Slot i holds the rows whose columns equal keys[i]. None is a missing value."""
+    """Slots by group: slot i holds the rows whose columns equal keys[i]. None is missing."""
 
     columns: tuple[Column, ...]
     keys: tuple[tuple[Plain | None, ...], ...]
@@ -47,7 +47,7 @@ class RowPlan:
 
 @dataclass(frozen=True)
 class Survivors:
-    """Only rows in these buckets of an earlier round."""
+    """A filter that keeps only the rows in these buckets of an earlier round."""
 
     level: int
     codes: Array
@@ -66,16 +66,19 @@ class Value:
 
 @dataclass(frozen=True, eq=False)
 class Bucket:
-    """A key: a column's bucket, or MISSING_BUCKET. With no `key`, every value is in bucket 0."""
+    """A key: a column's bucket, or MISSING_BUCKET.
+
+    With no bucket map in `key`, every value is in bucket 0.
+    """
 
     column: Column
     key: Key | None = None
     level: int = 0
     survivors: Survivors | None = None
-    """With these, the grouping's other keys and extremes must be of this column too."""
+    """With survivors, the grouping's other keys and extremes must be of this column too."""
 
     def most_filled(self, slots: int) -> int:
-        """How many buckets can hold a value."""
+        """Returns how many buckets can hold a value."""
         if self.survivors:
             return len(self.survivors.codes) << (self.level - self.survivors.level)
         return slots << self.level
@@ -89,7 +92,7 @@ class Part:
 
 
 def is_missing(column: Column) -> Part:
-    """A key that is missing where the column is, and otherwise 0."""
+    """Makes a key that is missing where the column is, and otherwise 0."""
     return Part(Fork(((Condition(column), 0), (Condition.only_missing(column), None))))
 
 
@@ -135,7 +138,7 @@ class Carried:
 
     @staticmethod
     def of_numbers(numbers: Array) -> "Carried":
-        """Buckets or parts."""
+        """Wraps bucket or part numbers, of which the negative ones are missing."""
         return Carried(numbers, numbers < 0)
 
     def __getitem__(self, which: Array | slice) -> "Carried":

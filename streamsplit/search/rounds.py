@@ -54,22 +54,25 @@ class Search(ABC):
         )
 
     def look(self, buckets: Windows) -> None:  # noqa: B027
-        """Called for every search of a round, before any is asked what it keeps."""
+        """Sees a round's buckets. Every search does so before any is asked what it keeps."""
 
     @abstractmethod
     def keeps(self, buckets: Windows) -> Array:
-        """True for the buckets whose values are still needed."""
+        """Marks the buckets whose values are still needed."""
 
     @abstractmethod
     def add(self, edges: Edges) -> None:
         """Takes the edges within and between the buckets that were kept, in order."""
 
     def promise(self) -> Array | None:
-        """(windows,): higher where its values are likelier to be needed. Steers speed alone."""
+        """Rates each window by how likely its values are to be needed. Steers speed alone.
+
+        The result has shape (windows,), and higher is likelier.
+        """
         return None
 
     def values_at_hand(self) -> Ranges | None:
-        """Those of the open windows, if they were all read ahead."""
+        """Returns the values in the open windows if they were all read ahead, or else None."""
         counted = self.read_ahead
         level = self.windows.level
         if counted is None or counted.probe.survivors is None or counted.probe.level != level:
@@ -81,7 +84,7 @@ class Search(ABC):
         return counted.ranges[np.isin(counted.ranges.slot << level | counted.ranges.bucket, codes)]
 
     def probe(self, level: int, by_value: bool, codes: Array | None = None) -> Probe:
-        """Of all the open windows, or of those with these codes."""
+        """Makes a probe of all the open windows, or of those with these codes."""
         if self.key is None:
             return Probe(self.column, by_value=True)
         windows = self.windows
@@ -93,7 +96,7 @@ class Search(ABC):
 
 
 class EveryEdge(Search):
-    """Prunes nothing."""
+    """A search that prunes nothing, and so sees every edge."""
 
     def __init__(self, first: Counted, consume: Callable[[Edges], None]) -> None:
         super().__init__(first)
@@ -130,7 +133,7 @@ def run(job: Job, searches: Sequence[Search], meanwhile: Callable[[], None] | No
         finer = _finer_probes(job, searches)
         ahead = _probes_ahead(job, searches, finer) if finer and job.budget.reads_ahead else {}
         counted = job.count([*finer.values(), *ahead.values()]) if finer else []
-        replies = [(search, own) for search, own in zip(finer, counted, strict=False) if own]
+        replies = [(search, reply) for search, reply in zip(finer, counted, strict=False) if reply]
         for search, values in zip(ahead, counted[len(finer) :], strict=True):
             search.read_ahead = values
         number = number + 1
@@ -161,7 +164,7 @@ class _Finisher:
 
 
 def _stream_edges(job: Job, searches: list[Search]) -> None:
-    """The last round: every edge between the distinct values in the searches' windows."""
+    """Runs the last round, which gives each search every edge between its windows' values."""
     finishers = {search: _Finisher(search, job) for search in searches}
     reading = []
     for search in searches:
@@ -231,7 +234,7 @@ def _narrow(
 
 
 def _shares(job: Job, first: Counted, ranges: Ranges) -> Array:
-    """About what share of the source's rows each range holds."""
+    """Estimates what share of the source's rows each range holds."""
     target = job.scope.target
     scale = target.count.scale
     total = (target.rows(first.present + first.missing) / scale).sum()
@@ -239,7 +242,7 @@ def _shares(job: Job, first: Counted, ranges: Ranges) -> Array:
 
 
 def _still_open(searches: Sequence[Search]) -> list[Search]:
-    """Those that prune, and need values which have not come yet."""
+    """Returns the searches that prune, and need values which have not come yet."""
     return [
         search
         for search in searches
@@ -251,7 +254,10 @@ def _still_open(searches: Sequence[Search]) -> list[Search]:
 def _probes_ahead(
     job: Job, searches: Sequence[Search], finer: dict[Search, Probe]
 ) -> dict[Search, Probe]:
-    """For the values that the finer buckets will likely leave, or none if some must be missed."""
+    """Makes probes for the values that the finer buckets will likely leave.
+
+    It makes none if some of those must be missed.
+    """
     waiting = _still_open(searches)
     probes = {s: s.probe(s.windows.level, by_value=True) for s in waiting if s not in finer}
     spare = job.budget.values - sum(search.values_left for search in probes)
@@ -271,7 +277,7 @@ def _probes_ahead(
 
 
 def _finer_probes(job: Job, searches: Sequence[Search]) -> dict[Search, Probe]:
-    """For those whose distinct values are still too many to fetch."""
+    """Makes probes of finer buckets for the searches with too many values left to fetch."""
     pruned = _still_open(searches)
     if sum(search.values_left for search in pruned) <= job.budget.values:
         return {}

@@ -29,7 +29,7 @@ class SplitGoal:
 
 
 class SplitObjective(TwoWayObjective):
-    """A split's saving is the parent's mass less its branches'."""
+    """The objective of impurity: a split's saving is the parent's mass less its branches'."""
 
     def __init__(self, goal: SplitGoal, target: Target, present: Array, missing: Array) -> None:
         kept = np.zeros_like(missing) if goal.drop_missing else missing
@@ -69,7 +69,7 @@ class SplitObjective(TwoWayObjective):
 
 
 def best_first(cuts: list[Cut]) -> list[int]:
-    """Positions by falling score. Among scores equal but for rounding, the earlier comes first."""
+    """Orders the positions by falling score; among scores equal but for rounding, earlier first."""
     usable = sorted(
         (i for i, cut in enumerate(cuts) if cut.kind != "none"), key=lambda i: -cuts[i].score
     )
@@ -85,7 +85,7 @@ def best_first(cuts: list[Cut]) -> list[int]:
 
 
 def choose_feature(cuts: list[Cut], criterion: Criterion, min_gain: float) -> int | None:
-    """The position of the cut that a tree node takes, if any is worth taking."""
+    """Returns the position of the cut that a tree node takes, if any is worth taking."""
     gains = [cut.gain for cut in cuts if cut.kind != "none"]
     least = min_gain
     if gains and criterion.is_ratio:

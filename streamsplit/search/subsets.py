@@ -28,7 +28,7 @@ class Subsets:
         self._exact = True
 
     def best(self, alone: float) -> Cut:
-        """`alone` is the saving of present against missing."""
+        """Returns the slot's best cut. `alone` is the saving of present against missing."""
         varies = len(self._names) > 1
         cut = self._subset(alone) if varies else None
         cut = cut or self._objective.last_resort(self._slot, alone, varies)
@@ -51,7 +51,7 @@ class Subsets:
         return self._search_all(self._objective.orderings(self._slot, self._sums))
 
     def _search_all(self, orderings: list[Array]) -> Array | None:
-        """Every subset or, if they are too many, a climb from the best start of each ordering."""
+        """Tries every subset or, if they are too many, climbs from each ordering's best start."""
         if self._objective.rows[self._slot] < 2 * self._objective.min_leaf[self._slot]:
             return None
         if len(self._names) <= limits.ENUMERATED_CATEGORIES:
@@ -77,7 +77,7 @@ class Subsets:
         return np.isin(np.arange(len(order)), order[:size]), float(savings[size - 1])
 
     def _enumerate(self) -> Array | None:
-        """Every subset that holds the first category and not all of them."""
+        """Returns the best of the subsets that hold the first category and not all of them."""
         size = len(self._names)
         masks = ((np.arange(2 ** (size - 1) - 1) * 2 + 1) >> np.arange(size)[:, None] & 1) == 1
         pieces = 1 + masks.shape[1] * len(self._sums) // _SUMS_IN_A_PIECE

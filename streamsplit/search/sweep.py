@@ -63,7 +63,7 @@ class EdgeWalk:
 
 
 def slot_maxima(slot: Array, values: Array, slots: int) -> Array:
-    """The greatest value in each slot; `slot` is sorted."""
+    """Returns the greatest value in each slot; `slot` is sorted."""
     maxima = np.full(slots, -np.inf)
     if len(slot):
         first = np.flatnonzero(run_starts(slot))
@@ -72,7 +72,7 @@ def slot_maxima(slot: Array, values: Array, slots: int) -> Array:
 
 
 def tie_winners(last_wins: bool, *keys: Array) -> Array:
-    """True for the first of each run of equal keys, or for the last."""
+    """Marks the first of each run of equal entries in the arrays, or the last if `last_wins`."""
     starts = run_starts(*keys)
     return np.roll(starts, -1) if last_wins else starts
 
@@ -126,7 +126,10 @@ class Sweep:
         return np.asarray(score >= floor[slot])
 
     def winners(self) -> list[Winner | None]:
-        """For each slot; None if no edge is admissible, or none could match the edgeless score."""
+        """Returns each slot's best edge.
+
+        It is None if no edge is admissible, or none could match the edgeless score.
+        """
         found: list[Winner | None] = [None] * len(self.best)
         for i in np.flatnonzero(tie_winners(self._objective.last_wins, self._edges.slot)):
             edge = self._edges[i : i + 1]

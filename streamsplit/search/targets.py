@@ -23,13 +23,16 @@ _TRUSTED_SHARE = 1e-7
 
 
 def scale_for(total: Array) -> Array:
-    """A power of two that brings a total just under 2**52, where whole parts add up exactly."""
+    """Returns a power of two that brings a total just under 2**52.
+
+    There whole parts add up exactly.
+    """
     return np.asarray(np.ldexp(1.0, np.minimum(52 - np.frexp(total)[1], 1000)))
 
 
 @dataclass(frozen=True, eq=False)
 class Amount:
-    """Each row adds `factor * scale[slot]`, times the amount numbered `times` if there is one."""
+    """What each row adds: `factor * scale[slot]`, times the amount numbered `times`, if any."""
 
     factor: Number | None = None
     """None stands for 1."""
@@ -44,7 +47,7 @@ class Amount:
 
 
 def of_slots(table: Array, slot: Array) -> Array:
-    """Each thing's entry in a table of slots. A table of one entry is left to broadcast."""
+    """Looks up each of `slot` in a table of slots. A table of one entry is left to broadcast."""
     return table if table.shape[-1] == 1 else table[..., slot]
 
 
@@ -63,12 +66,12 @@ class Target(ABC):
 
     @cached_property
     def labels(self) -> int:
-        """How many there are."""
+        """The number of different labels."""
         return math.prod(digit.size for digit in self.digits)
 
     @property
     def amounts(self) -> tuple[Amount, ...]:
-        """The count comes first."""
+        """What each row adds under its label. The count comes first."""
         return (self.count,)
 
     @cached_property
@@ -102,17 +105,17 @@ class Target(ABC):
 
     @abstractmethod
     def fold(self, amounts: Array, slot: Array) -> Array:
-        """Sums from the shape (amounts, labels, things), where `slot` is (things,)."""
+        """Turns amounts of shape (amounts, labels, things) into sums. `slot` is (things,)."""
 
     @abstractmethod
     def counts(self, sums: Array) -> Array:
-        """The sums that count rows. Every scan of the same rows must agree on them."""
+        """Returns the sums that count rows. Every scan of the same rows must agree on them."""
 
     def rows(self, sums: Array) -> Array:
         return np.asarray(self.counts(sums).sum(axis=0))
 
     def holds(self, totals: Array) -> bool:
-        """False if a scale that was guessed from a sample has turned out too large."""
+        """Returns False if a scale that was guessed from a sample has turned out too large."""
         return True
 
 
@@ -122,16 +125,16 @@ class SplitTarget(Target):
 
     @abstractmethod
     def orderings(self, sums: Array, total: Array) -> list[Array]:
-        """Orders of the categories to try. If there is one, the best subset is a prefix of it."""
+        """Returns orders of the categories to try. If just one, the best subset is its prefix."""
 
     @abstractmethod
     def by_chance(self, sums: Array, rows_per_count: float) -> Array:
-        """The same categories, as they might look if the target had nothing to do with them."""
+        """Returns the categories' sums as they might look if the target were unrelated to them."""
 
 
 @dataclass(frozen=True, eq=False)
 class ClassTarget(SplitTarget):
-    """One sum for each class: its rows."""
+    """A target of classes, with one sum for each class: its rows."""
 
     classes: tuple[Plain, ...]
 
@@ -221,9 +224,10 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class NumberTarget(SplitTarget):
-    """With r = y - centre: the rows, the positive r, the negative r turned positive, and r².
+    """A numeric target, whose sums are made of r = y - centre.
 
-    A row's label is 1 if r is negative, and otherwise 0.
+    They are the rows, the positive r, the negative r turned positive, and r². A row's label is 1 if
+    r is negative, and otherwise 0.
     """
 
     ROWS, ABOVE, BELOW, SQUARES = range(4)
@@ -241,7 +245,7 @@ class NumberTarget(SplitTarget):
 
     @cached_property
     def offset(self) -> Number:
-        """r, in steps of 1 / `multiplier`."""
+        """The formula for r = y - centre, in steps of 1 / `multiplier`."""
         if self.is_past_doubles:
             bulk = Formula("minus", IntegerPart(self.column, True), PerSlot(self.centre))
             return Formula("minus", bulk, IntegerPart(self.column, False))
@@ -286,7 +290,10 @@ class NumberTarget(SplitTarget):
         return bool(np.isfinite(totals).all() and (totals[self.ABOVE : self.SQUARES] <= most).all())
 
     def moments(self, sums: Array, slot: Array, slot_squares: Array) -> Moments:
-        """Of some of a slot's rows. `slot_squares` is the sum of r² over all of them."""
+        """Returns the mean and variance of some of a slot's rows.
+
+        `slot_squares` is the sum of r² over all of the slot's rows.
+        """
         rows = np.maximum(sums[self.ROWS], np.finfo(np.float64).tiny)
         total = sums[self.ABOVE] - sums[self.BELOW]
         centre = self.centre[slot]

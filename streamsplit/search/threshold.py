@@ -10,7 +10,7 @@ from streamsplit.values.types import CLOCKS, NANOSECONDS, Array, Plain, ValueTyp
 
 
 def float_midpoints(lower: Array, upper: Array, bits: int) -> Array:
-    """As doubles, each a value of the narrower type if `bits` is 32."""
+    """Returns midpoints as doubles, each a value of the narrower type if `bits` is 32."""
     dtype = np.float64 if bits == 64 else np.float32
     largest = float(np.finfo(dtype).max)
     low = np.clip(lower, -largest, largest)
@@ -22,12 +22,12 @@ def float_midpoints(lower: Array, upper: Array, bits: int) -> Array:
 
 
 def whole_midpoints(lower: Any, upper: Any) -> Any:
-    """Rounded down, with no overflow. For Python integers and for arrays of them."""
+    """Returns midpoints of integers or arrays of them, rounded down and with no overflow."""
     return (lower >> 1) + (upper >> 1) + (lower & upper & 1)
 
 
 def tick_midpoints(value_type: ValueType, lower: Any, upper: Any) -> Any:
-    """For carrier values. Neighbours on whole microseconds get a threshold that is too."""
+    """Returns midpoints of carrier values, on a whole microsecond if both neighbours are."""
     middle = whole_midpoints(lower, upper)
     if value_type.family in CLOCKS and value_type.tick == "ns":
         step = NANOSECONDS["us"]
@@ -36,7 +36,7 @@ def tick_midpoints(value_type: ValueType, lower: Any, upper: Any) -> Any:
 
 
 def midpoint(value_type: ValueType, lower: Any, upper: Any) -> Plain:
-    """A plain value t with lower <= t < upper: the midpoint, or as near as can be written."""
+    """Returns a plain t with lower <= t < upper: the midpoint, or as near as can be written."""
     if value_type.family == "float":
         return float(float_midpoints(np.array(lower), np.array(upper), value_type.bits))
     if any(abs(end) == math.inf for end in (lower, upper)):

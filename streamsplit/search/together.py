@@ -24,28 +24,31 @@ _SUMS_IN_A_STACK = 1 << 18
 
 
 def stacks(job: Job, firsts: Sequence[Counted]) -> Iterator[list[Counted]]:
-    """As many features at a time as stay quick to score."""
+    """Yields the features in stacks, each of as many as stay quick to score."""
     stack: list[Counted] = []
     sums = 0
     for first in firsts:
-        own = (len(first.ranges) + job.scope.slots) * job.scope.target.width
-        if stack and sums + own > _SUMS_IN_A_STACK:
+        feature_sums = (len(first.ranges) + job.scope.slots) * job.scope.target.width
+        if stack and sums + feature_sums > _SUMS_IN_A_STACK:
             yield stack
             stack = []
             sums = 0
         stack.append(first)
-        sums += own
+        sums += feature_sums
     if stack:
         yield stack
 
 
 class StackedSearch(Generic[ObjectiveT]):
-    """Slot s of feature f is slot `f * slots + s` of its objective and its sweep."""
+    """One search of several features whose values were all counted.
+
+    Slot s of feature f is slot `f * slots + s` of its objective and its sweep.
+    """
 
     def __init__(
         self, job: Job, firsts: Sequence[Counted], goal: Goal[ObjectiveT], rivals: Array | None
     ) -> None:
-        """`rivals` is as for `BestEdge`."""
+        """Stacks the features' replies into one search. `rivals` is as for `BestEdge`."""
         self._job = job
         self._firsts = firsts
         self._rivals = rivals
@@ -94,7 +97,7 @@ class StackedSearch(Generic[ObjectiveT]):
             by_feature[:] = self._rivals
 
     def with_values(self, feature: int, winner: Winner) -> Winner:
-        """With the feature's own values in place of their positions."""
+        """Returns the winner with the feature's values in place of their positions."""
         values = self._firsts[feature].ranges.low
         start = self._starts[feature]
         edge = winner.edge

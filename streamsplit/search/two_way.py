@@ -53,10 +53,13 @@ BEATEN = Cut("none", np.zeros((0, 1)))
 
 
 class TwoWayObjective(Objective):
-    """Its score is called a *saving*. Rows without x go to the branch that makes it greater."""
+    """An objective for two branches, whose score is called a *saving*.
+
+    Rows without x go to the branch that makes it greater.
+    """
 
     def __init__(self, target: Target, present: Array, missing: Array, min_leaf: Array) -> None:
-        """`min_leaf` is in counts, for each slot of one feature or as one entry for all."""
+        """Takes `min_leaf` in counts, for each slot of one feature or as one entry for all."""
         super().__init__(target, present, missing)
         self.dropped = np.zeros(self.slots)
         self.has_missing = np.asarray(missing.any(axis=0))
@@ -67,24 +70,24 @@ class TwoWayObjective(Objective):
 
     @abstractmethod
     def _saving(self, slot: Array, left: Array, right: Array) -> Array:
-        """Whatever the branches' sizes."""
+        """Returns the saving of these branches, whatever their sizes."""
 
     @abstractmethod
     def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
-        """A bound, however the rows inside are shared between the two."""
+        """Returns a bound on the saving, however the rows inside are shared between the sides."""
 
     @abstractmethod
     def cut(self, slot: int, kind: SplitKind, branches: Array, saving: float) -> Cut: ...
 
     @abstractmethod
     def orderings(self, slot: int, sums: Array) -> list[Array]:
-        """Orders of a slot's categories, whose first few are likely to be a good branch."""
+        """Returns orders of a slot's categories, whose first few are likely a good branch."""
 
     def sides(self, slot: Array, left: Array) -> tuple[Array, Array]:
         return left, np.maximum(of_slots(self.total, slot) - left, 0)
 
     def saving(self, slot: Array, left: Array, right: Array) -> Array:
-        """-inf where a branch is too small."""
+        """Returns the saving of these branches, or -inf where one is too small."""
         saving = self._saving(slot, left, right)
         if self.limited:
             for branch in (left, right):
@@ -92,7 +95,7 @@ class TwoWayObjective(Objective):
         return saving
 
     def scores(self, slot: Array, left: Array) -> Array:
-        """Missing rows sent right, then (if there are any) left."""
+        """Scores each edge with the missing rows sent right, and then (if there are any) left."""
         right = self.saving(slot, *self.sides(slot, left))
         if not self.has_missing.any():
             return right[:, None]
@@ -119,14 +122,14 @@ class TwoWayObjective(Objective):
         return bound
 
     def edgeless(self) -> Array:
-        """Present against missing."""
+        """Scores each slot's split of present against missing."""
         saving = self.saving(np.arange(self.slots), self.present, self.missing)
         return np.where(self.has_missing & self.present.any(axis=0), saving, -np.inf)
 
     def two_way(
         self, slot: int, kind: SplitKind, left: Array, saving: float, placement: int
     ) -> Cut:
-        """`placement` is a column of `scores`."""
+        """Makes the cut with this left branch. `placement` is a column of `scores`."""
         branches = np.stack([left, np.maximum(self.present[:, slot] - left, 0)], axis=1)
         side = 0 if placement else 1
         branches[:, side] += self.missing[:, slot]
@@ -134,7 +137,7 @@ class TwoWayObjective(Objective):
         return replace(cut, missing_branch=side) if self.has_missing[slot] else cut
 
     def last_resort(self, slot: int, alone: float, varies: bool) -> Cut:
-        """Present against missing if that is admissible, and otherwise no split."""
+        """Returns the cut of present against missing if it is admissible, or else no split."""
         if alone > -np.inf:
             return self.two_way(slot, "missing", self.present[:, slot], alone, placement=0)
         if not self.present[:, slot].any():
@@ -146,7 +149,7 @@ class TwoWayObjective(Objective):
         return Cut("none", self.total[:, [slot]], dropped=float(self.dropped[slot]), reason=reason)
 
     def cuts(self, sweep: Sweep, value_type: ValueType, rivals: Array | None = None) -> list[Cut]:
-        """The best cut of each slot, once the sweep has seen every edge that might be it."""
+        """Returns each slot's best cut, once the sweep has seen every edge that might be it."""
         cuts = [BEATEN] * self.slots
         winners = sweep.winners()
         for slot in self.contenders(sweep, rivals):
@@ -154,12 +157,12 @@ class TwoWayObjective(Objective):
         return cuts
 
     def contenders(self, sweep: Sweep, rivals: Array | None) -> list[int]:
-        """The slots whose best cut is as good as the `rivals` have reached, or all of them."""
+        """Returns the slots whose best cut is as good as the `rivals` have reached, or all."""
         best = np.maximum(sweep.best, self._alone)
         return np.flatnonzero(best >= self.needed(rivals)).tolist()
 
     def needed(self, rivals: Array | None) -> Array:
-        """(slots,): with a smaller saving than this, a cut neither beats nor ties the `rivals`."""
+        """Returns the saving below which a cut neither beats nor ties the `rivals`: (slots,)."""
         if rivals is None:
             return np.full(self.slots, -np.inf)
         return np.asarray(np.tile(rivals, self.slots // len(rivals)) - 4 * self.tolerance)

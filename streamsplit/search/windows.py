@@ -25,7 +25,7 @@ class Windows:
 
     @staticmethod
     def whole(present: Array) -> "Windows":
-        """One window for each slot that has rows."""
+        """Makes one window for each slot that has rows."""
         slot = np.flatnonzero(present.any(axis=0))
         sums = present[:, slot]
         return Windows(
@@ -45,7 +45,7 @@ class Windows:
         return len(self.slot)
 
     def coarser(self, bits: int) -> tuple["Windows", Array]:
-        """Each run of neighbours within 2**bits buckets as one window, and each run's length."""
+        """Merges each run of neighbours within 2**bits buckets; also returns the runs' lengths."""
         first = np.flatnonzero(run_starts(self.slot, self.bucket >> bits) | ~self.joined)
         merged = Windows(
             level=self.level - bits,
@@ -109,7 +109,7 @@ class Placer:
         )
 
     def check(self) -> None:
-        """Each window must hold what the round before saw in it."""
+        """Raises `SourceChangedError` unless each window holds what the round before saw in it."""
         # Fractional sums round at 1e-16 in each of up to millions of additions.
         slack = 0 if self._target.whole else 1e-9
         if not np.allclose(self._seen, self._windows.sums, rtol=slack, atol=0):

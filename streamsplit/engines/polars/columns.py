@@ -15,12 +15,15 @@ STORED_LEVEL = 15
 
 
 def value_name(column: Column) -> str:
-    """Where a batch has a column. Two uses of one column may differ in what counts as missing."""
+    """Returns the name under which a batch has a column.
+
+    Two uses of one column may differ in what counts as missing.
+    """
     return f"{column.alias} without {column.na}" if column.na else column.alias
 
 
 def number_name(column: Column) -> str:
-    """Where a batch has the column's numbers."""
+    """Returns the name under which a batch has the column's numbers."""
     return f"{value_name(column)} as double" if column.type.wide else value_name(column)
 
 
@@ -35,7 +38,7 @@ class Columns(ABC):
 
     @abstractmethod
     def get_column(self, name: str) -> pl.Series:
-        """One of `fields_of`."""
+        """Returns one of the columns that `fields_of` names."""
 
     @abstractmethod
     def take(self, positions: Array) -> "Columns": ...
@@ -48,22 +51,25 @@ class Columns(ABC):
         return FrameColumns(pl.DataFrame([series.alias(name) for name, series in named.items()]))
 
     def picked(self, column: Column, positions: Array) -> "FrameColumns":
-        """Some rows of one column."""
+        """Returns the rows of one column at these positions."""
         return self.only([column]).take(positions)
 
     def values(self, column: Column) -> pl.Series:
         return self.get_column(value_name(column))
 
     def coded(self, column: Column) -> tuple[pl.Series, Array | None]:
-        """Some values and each row's place among them, (rows,); or each row's value, and None."""
+        """Returns some values and each row's place among them, (rows,).
+
+        It may instead return each row's value, and None.
+        """
         return self.values(column), None
 
     def numbers(self, column: Column) -> pl.Series:
-        """In any type that converts to doubles. A missing one is null or NaN."""
+        """Returns a column in any type that converts to doubles. A missing value is null or NaN."""
         return self.get_column(number_name(column))
 
     def buckets(self, bucket: Bucket, level: int) -> Array:
-        """(rows,): each row's bucket, with 2**level for a missing value. Needs the kernel."""
+        """Returns each row's bucket, (rows,), with 2**level for missing. Needs the kernel."""
         from streamsplit.engines.kernel import find_buckets
 
         found = np.empty(len(self), np.int32)

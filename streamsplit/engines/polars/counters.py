@@ -87,14 +87,17 @@ class Sieve:
         self._wanted = wanted.reshape(-1, places)
 
     def sift(self, rows: LabelledRows, buckets: Array, column: Column) -> LabelledRows:
-        """`buckets` are at this sieve's `level`. The rows come back with that column alone."""
+        """Returns the rows in the wanted buckets, with `column` alone.
+
+        `buckets` are at this sieve's `level`.
+        """
         positions = np.empty(len(rows), np.uint32)
         found = _kernel().select(self._wanted, buckets, rows.place, positions)
         return rows.take(positions[:found], column)
 
 
 class SurvivorFilter:
-    """Picks the rows that lie in a bucket key's survivors."""
+    """Picks the rows that lie in a `Bucket`'s survivors."""
 
     def __init__(self, plan: RowPlan, bucket: Bucket) -> None:
         assert bucket.survivors
@@ -107,7 +110,10 @@ class SurvivorFilter:
         self._lock = threading.Lock()
 
     def add(self, rows: LabelledRows) -> BucketedRows | None:
-        """Few rows survive, so those of several batches are gathered before the finer work."""
+        """Takes a batch, and returns the surviving rows once enough have gathered, or else None.
+
+        Few rows survive, so those of several batches are gathered before the finer work.
+        """
         if self._sieve:
             buckets = rows.features.buckets(self._bucket, self._sieve.level)
             rows = self._sieve.sift(rows, buckets, self._bucket.column)
@@ -137,10 +143,10 @@ class SurvivorFilter:
         return BucketedRows(rows.take(inside), bucket[inside], window[inside])
 
 
-def _filled(
+def _filled_cells(
     counter: GroupingCounter, table: Array, filled: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """The slot, code, label and sums of the cells that are `filled`, which is (codes, places)."""
+    """Returns the slot, code, label and sums of the `filled` cells, a (codes, places) mask."""
     codes, places = filled.shape
     labels = counter.plan.labels
     slot, code, label = np.nonzero(filled.reshape(codes, -1, labels).transpose(1, 0, 2))
@@ -195,11 +201,11 @@ class BucketTable(GroupingCounter):
         self._tables.clear()
 
     def so_far(self) -> Lines:
-        """Only a rough guide while threads are adding."""
+        """Returns the lines counted so far: only a rough guide while threads are adding."""
         table = np.sum(list(self._tables.values()), axis=0)
         codes, places = self._shape
         filled = table[:, :, : 2 if self.in_parts[0] else 1].any(axis=2)
-        slot, code, label, sums = _filled(self, table, filled)
+        slot, code, label, sums = _filled_cells(self, table, filled)
         entry = code * places + slot * self.plan.labels + label
         survivors = self.bucket.survivors
         if survivors:
@@ -208,7 +214,7 @@ class BucketTable(GroupingCounter):
         else:
             bucket = np.where(code == codes - 1, MISSING_BUCKET, code)
         extents = list(self._extents.values())
-        ends = np.array([own.reshape(-1, 2).take(entry, axis=0) for own in extents])
+        ends = np.array([extent.reshape(-1, 2).take(entry, axis=0) for extent in extents])
         extremes = [
             ends[:, :, 0].min(axis=0) if extreme.which == "min" else ends[:, :, 1].max(axis=0)
             for extreme in self.grouping.extremes
@@ -261,20 +267,22 @@ class ValueTable(GroupBy):
             if worker not in self._parts:
                 empty = np.zeros((0, self._places, self.fields))
                 self._parts[worker] = _Values(_kernel().Codebook(), empty)
-            own = self._parts[worker]
-            known = own.codebook.size
-            left_over = own.codebook.encode(hashed, self._most_codes, code)
-            if own.codebook.size > known:
+            part = self._parts[worker]
+            known = part.codebook.size
+            left_over = part.codebook.encode(hashed, self._most_codes, code)
+            if part.codebook.size > known:
                 fresh = np.flatnonzero(code >= known)
-                example = fresh[examples(code[fresh] - known, own.codebook.size - known)]
-                own.values.append(
+                example = fresh[examples(code[fresh] - known, part.codebook.size - known)]
+                part.values.append(
                     series.to_frame()[pl.Series(example)].to_series().cast(self._carrier)
                 )
-            if own.codebook.size > len(own.table):
-                room = min(2 * own.codebook.size, self._most_codes) - len(own.table)
-                own.table = np.concatenate([own.table, np.zeros((room, self._places, self.fields))])
+            if part.codebook.size > len(part.table):
+                room = min(2 * part.codebook.size, self._most_codes) - len(part.table)
+                part.table = np.concatenate(
+                    [part.table, np.zeros((room, self._places, self.fields))]
+                )
             code = for_each_row(code, place_in_series)
-            _kernel().add(own.table, code, rows.place, rows.amounts, self.in_parts)
+            _kernel().add(part.table, code, rows.place, rows.amounts, self.in_parts)
         if left_over:
             self._has_overflowed = True
             outside = np.flatnonzero((code < 0) & (rows.place >= 0)).astype(np.uint32)
@@ -285,38 +293,40 @@ class ValueTable(GroupBy):
             return self._finish_dense(consume)
         [name] = self._keys
         while self._parts:
-            own = self._parts.popitem()[1]
-            if own.values:
-                code, place = np.nonzero(own.table.any(axis=2))
-                values = pl.concat(own.values).gather(code)
-                self.hold(place, {name: values}, own.table[code, place].T, {})
+            part = self._parts.popitem()[1]
+            if part.values:
+                code, place = np.nonzero(part.table.any(axis=2))
+                values = pl.concat(part.values).gather(code)
+                self.hold(place, {name: values}, part.table[code, place].T, {})
         super().finish(consume)
 
     def _finish_dense(self, consume: Callable[[Lines], None]) -> None:
         """Adds the workers' tables up in order of value, which needs no sort of the lines."""
-        parts = [own for own in self._parts.values() if own.values]
+        parts = [part for part in self._parts.values() if part.values]
         self._parts = {}
         if not parts:
             return
-        values = pl.concat(series for own in parts for series in own.values)
+        values = pl.concat(series for part in parts for series in part.values)
         distinct, rank = ranked(self._column, values)
         table = np.zeros((len(distinct.missing), self._places, self.fields))
         while parts:
-            own = parts.pop()
-            size = own.codebook.size
-            table[rank[len(rank) - size :]] += own.table[:size]
+            part = parts.pop()
+            size = part.codebook.size
+            table[rank[len(rank) - size :]] += part.table[:size]
             rank = rank[: len(rank) - size]
-        slot, code, label, sums = _filled(self, table, np.asarray(table.any(axis=2)))
+        slot, code, label, sums = _filled_cells(self, table, np.asarray(table.any(axis=2)))
         consume(Lines(slot=slot, label=label, keys=[distinct[code]], sums=sums, extremes=[]))
 
 
 def counter_for(
     plan: RowPlan, grouping: Grouping, workspace: Workspace, sharers: int, workers: Workers
 ) -> GroupingCounter:
-    """`sharers` is how many groupings share the scan, and so its memory."""
+    """Chooses the counter for a grouping. `sharers` groupings share the scan and its memory."""
     if has_kernel() and len(grouping.keys) == 1 and len(plan.sums) <= MOST_SUMS:
         [key] = grouping.keys
-        if isinstance(key, Bucket) and all(own.number == key.column for own in grouping.extremes):
+        if isinstance(key, Bucket) and all(
+            extreme.number == key.column for extreme in grouping.extremes
+        ):
             return BucketTable(plan, grouping, key, workers)
         if isinstance(key, Value) and grouping.most is not None and not grouping.extremes:
             return ValueTable(plan, grouping, workspace, sharers, workers)

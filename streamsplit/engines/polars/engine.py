@@ -75,7 +75,10 @@ class PolarsEngine:
 
     @property
     def reads_files(self) -> bool:
-        """If so, each scan gives the rows in the same order, and reads only its own columns."""
+        """Whether the rows come from files.
+
+        If so, each scan gives them in the same order, and reads only its own columns.
+        """
         return all(piece.group_rows for piece in self.pieces)
 
     def count(self, request: Request, consume: Consume) -> None:
@@ -111,8 +114,8 @@ class PolarsEngine:
     ) -> tuple[Carried, list[Array]]:
         fields = [carrier_of(target), *map(double, features)]
         named = [field.alias(str(i)) for i, field in enumerate(fields)]
-        each = max(1, wanted // len(self.pieces))
-        samples = [frame for piece in self.pieces for frame in _samples(piece, each, rows)]
+        per_piece = max(1, wanted // len(self.pieces))
+        samples = [frame for piece in self.pieces for frame in _samples(piece, per_piece, rows)]
         with monitor.doing("sampling"), monitor.running("polars: sample"):
             labels, *values = collect(pl.concat(s.select(named) for s in samples)).get_columns()
         return carried(target, labels), [series.to_numpy() for series in values]
@@ -131,7 +134,7 @@ class PolarsEngine:
 
 
 def _described(request: Request, groupings: list[Grouping]) -> str:
-    """What the log has in place of SQL."""
+    """Describes a request for the log, in place of SQL."""
     keys = [key for grouping in groupings for key in grouping.keys]
     names = dict.fromkeys("part" if isinstance(key, Part) else key.column.name for key in keys)
     return f"polars: {request.purpose}, by {', '.join(names) or 'nothing'}"

@@ -33,7 +33,7 @@ _MOST_DENSE_LINES = 1 << 16
 
 
 def buckets_of(rows: LabelledRows, bucket: Bucket) -> Array:
-    """(rows,): at any level, with MISSING_BUCKET for a missing value."""
+    """Returns each row's bucket at any level, (rows,), with MISSING_BUCKET for a missing value."""
     x = to_array(rows.features.numbers(bucket.column), np.float64)
     position = bucket.key.position(x, bucket.level) if bucket.key else np.clip(x, 0, 0)
     # fmax passes over NaN.
@@ -41,10 +41,10 @@ def buckets_of(rows: LabelledRows, bucket: Bucket) -> Array:
 
 
 def sums_of(fields: Array, in_parts: list[bool]) -> Array:
-    """From (fields, lines) to (sums, lines). A sum in parts has two fields."""
+    """Adds (fields, lines) up into (sums, lines). A sum in parts has two fields."""
     if not any(in_parts):
         return fields
-    sizes = [2 if own else 1 for own in in_parts]
+    sizes = [2 if is_in_parts else 1 for is_in_parts in in_parts]
     return np.asarray(np.add.reduceat(fields, np.cumsum([0, *sizes[:-1]]), axis=0))
 
 
@@ -82,7 +82,7 @@ class GroupBy(GroupingCounter):
     def __init__(
         self, plan: RowPlan, grouping: Grouping, workspace: Workspace, sharers: int
     ) -> None:
-        """`sharers` is how many groupings share the scan, and so its memory."""
+        """Sets up the sorter. `sharers` groupings share the scan, and so its memory."""
         super().__init__(plan, grouping)
         self._keys = {f"key{i}": key for i, key in enumerate(grouping.keys)}
         self._carriers = {
@@ -208,7 +208,7 @@ class GroupBy(GroupingCounter):
 
 
 def _coded_key(key: GroupKey, found: BucketedRows) -> tuple[pl.Series, Array | None]:
-    """As `Columns.coded` gives it."""
+    """Returns a key's values in the form that `Columns.coded` gives."""
     if isinstance(key, Value):
         return found.rows.features.coded(key.column)
     return _key_series(key, found), None
@@ -223,7 +223,10 @@ def _key_series(key: GroupKey, found: BucketedRows) -> pl.Series:
 
 
 def _is_all_zero(numbers: Array) -> bool:
-    """Fractions and counts of invalid values mostly are, and this look is quicker than adding."""
+    """Tells whether all are 0, which is quicker than adding them.
+
+    Fractions and counts of invalid values mostly are.
+    """
     return not numbers[0] and not numbers.any()
 
 
@@ -246,7 +249,7 @@ def _extremes(line: Array, numbers: Array, size: int, which: str) -> Array:
 
 
 def _numbered(series: pl.Series) -> tuple[Array, int]:
-    """A number from 0 for each row's value, and how many there are."""
+    """Numbers each row's value from 0, and also returns how many values there are."""
     if not has_kernel():
         series = series.fill_nan(None) if series.dtype.is_float() else series
         codes = series.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
@@ -260,7 +263,7 @@ def _numbered(series: pl.Series) -> tuple[Array, int]:
 
 
 def _combined(keys: list[tuple[Array, int]]) -> tuple[Array, int]:
-    """A number for each row's combination of numbered keys, and a number above them all."""
+    """Numbers each row's combination of numbered keys, and also returns a number above them all."""
     (line, size), *further = keys
     for codes, values in further:
         if size * values <= _MOST_DENSE_LINES:

@@ -45,7 +45,7 @@ class Kept:
 
 
 class Keeper:
-    """Round one. It holds all rows until its memory is full, and then only those near the lead."""
+    """The keeper of rows in round one: all until memory is full, then those near the lead."""
 
     def __init__(
         self, plan: RowPlan, tables: dict[int, BucketTable], forecast: Forecast, rows: int
@@ -68,7 +68,10 @@ class Keeper:
         return list(self._kept.values())
 
     def offer(self, rows: LabelledRows, buckets: dict[int, Array]) -> None:
-        """After the tables have counted these rows, whose buckets are given for each table."""
+        """Keeps the likely survivors among rows that the tables have already counted.
+
+        `buckets` has the rows' buckets for each table.
+        """
         sieves = self._sieves
         pieces = {i: self._sift(sieves, i, rows, buckets[i]) for i in self._kept}
         with self._lock:
@@ -118,7 +121,7 @@ class Keeper:
 
 
 class SurvivorKeeper:
-    """Later rounds. It holds the survivors themselves, for as many groupings as fit."""
+    """The keeper of rows in later rounds: the survivors, for as many groupings as fit."""
 
     def __init__(self, plan: RowPlan, buckets: dict[int, Bucket]) -> None:
         self._kept = {

@@ -23,7 +23,7 @@ def part_name(part: IntegerPart) -> str:
 
 
 def route_name(owner: object) -> str:
-    """Where a batch has the parts of the route of a key or a number."""
+    """Returns the name under which a batch has the parts of a key's or a number's route."""
     return f"route {id(owner)}"
 
 
@@ -85,7 +85,10 @@ class BatchNumbers:
         self._known: dict[Number, Array] = {}
 
     def of(self, number: Number) -> Array:
-        """(rows,), or (1,) for a constant. Others share it, so it must not be changed."""
+        """Returns a number's values: (rows,), or (1,) for a constant.
+
+        Others share the array, so it must not be changed.
+        """
         if number not in self._known:
             self._known[number] = self._work_out(number)
         return self._known[number]

@@ -41,7 +41,7 @@ def carrier_of(column: Column) -> pl.Expr:
 
 
 def compact(column: Column) -> pl.Expr:
-    """The carrier, in the column's own width and with NaN left in: widening would cost a pass."""
+    """Selects the carrier in the column's own width, with NaN left in: widening costs a pass."""
     value_type = column.type
     is_stored_so = value_type.family in ("integer", "boolean", "date") or (
         value_type.family == "timestamp" and value_type.tick != "s"
@@ -56,7 +56,7 @@ def compact(column: Column) -> pl.Expr:
 
 
 def double(column: Column) -> pl.Expr:
-    """NaN may stay NaN."""
+    """Selects the column as doubles. NaN may stay NaN."""
     if (column.type.precision or 0) > 15:
         # The direct cast rounds more than once, so it might swap two neighbours.
         return known(column).cast(pl.String).cast(pl.Float64)
@@ -64,20 +64,20 @@ def double(column: Column) -> pl.Expr:
 
 
 def hashable(series: pl.Series) -> pl.Series:
-    """The kernel takes numbers too wide for it as their text."""
+    """Casts numbers that are too wide for the kernel to text, which it can hash."""
     is_wide = series.dtype.is_decimal() or series.dtype in (pl.UInt64, pl.Int128, pl.UInt128)
     return series.cast(pl.String) if is_wide else series
 
 
 def examples(codes: Array, size: int) -> Array:
-    """For each code below `size` that occurs, the position of a row that has it."""
+    """Returns, for each code below `size` that occurs, the position of a row that has it."""
     positions = np.zeros(size, np.uint32)
     positions[codes] = np.arange(len(codes), dtype=np.uint32)
     return positions
 
 
 def for_each_row(numbers: Array, codes: Array | None) -> Array:
-    """(rows,), from a 32-bit number for each of the values that `Columns.coded` gave."""
+    """Spreads a 32-bit number for each value that `Columns.coded` gave over the rows: (rows,)."""
     if codes is None:
         return numbers
     from streamsplit.engines.kernel import renumber
@@ -95,7 +95,7 @@ def carried(column: Column, series: pl.Series) -> Carried:
 
 
 def ranked(column: Column, values: pl.Series) -> tuple[Carried, Array]:
-    """From `compact` values: the distinct ones in order, a missing one last, and each's place."""
+    """Returns the distinct `compact` values in order, missing last, and each value's place."""
     dtype = carrier_dtype(column.type)
     if dtype is np.float64 or (dtype is np.int64 and not values.has_nulls()):
         # Adding 0 takes the sign off -0. Null comes as NaN, which numpy sorts last.
@@ -106,7 +106,7 @@ def ranked(column: Column, values: pl.Series) -> tuple[Carried, Array]:
 
 
 def restored(column: Column, key: Carried) -> pl.Series:
-    """A key's values in the column's own type, under its name."""
+    """Returns a key's values in the column's own type, under its name."""
     stored = key.stored
     if isinstance(stored, np.ndarray) and stored.dtype == object:
         series = pl.Series(np.where(key.missing, np.array(None), stored).tolist(), dtype=pl.String)
@@ -118,13 +118,13 @@ def restored(column: Column, key: Carried) -> pl.Series:
 
 
 def tests_of(plan: RowPlan) -> list[pl.Expr]:
-    """What a row must pass to be counted, beside having a slot."""
+    """Returns the tests that a row must pass to be counted, beside having a slot."""
     tests = list(map(by_alias, plan.tests))
     return [*tests, double(plan.weight) > 0] if plan.weight else tests
 
 
 def planned(frame: pl.LazyFrame, plan: RowPlan, groupings: Sequence[Grouping]) -> pl.LazyFrame:
-    """The rows that a request counts, with the columns that a `Labeller` and the groupings read."""
+    """Selects the rows that a request counts, with the columns of `fields_of`."""
     tests = tests_of(plan)
     bucket = groupings[0].bucket
     if bucket and bucket.survivors and len(groupings) == 1:
@@ -135,7 +135,7 @@ def planned(frame: pl.LazyFrame, plan: RowPlan, groupings: Sequence[Grouping]) -
 
 
 def fields_of(plan: RowPlan, groupings: Sequence[Grouping]) -> dict[str, pl.Expr]:
-    """By name, the columns that a `Labeller` and the groupings read."""
+    """Returns, by name, the columns that a `Labeller` and the groupings read."""
     keys = list(dict.fromkeys(key for grouping in groupings for key in grouping.keys))
     numbers = [measure.number for measure in plan.sums]
     numbers += [digit.number for digit in plan.digits if isinstance(digit, Sign)]
@@ -184,7 +184,7 @@ class LabelledRows:
 
     @property
     def frame(self) -> pl.DataFrame:
-        """Only rows that are in memory have one."""
+        """The rows' features as a frame. Only rows that are in memory have one."""
         assert isinstance(self.features, FrameColumns)
         return self.features.frame
 
@@ -194,14 +194,14 @@ class LabelledRows:
         return sum(array.nbytes for array in arrays) + 8 * self.frame.width * len(self)
 
     def placed(self) -> "LabelledRows":
-        """Without the rows that are left out."""
+        """Drops the rows that are left out, whose place is negative."""
         return self.take(np.flatnonzero(self.place >= 0)) if self.place.min(initial=0) < 0 else self
 
     def only(self, columns: Sequence[Column]) -> "LabelledRows":
         return LabelledRows(self.place, self.amounts, self.features.only(columns))
 
     def take(self, positions: Array, column: Column | None = None) -> "LabelledRows":
-        """With a `column`, only that one is kept, and it is in memory."""
+        """Takes the rows at these positions. With a `column`, only it is kept, in memory."""
         amounts = [None if amount is None else amount.take(positions) for amount in self.amounts]
         features = self.features
         features = features.picked(column, positions) if column else features.take(positions)
@@ -232,7 +232,7 @@ class Lookup:
             self._codebook.encode(hashable(values), len(values), np.empty(len(values), np.int32))
 
     def find(self, series: pl.Series) -> tuple[Array, bool]:
-        """The positions, and whether every row has one."""
+        """Returns each row's position in the list, and whether every row has one."""
         if self._codebook:
             found = np.empty(len(series), np.int32)
             return found, not self._codebook.encode(hashable(series), 0, found)
@@ -258,13 +258,13 @@ def _all_listed(found: Array) -> Array:
 
 
 def as_carrier(series: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """From the `compact` form."""
+    """Converts a series from the `compact` form to its carrier."""
     series = series.cast(dtype)
     return series.fill_nan(None) if dtype == pl.Float64 else series
 
 
 class _GroupFinder:
-    """Takes one column at a time, and numbers the combinations that exist so far."""
+    """Finds each row's group, one column at a time, by numbering the combinations so far."""
 
     def __init__(self, groups: Groups) -> None:
         self._columns = groups.columns
@@ -304,7 +304,10 @@ class Labeller:
         }
 
     def rows(self, batch: Columns, slot: Array | None = None) -> LabelledRows:
-        """`slot` is (rows,), if the caller has found it. A row whose slot is -1 is left out."""
+        """Gives a batch's rows their slots, labels and amounts.
+
+        `slot` is (rows,), if the caller has found it. A row whose slot is -1 is left out.
+        """
         if self._groups:
             slot = self._groups.slots(batch)
         elif self._is_routed and slot is None:

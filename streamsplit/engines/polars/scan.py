@@ -42,9 +42,9 @@ class Scan:
         workspace: Workspace,
         rows: int | None,
     ) -> None:
-        """The groupings are given by position, and the table has about `rows`.
+        """Sets up a counter for each of the groupings, which are given by position.
 
-        Round one keeps the likely survivors only if `rows` is given.
+        The table has about `rows`. Round one keeps the likely survivors only if that is given.
         """
         plan = request.plan
         workers = Workers(min(workspace.thread_count, _MOST_WORKERS))
@@ -57,10 +57,20 @@ class Scan:
             for position, grouping in groupings.items()
             if grouping.bucket and grouping.survivors
         }
-        tables = {i: own for i, own in self._counters.items() if isinstance(own, BucketTable)}
-        buckets = {i: own.bucket for i, own in groupings.items() if own.bucket and not own.ordered}
+        tables = {
+            i: counter for i, counter in self._counters.items() if isinstance(counter, BucketTable)
+        }
+        buckets = {
+            i: grouping.bucket
+            for i, grouping in groupings.items()
+            if grouping.bucket and not grouping.ordered
+        }
         self._survivors = SurvivorKeeper(plan, buckets)
-        keyed = {i: own for i, own in tables.items() if own.bucket.key and not own.bucket.survivors}
+        keyed = {
+            i: table
+            for i, table in tables.items()
+            if table.bucket.key and not table.bucket.survivors
+        }
         self._keeper = None
         if keyed and rows and request.forecast:
             self._keeper = Keeper(plan, keyed, request.forecast, rows)
@@ -136,7 +146,7 @@ class KeptRows:
 
 
 def _in_batches(pieces: list[LabelledRows]) -> list[LabelledRows]:
-    """Kept pieces may be tiny, and each call costs about as much as 10,000 rows."""
+    """Joins kept pieces into batches: they may be tiny, and a call costs as much as 10,000 rows."""
     batches = []
     start = 0
     size = 0

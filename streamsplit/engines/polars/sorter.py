@@ -25,7 +25,10 @@ class Sorter:
         room: int = ROWS_IN_MEMORY,
         most: int | None = None,
     ) -> None:
-        """It holds about `room` rows. Past `most` distinct rows it gives up, with one more."""
+        """Sets it up to hold about `room` rows.
+
+        Past `most` distinct rows it gives up, with one more.
+        """
         self._keys = list(keys)
         self._aggregations = aggregations
         self._workspace = workspace
@@ -44,7 +47,10 @@ class Sorter:
         return self._too_many is not None
 
     def add(self, rows: pl.DataFrame) -> None:
-        """No thread may wait for this one: it runs polars queries, which may need that thread."""
+        """Takes some rows, and groups or spills what it holds when that outgrows its room.
+
+        No thread may wait for this one: it runs polars queries, which may need that thread.
+        """
         if self.gave_up or not len(rows):
             return
         with self._lock:

@@ -33,7 +33,10 @@ class DuckDBEngine(SqlEngine):
         any_case: frozenset[int] = frozenset(),
         source_rows: int | None = None,
     ) -> None:
-        """`blocks` gives a FROM item with about that many rows, read without a full scan."""
+        """Wraps a table.
+
+        `blocks(n)` gives a FROM item of about n rows, read without a full scan.
+        """
         super().__init__(table, columns)
         self.budget = budget.LOCAL
         self.known_rows = known_rows

@@ -27,7 +27,10 @@ def _select(outputs: Sequence[str]) -> str:
 
 
 class SqlEngine(Spelling):
-    """`table` is a FROM item named t, whose columns have their aliases as names."""
+    """An engine that counts by SQL.
+
+    `table` is a FROM item named t, whose columns have their aliases as names.
+    """
 
     stores_rows = False
     """Whether it is a server that works row by row, and so counts many features slowly."""
@@ -45,7 +48,7 @@ class SqlEngine(Spelling):
         """Yields the result in pieces, and raises only this library's errors."""
 
     def sampled(self, share: float) -> str:
-        """What follows FROM to keep about this share of the rows, the same ones each time."""
+        """Returns what follows FROM to keep about this share of the rows, the same each time."""
         numbered = f"SELECT t.*, row_number() OVER () AS position FROM {self.table}"
         # An odd step, so that rows which alternate are not all taken from one side.
         return f"({numbered}) AS t WHERE (position - 1) % {round(1 / share) | 1} = 0"
@@ -55,7 +58,7 @@ class SqlEngine(Spelling):
         return nullcontext()
 
     def fetch(self, sql: str, dtypes: Sequence[Any], bounded: bool = True) -> list[Array]:
-        """A small result, by column. NULL comes as NaN in doubles, and as 0 in integers."""
+        """Fetches a small result, by column. NULL comes as NaN in doubles, and 0 in integers."""
         with monitor.running(sql):
             pieces = [_by_column(rows, dtypes) for rows in self.run(sql, bounded)]
         return list(map(np.concatenate, zip(*pieces or [_by_column([], dtypes)], strict=True)))
@@ -63,7 +66,7 @@ class SqlEngine(Spelling):
     def stream(
         self, sql: str, dtypes: Sequence[Any], consume: Callable[[list[Array]], None]
     ) -> None:
-        """Like `fetch`, in pieces. A column of text may come as a polars series."""
+        """Hands over what `fetch` would, in pieces. A text column may come as a polars series."""
         with monitor.running(sql), closing(self.run(sql, bounded=False)) as pieces:
             for rows in pieces:
                 consume(_by_column(rows, dtypes))
@@ -114,7 +117,7 @@ class SqlEngine(Spelling):
     def sample_from(
         self, source: str, target: Column, features: Sequence[Column], wanted: int, scans: int = 1
     ) -> tuple[Carried, list[Array]]:
-        """`scans` is 0 for a source that reads only some blocks of the table."""
+        """Samples from a FROM item. `scans` is 0 if that reads only some blocks of the table."""
         numbers = list(map(self.double, features))
         return self._drawn(target, numbers, f"FROM {source} LIMIT {2 * wanted}", scans)
 
@@ -131,7 +134,7 @@ class SqlEngine(Spelling):
         return Carried(labels, flags == 1), values
 
     def fingerprint(self, column: Column) -> str:
-        """Something that tells the column's values apart, and is short if it can be."""
+        """Returns SQL that tells the column's values apart, and is short if it can be."""
         return self.carried(column)
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
@@ -142,7 +145,7 @@ class SqlEngine(Spelling):
         return [int(count[0]) for count in found]
 
     def exported(self, column: Column) -> str:
-        """Like the carrier, but NaN stays NaN and nested values become text."""
+        """Spells the column as its carrier, but NaN stays NaN and nested values become text."""
         if column.type.family == "nested":
             return f"CAST({column.alias} AS {self.text_type})"
         if column.type.family == "float":
@@ -162,7 +165,7 @@ class SqlEngine(Spelling):
 
 
 def _may_be_long(request: Request) -> bool:
-    """Whether the engine may have to hold about as many groups as there are rows."""
+    """Tells whether the engine may have to hold about as many groups as there are rows."""
     for grouping in request.groupings:
         if sum(isinstance(key, Value) for key in grouping.keys) > 1:
             return True
@@ -173,7 +176,7 @@ def _may_be_long(request: Request) -> bool:
 
 
 def _restored(frame: "pl.DataFrame", columns: Sequence[Column]) -> "pl.DataFrame":
-    """A frame of carriers, in the columns' own types and named by alias."""
+    """Converts a frame of carriers to the columns' own types, named by alias."""
     import polars as pl
 
     from streamsplit.values.polars import from_carrier

@@ -10,7 +10,7 @@ from streamsplit.errors import StreamsplitError
 from streamsplit.values.types import NULL, Column, ValueType
 
 TableName = tuple[str, ...]
-"""With whatever catalog and schema the database has, outermost first."""
+"""A table's name with whatever catalog and schema the database has, outermost first."""
 
 
 class Link(ABC):
@@ -23,7 +23,7 @@ class Link(ABC):
     def translated(self, error: Exception) -> StreamsplitError: ...
 
     def cursor(self) -> Any:
-        """A DB-API cursor that streams tuples."""
+        """Returns a DB-API cursor that streams tuples."""
         return self.connection.cursor()
 
     def cancel(self, cursor: Any) -> None:  # noqa: B027
@@ -46,7 +46,7 @@ class Link(ABC):
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        """A cursor, whose query is stopped if it is left early, as on Ctrl-C."""
+        """Yields a cursor, whose query is stopped if it is left early, as on Ctrl-C."""
         with self.errors():
             cursor = self.cursor()
             try:
@@ -70,7 +70,7 @@ class Link(ABC):
         return [tuple(row) for rows in self.run(sql) for row in rows]
 
     def execute(self, sql: str) -> None:
-        """For a statement that gives no rows."""
+        """Runs a statement that gives no rows."""
         with self.opened() as cursor:
             cursor.execute(sql)
 

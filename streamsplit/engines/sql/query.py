@@ -41,7 +41,7 @@ _MOST_BRANCHES = 500
 
 
 class CountQuery:
-    """The steps `keyed` and `counted`, and the reading of the result.
+    """The SQL for a request (the steps `keyed` and `counted`), and the reading of its result.
 
     Groupings share the result's columns where their keys have the same place and carrier.
     """
@@ -65,7 +65,7 @@ class CountQuery:
         self._outputs = self._result_columns()
 
     def counted(self, table: str, positions: Sequence[int]) -> str:
-        """The aggregate of some groupings in one scan: each row is repeated once for each."""
+        """Spells the aggregate of some groupings in one scan, repeating each row once for each."""
         rows = RowSteps(self._sql, self._plan)
         keys = self._key_fields(rows, positions)
         measures, aggregates = self._measure_fields(rows, positions)
@@ -91,7 +91,10 @@ class CountQuery:
         return len(set(keys)) == len(keys) and 1 < len(groupings) <= _MOST_BRANCHES
 
     def counted_apart(self, table: str) -> str:
-        """For rows that are stored by column, where the branches together make one scan."""
+        """Spells each grouping as a branch of a UNION ALL.
+
+        This suits rows that are stored by column, where the branches together make one scan.
+        """
         positions = range(len(self._request.groupings))
         return " UNION ALL ".join(self.counted(table, [i]) for i in positions)
 
@@ -107,12 +110,12 @@ class CountQuery:
         if self._plan.slot != 0:
             fields["slot"] = "slot"
         for name, keys in self._keys.items():
-            own = {position: keys[position] for position in positions if position in keys}
-            if len(own) == len(positions) > 1 and len(set(own.values())) == 1:
-                fields[name] = rows.named(self._key(rows, own[positions[0]], positions[0]))
-            elif own:
+            branch_keys = {position: keys[position] for position in positions if position in keys}
+            if len(branch_keys) == len(positions) > 1 and len(set(branch_keys.values())) == 1:
+                fields[name] = rows.named(self._key(rows, branch_keys[positions[0]], positions[0]))
+            elif branch_keys:
                 fields[name] = self._per_branch(
-                    {i: self._key(rows, k, i) for i, k in own.items()}, positions
+                    {i: self._key(rows, k, i) for i, k in branch_keys.items()}, positions
                 )
         return fields
 
@@ -134,7 +137,7 @@ class CountQuery:
     def _measure_fields(
         self, rows: RowSteps, positions: Sequence[int]
     ) -> tuple[dict[str, str], list[str]]:
-        """The fields of `keyed`, and the aggregates over them."""
+        """Returns the fields of `keyed`, and the aggregates over them."""
         fields = {}
         aggregates = []
         for i, measure in enumerate(self._plan.sums):
@@ -146,19 +149,21 @@ class CountQuery:
             if measure.number:
                 fields[name] = rows.measured(measure.number)
         for name, numbers in self._extremes.items():
-            own = {i: rows.measured(numbers[i]) for i in positions if i in numbers}
-            if own:
-                fields[f"of_{name}"] = self._per_branch(own, positions)
+            branch_numbers = {i: rows.measured(numbers[i]) for i in positions if i in numbers}
+            if branch_numbers:
+                fields[f"of_{name}"] = self._per_branch(branch_numbers, positions)
             which = name.partition("_")[0]
-            aggregates.append(f"{which}(of_{name}) AS {name}" if own else f"NULL AS {name}")
+            aggregates.append(
+                f"{which}(of_{name}) AS {name}" if branch_numbers else f"NULL AS {name}"
+            )
         return fields, aggregates
 
     def _tests(self, positions: Sequence[int]) -> list[str]:
         tests = ["slot IS NOT NULL"] if self._plan.slot != 0 else []
         groupings = {position: self._request.groupings[position] for position in positions}
         if any(grouping.survivors for grouping in groupings.values()):
-            own = {i: self._survives(grouping.bucket) for i, grouping in groupings.items()}
-            tests.append(self._per_branch(own, positions))
+            branch_tests = {i: self._survives(grouping.bucket) for i, grouping in groupings.items()}
+            tests.append(self._per_branch(branch_tests, positions))
         return tests
 
     def _survives(self, bucket: Bucket | None) -> str:
@@ -182,7 +187,7 @@ class CountQuery:
         return " AND ".join(tests)
 
     def _result_columns(self) -> dict[str, tuple[str, Any]]:
-        """The expression and the numpy type of each column of the result."""
+        """Returns the expression and the numpy type of each column of the result."""
         outputs: dict[str, tuple[str, Any]] = {}
         if len(self._request.groupings) > 1:
             outputs["branch"] = ("branch", np.int64)
@@ -201,7 +206,10 @@ class CountQuery:
         return outputs | {name: (name, np.float64) for name in (*totals, *self._extremes)}
 
     def _label(self) -> str:
-        """Most listed values are numbered after grouping, when few rows are left to do it for."""
+        """Spells a line's label from its digits.
+
+        Most listed values are numbered after grouping, when few rows are left to do it for.
+        """
         label = "0"
         for i, digit in enumerate(self._plan.digits):
             place = f"digit{i}"
@@ -211,7 +219,7 @@ class CountQuery:
         return f"coalesce({label}, {self._plan.labels})"
 
     def finished(self, counted: str) -> tuple[str, list[Any]]:
-        """The query round an aggregate that gives what `deliver` takes, and its columns' types."""
+        """Wraps an aggregate in the query that `deliver` reads; also returns its columns' types."""
         outputs = self._outputs.values()
         fields = [f"{expression} AS output{i}" for i, (expression, _) in enumerate(outputs)]
         sql = select_from(fields, f"({counted}) AS counted")
@@ -236,12 +244,14 @@ class CountQuery:
             raise UnlistedError
         groupings = self._request.groupings
         for position in np.flatnonzero(np.bincount(result["branch"])).tolist():
-            own = np.flatnonzero(result["branch"] == position) if len(groupings) > 1 else None
-            consume(position, self._lines(groupings[position], result, own))
+            positions = np.flatnonzero(result["branch"] == position) if len(groupings) > 1 else None
+            consume(position, self._lines(groupings[position], result, positions))
 
-    def _lines(self, grouping: Grouping, result: dict[str, Array], own: Array | None) -> Lines:
+    def _lines(
+        self, grouping: Grouping, result: dict[str, Array], positions: Array | None
+    ) -> Lines:
         def column(name: str) -> Array:
-            return result[name] if own is None else result[name][own]
+            return result[name] if positions is None else result[name][positions]
 
         keys = [
             Carried(column(name), column(f"no_{name}") == 1)
@@ -259,7 +269,7 @@ class CountQuery:
 
 
 def _key_names(grouping: Grouping) -> dict[str, GroupKey]:
-    """The result's columns for a grouping's keys. The names sort by place."""
+    """Returns the result's columns for a grouping's keys. The names sort by place."""
     names = {}
     for place, key in enumerate(grouping.keys):
         kind = re.sub(r"\W", "_", key.column.type.carrier) if isinstance(key, Value) else "number"

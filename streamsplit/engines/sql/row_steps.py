@@ -14,7 +14,7 @@ from streamsplit.values.types import Column
 
 
 def aliases_in(sql: str, columns: Sequence[Column]) -> list[str]:
-    """The columns that some SQL may read. Binding all of a wide table's would take long."""
+    """Returns the columns that some SQL may read. Binding all of a wide table's would take long."""
     words = set(re.findall(r"\bc\d+\b", sql))
     return [column.alias for column in columns if column.alias in words]
 
@@ -28,19 +28,25 @@ def select_from(fields: Sequence[str], source: str) -> str:
 
 
 def is_numbered_early(digit: Listed) -> bool:
-    """A few words are numbered before grouping, as text in a key makes every lookup slow."""
+    """Tells whether a digit is a few words, which are numbered before grouping.
+
+    Text in a key makes every lookup slow.
+    """
     return digit.column.type.textual and digit.size <= 3
 
 
 def place_in_list(sql: Spelling, digit: Listed, carried: str) -> str:
-    """NULL for a value that is not listed."""
+    """Spells a value's place in the digit's list, or NULL if it is not listed."""
     literals = [sql.carried_literal(digit.column.type, value) for value in digit.values]
     tests = [f"WHEN {carried} = {literal} THEN {n}" for n, literal in enumerate(literals)]
     return f"CASE {' '.join(tests)} END"
 
 
 class RowSteps:
-    """The steps `slotted` and `named`. It notes what the later steps use as they are spelled."""
+    """The SQL steps `slotted` and `named`, which work out values for each row.
+
+    It notes what the later steps use as they are spelled.
+    """
 
     def __init__(self, sql: Spelling, plan: RowPlan) -> None:
         self._sql = sql
@@ -53,7 +59,7 @@ class RowSteps:
         return self._names.setdefault(expression, f"named{len(self._names)}")
 
     def measured(self, number: Number) -> str:
-        """Measures share their operands, and only take the last step for themselves."""
+        """Spells a measure's number. Measures share operands, and take only the last step apart."""
         if not isinstance(number, Formula):
             return self.named(self._number(number))
         operands = [self.named(self._number(operand)) for operand in number.operands]
@@ -69,7 +75,7 @@ class RowSteps:
         return self.named(f"CASE WHEN {number} < 0 THEN 1 WHEN {number} >= 0 THEN 0 END")
 
     def looked_up(self, lookup: CutLookup) -> str:
-        """The part that a lookup leads to. It is joined in the step `slotted`."""
+        """Returns the part that a lookup leads to. It is joined in the step `slotted`."""
         return self._lookups.setdefault(lookup, f"part{len(self._lookups)}")
 
     def _number(self, number: Number) -> str:
@@ -91,7 +97,7 @@ class RowSteps:
         return self._constants.setdefault(number, f"constant{len(self._constants)}")
 
     def source(self, table: str, columns: Sequence[Column], later_steps: str) -> str:
-        """A FROM item with every name given out so far, and the columns that later steps read."""
+        """Returns a FROM item with every name given out so far, and the columns read later."""
         fields = ["slot", *self._lookups.values(), *aliases_in(later_steps, columns)]
         fields += [f"{expression} AS {name}" for expression, name in self._names.items()]
         slotted = self._slotted(table, aliases_in(" ".join(fields), columns))
@@ -118,14 +124,16 @@ class RowSteps:
     def _constant_join(self) -> str:
         if not self._constants:
             return ""
-        cells = [map(self._sql.dialect.double, own.values.tolist()) for own in self._constants]
+        cells = [
+            map(self._sql.dialect.double, constant.values.tolist()) for constant in self._constants
+        ]
         slots = map(str, range(self._plan.slots))
         lines = [", ".join(line) for line in zip(slots, *cells, strict=True)]
         constants = self._sql.lookup(["number", *self._constants.values()], lines, "constants")
         return f" LEFT JOIN {constants} ON constants.number = slot"
 
     def _lookup_join(self, lookup: CutLookup, alias: str) -> tuple[str, str]:
-        """The join, and the expression for each row's part."""
+        """Returns the join, and the expression for each row's part."""
         dialect = self._sql.dialect
         column = lookup.column
         cuts = lookup.spelled()

@@ -16,7 +16,10 @@ def aliased(columns: Sequence[Column]) -> str:
 
 
 def filtered(relation: str, where: str | None) -> str:
-    """The line breaks keep a trailing comment in the user's SQL from swallowing ours."""
+    """Spells a SELECT of the relation's rows that pass `where`.
+
+    The line breaks keep a trailing comment in the user's SQL from swallowing ours.
+    """
     return f"SELECT * FROM (\n{relation}\n) AS source" + (f" WHERE (\n{where}\n)" if where else "")
 
 
@@ -42,10 +45,10 @@ class Spelling(ABC):
 
     @abstractmethod
     def carrier(self, value_type: ValueType, x: str) -> str:
-        """The carrier form, with NaN as NULL. A wide type stays as it is."""
+        """Spells the carrier form, with NaN as NULL. A wide type stays as it is."""
 
     def known(self, column: Column) -> str:
-        """The column, with NULL for the values that count as missing."""
+        """Spells the column, with NULL for the values that count as missing."""
         is_marker = self.dialect.is_marker(column, column.alias)
         return f"(CASE WHEN NOT {is_marker} THEN {column.alias} END)" if is_marker else column.alias
 
@@ -68,15 +71,15 @@ class Spelling(ABC):
         return value if column.type.family == "float" else f"CAST({value} AS {self.double_type})"
 
     def compared_double(self, column: Column) -> str:
-        """In a form that the engine can push down to its reader or an index."""
+        """Spells the column as a double that the engine can push down to its reader or an index."""
         return column.alias if column.type.family == "float" else self.double(column)
 
     def offset(self, column: Column, centre: float, width: float) -> str:
-        """How far x lies from the centre of a key's term."""
+        """Spells how far x lies from the centre of a bucket map's term."""
         return f"({self.double(column)} - ({self.dialect.double(centre)}))"
 
     def bucket(self, column: Column, key: Key, level: int, is_narrow: bool = False) -> str:
-        """`Key.position`, rounded down; NULL for a missing value."""
+        """Spells `Key.position`, rounded down; NULL for a missing value."""
         number = self.dialect.double
         reach = key.reach(level)
         terms = [number(reach * len(key.terms))]
@@ -93,11 +96,11 @@ class Spelling(ABC):
         return f"sign({number})"
 
     def floor(self, number: str) -> str:
-        """For numbers from 0 to 2**53."""
+        """Spells the floor of a number from 0 to 2**53."""
         return f"floor({number})"
 
     def whole_part(self, number: str) -> str:
-        """Like `floor`, but as a double, whose sum cannot overflow."""
+        """Spells `floor` as a double, whose sum cannot overflow."""
         return f"CAST({self.floor(number)} AS {self.double_type})"
 
     def choose(self, number: str, outcomes: dict[int, str]) -> str:
@@ -105,7 +108,10 @@ class Spelling(ABC):
         return f"CASE {number} {tests} END"
 
     def ascending(self, name: str, value_type: ValueType | None) -> str:
-        """For ORDER BY, with NULL last. A user's connection may sort downwards by default."""
+        """Spells an ascending ORDER BY term, with NULL last.
+
+        A user's connection may sort downwards by default.
+        """
         return f"{name} ASC NULLS LAST"
 
     def is_member(self, code: str, codes: str) -> str:
@@ -118,7 +124,7 @@ class Spelling(ABC):
         return [f"({self.dialect.predicate(test, test.column.alias)})" for test in tests]
 
     def step(self, step: Step, operands: Sequence[str]) -> str:
-        """A formula's step. NULL is a missing number."""
+        """Spells a formula's step. NULL is a missing number."""
         x = operands[0]
         match step:
             case "minus":

@@ -28,13 +28,13 @@ _SHARE_OF_LIMIT = 16
 
 
 @dataclass(frozen=True)
-class Shelved:
+class StoredArray:
     """An array or a series, in memory or in a file."""
 
     held: Any
     path: Path | None
     dtype: Any
-    """An array's; None for a series."""
+    """The array's numpy type; None for a series."""
     bytes: int
 
     def get(self) -> Any:
@@ -48,7 +48,10 @@ class Shelved:
 
 
 class ArrayStore:
-    """Threads may share it. When it is full it raises OSError, as a full disk does."""
+    """A place for arrays, in memory and then in files, which threads may share.
+
+    When it is full it raises OSError, as a full disk does.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -69,24 +72,24 @@ class ArrayStore:
             self._disk_left = shutil.disk_usage(self._workspace.folder).free // 2
         return self._disk_left
 
-    def may_hold(self, size: int) -> bool:
-        """Whether the caller may keep a sorted column of this size, which then counts as used."""
+    def reserve_sorted(self, size: int) -> bool:
+        """Reserves memory for a sorted column of this size, and returns whether it fits."""
         with self._lock:
             fits = size <= self._sorted_memory_left
             self._sorted_memory_left -= size if fits else 0
         return fits
 
-    def put_array(self, array: Array) -> Shelved:
+    def put_array(self, array: Array) -> StoredArray:
         with self._lock:
             fits = array.nbytes <= self._memory_left
             self._memory_left -= array.nbytes if fits else 0
         if fits:
             # A view would keep the whole of what it was cut from.
             held = array if array.flags.owndata else array.copy()
-            return Shelved(held, None, array.dtype, array.nbytes)
-        return Shelved(None, self._written(array.data), array.dtype, array.nbytes)
+            return StoredArray(held, None, array.dtype, array.nbytes)
+        return StoredArray(None, self._written(array.data), array.dtype, array.nbytes)
 
-    def put_series(self, series: pl.Series) -> Shelved:
+    def put_series(self, series: pl.Series) -> StoredArray:
         buffer = io.BytesIO()
         series.to_frame().write_ipc_stream(buffer)
         content = buffer.getvalue()
@@ -96,8 +99,8 @@ class ArrayStore:
             self._list_memory_left -= size if fits else 0
         if fits:
             # Read back, it no longer shares the text of the rows that it was picked from.
-            return Shelved(pl.read_ipc_stream(content).to_series(), None, None, size)
-        return Shelved(None, self._written(memoryview(content)), None, size)
+            return StoredArray(pl.read_ipc_stream(content).to_series(), None, None, size)
+        return StoredArray(None, self._written(memoryview(content)), None, size)
 
     def _written(self, content: memoryview) -> Path:
         path = self._workspace.path(".column")
@@ -114,7 +117,7 @@ class ArrayStore:
             raise
         return path
 
-    def remove(self, array: Shelved) -> None:
+    def remove(self, array: StoredArray) -> None:
         with self._lock:
             if array.path is None:
                 self._memory_left += array.bytes

@@ -17,7 +17,7 @@ from streamsplit.engines.polars.columns import (
     value_name,
 )
 from streamsplit.engines.polars.rows import compact, examples, ranked
-from streamsplit.engines.stored.array_store import ArrayStore, Shelved
+from streamsplit.engines.stored.array_store import ArrayStore, StoredArray
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket, Carried
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
@@ -30,9 +30,9 @@ class StoredColumn:
     """A column's numbers or, if it has `distinct` values, each row's place among them."""
 
     dtype: Any
-    array: Shelved
+    array: StoredArray
     """(rows,). Integers are as narrow as they can be, or floats with NaN if they have gaps."""
-    distinct: Shelved | None = None
+    distinct: StoredArray | None = None
 
     @staticmethod
     def of(series: pl.Series, store: ArrayStore) -> "StoredColumn":
@@ -71,7 +71,7 @@ def _as_numbers(series: pl.Series) -> Array | None:
 
 
 def _hashable(series: pl.Series) -> pl.Series:
-    """In a form that the kernel reads, and that keeps different values apart."""
+    """Converts a series to a form that the kernel reads, and that keeps different values apart."""
     if series.dtype == pl.Binary:
         return series.bin.encode("hex")
     if series.dtype.is_decimal() and (getattr(series.dtype, "precision", None) or 38) <= 18:
@@ -80,18 +80,18 @@ def _hashable(series: pl.Series) -> pl.Series:
 
 
 class StoredBatch:
-    """One thread works on it at a time."""
+    """One batch of the stored copy's rows. One thread works on it at a time."""
 
     def __init__(self, rows: int, store: ArrayStore) -> None:
         self.rows = rows
         self.store = store
         self.columns: dict[str, StoredColumn] = {}
         """By alias."""
-        self.buckets: dict[tuple[Column, Key | None], Shelved] = {}
+        self.buckets: dict[tuple[Column, Key | None], StoredArray] = {}
         """(rows,), at STORED_LEVEL."""
         self.ranks: dict[Column, tuple[Carried, Array]] = {}
         """Only a table of one batch has these."""
-        self.slots: tuple[object, Shelved] | None = None
+        self.slots: tuple[object, StoredArray] | None = None
         """The last route that was followed, and where it led each row."""
 
 
@@ -105,7 +105,7 @@ class StoredColumns(Columns):
         positions: Array | None = None,
         arrays: dict[str, Array] | None = None,
     ) -> None:
-        """`fields` says how to work out each name. `arrays` are those that have been read."""
+        """Takes `fields`, which say how to work out each name, and any `arrays` already read."""
         self._batch = batch
         self._fields = fields
         self._positions = positions
@@ -135,7 +135,7 @@ class StoredColumns(Columns):
         return self._chosen(self._arrays[alias])
 
     def _physical(self, alias: str) -> pl.Series:
-        """Of a column that is stored as numbers. Its type is the same in every batch."""
+        """Reads a column that is stored as numbers, in a type that is the same in every batch."""
         dtype = self._batch.columns[alias].dtype
         series = pl.Series(alias, self._array(alias), nan_to_null=not dtype.is_float())
         physical = pl.Int32 if dtype == pl.Date else pl.Int64 if dtype.is_temporal() else dtype
@@ -155,7 +155,7 @@ class StoredColumns(Columns):
         return pl.DataFrame(list(map(self._original, aliases))).select(expression).to_series()
 
     def _is_as_stored(self, column: Column) -> bool:
-        """Whether the stored numbers are the column's compact form."""
+        """Tells whether the stored numbers are the column's compact form."""
         is_rescaled = column.type.family == "time" or column.type.tick == "s"
         is_numbers = not self._batch.columns[column.alias].distinct
         return is_numbers and not (is_rescaled or column.markers or column.type.wide)
@@ -190,7 +190,7 @@ class StoredColumns(Columns):
         return self.get_column(number_name(column))
 
     def ranks(self, column: Column) -> tuple[Carried, Array]:
-        """The batch's distinct values in order, and each row's place among them: (rows,)."""
+        """Returns the batch's distinct values in order, and each row's place in them: (rows,)."""
         batch = self._batch
         if column in batch.ranks:
             distinct, rank = batch.ranks[column]
@@ -199,7 +199,9 @@ class StoredColumns(Columns):
         distinct, rank = ranked(column, values)
         rank = rank.astype(np.min_scalar_type(len(distinct.missing)))
         rank = rank if codes is None else rank.take(codes)
-        if batch.store.may_hold(rank.nbytes + distinct.values.nbytes + distinct.missing.nbytes):
+        if batch.store.reserve_sorted(
+            rank.nbytes + distinct.values.nbytes + distinct.missing.nbytes
+        ):
             batch.ranks[column] = (distinct, rank)
         return distinct, self._chosen(rank)
 

@@ -31,7 +31,10 @@ class NoRoomError(Exception):
 
 
 class Copy:
-    """Columns may be added later if the reader gives its rows in the same order each time."""
+    """A stored copy of a reader's rows, in batches.
+
+    Columns may be added later if the reader gives its rows in the same order each time.
+    """
 
     def __init__(self, reader: Engine, workspace: Workspace) -> None:
         self._reader = reader
@@ -46,7 +49,7 @@ class Copy:
         return sum(batch.rows for batch in self.batches)
 
     def add(self, columns: Sequence[Column]) -> None:
-        """In one scan of the source."""
+        """Copies these columns, in one scan of the source."""
         rows = self.rows if self.aliases else self._reader.known_rows or 0
         if not self.store.has_room(rows * sum(map(_least_bytes, columns))):
             raise NoRoomError
@@ -57,7 +60,7 @@ class Copy:
         self.aliases |= {column.alias for column in columns}
 
     def batch_rows(self, first: pl.DataFrame) -> int:
-        """The size of every batch but the last, as judged from the first rows that are read."""
+        """Returns the size of every batch but the last, judged from the first rows read."""
         if not self._batch_rows:
             row_bytes = max(first.estimated_size(), 1) / len(first)
             rows = self._reader.known_rows or len(first)
@@ -70,7 +73,7 @@ class Copy:
         return self._batch_rows
 
     def map(self, work: Callable[[StoredBatch], T]) -> list[T]:
-        """Runs in several threads, and stops at the first error."""
+        """Runs `work` on each batch in several threads, and stops at the first error."""
         if len(self.batches) <= 1 or self._threads == 1:
             return list(map(work, self.batches))
         pool = ThreadPoolExecutor(self._threads)

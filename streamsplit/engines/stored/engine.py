@@ -53,7 +53,7 @@ class StoredEngine:
         workspace: Workspace,
         reading: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        """`reading` surrounds each scan that fills the copy."""
+        """Stands in front of `reader`. `reading` surrounds each scan that fills the copy."""
         self.reader = reader
         self._reading = reading
         self.columns = reader.columns
@@ -73,7 +73,7 @@ class StoredEngine:
             return copy
         if isinstance(reader, PolarsEngine) and reader.reads_files:
             size = reader.columns_in_a_scan
-            unread = [column for column in self._likely if column.alias not in copy.aliases]
+            unread = [column for column in self._worth_copying if column.alias not in copy.aliases]
             lacking = [c for c in self.columns if c.alias in aliases - copy.aliases] or unread[:1]
             # Those that will be wanted later fill what room the last scan has.
             taken = {column.alias for column in lacking}
@@ -93,7 +93,7 @@ class StoredEngine:
         return copy
 
     @cached_property
-    def _likely(self) -> list[Column]:
+    def _worth_copying(self) -> list[Column]:
         """The columns worth copying before they are asked for: not text that is like an id."""
         usable = [column for column in self.columns if not column.flaw]
         text = [column for column in usable if not column.type.ordered]
@@ -180,7 +180,7 @@ class StoredEngine:
         self._kept.add(scan)
 
     def _count_by_reader(self, request: Request, consume: Consume) -> None:
-        """The reader may have memory for fewer columns at a time than the copy had."""
+        """Has the reader count, in turns: it may have memory for fewer columns than the copy."""
         size = self.reader.budget.features
         for start in range(0, len(request.groupings), size):
 
@@ -255,7 +255,7 @@ class _SlotFinder:
         self._way = Router(route) if Router.suits(route) else slot_of(route, at_alias)
 
     def slots(self, batch: StoredBatch) -> Array:
-        """(rows,), with NOWHERE for the rows that are left out."""
+        """Returns each row's slot, (rows,), with NOWHERE for the rows that are left out."""
         if batch.slots and batch.slots[0] is self.route:
             return np.asarray(batch.slots[1].get().astype(np.int32))
         if batch.slots:

@@ -17,7 +17,7 @@ _CELLS_FOR_EACH_ROW = 16
 
 
 def ranked_column(plan: RowPlan, grouping: Grouping) -> Column | None:
-    """The column of a grouping that `ranked_lines` can answer."""
+    """Returns the column of a grouping that `ranked_lines` can answer."""
     if len(grouping.keys) != 1 or grouping.extremes or len(plan.sums) > MOST_SUMS:
         return None
     [key] = grouping.keys
@@ -25,7 +25,7 @@ def ranked_column(plan: RowPlan, grouping: Grouping) -> Column | None:
 
 
 def ranked_lines(plan: RowPlan, rows: LabelledRows, columns: Sequence[Column]) -> Iterator[Lines]:
-    """For each column: every line, in order of slot, value and label."""
+    """Yields all the lines of each column, in order of slot, value and label."""
     assert isinstance(rows.features, StoredColumns)
     labels = plan.labels
     slot, label = np.divmod(rows.place.astype(np.int64), labels)
@@ -49,11 +49,11 @@ def ranked_lines(plan: RowPlan, rows: LabelledRows, columns: Sequence[Column]) -
         kernel.add(table, line, only_place, rows.amounts, in_parts)
         # Floor division by a number is several times as quick as divmod.
         pair = cells // labels
-        own_slot = pair // values
+        line_slot = pair // values
         yield Lines(
-            slot=own_slot,
+            slot=line_slot,
             label=cells - pair * labels,
-            keys=[distinct[pair - own_slot * values]],
+            keys=[distinct[pair - line_slot * values]],
             sums=sums_of(table[:, 0].T, in_parts),
             extremes=[],
         )

@@ -30,7 +30,7 @@ class Router:
     """
 
     def __init__(self, route: Fork) -> None:
-        """The route must pass `suits`."""
+        """Builds the table for a route, which must pass `suits`."""
         self._cells = _listed_values(route)
         self._lookups = {
             column: Lookup(carrier_series(column.type, [None, *cells]))
@@ -54,7 +54,7 @@ class Router:
 
     @staticmethod
     def suits(route: Fork) -> bool:
-        """Whether each fork asks one thing of one column, and the table would be small."""
+        """Tells whether each fork asks one thing of one column, and the table would be small."""
         listed = _listed_values(route)
         entries = 0
         waiting = [route]
@@ -100,7 +100,7 @@ class Router:
         return len(self._nodes) - 1
 
     def slots(self, columns: Columns) -> Array:
-        """(rows,): where the route leads each row, or NOWHERE."""
+        """Returns the slot that the route leads each row to, or NOWHERE: (rows,)."""
         inputs = []
         for column, is_listed in self._inputs:
             if is_listed:
@@ -116,7 +116,7 @@ class Router:
 
 
 def _listed_values(route: Fork) -> dict[Column, dict[Plain, int]]:
-    """For each column, the cell of each value that the route lists."""
+    """Returns, for each column, the cell of each value that the route lists."""
     listed: dict[Column, dict[Plain, int]] = defaultdict(dict)
     for test in conditions_of(route):
         for value in (*(test.among or ()), *test.not_among):
@@ -135,7 +135,7 @@ def _has_lists(fork: Fork) -> bool:
 
 
 def _as_double(column: Column, threshold: Any) -> float | None:
-    """None unless comparing doubles gives each value its right side."""
+    """Returns a threshold as a double, or None if that could put a value on the wrong side."""
     value_type = column.type
     if value_type.family == "float":
         return float(threshold)
@@ -146,7 +146,7 @@ def _as_double(column: Column, threshold: Any) -> float | None:
 
 
 def _passing(test: Condition, cells: dict[Plain, int] | None) -> Array:
-    """(cells,): true for those that pass."""
+    """Marks the cells that pass a test: (cells,)."""
     if cells is None:
         present = test.takes_present
         sides = [present and test.above is None, present and test.at_most is None]

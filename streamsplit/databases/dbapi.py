@@ -31,7 +31,7 @@ _NAME_PART = r'(?:[\w$]+|"[^"]+"|`[^`]+`|\[[^\]]+\])'
 
 
 class OtherLink(Link):
-    """Over a driver of which only DB-API is known."""
+    """A link over a driver of which only DB-API is known."""
 
     def translated(self, error: Exception) -> StreamsplitError:
         is_wrong = "ProgrammingError" in {kind.__name__ for kind in type(error).__mro__}
@@ -40,7 +40,10 @@ class OtherLink(Link):
 
 
 class ConnectionSource(Source):
-    """Only the user's own SQL is sent, as nothing is known of the database's quotes and types."""
+    """The rows of a query over any DB-API connection.
+
+    Only the user's own SQL is sent, as nothing is known of the database's quotes and types.
+    """
 
     def __init__(self, connection: Any, settings: Settings, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -87,10 +90,13 @@ class ConnectionSource(Source):
             while rows := cursor.fetchmany(ROWS_IN_A_PIECE):
                 cells = [row.values() if isinstance(row, dict) else row for row in rows]
                 columns = zip(self.names, zip(*cells, strict=True), strict=True)
-                yield pl.DataFrame({name: _from_cells(name, own) for name, own in columns})
+                yield pl.DataFrame({name: _from_cells(name, values) for name, values in columns})
 
     def _rows(self) -> pl.LazyFrame:
-        """A piece has the types of its own values, so a column may be empty or whole in one."""
+        """Joins the pieces into one frame.
+
+        A piece has the types of its own values, so a column may be empty or whole in one.
+        """
         pieces = [pl.scan_ipc(path, glob=False, hive_partitioning=False) for path in self._pieces]
         schemas = [piece.collect_schema() for piece in pieces]
         for name in self.names:
@@ -116,7 +122,7 @@ def _select(settings: Settings) -> str:
 
 
 def _from_arrow(batch: Any) -> pl.DataFrame:
-    """ADBC sends PostgreSQL's numeric as text, and marks it so."""
+    """Converts an Arrow batch. ADBC sends PostgreSQL's numeric as text, and marks it so."""
     columns = {}
     for field, column in zip(batch.schema, batch.columns, strict=True):
         series = pl.Series(getattr(column, "storage", column))

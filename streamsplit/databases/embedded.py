@@ -39,7 +39,7 @@ def file_identity(path: str | None, connection: Any) -> Any:
 
 @contextmanager
 def _removed_on_failure(path: str) -> Iterator[None]:
-    """A file that was made for a table which never came is not left behind."""
+    """Removes a new file on failure, so that none is left for a table which never came."""
     is_new = not os.path.exists(path)
     try:
         yield

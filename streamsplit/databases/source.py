@@ -19,13 +19,13 @@ from streamsplit.values.types import Column
 
 
 class ServerSource(Source):
-    """A subclass connects, lists the tables, and makes its engine."""
+    """A table or query on a server. A subclass connects, lists the tables, and makes its engine."""
 
     dialect: Dialect
     relation: str
 
     def __init__(self, database: Any, settings: Settings, workspace: Workspace) -> None:
-        """`database` is a URL or an open connection."""
+        """Connects to `database`, a URL or an open connection, and reads the columns' types."""
         self.settings = settings
         self.workspace = workspace
         self.link = self.linked(database)
@@ -38,18 +38,18 @@ class ServerSource(Source):
 
     @abstractmethod
     def linked(self, database: Any) -> Link:
-        """Ready for every round. Whatever it opens or sets ends with the workspace."""
+        """Returns a link ready for every round. What it opens or sets ends with the workspace."""
 
     @abstractmethod
     def tables(self) -> list[tuple[str, ...]]:
-        """The qualified names that `--table` may mean, the likeliest first."""
+        """Returns the qualified names that `--table` may mean, the likeliest first."""
 
     @abstractmethod
     def engine(self, columns: Sequence[Column]) -> SqlEngine:
         """Returns the engine that counts these columns on the server."""
 
     def renamed(self, columns: Sequence[Column]) -> str:
-        """The engine's FROM item, for a server that takes no list of names after a subquery."""
+        """Spells the engine's FROM item, for a server that takes no names after a subquery."""
         fields = ", ".join(f"given.{self.dialect.quote(c.name)} AS {c.alias}" for c in columns)
         return f"(SELECT {fields} FROM ({self.relation}) AS given) AS t"
 

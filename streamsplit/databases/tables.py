@@ -11,7 +11,7 @@ from streamsplit.values.dialects import DUCKDB, Dialect
 
 
 def table_named(wanted: str, known: Sequence[TableName]) -> TableName | None:
-    """By the end of its name, exactly or else in any case and with any quotes."""
+    """Finds a table by the end of its name, exactly or else in any case and with any quotes."""
     for same in (str, lambda text: re.sub('["`]', "", text).casefold()):
         # The list is in search order, so the first match is the one the database would take.
         for name in known:
@@ -21,7 +21,7 @@ def table_named(wanted: str, known: Sequence[TableName]) -> TableName | None:
 
 
 def chosen_table(settings: Settings, tables: Callable[[], list[TableName]]) -> TableName | None:
-    """None if the user gave a query."""
+    """Returns the table that the user named, or None if they gave a query."""
     if settings.query:
         return None
     known = tables()
@@ -34,7 +34,7 @@ def chosen_table(settings: Settings, tables: Callable[[], list[TableName]]) -> T
 
 
 def relation_of(settings: Settings, table: TableName | None, dialect: Dialect = DUCKDB) -> str:
-    """The user's query, or a SELECT of their table."""
+    """Returns the user's query, or a SELECT of their table."""
     if table is None:
         return (settings.query or "").strip().rstrip(";")
     return f"SELECT * FROM {'.'.join(map(dialect.quote, table))}"
@@ -44,7 +44,7 @@ def chosen_relation(settings: Settings, tables: Callable[[], list[TableName]]) -
     return relation_of(settings, chosen_table(settings, tables))
 
 
-def refuse_limits(settings: Settings, own: str, keywords: Sequence[str], owner: str) -> None:
-    """They still bind another engine that the user names."""
-    if settings.engine in ("auto", own):
+def refuse_limits(settings: Settings, engine: str, keywords: Sequence[str], owner: str) -> None:
+    """Refuses limits that cannot bind the database. They still bind another engine, if named."""
+    if settings.engine in ("auto", engine):
         settings.refuse(keywords, f"cannot bind {owner}, which has settings of its own")

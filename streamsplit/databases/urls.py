@@ -23,7 +23,7 @@ class Address:
 
     @staticmethod
     def of(url: str, server: str, depth: int, options: Sequence[str]) -> "Address":
-        """The path may have `depth` names, and the query these options."""
+        """Parses a URL whose path may have `depth` names, and whose query these options."""
         try:
             parts = urlsplit(url)
             port = parts.port

@@ -46,23 +46,23 @@ class Sink(ABC):
 
     @abstractmethod
     def identity(self) -> Any:
-        """The same for all connections that reach the same tables, however they are spelled."""
+        """Returns a value shared by all connections to the same tables, however spelled."""
 
     def session(self) -> Any:
-        """The same for those of them to which any SQL means the same."""
+        """Returns a value shared by connections of one `identity` that read any SQL alike."""
         return None
 
     @abstractmethod
     def schema(self) -> str:
-        """Where a table goes whose name does not say."""
+        """Returns the schema for a table whose name gives none."""
 
     @abstractmethod
     def tables(self) -> list[TableName]:
-        """In every schema, with the views."""
+        """Lists the tables and views of every schema."""
 
     @abstractmethod
     def views(self) -> list[tuple[Any, ...]]:
-        """For each name that stands for other tables' rows: it, and SQL that names those."""
+        """Lists each name that stands for other tables' rows, with SQL that names those tables."""
 
     def fields(self, select: str) -> Fields:
         return dict(self.link.describe(select))
@@ -72,7 +72,7 @@ class Sink(ABC):
         """Inserts rows that are as `stored` left them."""
 
     def losses(self, name: TableName) -> dict[str, Loss]:
-        """For the columns of a table that have any."""
+        """Returns a `Loss` for each column of a table that would change some values."""
         return {}
 
     def ask(self, sql: str) -> list[tuple[Any, ...]]:
@@ -110,11 +110,11 @@ class Sink(ABC):
         self.link.execute(f"CREATE TABLE {table} ({listed}) {self.table_options}")
 
     def cast(self, sql: str, value_type: ValueType) -> str:
-        """So that a column's type does not depend on the values that a model happens to have."""
+        """Spells a cast, so that a column's type does not depend on the values a model has."""
         return f"CAST({sql} AS {self.column_type(value_type) or self.types['text']})"
 
     def create_from(self, table: str, select: str, added: Fields) -> None:
-        """`added` are those of its columns that went through `cast`."""
+        """Creates a table from a SELECT. `added` are its columns that went through `cast`."""
         self.link.execute(f"CREATE TABLE {table} {self.table_options} AS {select}")
 
     def put(self, name: TableName, rows: NewRows, replaces: bool) -> None:
@@ -129,7 +129,7 @@ class Sink(ABC):
 
     @contextmanager
     def draft(self, beside: TableName) -> Iterator[str]:
-        """The quoted name of a table to fill out of sight. Whatever is left under it is dropped."""
+        """Yields the quoted name of a table to fill out of sight, and drops what is left of it."""
         draft = self.quoted((*beside[:-1], f"streamsplit_{os.urandom(6).hex()}"))
         try:
             yield draft

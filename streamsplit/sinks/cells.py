@@ -11,7 +11,10 @@ from streamsplit.values.types import CLOCKS, ValueType
 
 
 def stored(column: pl.Series, has_type: Callable[[ValueType], object]) -> pl.Series:
-    """Clocks count microseconds. What the database has no type for becomes text."""
+    """Converts a column to what the database will hold.
+
+    Clocks count microseconds. What the database has no type for becomes text.
+    """
     if isinstance(column.dtype, pl.BaseExtension):
         column = column.ext.storage()
     if has_infinities(column):
@@ -44,7 +47,7 @@ def _in_microseconds(column: pl.Series, value_type: ValueType) -> pl.Series:
 
 
 def as_doubles(column: pl.Series) -> pl.Series:
-    """For integers or decimals, each of which must be told from its neighbours afterwards."""
+    """Converts integers or decimals to doubles, and refuses any that would not convert back."""
     doubles = column.cast(pl.String).cast(pl.Float64)
     back = doubles.cast(column.dtype, strict=False)
     if not back.eq_missing(column).all():

@@ -55,7 +55,10 @@ def _open(database: Any, stack: ExitStack) -> "Sink":
 
 @dataclass(frozen=True, repr=False)
 class Destination:
-    """`database` is a URL, which may hold a password; a path; or an open connection."""
+    """A table to write.
+
+    `database` is a URL, which may hold a password; a path; or an open connection.
+    """
 
     database: Any
     table: str
@@ -63,7 +66,7 @@ class Destination:
 
     @staticmethod
     def of(output: Any, table: str | None, if_exists: IfExists | None) -> "Destination | None":
-        """None if the output is no table."""
+        """Makes the destination from the user's options, or returns None if it is no table."""
         if table is None:
             is_named = output is None or isinstance(output, str | os.PathLike)
             name = str(output) if is_named else ""
@@ -80,9 +83,10 @@ class Destination:
         return Destination(output, table, if_exists or "fail")
 
     def check(self, source: Any, reading: Iterable[str | None]) -> bool:
-        """Called before the work. `reading` has the source's table and all the user's SQL.
+        """Checks, before the work, that the table can be written and is not the source.
 
-        True if that SQL means the same over the output's connection, so no row need cross.
+        `reading` has the source's table and all the user's SQL. Returns True if that SQL means the
+        same over the output's connection, so no row need cross.
         """
         with ExitStack() as stack:
             database = _plain(self.database, stack)
@@ -103,7 +107,7 @@ class Destination:
                     # It may well reach the output's database.
                     _refuse_source(sink, name, reading)
                 return False
-            is_same, shares_session = _likeness(sink, database, origin, stack)
+            is_same, shares_session = _same_database_and_session(sink, database, origin, stack)
             if is_same:
                 _refuse_source(sink, name, reading)
             return is_same and shares_session
@@ -111,11 +115,13 @@ class Destination:
     def write_frames(
         self, frames: Iterable["pl.DataFrame"], origins: Sequence[Origin] = ()
     ) -> None:
-        """`origins` stand in for `check` where the source is no longer at hand."""
+        """Writes frames to the table. `origins` stand in for `check` once the source is gone."""
         from streamsplit.sinks.rows import FrameRows
 
         with self._opened() as sink:
-            if reading := [own.sql for own in origins if own.kind in (None, sink.dialect.name)]:
+            if reading := [
+                origin.sql for origin in origins if origin.kind in (None, sink.dialect.name)
+            ]:
                 _refuse_source(sink, self._located(sink)[0], reading)
             self._write(sink, FrameRows(sink, frames))
 
@@ -141,7 +147,10 @@ class Destination:
             sink.put(name, rows, replaces=exists)
 
     def _located(self, sink: "Sink") -> tuple["TableName", bool]:
-        """Its schema and name, and whether it exists. As for a source, case matters last."""
+        """Returns the table's schema and name, and whether it exists.
+
+        As for a source, case matters last.
+        """
         parts = _parts(self.table)
         wanted = tuple(parts) if len(parts) == 2 else (sink.schema(), *parts)
         alike = [name for name in sink.tables() if _folded(name) == _folded(wanted)]
@@ -153,7 +162,7 @@ class Destination:
 
 
 def _parts(table: str) -> list[str]:
-    """A dot within quotes is part of a name."""
+    """Splits a table's name at its dots. A dot within quotes is part of a name."""
     pieces = re.split(r'\.(?=(?:[^"`]*["`][^"`]*["`])*[^"`]*$)', table)
     return [re.sub(r'^(["`])(.*)\1$', r"\2", piece, flags=re.S) for piece in pieces]
 
@@ -162,8 +171,10 @@ def _folded(name: Iterable[str]) -> list[str]:
     return [part.casefold() for part in name]
 
 
-def _likeness(sink: "Sink", database: Any, origin: Any, stack: ExitStack) -> tuple[bool, bool]:
-    """Whether a source of the sink's kind is the same database, and has the same session."""
+def _same_database_and_session(
+    sink: "Sink", database: Any, origin: Any, stack: ExitStack
+) -> tuple[bool, bool]:
+    """Tells whether a source of the sink's kind is the same database, and the same session."""
     if origin is database or (isinstance(origin, str) and origin == database):
         return True, True
     are_named = isinstance(origin, str) and isinstance(database, str)
@@ -177,12 +188,15 @@ def _likeness(sink: "Sink", database: Any, origin: Any, stack: ExitStack) -> tup
 
 
 def _refuse_source(sink: "Sink", name: "TableName", reading: Iterable[str | None]) -> None:
-    """By the words of the SQL and of the views behind it, so it may refuse more than it must."""
+    """Refuses to write a table that the source reads.
+
+    It goes by the words of the SQL and of the views behind it, so it may refuse more than it must.
+    """
     views = sink.views()
     known = sink.tables()
 
     def behind(text: str) -> str:
-        """The text, with that of every view that it leads to."""
+        """Returns the text, with that of every view that it leads to."""
         waiting = views
         while found := set(mentioned([view for view, _ in waiting], text)):
             text = "\n".join([text, *(waiting[i][1] or "" for i in found)])

@@ -16,7 +16,10 @@ class Loss:
 
 
 def past_places_of_a_second(microseconds: str, places: int) -> Loss:
-    """`microseconds` is SQL for that part of the column's values."""
+    """Makes the tests for a time with more decimal places of a second than `places`.
+
+    `microseconds` is SQL for that part of the column's values.
+    """
     step = 10 ** (6 - places)
 
     def in_frame(column: pl.Series) -> pl.Series:
@@ -36,7 +39,7 @@ def past_places(column_sql: str, places: int) -> Loss:
 
 
 def text_as_number(column_sql: str) -> Loss:
-    """In SQLite, a column of numbers takes the text '007' for 7."""
+    """Makes the tests for text that SQLite would store as a number, as '007' for 7."""
 
     def in_frame(column: pl.Series) -> pl.Series:
         if column.dtype != pl.String:

@@ -77,14 +77,14 @@ class SelectedRows:
     """Rows that never leave the database."""
 
     def __init__(self, sink: Sink, select: str, added: Fields) -> None:
-        """`added` are the columns that the SELECT works out."""
+        """Wraps a SELECT. `added` are the columns that it works out."""
         self._sink = sink
         self._select = select
         self._added = added
         self._names: list[str] = []
 
     def refuse_if_empty(self) -> None:
-        """As from any other source, so that an empty night replaces nothing."""
+        """Raises on no rows, as any other source does, so that an empty night replaces nothing."""
         if not self._has_a_row("1 = 1"):
             raise DataError("no rows")
 
@@ -99,8 +99,8 @@ class SelectedRows:
         _check_fit(self._sink, given | self._added, held, name[-1])
         losses = self._sink.losses(name)
         monitor.note(scans=int(bool(losses)))
-        if losses and self._has_a_row(" OR ".join(f"({own.sql})" for own in losses.values())):
-            raise _would_change(next(c for c, own in losses.items() if self._has_a_row(own.sql)))
+        if losses and self._has_a_row(" OR ".join(f"({loss.sql})" for loss in losses.values())):
+            raise _would_change(next(c for c, loss in losses.items() if self._has_a_row(loss.sql)))
 
     def create(self, table: str) -> None:
         monitor.note(scans=1)
@@ -124,7 +124,10 @@ def _would_change(column: str) -> DataError:
 
 
 def _is_converted(sink: Sink, given: ValueType, held: ValueType | None) -> bool:
-    """Of a frame's clock. MySQL has one type for times and durations, and one for timestamps."""
+    """Tells whether a frame's clock is converted to the type that the table holds.
+
+    MySQL has one type for times and durations, and one for timestamps.
+    """
     if held is None or given.family not in CLOCKS:
         return False
     if held.zoned and not given.zoned and not sink.has_zones:
@@ -148,7 +151,10 @@ def _check_fit(sink: Sink, given: Fields, held: Fields, name: str) -> None:
 
 
 def _fits(sink: Sink, given: ValueType, held: ValueType) -> bool:
-    """A database would round, or cut short, rather than refuse."""
+    """Tells whether `held` holds every `given` value.
+
+    A database would round, or cut short, rather than refuse.
+    """
     if given == held or given.family == "null" or (given.textual and held.textual):
         return True
     if given.family in ("integer", "boolean") and held.family == "integer":

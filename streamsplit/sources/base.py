@@ -18,17 +18,17 @@ class Needs:
 
     columns: tuple[int, ...]
     features: frozenset[int] = frozenset()
-    """Those that are searched, and so worth a warning about how they were read."""
+    """Columns that are searched, and so worth a warning about how they were read."""
     labels: frozenset[int] = frozenset()
     """Classes and groups. They stay text where numbers would merge spellings or lose a zero."""
     categorical: frozenset[int] = frozenset()
     """Like `labels`, and they may also hold both numbers and words."""
     codes: frozenset[int] = frozenset()
-    """Those to leave as text though they look like numbers, with NA and the like as missing."""
+    """Columns to leave as text though they look like numbers, with NA and the like as missing."""
     text: frozenset[int] = frozenset()
-    """Those to leave as text, whatever they look like."""
+    """Columns to leave as text, whatever they look like."""
     copied: frozenset[int] = frozenset()
-    """Those that only pass through to an output file, where 007 must not become 7."""
+    """Columns that only pass through to an output file, where 007 must not become 7."""
     padded: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """For some text columns, the cells to leave untrimmed, as a model knows them so."""
     notations: Mapping[int, Notation] = field(default_factory=dict)
@@ -52,18 +52,18 @@ class Source(ABC):
 
     @abstractmethod
     def open(self, needs: Needs) -> Engine:
-        """Its `columns` include every needed one."""
+        """Opens the table on an engine, whose `columns` include every needed one."""
 
     def stored_fields(self) -> dict[str, Any]:
-        """The Arrow field of each column whose type an engine would not hand back as it is."""
+        """Returns the Arrow field of each column whose type an engine would change."""
         return {}
 
     def held_out(self) -> "Source":
-        """The rows that `--holdout` keeps from this source."""
+        """Returns the rows that `--holdout` keeps from this source."""
         raise NotImplementedError
 
     def blame(self, error: StreamsplitError) -> StreamsplitError:
-        """The same error or, if the source can tell where it lay, a better one."""
+        """Returns the same error or, if the source can tell where it lay, a better one."""
         return error
 
 
@@ -78,7 +78,7 @@ def is_spark(value: object, *names: str) -> bool:
 
 
 def find_column(names: Sequence[str], wanted: object) -> int:
-    """By its exact name or, if only one matches, in any case."""
+    """Finds a column by its exact name or, if only one matches, in any case."""
     name = str(wanted)
     for same in (str, lambda text: text.strip().casefold()):
         found = [i for i, other in enumerate(names) if same(other) == same(name)]
@@ -105,7 +105,7 @@ def suggest(name: str, known: Sequence[str]) -> str:
 
 
 def mentioned(names: Sequence[str], where: str | None) -> list[int]:
-    """The columns that a filter might use. Naming too many costs only time."""
+    """Returns the columns that a filter might use. Naming too many costs only time."""
     if not where:
         return []
     text = where.casefold().replace('""', '"').replace("``", "`")

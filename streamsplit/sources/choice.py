@@ -74,13 +74,13 @@ def choose_counting(offer: Offer, needs: Needs, settings: Settings, workspace: W
 
 
 def database_offer(engine: Engine, workspace: Workspace) -> Offer:
-    """A database is its own engine. For any other, its rows are copied to a file first."""
-    own_name = engine.dialect.name
+    """Offers a database as its own engine. For any other, its rows are copied to a file first."""
+    database_name = engine.dialect.name
 
     def open_on(name: str) -> Engine:
-        return engine if name == own_name else restage(engine, name, None, workspace)
+        return engine if name == database_name else restage(engine, name, None, workspace)
 
-    return Offer("database", open_on, database=own_name)
+    return Offer("database", open_on, database=database_name)
 
 
 def _reader(
@@ -116,7 +116,7 @@ def _reader(
 
 
 def _can_use_kernel() -> bool:
-    """This imports polars, so it is best asked last."""
+    """Tells whether the kernel can run. This imports polars, so it is best asked last."""
     if not has_kernel():
         return False
     from streamsplit.runtime.polars_queries import can_run

@@ -21,7 +21,7 @@ _EVERY_COLUMN = re.compile(
 
 
 class DerivedSource(Source):
-    """The query runs anew in each scan of it."""
+    """The rows of a query over another source. The query runs anew in each scan of it."""
 
     def __init__(
         self, plain: Source, settings: Settings, workspace: Workspace, labels: Sequence[str]

@@ -31,7 +31,7 @@ def suffix_format(path: str) -> FileKind | None:
 
 
 def is_clutter(path: str) -> bool:
-    """Whether nobody would expect a file of this name to hold rows."""
+    """Tells whether nobody would expect a file of this name to hold rows."""
     return bool(_CLUTTER.search(path))
 
 

@@ -29,8 +29,11 @@ def fitted_rows(opener: Opener, settings: Settings, workspace: Workspace) -> Sou
     return _ByShare(_NumberedRows(reader, share, settings, workspace), is_held_out=False)
 
 
-def _also(settings: Settings, test: str) -> Settings:
-    """The line breaks keep a trailing comment in the user's SQL from swallowing ours."""
+def _with_filter(settings: Settings, test: str) -> Settings:
+    """Returns the settings with `test` added to their filter.
+
+    The line breaks keep a trailing comment in the user's SQL from swallowing ours.
+    """
     where = f"(\n{settings.where}\n) AND {test}" if settings.where else test
     return replace(settings, where=where)
 
@@ -41,7 +44,9 @@ class _ByFilter(Source):
     def __init__(self, opener: Opener, settings: Settings) -> None:
         self._opener = opener
         self._settings = settings
-        self._rows = opener(_also(settings, f"NOT coalesce((\n{settings.holdout}\n), FALSE)"))
+        self._rows = opener(
+            _with_filter(settings, f"NOT coalesce((\n{settings.holdout}\n), FALSE)")
+        )
         self.names = self._rows.names
 
     def open(self, needs: Needs) -> Engine:
@@ -53,7 +58,7 @@ class _ByFilter(Source):
             raise UsageError(f"{error} ({flag('--holdout')} is part of the filter)") from error
 
     def held_out(self) -> Source:
-        return self._opener(_also(self._settings, f"(\n{self._settings.holdout}\n)"))
+        return self._opener(_with_filter(self._settings, f"(\n{self._settings.holdout}\n)"))
 
     def blame(self, error: StreamsplitError) -> StreamsplitError:
         return self._rows.blame(error)
@@ -72,7 +77,7 @@ class _NumberedRows:
         self._reader: PolarsEngine | None = None
 
     def side(self, needs: Needs, is_held_out: bool) -> Engine:
-        """The first call's `needs` must cover those of the later ones."""
+        """Opens the held-out rows or the rest. The first call's `needs` must cover later ones."""
         from streamsplit.engines.polars.engine import Piece, PolarsEngine
         from streamsplit.sources.parquet.polars_scan import polars_engine
 
@@ -114,7 +119,10 @@ class _ByShare(Source):
 
 
 def _is_picked(first: int, share: float) -> "pl.Expr":
-    """By a mix of the position's bits that is spelled out, as polars' own hash may change."""
+    """Picks about this share of the rows, by a mix of the bits of each one's position.
+
+    The mix is spelled out, as polars' own hash may change.
+    """
     import polars as pl
 
     def word(number: int) -> pl.Expr:

@@ -62,7 +62,7 @@ def names_in(parts: Sequence[FilePart]) -> list[str]:
 def typed_for(
     parts: Sequence[FilePart], names: Sequence[str], needs: Needs, where: str | None
 ) -> dict[str, Partition]:
-    """Those that a call reads. In a filter they have the type that pruning gave them."""
+    """Types the partition columns that a call reads. In a filter they keep pruning's type."""
     filtered_on = set(mentioned(names, where))
     labels = (needs.labels | needs.categorical | needs.codes | needs.text) - filtered_on
     used = {names[index]: index in labels for index in (*needs.columns, *filtered_on)}
@@ -112,7 +112,7 @@ def prune(
 def _passing(
     parts: list[FilePart], names: list[str], where: str | None, workspace: Workspace
 ) -> list[FilePart]:
-    """Those that pass each part of the filter which uses these partition columns alone."""
+    """Returns the files that pass each part of the filter that uses only these partitions."""
     if not where or not mentioned(names, where):
         return parts
     partitions = [_partition(name, parts) for name in names]

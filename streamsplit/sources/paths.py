@@ -22,7 +22,7 @@ _ADVICE = {
 
 
 def locations_of(source: Any) -> list[str] | None:
-    """The paths and URLs that a source names, or None if it is an object."""
+    """Returns the paths and URLs that a source names, or None if it is an object."""
     items = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return None
@@ -34,7 +34,10 @@ def is_hidden(name: str) -> bool:
 
 
 def _parts_below(root: Sequence[str], paths: Iterable[str], store: Store) -> list[FilePart]:
-    """Only folders below the root that the user named are partitions, or can hide a file."""
+    """Makes a part of each path that is not hidden, with its partition values.
+
+    Only folders below the root that the user named are partitions, or can hide a file.
+    """
     parts = []
     for path in sorted(paths):
         below = path.replace("://", "/").split(store.separator)[len(root) :]
@@ -54,7 +57,7 @@ def _parts_below(root: Sequence[str], paths: Iterable[str], store: Store) -> lis
 
 
 def _data_files(parts: list[FilePart], location: str) -> list[FilePart]:
-    """Those of a folder's files that hold rows. Hive and Spark give Parquet all sorts of names."""
+    """Picks a folder's files that hold rows. Hive and Spark give Parquet all sorts of names."""
     kept: list[FilePart] = []
     skipped: list[FilePart] = []
     for part in parts:
@@ -70,7 +73,7 @@ def _data_files(parts: list[FilePart], location: str) -> list[FilePart]:
 
 
 def _listing(location: str, store: Store) -> tuple[list[FilePart], list[FilePart]]:
-    """The files that a location names itself, and those in the folders that it names."""
+    """Returns the files that a location names itself, and those in the folders that it names."""
     path = store.absolute(location)
     # A name that exists is never taken for a pattern.
     if store.is_file(path):
@@ -87,7 +90,7 @@ def _listing(location: str, store: Store) -> tuple[list[FilePart], list[FilePart
 
 
 def files_at(location: str, store: Store) -> list[str]:
-    """Every file that a location might be read from."""
+    """Returns every file that a location might be read from."""
     return [part.path for parts in _listing(location, store) for part in parts]
 
 
@@ -107,7 +110,7 @@ def expand(location: str, store: Store) -> list[FilePart]:
 
 
 def expand_all(locations: Iterable[str], store: Store) -> list[FilePart]:
-    """A file that is named twice is read once."""
+    """Lists the files at all the locations. A file that is named twice is listed once."""
     parts = [part for location in locations for part in expand(location, store)]
     unique: dict[str, FilePart] = {}
     for identity, part in zip(store.identities([part.path for part in parts]), parts, strict=True):
@@ -116,7 +119,7 @@ def expand_all(locations: Iterable[str], store: Store) -> list[FilePart]:
 
 
 def refuse_table_files(parts: Sequence[FilePart]) -> None:
-    """The Parquet files of a Delta, Iceberg or Hudi table include its deleted rows."""
+    """Refuses the Parquet files of a Delta, Iceberg or Hudi table, which include deleted rows."""
     store = parts[0].store
     folders: set[str] = set()
     for part in parts:

@@ -25,7 +25,7 @@ _MIRRORED |= {b: a for a, b in _MIRRORED.items()}
 
 
 def prefilter(where: str, columns: Sequence[Column]) -> pl.Expr:
-    """True for every row that passes the filter, and perhaps for more."""
+    """Returns a polars test that every row that passes the filter passes, and perhaps more."""
     try:
         test = _translated(sqlglot.parse_one(where, read="duckdb"), columns)
     except sqlglot.errors.SqlglotError:
@@ -34,7 +34,7 @@ def prefilter(where: str, columns: Sequence[Column]) -> pl.Expr:
 
 
 def _translated(node: Any, columns: Sequence[Column]) -> pl.Expr | None:
-    """None for whatever the two might read differently."""
+    """Translates a filter from DuckDB to polars; None if the two might read it differently."""
     node = node.unnest()
     if isinstance(node, exp.And | exp.Or):
         sides = [_translated(side, columns) for side in (node.left, node.right)]

@@ -12,7 +12,10 @@ from streamsplit.sources.stores import DISK, S3
 
 
 def check_output(output: PathLike | None, source: Any) -> None:
-    """Called before the work, so that a long run does not end with nowhere to write."""
+    """Refuses an output that cannot be written, or that is a source.
+
+    It is called before the work, so that a long run does not end with nowhere to write.
+    """
     if output is None or output == STDOUT:
         return
     refuse_other_urls(output)

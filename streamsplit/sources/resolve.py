@@ -47,9 +47,10 @@ def resolve(
     expected: str | None,
     labels: Sequence[str],
 ) -> Source:
-    """`expected` is a column that the call needs, which helps to find a text file's header.
+    """Turns what the user named into a `Source`.
 
-    `labels` names its classes and groups, for a query to pass on.
+    `expected` is a column that the call needs, which helps to find a text file's header. `labels`
+    names its classes and groups, for a query to pass on.
     """
     for text in (
         settings.where,
@@ -71,13 +72,15 @@ def resolve(
         note_origin(Origin(None if kind.federates else kind.name, "\n".join(reading)))
     is_derived = settings.query and (not is_database or registry.of_table_object(source))
 
-    def opener(own: Settings) -> Source:
+    def opener(side_settings: Settings) -> Source:
         if not is_derived:
-            return _open(kind, found, own, workspace, expected)
+            return _open(kind, found, side_settings, workspace, expected)
         from streamsplit.sources.derived import DerivedSource
 
-        plain = replace(own, query=None, where=None, engine="duckdb")
-        return DerivedSource(_open(kind, found, plain, workspace, expected), own, workspace, labels)
+        plain = replace(side_settings, query=None, where=None, engine="duckdb")
+        return DerivedSource(
+            _open(kind, found, plain, workspace, expected), side_settings, workspace, labels
+        )
 
     if settings.holdout is None:
         return opener(settings)
@@ -122,7 +125,7 @@ def _open(
 
 
 def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[SourceKind, Any]:
-    """The kind of source, and what its class takes."""
+    """Returns the kind of source, and what its class takes."""
     locations = locations_of(source)
     if locations is not None:
         return _recognise_locations(locations, settings, workspace)
@@ -140,7 +143,7 @@ def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[S
 
 
 def _read_whole(stream: Any) -> Any:
-    """An Arrow stream gives its rows only once."""
+    """Reads an Arrow stream into memory, as it gives its rows only once."""
     if "pyarrow" in sys.modules:
         return sys.modules["pyarrow"].table(stream)
     import polars as pl
@@ -211,7 +214,7 @@ def _recognise_files(
 
 
 def _readable(part: FilePart, workspace: Workspace) -> FilePart:
-    """As a file that an engine can open, and read more than once."""
+    """Returns the part as a file that an engine can open, and read more than once."""
     if not os.path.isfile(part.path) and os.path.exists(part.path):
         with open(part.path, "rb") as pipe:
             return FilePart(_spool(pipe, workspace), label=str(part))

@@ -14,12 +14,15 @@ from streamsplit.values.types import EXACT_IN_DOUBLE
 
 
 def is_categorical(values: Any) -> bool:
-    """A pandas categorical with an order of its own is left to be split like its values."""
+    """Tells whether values are an unordered pandas categorical.
+
+    One with an order of its own is left to be split like its values.
+    """
     return str(getattr(values, "dtype", "")) == "category" and not values.dtype.ordered
 
 
 def _from_arrow(values: Any) -> pl.Series:
-    """With the types that the same column has in a Parquet file."""
+    """Converts an Arrow array, with the types that the same column has in a Parquet file."""
     arrow = sys.modules["pyarrow"]
     if arrow.types.is_dictionary(values.type) and not arrow.types.is_string(values.type.value_type):
         values = values.cast(values.type.value_type)
@@ -71,14 +74,22 @@ def to_series(values: Any) -> pl.Series:
 
 
 def with_nulls(values: Any) -> pl.Series:
-    """For SQL, to which NaN is a large number. In numpy and pandas it is the mark of a gap."""
+    """Converts values to a series in which numpy's and pandas' NaN is null.
+
+    To them it is the mark of a gap, but to SQL it is a large number.
+    """
     series = to_series(values)
-    has_its_own = isinstance(values, pl.Series) or is_a(values, "pyarrow", "Array", "ChunkedArray")
-    return series.fill_nan(None) if series.dtype.is_float() and not has_its_own else series
+    has_real_nulls = isinstance(values, pl.Series) or is_a(
+        values, "pyarrow", "Array", "ChunkedArray"
+    )
+    return series.fill_nan(None) if series.dtype.is_float() and not has_real_nulls else series
 
 
 def _from_objects(cells: Any) -> pl.Series:
-    """The type is decided on every value: polars would go by the first and cut the rest to fit."""
+    """Converts Python objects to a series, whose type is decided on every value.
+
+    polars would go by the first, and cut the rest to fit.
+    """
     pandas = sys.modules.get("pandas")
     missing = pandas.isna(cells) if pandas else np.equal(cells, np.array(None)) | (cells != cells)
     cells = np.where(missing, np.array(None), cells)

@@ -15,7 +15,7 @@ from streamsplit.runtime.buckets import open_bucket
 
 
 def pattern_root(pattern: str, separators: str = "/") -> str:
-    """The folder in which a pattern starts to match."""
+    """Returns the folder in which a pattern starts to match."""
     magic = next(i for i, letter in enumerate(pattern) if letter in "*?[")
     last = max(pattern.rfind(separator, 0, magic) for separator in separators)
     return pattern[: last + 1] or "."
@@ -31,7 +31,7 @@ class Store(ABC):
 
     @abstractmethod
     def parent(self, path: str) -> str:
-        """Empty at the top."""
+        """Returns the folder that holds a path, or "" at the top."""
 
     @abstractmethod
     def is_file(self, path: str) -> bool: ...
@@ -41,21 +41,21 @@ class Store(ABC):
 
     @abstractmethod
     def walk(self, folder: str, is_hidden: Callable[[str], bool]) -> list[str]:
-        """The files at any depth. It need not enter hidden folders."""
+        """Returns the files at any depth. It need not enter hidden folders."""
 
     @abstractmethod
     def matches(self, pattern: str) -> tuple[list[str], list[str]]:
-        """The files that match, and the files in the folders that match."""
+        """Returns the files that match, and the files in the folders that match."""
 
     @abstractmethod
     def size(self, path: str) -> int: ...
 
     @abstractmethod
     def read(self, path: str, length: int) -> bytes:
-        """Up to this many bytes from the start or, if it is negative, from the end."""
+        """Reads up to `length` bytes from the start or, if it is negative, from the end."""
 
     def identities(self, paths: Sequence[str]) -> list[str]:
-        """The same for paths that lead to the same file."""
+        """Returns a text for each path, the same for paths that lead to the same file."""
         return list(paths)
 
 
@@ -119,7 +119,7 @@ class Disk(Store):
 
 
 class S3(Store):
-    """Takes the same AWS_* variables and profiles as polars, which reads the rows."""
+    """Files in S3, by the same AWS_* variables and profiles as polars, which reads the rows."""
 
     def __init__(self) -> None:
         self._bucket = cache(open_bucket)
@@ -176,9 +176,9 @@ class S3(Store):
         inner = []
         for path in self.walk(pattern_root(pattern), lambda _: False):
             names = path.split("/")
-            if path == pattern or _fits(names, steps):
+            if path == pattern or _matches_pattern(names, steps):
                 files.append(path)
-            elif any(_fits(names[:depth], steps) for depth in range(len(names))):
+            elif any(_matches_pattern(names[:depth], steps) for depth in range(len(names))):
                 inner.append(path)
         return files, inner
 
@@ -199,13 +199,17 @@ class S3(Store):
             file.writelines(bucket.get(key).stream())
 
 
-def _fits(names: Sequence[str], steps: Sequence[str]) -> bool:
-    """Like a shell's pattern, in which only ** crosses a slash."""
+def _matches_pattern(names: Sequence[str], steps: Sequence[str]) -> bool:
+    """Matches a path like a shell's pattern, in which only ** crosses a slash."""
     if not steps:
         return not names
     if steps[0] == "**":
-        return any(_fits(names[skipped:], steps[1:]) for skipped in range(len(names) + 1))
-    return bool(names) and fnmatchcase(names[0], steps[0]) and _fits(names[1:], steps[1:])
+        return any(
+            _matches_pattern(names[skipped:], steps[1:]) for skipped in range(len(names) + 1)
+        )
+    return (
+        bool(names) and fnmatchcase(names[0], steps[0]) and _matches_pattern(names[1:], steps[1:])
+    )
 
 
 DISK = Disk()
@@ -226,7 +230,7 @@ class FilePart:
         return self.store is not DISK
 
     def head(self, length: int = 16) -> bytes:
-        """Or its tail, if `length` is negative."""
+        """Reads the file's first `length` bytes, or its last if that is negative."""
         try:
             return self.store.read(self.path, length)
         except OSError as error:

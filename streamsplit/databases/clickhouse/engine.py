@@ -13,7 +13,10 @@ _FROM_TICKS = {"ms": "Milli", "us": "Micro", "ns": "Nano"}
 
 
 class ClickHouseEngine(LinkedEngine):
-    """Its CAST refuses NULL, so casts are to nullable types or by functions."""
+    """Counts in ClickHouse.
+
+    Its CAST refuses NULL, so casts are to nullable types or by functions.
+    """
 
     dialect = CLICKHOUSE
     double_type = "Nullable(Float64)"

@@ -44,14 +44,17 @@ _LONG_QUERIES |= {"max_expanded_ast_elements": 10**7}
 
 
 def bare_type(name: str) -> str:
-    """A type's name without what only says how its values are stored."""
+    """Strips a type's name of what only says how its values are stored."""
     while wrapped := _WRAPPED.fullmatch(name):
         name = wrapped[1]
     return name
 
 
 def type_of(name: str, is_utc: bool) -> ValueType:
-    """Every timestamp is a moment. In a UTC session, one with no zone is also a clock's reading."""
+    """Maps a ClickHouse type to ours.
+
+    Every timestamp is a moment. In a UTC session, one with no zone is also a clock's reading.
+    """
     name = bare_type(name)
     if re.fullmatch(r"U?Int(8|16|32|64)|Int128|Float(32|64)|Decimal\(\d+, \d+\)", name):
         return ValueType.parse(name.lower().replace(" ", ""))
@@ -64,7 +67,7 @@ def type_of(name: str, is_utc: bool) -> ValueType:
 
 
 class ClickHouseLink(Link):
-    """Over a client of clickhouse-connect, to a server or to the embedded chdb."""
+    """A link over a client of clickhouse-connect, to a server or to the embedded chdb."""
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
@@ -105,7 +108,10 @@ class ClickHouseLink(Link):
                 raise
 
     def cancel(self, cursor: Any) -> None:
-        """The query's name stands for its cursor. Its session is busy, so another must ask."""
+        """Kills the query, whose name stands for its cursor.
+
+        Its session is busy, so another asks.
+        """
         if not self.is_embedded:
             kill = f"KILL QUERY WHERE query_id = '{cursor}' ASYNC"
             self.connection.command(kill, settings={"session_id": cursor})

@@ -26,7 +26,10 @@ _NARROW = re.compile(r"Date|DateTime(\('.*'\))?|DateTime64\([124578].*\)")
 
 
 class ClickHouseSink(Sink):
-    """New tables are MergeTrees of nullable columns. Times of day and durations become text."""
+    """Writes to ClickHouse, where new tables are MergeTrees of nullable columns.
+
+    Times of day and durations become text.
+    """
 
     dialect = CLICKHOUSE
     link: ClickHouseLink
@@ -108,9 +111,9 @@ class ClickHouseSink(Sink):
     def append(self, name: TableName, rows: NewRows) -> None:
         self.link.settings |= _STRICT
         table = self.quoted(name)
-        database, own = map(CLICKHOUSE.text, name)
+        database, table_name = map(CLICKHOUSE.text, name)
         [(engine,)] = self.link.rows(
-            f"SELECT engine FROM system.tables WHERE database = {database} AND name = {own}"
+            f"SELECT engine FROM system.tables WHERE database = {database} AND name = {table_name}"
         )
         if not engine.endswith("MergeTree"):
             raise DataError(f"{name[-1]!r} is no MergeTree, so it might be left half written")

@@ -22,7 +22,7 @@ from streamsplit.values.types import Column
 
 
 class ClickHouseSource(ServerSource):
-    """A URL or a client of clickhouse-connect."""
+    """A ClickHouse table or query, reached by a URL or a client of clickhouse-connect."""
 
     dialect = CLICKHOUSE
 
@@ -44,7 +44,7 @@ class ClickHouseSource(ServerSource):
         return link
 
     def tables(self) -> list[tuple[str, ...]]:
-        """Tables of another database are found only with its name."""
+        """Lists the tables. Those of another database are found only with its name."""
         is_qualified = "." in (self.settings.table or "")
         return self.link.rows(
             "SELECT database, name FROM system.tables WHERE NOT is_temporary "
@@ -59,7 +59,7 @@ class ClickHouseSource(ServerSource):
 
     @cached_property
     def _storage(self) -> str:
-        """The engine of its table. A query has none."""
+        """The ClickHouse table engine, such as MergeTree, or "" for a query."""
         if not self.table_name:
             return ""
         database, name = map(self.dialect.text, self.table_name)

@@ -38,7 +38,7 @@ class DuckDBLink(EmbeddedLink):
 
 
 class DuckDBSink(Sink):
-    """Rows go in as Arrow."""
+    """Writes to DuckDB. Rows go in as Arrow."""
 
     dialect = DUCKDB
     types = {

@@ -64,7 +64,10 @@ class DuckDBSource(Source):
         return choose_counting(offer, needs, self._settings, self._workspace)
 
     def _collated(self, column: Column, table: str) -> bool:
-        """DuckDB's types do not show a collation, so it is tried on strings that it might merge."""
+        """Tells whether a column has a collation that takes different strings for equal.
+
+        DuckDB's types do not show one, so it is tried on strings that it might merge.
+        """
         if column.type.family != "text":
             return False
         twins = (("A", "a"), ("\u00e9", "e"), ("\u00e9", "e\u0301"))

@@ -12,7 +12,7 @@ _LAST_YEAR = 2155
 
 
 class MySQL(PlainNames):
-    """And MariaDB."""
+    """The dialect of MySQL and MariaDB."""
 
     name = "mysql"
 

@@ -9,7 +9,7 @@ from streamsplit.values.types import Column, ValueType
 
 
 class MySQLEngine(LinkedEngine):
-    """It has no NaN, and its text is compared as bytes, whatever the collation."""
+    """Counts in MySQL, which has no NaN. Text is compared as bytes, whatever the collation."""
 
     dialect = MYSQL
     integer_type = "SIGNED"
@@ -28,11 +28,13 @@ class MySQLEngine(LinkedEngine):
             case "binary":
                 return f"CAST(hex({x}) AS BINARY)"
             case "date":
-                return _unless_zero(f"datediff({x}, DATE '1970-01-01')", x)
+                return _refusing_zero_dates(f"datediff({x}, DATE '1970-01-01')", x)
             case "timestamp" if value_type.zoned:
-                return _unless_zero(f"CAST(nullif(unix_timestamp({x}), 0) * 1000000 AS SIGNED)", x)
+                return _refusing_zero_dates(
+                    f"CAST(nullif(unix_timestamp({x}), 0) * 1000000 AS SIGNED)", x
+                )
             case "timestamp":
-                return _unless_zero(f"timestampdiff(MICROSECOND, '1970-01-01', {x})", x)
+                return _refusing_zero_dates(f"timestampdiff(MICROSECOND, '1970-01-01', {x})", x)
             case "duration":
                 seconds = f"hour({x}) * 3600 + minute({x}) * 60 + second({x})"
                 sign = f"CASE WHEN {x} < TIME '00:00:00' THEN -1 ELSE 1 END"
@@ -66,10 +68,11 @@ class MySQLEngine(LinkedEngine):
         return f"{self.table} WHERE rand(1) < {share:.12f}"
 
 
-def _unless_zero(ticks: str, x: str) -> str:
-    """A date such as 0000-00-00 has no ticks, yet a predicate would take it for an early one.
+def _refusing_zero_dates(ticks: str, x: str) -> str:
+    """Spells `ticks` so that the query fails on a date such as 0000-00-00.
 
-    A SELECT cannot raise an error, so it overflows a double. `MySQLLink` says what that means.
+    Such a date has no ticks, yet a predicate would take it for an early one. A SELECT cannot raise
+    an error, so it overflows a double. `MySQLLink` says what that means.
     """
     refusal = f"CAST(exp(1000 + day({x})) AS SIGNED)"
     return f"coalesce({ticks}, {refusal})"

@@ -50,7 +50,7 @@ _WRONG_CALL = {1046, 1049, 1050, 1052, 1054, 1059, 1060, 1064, 1146, 1166, 1305,
 
 
 def type_of(field: Any) -> ValueType:
-    """From the description of a column in a reply."""
+    """Maps the description of a column in a reply to our type."""
     code = field.type_code
     is_signed = not field.flags & FLAG.UNSIGNED
     if code in _INTEGER_BITS:
@@ -67,14 +67,17 @@ def type_of(field: Any) -> ValueType:
 
 
 class _DescribingCursor(SSCursor):
-    """DB-API's description tells neither unsigned from signed, nor bytes from text."""
+    """A cursor that keeps the server's description of each column.
+
+    DB-API's description tells neither unsigned from signed, nor bytes from text.
+    """
 
     def fields(self) -> list[Any]:
         return list(self._result.fields)  # type: ignore[attr-defined]
 
 
 class MySQLLink(Link):
-    """Over PyMySQL."""
+    """A link to MySQL or MariaDB over PyMySQL."""
 
     def cursor(self) -> Any:
         return _DescribingCursor(self.connection)
@@ -133,6 +136,6 @@ def connect(database: Any, stack: ExitStack) -> MySQLLink:
 
 
 def quietly(action: Any, *arguments: Any) -> None:
-    """For tidying up after a connection that may be lost."""
+    """Calls `action` and ignores the driver's errors, to tidy up a connection that may be lost."""
     with suppress(pymysql.Error):
         action(*arguments)

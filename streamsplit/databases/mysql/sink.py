@@ -17,7 +17,10 @@ from streamsplit.values.types import ValueType
 
 
 class MySQLSink(Sink):
-    """It has no NaN, which becomes NULL, and no zones: a moment is written as its time in UTC."""
+    """Writes to MySQL, which has neither NaN nor zones.
+
+    NaN becomes NULL, and a moment is written as its time in UTC.
+    """
 
     dialect = MYSQL
     has_zones = False
@@ -74,7 +77,7 @@ class MySQLSink(Sink):
         return losses
 
     def cast(self, sql: str, value_type: ValueType) -> str:
-        """Its CAST knows few types, so `create_from` declares them."""
+        """Leaves the SQL as it is: MySQL's CAST knows few types, so `create_from` declares them."""
         return sql
 
     def create_from(self, table: str, select: str, added: Fields) -> None:
@@ -135,7 +138,10 @@ class MySQLSink(Sink):
             self.link.execute(f"RENAME TABLE {f'{table} TO {old}, ' * replaces}{draft} TO {table}")
 
     def _check_replaceable(self, name: TableName) -> None:
-        """These could be renamed, but then not dropped."""
+        """Refuses a view, or a table that a foreign key refers to.
+
+        These could be renamed, but then not dropped.
+        """
         if self.link.rows(f"SELECT 1 FROM information_schema.views WHERE {_is_table(name)}"):
             raise UsageError(f"cannot replace {name[-1]!r}: it is a view")
         referenced = _is_table(name, "referenced_")

@@ -17,7 +17,7 @@ _IN_A_TRANSACTION = 1568
 
 
 class MySQLSource(ServerSource):
-    """A URL or a PyMySQL connection."""
+    """A MySQL table or query, reached by a URL or a PyMySQL connection."""
 
     dialect = MYSQL
 
@@ -42,7 +42,7 @@ class MySQLSource(ServerSource):
         return link
 
     def tables(self) -> list[tuple[str, ...]]:
-        """Tables of another database are found only with its name."""
+        """Lists the tables. Those of another database are found only with its name."""
         is_qualified = "." in (self.settings.table or "")
         return self.link.rows(
             "SELECT table_schema, table_name FROM information_schema.tables "

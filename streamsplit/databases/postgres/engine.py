@@ -46,7 +46,10 @@ class PostgresEngine(SqlEngine):
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:
-        """So that a sample repeats. No rollback undoes a seed, so a random one follows."""
+        """Seeds `random()`, so that a sample repeats.
+
+        No rollback undoes a seed, so a random one follows.
+        """
         [[later_seed]] = self.fetch("SELECT random()", [np.float64])
         self.fetch("SELECT 1 FROM setseed(0)", [np.int64])
         yield
@@ -131,7 +134,7 @@ class PostgresEngine(SqlEngine):
         return f"{code} = ANY(CAST('{{{codes}}}' AS BIGINT[]))"
 
     def with_scale(self, column: Column) -> Column:
-        """A file needs one scale for a `numeric` column, where the server keeps one per value."""
+        """Gives a `numeric` column one scale, as a file needs. The server keeps one per value."""
         if column.type.family != "decimal" or column.type.precision:
             return column
         monitor.note(scans=1, rows=1)

@@ -36,7 +36,7 @@ _TYPES = {
 
 
 def type_of(name: str, category: str, precision: int | None, scale: int | None) -> ValueType:
-    """From a row of pg_type and the column's own precision."""
+    """Maps a row of pg_type, with the column's own precision and scale, to our type."""
     if name == "money":
         return MONEY
     if name == "numeric":
@@ -61,11 +61,11 @@ class PostgresLink(Link):
 
     @abstractmethod
     def cursor(self, name: str | None = None) -> Any:
-        """With a name, the server holds the reply and hands it over in pieces."""
+        """Opens a cursor. With a name, the server holds the reply and hands it over in pieces."""
 
     @abstractmethod
     def transaction(self, commits: bool) -> AbstractContextManager[Any]:
-        """Or a savepoint, within the user's own transaction."""
+        """Opens a transaction, or a savepoint within the user's own."""
 
     @abstractmethod
     def copy(self, statement: str, content: IO[bytes]) -> None:
@@ -85,7 +85,7 @@ class PostgresLink(Link):
         self.fields(sql)
 
     def fields(self, sql: str) -> list[Any]:
-        """The description of its reply's columns."""
+        """Returns the description of the columns of a query's reply."""
         with self.errors(), self.cursor() as cursor:
             self.start(cursor, sql)
             return list(cursor.description or ())
@@ -103,7 +103,7 @@ class PostgresLink(Link):
         return [(f.name, type_of(*kinds[f.type_code], f.precision, f.scale)) for f in fields]
 
     def tables(self, is_qualified: bool) -> list[tuple[str, ...]]:
-        """Tables outside the search path are found only with their schema."""
+        """Lists the tables. Those outside the search path are found only with their schema."""
         return self.rows(
             "SELECT CAST(nspname AS TEXT), CAST(relname AS TEXT) FROM pg_catalog.pg_class c "
             "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
@@ -124,7 +124,7 @@ class PostgresLink(Link):
 
 
 class PsycopgLink(PostgresLink):
-    """Over psycopg 3, which cancels a query on Ctrl-C by itself."""
+    """A link over psycopg 3, which cancels a query on Ctrl-C by itself."""
 
     def cursor(self, name: str | None = None) -> Any:
         import psycopg
@@ -154,7 +154,7 @@ class PsycopgLink(PostgresLink):
 
 
 class Psycopg2Link(PostgresLink):
-    """Over psycopg2."""
+    """A link to PostgreSQL over psycopg2."""
 
     def cursor(self, name: str | None = None) -> Any:
         from psycopg2.extensions import cursor
@@ -164,9 +164,9 @@ class Psycopg2Link(PostgresLink):
     @contextmanager
     def transaction(self, commits: bool) -> Iterator[None]:
         connection = self.connection
-        is_own = self.is_idle
+        is_outermost = self.is_idle
         autocommit = connection.autocommit
-        if is_own:
+        if is_outermost:
             # The driver then begins a transaction with the next statement.
             connection.autocommit = False
         else:
@@ -176,14 +176,14 @@ class Psycopg2Link(PostgresLink):
             yield
             if commits:
                 with self.errors():
-                    if is_own:
+                    if is_outermost:
                         connection.commit()
                     else:
                         self.execute("RELEASE streamsplit")
                 is_kept = True
         finally:
             with suppress(StreamsplitError), self.errors():
-                if is_own:
+                if is_outermost:
                     connection.rollback()
                     connection.autocommit = autocommit
                 elif not is_kept:

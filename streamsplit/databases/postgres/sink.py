@@ -20,7 +20,7 @@ _NO_COMPILING = "SET LOCAL jit = off"
 
 
 class PostgresSink(Sink):
-    """Rows go in by COPY."""
+    """Writes to PostgreSQL. Rows go in by COPY."""
 
     dialect = POSTGRES
     link: PostgresLink
@@ -40,7 +40,7 @@ class PostgresSink(Sink):
     }
 
     def ask(self, sql: str) -> list[tuple[Any, ...]]:
-        """In a transaction that ends, so that a user's connection is left as it was."""
+        """Runs a query in a transaction that ends, to leave a user's connection as it was."""
         with self.link.transaction(commits=False):
             self.link.execute(_NO_COMPILING)
             return self.link.rows(sql)
@@ -60,7 +60,7 @@ class PostgresSink(Sink):
             return self.link.tables(is_qualified=True)
 
     def views(self) -> list[tuple[Any, ...]]:
-        """Functions too. A partition and its parent each stand for rows of the other."""
+        """Lists views and functions. A partition and its parent each stand for the other's rows."""
         family = (
             "FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class c ON c.oid = inhrelid "
             "JOIN pg_catalog.pg_class p ON p.oid = inhparent"
@@ -129,7 +129,7 @@ class PostgresSink(Sink):
 
 
 def _check_lengths(names: Iterable[str]) -> None:
-    """A longer name would be cut short in silence, perhaps to another one."""
+    """Refuses a name so long that it would be cut short in silence, perhaps to another one."""
     for name in names:
         if len(name.encode()) > _LONGEST_NAME:
             raise UsageError(f"in PostgreSQL a name has at most 63 bytes, and {name!r} has more")

@@ -21,7 +21,7 @@ _PLANNER |= {"synchronize_seqscans": "off"}
 
 
 class PostgresSource(ServerSource):
-    """A URL, or a connection of psycopg or psycopg2."""
+    """A PostgreSQL table or query, reached by a URL or a connection of psycopg or psycopg2."""
 
     dialect = POSTGRES
     link: PostgresLink
@@ -35,7 +35,10 @@ class PostgresSource(ServerSource):
         return self.link.tables(is_qualified="." in (self.settings.table or "."))
 
     def _begin(self, link: PostgresLink) -> None:
-        """Inside the user's own transaction this is a savepoint, and their snapshot rules apply."""
+        """Begins the read-only transaction that all rounds share, and sets the planner's options.
+
+        Inside the user's own transaction this is a savepoint, and their snapshot rules apply.
+        """
         idle = link.is_idle
         self.workspace.enter_context(link.transaction(commits=False))
         link.execute(f"SET TRANSACTION {'ISOLATION LEVEL REPEATABLE READ, ' * idle}READ ONLY")
@@ -85,7 +88,7 @@ class PostgresSource(ServerSource):
         return table_of(relation, self.settings.where, len(self.names))
 
     def _collated(self, column: Column, table: str) -> bool:
-        """Whether its collation takes different strings for equal."""
+        """Tells whether a column's collation takes different strings for equal."""
         if column.type.family != "text":
             return False
         no_rows = f"(SELECT 1) AS one LEFT JOIN (SELECT * FROM {table} LIMIT 0) AS none ON false"

@@ -29,7 +29,7 @@ _NAMES = {ours: theirs for theirs, ours in _TYPES.items()}
 
 
 def type_of(name: str) -> ValueType:
-    """From Spark's simple string for a type."""
+    """Maps Spark's simple string for a type to our type."""
     if name.startswith("decimal("):
         return ValueType.parse(name)
     if re.match(r"interval (day|hour|minute|second)", name):
@@ -72,7 +72,7 @@ class SparkEngine(SqlEngine):
     random = "rand(1)"
 
     def __init__(self, frame: Any, columns: Sequence[Column], reads_files: bool = False) -> None:
-        """The frame's columns have their aliases as names."""
+        """Wraps a Spark frame whose columns have their aliases as names."""
         super().__init__("{source} AS t", columns)
         self._frame = frame
         self.dialect = Spark(durations_are_ticks=reads_files)

@@ -21,7 +21,7 @@ def can_hold(value_type: ValueType) -> bool:
 
 
 def suits_spark(data: DataSet) -> bool:
-    """Spark refuses a whole file for one column of a type that it lacks."""
+    """Tells whether Spark can read the files. It refuses a whole one for a type that it lacks."""
     for shape in data.shapes:
         fields = shape.schema.fields
         if len({field.name.casefold() for field in fields}) < len(fields):
@@ -73,6 +73,6 @@ def _scan(session: Any, data: DataSet, shape: Shape, parts: list[FilePart]) -> A
 
 
 def open_files(data: DataSet, workspace: Workspace) -> SparkEngine | None:
-    """Returns None if Spark cannot read the files in place, so that they must be copied first."""
+    """Opens the files on Spark, or returns None if it cannot read them until they are copied."""
     check_types(data)
     return spark_engine(data, workspace) if data.by_alias or suits_spark(data) else None

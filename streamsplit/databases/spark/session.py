@@ -17,7 +17,7 @@ def refuse_limits(workspace: Workspace) -> None:
 
 
 def session_for(url: str | None, workspace: Workspace) -> Any:
-    """The server at the URL, the active session, or else a local one that ends with the call."""
+    """Returns a session at the URL, the active one, or a local one that ends with the call."""
     sessions = import_extra("pyspark.sql", "spark").SparkSession
     with translated_errors():
         if url:
@@ -54,7 +54,7 @@ def session_for(url: str | None, workspace: Workspace) -> Any:
 
 
 def _check_reachable(session: Any) -> None:
-    """By default the client retries a refused connection for ten minutes."""
+    """Fails soon if the server is unreachable. By default the client retries for ten minutes."""
     from pyspark.sql.connect.client.retries import DefaultPolicy
 
     session.client.set_retry_policies(

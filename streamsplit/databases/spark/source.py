@@ -19,7 +19,7 @@ class SparkSource(Source):
     """Rows that Spark reads and counts."""
 
     def __init__(self, source: Any, settings: Settings, workspace: Workspace) -> None:
-        """The source is a frame, a session, or a list: an sc:// URL, remote paths, or empty."""
+        """Opens a frame, a session, or a list: an sc:// URL, remote paths, or empty."""
         self._settings = settings
         self._workspace = workspace
         if not isinstance(source, list) and settings.engine in ("auto", "spark"):
@@ -63,7 +63,10 @@ class SparkSource(Source):
 
 
 def _refuse_table_files(session: Any, path: str) -> None:
-    """Only the cluster can see these paths, so it is asked whether a table's log lies above."""
+    """Refuses the files of a Delta, Hudi or Iceberg table.
+
+    Only the cluster can see these paths, so it is asked whether a table's log lies above.
+    """
     scheme, folder = re.split(r"(?<=://)|^(?!.*://)", path.rstrip("/"), maxsplit=1)
     logs = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
     while folder:

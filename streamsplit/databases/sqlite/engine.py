@@ -91,7 +91,7 @@ class SQLiteEngine(SqlEngine):
         return f"(SELECT {renamed} FROM (VALUES {listed})) AS {alias}"
 
     def find_types(self) -> None:
-        """Takes a scan, which also counts the rows."""
+        """Finds the columns' types in one scan, which also counts the rows."""
         columns = self.columns
         tests = []
         for x in map(self.known, columns):

@@ -29,7 +29,10 @@ class SQLiteLink(EmbeddedLink):
 
 
 class SQLiteSink(Sink):
-    """Dates and times are ISO text, and a decimal is a number if a double holds its digits."""
+    """Writes to SQLite.
+
+    Dates and times are ISO text, and a decimal is a number if a double holds its digits.
+    """
 
     dialect = SQLITE
     has_types = False

@@ -76,7 +76,10 @@ class SQLiteSource(Source):
 
 
 def _check_quoted_names(connection: sqlite3.Connection, relation: str) -> None:
-    """SQLite takes an unknown "name" for a string. In backticks it can only be a name."""
+    """Refuses an unknown "name", which SQLite would take for a string.
+
+    In backticks it can only be a name.
+    """
 
     def backticked(token: re.Match[str]) -> str:
         if token[1] is None:

@@ -49,7 +49,10 @@ class TrinoEngine(LinkedEngine):
 
 
 def _ticks(value_type: ValueType, start: str, clock: str) -> str:
-    """`date_diff` stops at milliseconds, so the fraction is read from the nine digits of text."""
+    """Spells the ticks from `start` to `clock`.
+
+    `date_diff` stops at milliseconds, so the fraction is read from the nine digits of text.
+    """
     tick = NANOSECONDS[value_type.tick]
     seconds = f"date_diff('second', {start}, date_trunc('second', {clock}))"
     fraction = f"CAST(substr(CAST({clock} AS VARCHAR), -9) AS BIGINT) / {tick}"

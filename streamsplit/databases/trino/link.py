@@ -47,7 +47,7 @@ def type_of(name: str) -> ValueType:
 
 
 class TrinoLink(Link):
-    """Over Trino's own client. Closing a cursor cancels its query."""
+    """A link over Trino's own client. Closing a cursor cancels its query."""
 
     def cursor(self) -> Any:
         return self.connection.cursor(legacy_primitive_types=False)

@@ -15,7 +15,7 @@ from streamsplit.values.types import Column
 
 
 class TrinoSource(ServerSource):
-    """A URL or a connection of Trino's client."""
+    """A Trino table or query, reached by a URL or a connection of Trino's client."""
 
     dialect = TRINO
 
@@ -27,7 +27,7 @@ class TrinoSource(ServerSource):
         return TrinoLink(database)
 
     def tables(self) -> list[tuple[str, ...]]:
-        """Those of one schema, as listing a whole catalog may take minutes."""
+        """Lists the tables of one schema, as listing a whole catalog may take minutes."""
         connection = self.link.connection
         given = (self.settings.table or "").replace('"', "").lower().split(".")[:-1][-2:]
         catalog, schema = [connection.catalog, connection.schema][: 2 - len(given)] + given

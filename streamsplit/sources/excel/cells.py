@@ -14,7 +14,10 @@ _DECIMAL_COMMA = r"^\s*[-+−(]?\d[\d.' ]*,(\d{1,2}|\d{4,})\)?\s*$"
 
 
 def spelled_columns(cells: Array, decimal_comma: bool | None) -> list[pl.Series]:
-    """`cells` is (rows, columns). A number takes the decimal mark of the text beside it."""
+    """Spells a sheet's cells, of shape (rows, columns), as columns of text.
+
+    A number takes the decimal mark of the text beside it.
+    """
     is_number = np.frompyfunc(lambda cell: isinstance(cell, float), 1, 1)(cells).astype(bool)
     spelled = np.frompyfunc(_spelled, 1, 1)(cells)
     columns = [pl.Series(str(i), column.tolist(), pl.String) for i, column in enumerate(spelled.T)]

@@ -16,7 +16,7 @@ _UNWORKED = re.compile(
 
 
 def cells_without_a_result(workbook: bytes, sheet: str) -> list[str]:
-    """Their addresses, such as B2. Only an .xlsx file can have any."""
+    """Returns the addresses, such as B2, of formulas with no saved result. Only .xlsx has any."""
     try:
         with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
             sheets = ElementTree.fromstring(archive.read("xl/workbook.xml"))

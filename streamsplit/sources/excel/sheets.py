@@ -20,7 +20,10 @@ from streamsplit.values.types import Array
 def sheet_as_csv(
     part: FilePart, settings: Settings, workspace: Workspace, expected: str | None
 ) -> FilePart:
-    """`expected` is a column that the call needs, so its row is the header."""
+    """Writes a workbook's sheet to a temporary CSV file.
+
+    `expected` is a column that the call needs, so its row is the header.
+    """
     calamine = import_extra("python_calamine", "excel")
     check_can_run()
     with open(part.path, "rb") as file:

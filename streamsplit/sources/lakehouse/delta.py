@@ -12,7 +12,10 @@ from streamsplit.values.dialects import DUCKDB
 
 
 class _DecodedRoot(DeltaTable):
-    """polars matches the root against decoded paths, and takes no match for no deleted rows."""
+    """A Delta table that gives polars its root decoded.
+
+    polars matches the root against decoded paths, and takes no match for no deleted rows.
+    """
 
     @property
     def table_uri(self) -> str:
@@ -21,7 +24,7 @@ class _DecodedRoot(DeltaTable):
 
 
 class Delta(LakeTable):
-    """It stays at the version that it was opened at."""
+    """A Delta table, which stays at the version that it was opened at."""
 
     def __init__(self, location: str) -> None:
         self._table = _DecodedRoot(location)
@@ -33,7 +36,7 @@ class Delta(LakeTable):
         return pl.scan_delta(self._table)
 
     def suits_polars(self) -> bool:
-        """It would take a path with one of these signs for a pattern."""
+        """Tells whether the path is free of signs that polars would take for a pattern."""
         return not any(sign in self._table.table_uri for sign in "*?[")
 
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:

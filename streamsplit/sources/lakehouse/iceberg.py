@@ -32,7 +32,7 @@ _BATCH_ROWS = 1 << 18
 
 
 class Iceberg(LakeTable):
-    """A metadata file never changes: each commit writes a new one."""
+    """An Iceberg table at one metadata file, which never changes: each commit writes a new one."""
 
     def __init__(self, location: str) -> None:
         store = {key: os.environ[name] for name, key in _PROPERTIES.items() if name in os.environ}
@@ -48,7 +48,10 @@ class Iceberg(LakeTable):
         return pl.scan_iceberg(self._table)
 
     def suits_polars(self) -> bool:
-        """It hands a delete file that spans data files to pyiceberg, which holds them whole."""
+        """Tells whether no delete file spans data files.
+
+        polars hands such a file to pyiceberg, which holds them whole.
+        """
         snapshot = self._table.current_snapshot()
         if not snapshot or (snapshot.summary and snapshot.summary["total-delete-files"] == "0"):
             return True
@@ -81,7 +84,7 @@ class Iceberg(LakeTable):
                 start += len(batch)
 
     def _constant(self, file: DataFile, field: NestedField) -> Any:
-        """The value of a column that a file lacks: its partition's, or else its default."""
+        """Returns the value of a column that a file lacks: its partition's, or its default."""
         value = field.initial_default
         for position, partition in enumerate(self._table.specs()[file.spec_id].fields):
             if partition.source_id == field.field_id and partition.transform == IdentityTransform():
@@ -89,7 +92,7 @@ class Iceberg(LakeTable):
         return pa.scalar(value, schema_to_pyarrow(field.field_type))
 
     def _is_live(self, task: FileScanTask) -> Array:
-        """(rows of the data file,)"""
+        """Marks the rows of a data file that are not deleted: (rows,)."""
         path = task.file.file_path
         is_live = np.ones(task.file.record_count, bool)
         for deletes in task.delete_files:

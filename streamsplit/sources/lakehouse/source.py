@@ -102,7 +102,7 @@ class LakehouseSource(Source):
         return stored.alias(column.alias)
 
     def _copy(self, columns: Sequence[Column], wanted: pl.Expr) -> pl.LazyFrame:
-        """The live rows in a temporary file, as the format's own library finds them."""
+        """Copies the live rows, as the format's own library finds them, to a temporary file."""
         schema = pl.Schema({column.name: self._schema[column.name] for column in columns})
 
         def produce(write: Write) -> None:

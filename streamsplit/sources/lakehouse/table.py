@@ -14,12 +14,12 @@ class LakeTable(ABC):
 
     @abstractmethod
     def scan(self) -> pl.LazyFrame:
-        """polars' own scan, which is quick and skips files."""
+        """Returns polars' own scan, which is quick and skips files."""
 
     def suits_polars(self) -> bool:
-        """Whether that scan works in bounded memory."""
+        """Tells whether that scan works in bounded memory."""
         return True
 
     @abstractmethod
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """These columns, read without polars, for a table that it would get wrong."""
+        """Reads these columns without polars, for a table that it would get wrong."""

@@ -25,7 +25,7 @@ class DataSet:
     shapes: list[Shape]
     partitions: dict[str, Partition] = field(default_factory=dict)
     sizes: dict[FilePart, FileSize] = field(default_factory=dict)
-    """For the files whose footer told it."""
+    """The size of each file whose footer told it."""
     by_alias: bool = False
     """Whether the files name columns by alias, as our own temporary ones do."""
     any_case: frozenset[int] = frozenset()
@@ -36,12 +36,12 @@ class DataSet:
         return [part for shape in self.shapes for part in shape.parts]
 
     def stored(self, shape: Shape, column: Column) -> tuple[int, Field] | None:
-        """Where a column is in these files, and what it is there."""
+        """Returns a column's position and field in these files, or None if they lack it."""
         position = shape.schema.position(column.alias if self.by_alias else column.name)
         return None if position is None else (position, shape.schema.fields[position])
 
     def from_folders(self, shape: Shape) -> list[Column]:
-        """The columns whose values are in these files' paths. A stored column comes first."""
+        """Returns the columns whose values are in these files' paths. A stored column wins."""
         return [c for c in self.columns if c.name in self.partitions and not self.stored(shape, c)]
 
     @property
@@ -58,7 +58,7 @@ class DataSet:
 def staged(
     path: str, columns: Sequence[Column], any_case: frozenset[int] = frozenset(), unread: int = 0
 ) -> DataSet:
-    """A temporary file that holds the columns under their aliases, and then `unread` of text."""
+    """Describes a temporary file of the columns under their aliases, then `unread` text columns."""
     fields = [Field(column.alias, column.type) for column in columns]
     schema = Schema((*fields, *(Field(f"unread{i}", TEXT) for i in range(unread))))
     return DataSet(columns, [Shape(schema, [FilePart(path)])], by_alias=True, any_case=any_case)

@@ -35,7 +35,7 @@ def duckdb_engine(data: DataSet, where: str | None, connection: Connection) -> D
     ends = np.cumsum([rows[part.path] for _, part in files])
 
     def blocks(wanted: int) -> str:
-        """Short runs of rows from all over, so that a sorted file does not mislead."""
+        """Selects short runs of rows from all over, so that a sorted file does not mislead."""
         size = max(1, wanted // _SAMPLE_BLOCKS)
         runs = defaultdict(list)
         for start in np.linspace(0, ends[-1] - size, _SAMPLE_BLOCKS).astype(int):
@@ -63,7 +63,7 @@ def duckdb_engine(data: DataSet, where: str | None, connection: Connection) -> D
 
 
 def _typed(column: Column, value: str, field: Field | None) -> str:
-    """In an engine over files, a duration is always a number of ticks."""
+    """Casts a value to its column's type. Over files, a duration is always a number of ticks."""
     if column.type.family == "duration":
         if field and not field.is_plain:
             value = f"epoch_us({value})"
@@ -113,7 +113,7 @@ def _table(data: DataSet, selects: Sequence[str], where: str | None) -> str:
 
 
 def by_name(columns: Sequence[Column], any_case: frozenset[int] = frozenset()) -> str:
-    """A select list that gives the columns the names which the user's SQL knows."""
+    """Returns a select list that gives the columns the names which the user's SQL knows."""
     return ", ".join(
         f"{column.alias}{' COLLATE NOCASE' if column.index in any_case else ''} "
         f"AS {DUCKDB.quote(column.name or column.alias)}"

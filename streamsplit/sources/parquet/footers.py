@@ -56,20 +56,20 @@ class Schema:
     suits_polars: bool = True
     """polars panics at a time zone that it does not know, even in a column that is not read."""
     needs_polars: bool = False
-    """It has 128-bit integers, which only polars writes and reads."""
+    """Whether it has 128-bit integers, which only polars writes and reads."""
 
     def position(self, name: str) -> int | None:
         return self._positions.get(name)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        """The first field of each name."""
+        """The position of the first field of each name."""
         return {field.name: i for i, field in reversed(list(enumerate(self.fields)))}
 
 
 @dataclass(frozen=True)
 class FileSize:
-    """Steers the choice of engine and the work, and never an answer."""
+    """A file's rows and row groups. They steer the choice of engine and work, never an answer."""
 
     rows: int
     row_groups: int
@@ -84,9 +84,10 @@ def read_footer(part: FilePart) -> bytes:
 
 
 def size_and_signature(footer: bytes) -> tuple[FileSize | None, bytes]:
-    """Files with the same signature have the same schema, so it is worked out only once.
+    """Returns a file's size, if its footer tells it, and a signature of its schema.
 
-    No reader that is quick to import tells the row groups, hence the look at the bytes.
+    Files with the same signature have the same schema, so it is worked out only once. No reader
+    that is quick to import tells the row groups, hence the look at the bytes.
     """
     found = _SIZES.search(footer)
     if not found:
@@ -103,7 +104,7 @@ def _varint(encoded: bytes) -> int:
 
 
 def _arrow_schema(footer: bytes, part: FilePart) -> Any:
-    """arro3 meets a damaged footer with a Rust panic."""
+    """Reads a footer's schema. arro3 meets damage with a Rust panic, which becomes our error."""
     try:
         with panics.unreported():
             return read_parquet(io.BytesIO(footer)).schema
@@ -138,7 +139,10 @@ def schema_of(footer: bytes, part: FilePart) -> Schema:
 
 
 def arrow_fields(footer: bytes, part: FilePart) -> list[Any]:
-    """As the file's writer saw them, less categories with an order, which a cast would not keep."""
+    """Returns the Arrow fields as the file's writer saw them.
+
+    Categories with an order are left out, as a cast would not keep it.
+    """
     schema = _arrow_schema(footer, part)
     note = schema.metadata_str.get("pandas")
     unordered = _pandas_categories(note)
@@ -150,7 +154,10 @@ def arrow_fields(footer: bytes, part: FilePart) -> list[Any]:
 
 
 def _notes_an_offset(footer: bytes) -> bool:
-    """arro3 drops the zone of a timestamp in seconds, since Parquet stores it in another unit."""
+    """Tells whether the footer's Arrow schema has a time zone that is an offset.
+
+    arro3 drops the zone of a timestamp in seconds, since Parquet stores it in another unit.
+    """
     note = _NOTE_TEXT.search(footer)
     whole_groups = note[1][: len(note[1]) // 4 * 4] if note else b""
     return _OFFSET.search(base64.b64decode(whole_groups)) is not None
@@ -189,7 +196,7 @@ def _with_note(field: Field, note: Any) -> Field:
 
 
 def _pandas_categories(note: str | None) -> set[str]:
-    """Those with an order of their own are left to be split like their values."""
+    """Names pandas' unordered categoricals. Ordered ones are left to be split like their values."""
     with suppress(ValueError, TypeError, LookupError):
         return {
             column["field_name"]

@@ -20,7 +20,10 @@ _TOO_LONG = Problem(
 def with_long_text_marked(
     data: DataSet, features: frozenset[int], where: str | None, workspace: Workspace
 ) -> list[Column]:
-    """The data set's columns. Only one that its first footer shows to be bulky is looked at."""
+    """Returns the data set's columns, with a problem noted on text features that are too long.
+
+    Only a column that its first footer shows to be bulky is looked at.
+    """
     columns = list(data.columns)
     first = data.parts[0]
     texts = [c for c in columns if c.index in features and c.type.family in ("text", "binary")]
@@ -28,7 +31,7 @@ def with_long_text_marked(
         return columns
     sizes = bytes_in_first_group(read_footer(first))
     size = data.sizes[first]
-    rows = min(sum(each.rows for each in data.sizes.values()), limits.CATEGORIES)
+    rows = min(sum(file.rows for file in data.sizes.values()), limits.CATEGORIES)
     for column in texts:
         bytes_in_a_row = sizes.get(column.name, 0) * size.row_groups / max(size.rows, 1)
         if bytes_in_a_row * rows <= limits.CATEGORY_BYTES:
@@ -42,7 +45,10 @@ def with_long_text_marked(
 def _distinct_bytes(
     data: DataSet, column: Column, rows: int, where: str | None, workspace: Workspace
 ) -> int:
-    """In the first `rows`. Unlike polars, DuckDB need not decode their whole row group."""
+    """Measures the bytes of a column's distinct values in the first `rows`.
+
+    Unlike polars, DuckDB need not decode their whole row group.
+    """
     from streamsplit.engines.duckdb_connection import connect
     from streamsplit.sources.parquet.duckdb_scan import duckdb_engine
 

@@ -52,7 +52,7 @@ def open_dataset(
 def from_polars(
     reader: "PolarsEngine", engine: str, where: str | None, workspace: Workspace
 ) -> Engine:
-    """For a table that only polars can read."""
+    """Opens a table that only polars can read on the named engine, with the filter applied."""
     if where:
         from streamsplit.sources.prefilter import prefilter
 
@@ -79,7 +79,7 @@ def restage(reader: Engine, engine: str, where: str | None, workspace: Workspace
 
 
 def copied(reader: Engine, workspace: Workspace) -> DataSet:
-    """Its columns in a temporary file, with the rows in their order."""
+    """Copies the reader's columns to a temporary file, with the rows in their order."""
     import polars as pl
 
     from streamsplit.engines.polars.engine import PolarsEngine
@@ -113,7 +113,10 @@ def copied(reader: Engine, workspace: Workspace) -> DataSet:
 
 
 def _as_polars_wrote(path: str, columns: Sequence[Column]) -> DataSet:
-    """polars has no durations of whole seconds, so it holds them as milliseconds."""
+    """Describes a temporary file that polars wrote.
+
+    polars has no durations of whole seconds, so it holds them as milliseconds.
+    """
     data = staged(path, columns)
     [shape] = data.shapes
     fields = tuple(
@@ -124,7 +127,7 @@ def _as_polars_wrote(path: str, columns: Sequence[Column]) -> DataSet:
 
 
 def _downloaded(data: DataSet, workspace: Workspace) -> DataSet:
-    """DuckDB reads S3 only with an extension that it would have to fetch."""
+    """Downloads the files: DuckDB reads S3 only with an extension that it would have to fetch."""
 
     def download(part: FilePart) -> FilePart:
         assert isinstance(part.store, S3)

@@ -88,7 +88,10 @@ def _piece(data: DataSet, shape: Shape, parts: Sequence[FilePart]) -> Piece:
 
 
 def _partition_values(partition: Partition, parts: Sequence[FilePart]) -> pl.Expr:
-    """polars' own Hive columns would also come from folders above the one that the user named."""
+    """Looks up each row's partition value by its file's path.
+
+    polars' own Hive columns would also come from folders above the one that the user named.
+    """
     values = series("", partition.type, [partition.of(part) for part in parts])
     position = {part.path: number for number, part in enumerate(parts)}
 

@@ -15,7 +15,10 @@ _NOT_CASTABLE = re.compile(r"Map|FixedSizeBinary|Dictionary|Null|Duration")
 
 
 def is_changed_by_engines(field: Any) -> bool:
-    """`field` is Arrow's. Engines keep one zone, one kind of time, and plain text and bytes."""
+    """Tells whether an engine would change the type of an Arrow field.
+
+    Engines keep one zone, one kind of time, and plain text and bytes.
+    """
     arrow = field.type
     if DataType.is_timestamp(arrow):
         return arrow.tz not in (None, "UTC")

@@ -68,7 +68,10 @@ class ParquetSource(Source):
     def open(self, needs: Needs) -> Engine:
         where = self._settings.where
         indices = to_read(self.names, needs, where)
-        self._shapes = [self._made_sure(s, {self.names[i] for i in indices}) for s in self._shapes]
+        self._shapes = [
+            self._with_unsure_fields_typed(s, {self.names[i] for i in indices})
+            for s in self._shapes
+        ]
         self._partitions = partitions.typed_for(self._all_parts, self.names, needs, where)
         columns = [self._column(index) for index in indices]
         for column in columns:
@@ -96,7 +99,7 @@ class ParquetSource(Source):
         )
 
     def stored_fields(self) -> dict[str, Any]:
-        """Only of columns that every file stores alike."""
+        """Returns the fields that an engine would change, if every file stores them alike."""
         from streamsplit.sources.parquet.restoring import is_changed_by_engines
 
         if any(shape.schema.needs_polars for shape in self._shapes):
@@ -109,7 +112,7 @@ class ParquetSource(Source):
             if is_changed_by_engines(field) and all(field in fields for fields in others)
         }
 
-    def _made_sure(self, shape: Shape, used: set[str]) -> Shape:
+    def _with_unsure_fields_typed(self, shape: Shape, used: set[str]) -> Shape:
         """Asks DuckDB, which knows INT96, UUIDs and enums, about the fields that may be those."""
         if not any(field.is_unsure and field.name in used for field in shape.schema.fields):
             return shape
@@ -188,7 +191,7 @@ class ParquetSource(Source):
         return next(p for p in shape.parts if has_one([p])) if has_one(shape.parts) else None
 
     def blame(self, error: StreamsplitError) -> StreamsplitError:
-        """Engines seldom say which file was damaged, so each is read alone to find out."""
+        """Names the damaged file, which engines seldom do, by reading each one alone."""
         if (
             not hasattr(self, "_data")
             or not error.__cause__

@@ -20,14 +20,14 @@ _DAMAGE = (LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
 def all_names(footer: bytes) -> list[bytes]:
-    """Of the columns and of the fields inside them. None, if the footer is damaged."""
+    """Returns the names of the columns and their inner fields; none if the footer is damaged."""
     with suppress(*_DAMAGE):
         return [bytes(field[_NAME]) for field in _struct(io.BytesIO(footer), _SCHEMA)[_SCHEMA]]
     return []
 
 
 def bytes_in_first_group(footer: bytes) -> dict[str, int]:
-    """Each column's size in the first row group, before compression."""
+    """Returns each column's size in the first row group, before compression."""
     with suppress(*_DAMAGE):
         group = _struct(io.BytesIO(footer), _ROW_GROUPS)[_ROW_GROUPS][0]
         chunks = [chunk[_COLUMN_METADATA] for chunk in group[_COLUMNS]]
@@ -36,7 +36,7 @@ def bytes_in_first_group(footer: bytes) -> dict[str, int]:
 
 
 def _struct(stream: io.BytesIO, last: int | None = None) -> dict[int, Any]:
-    """Stops after the field `last`. Of the row groups, which may be many, it reads the first."""
+    """Reads a struct up to the field `last`. Of the row groups, which may be many, it reads one."""
     fields: dict[int, Any] = {}
     number = 0
     while last not in fields and (header := stream.read(1)[0]):

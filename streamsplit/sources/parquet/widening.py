@@ -4,7 +4,10 @@ from streamsplit.values.types import CLOCKS, FLOAT64, NANOSECONDS, ValueType
 
 
 def widen(one: ValueType, other: ValueType) -> ValueType | None:
-    """A type for both, or None. A 64-bit integer joins a float only if its values prove small."""
+    """Returns a type that holds both, or None.
+
+    A 64-bit integer joins a float only if its values prove small.
+    """
     if one == other or other.family == "null":
         return one
     if one.family == "null":

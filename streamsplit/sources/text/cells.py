@@ -20,7 +20,7 @@ _MISFIT = "streamsplit: the first rows misled about column "
 
 
 def is_uncheckable(guess: Reading | Doubt) -> bool:
-    """Whether only a look at all the cells can confirm what the first rows suggest."""
+    """Tells whether only a look at all the cells can confirm what the first rows suggest."""
     return isinstance(guess, Doubt) or guess.fits == "false"
 
 
@@ -62,7 +62,10 @@ class CellTyper:
     def write(
         self, cells: str, readings: dict[int, Reading | Doubt], guessed: Collection[int]
     ) -> list[int]:
-        """Stops at a cell that does not fit a guessed reading, and returns its column."""
+        """Writes the typed cells.
+
+        It stops at one that does not fit a guessed reading, and returns its column.
+        """
         inner = []
         outer = []
         for index, verdict in readings.items():
@@ -111,7 +114,7 @@ class CellTyper:
         return []
 
     def with_spellings(self, readings: dict[int, Reading | Doubt]) -> list[int]:
-        """The columns whose tidied cells are also written as they stood, after all the others."""
+        """Lists the columns whose tidied cells are also written as they stood, after the rest."""
         return [
             index
             for index, verdict in readings.items()
@@ -120,7 +123,7 @@ class CellTyper:
         ]
 
     def spellings(self, index: int) -> Spellings:
-        """After `write`: the cells that were tidied, under the value that each became."""
+        """Returns the cells that `write` tidied, under the value that each became."""
         # With more than this the column has too many categories to be used.
         tidied = (
             f"SELECT DISTINCT c{index} AS value, s{index} AS cell FROM {self._written} "
@@ -138,7 +141,10 @@ class CellTyper:
         return bool(self._run(f"SELECT 1 FROM {self._written} WHERE {blank} LIMIT 1"))
 
     def _trimmed(self, raw: str) -> str:
-        """NULL if the cell is empty or given to --na. Padding hides quotes from the parser."""
+        """Spells a cell without padding, or NULL if it is empty or given to --na.
+
+        Padding hides quotes from the parser.
+        """
         unquoted = f"""regexp_replace({raw}, '^\\s+"(.*)"\\s*$', '\\1')"""
         padded = f"trim({unquoted}, ' \u00a0\ufeff' || chr(9) || chr(13))"
         bare = f"{raw} >= '!' AND {raw} < '~' AND {raw}[-1] BETWEEN '!' AND '~'"

@@ -27,7 +27,10 @@ def compression_of(part: FilePart) -> str | None:
 
 @contextmanager
 def open_text(part: FilePart, encoding: str | None) -> Iterator[TextIO]:
-    """Decompressed and decoded. Line ends stay as they are, since a quoted cell may hold one."""
+    """Opens a file as text, decompressed and decoded.
+
+    Line ends stay as they are, since a quoted cell may hold one.
+    """
     opener: Any = open
     damaged: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.error)
     compression = compression_of(part)
@@ -64,7 +67,7 @@ def wrong_encoding(part: FilePart, encoding: str | None) -> str:
 
 
 def decoded_copy(part: FilePart, encoding: str | None, skip: int, target: Path) -> None:
-    """The text as UTF-8, without its first `skip` lines."""
+    """Copies the text as UTF-8, without its first `skip` lines."""
     with open_text(part, encoding) as file, open(target, "w", encoding="utf-8", newline="") as copy:
         for _ in range(skip):
             file.readline()
@@ -72,7 +75,7 @@ def decoded_copy(part: FilePart, encoding: str | None, skip: int, target: Path) 
 
 
 def tidy_copy(path: str, delimiter: str | None, target: Path) -> None:
-    """Of a decoded copy: with line feeds, and without blank lines. Quoted cells are left alone."""
+    """Rewrites a decoded copy with line feeds and no blank lines. Quoted cells are left alone."""
     # With no delimiter it is JSON, whose strings hold no line end.
     quoted = (
         rf'((?<![^{re.escape(delimiter)}\r\n]) *"(?:[^"]|"")*+(?:"|\Z))' if delimiter else "(?!)"

@@ -38,14 +38,14 @@ class TextFile(ABC):
         self._is_tidy = False
 
     def use_decoded_copy(self) -> None:
-        """Without the header."""
+        """Switches to a UTF-8 copy without the header."""
         if self.path == self.part.path:
             copy = self._workspace.path(".txt")
             decoded_copy(self.part, self._encoding, self.layout.skip if self.layout else 0, copy)
             self.path = str(copy)
 
     def use_tidy_copy(self) -> bool:
-        """False if it has one already."""
+        """Switches to a tidy copy. Returns False if it has one already."""
         if self._is_tidy:
             return False
         self.use_decoded_copy()
@@ -58,22 +58,22 @@ class TextFile(ABC):
 
     @abstractmethod
     def rows(self) -> str:
-        """A FROM item with the columns f0, f1, ..."""
+        """Returns a FROM item with the columns f0, f1, ..."""
 
     def has_text(self) -> str:
-        """The test that a row is not just spacing."""
+        """Returns the test that a row is not just spacing."""
         return "true"
 
     @abstractmethod
     def line_of(self, position: int, cell: str) -> int | None: ...
 
     def fault(self) -> DataError | None:
-        """Why DuckDB could not parse the file, if we can say it better."""
+        """Says why DuckDB could not parse the file, if we can say it better."""
         return None
 
 
 class CsvFile(TextFile):
-    """Delimited text."""
+    """A file of delimited text."""
 
     layout: TextLayout
 
@@ -135,7 +135,7 @@ class CsvFile(TextFile):
 
 
 class JsonFile(TextFile):
-    """JSON Lines."""
+    """A file of JSON Lines."""
 
     def read_keys(self, connection: Connection) -> None:
         """Sets `names`. Any line may bring a new key, so this reads them all."""

@@ -44,7 +44,7 @@ class TextLayout:
 def _records(
     lines: Any, delimiter: str, strict: bool = False
 ) -> Iterator[tuple[int, int, list[str]]]:
-    """Each record that has any text, with its first and last line."""
+    """Yields each record that has any text, with its first and last line."""
     spaced = delimiter == " "
     source = (line.strip(" \r\n") + "\n" for line in lines) if spaced else lines
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -60,7 +60,7 @@ def _records(
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells, and how many rows have it."""
+    """Returns the commonest number of cells, and how many rows have it."""
     count, width = max(((n, w) for w, n in Counter(map(len, rows)).items()), default=(0, 0))
     return width, count
 
@@ -96,7 +96,10 @@ def _has_name(cells: list[str], expected: str | None) -> bool:
 
 
 def read_layout(part: FilePart, settings: Settings, expected: str | None) -> TextLayout:
-    """`expected` is a column that the call needs: the header is the first row that names it."""
+    """Works out a delimited file's layout from its first lines.
+
+    `expected` is a column that the call needs: the header is the first row that names it.
+    """
     expected = None if settings.no_header or expected is None else expected.strip().casefold()
     with open_text(part, settings.encoding) as file:
         lines = [line for _ in range(_HEAD_LINES) if (line := file.readline(PIECE))]
@@ -130,7 +133,10 @@ def read_layout(part: FilePart, settings: Settings, expected: str | None) -> Tex
 def _header_position(
     records: list[tuple[int, int, list[str]]], full: list[int], expected: str | None
 ) -> int:
-    """The first full row, unless that is a title and a later one names the expected column."""
+    """Finds the header row.
+
+    It is the first full row, unless that is a title and a later one names the expected column.
+    """
     rows = [cells for _, _, cells in records]
     named = next((i for i in full[:20] if _has_name(rows[i], expected)), full[0])
     if named == full[0]:
@@ -152,7 +158,7 @@ def _header_position(
 
 
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
-    """R's write.table starts each row with its own name, for which the header has no cell."""
+    """Tells whether each row starts with a name that has no header cell, as in R's write.table."""
     return (
         len(rows) > 1
         and all(len(row) == len(header) + 1 for row in rows)
@@ -168,7 +174,7 @@ def _tail(path: str) -> list[bytes]:
 
 
 def notes_length(path: str, layout: TextLayout) -> int:
-    """How many bytes at the end are notes of one cell under the table, and not rows of it."""
+    """Counts the bytes at the end that are one-cell notes under the table, and not rows of it."""
     lines = _tail(path)
     length = 0
     notes = 0
@@ -194,7 +200,7 @@ def notes_length(path: str, layout: TextLayout) -> int:
 
 
 def ends_with_totals(path: str, layout: TextLayout) -> bool:
-    """Whether the last row starts with the word Total, and is not one of several that do."""
+    """Tells whether the last row starts with the word Total, and is not one of several that do."""
     lines = [line.decode(errors="replace") for line in _tail(path)]
     starts = [next(filter(None, cells)) for _, _, cells in _records(lines, layout.delimiter)]
     totals = [bool(re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", cell)) for cell in starts]
@@ -204,7 +210,7 @@ def ends_with_totals(path: str, layout: TextLayout) -> bool:
 def find_line(
     part: FilePart, layout: TextLayout, encoding: str | None, is_faulty: Callable[[list[str]], bool]
 ) -> tuple[int, list[str]] | None:
-    """The first row of data with a known fault. Only a failing call pays for this pass."""
+    """Finds the first row of data with a known fault. Only a failing call pays for this pass."""
     with open_text(part, encoding) as file:
         rows = ((first, cells) for first, _, cells in _records(file, layout.delimiter))
         return next((row for row in rows if row[0] > layout.skip and is_faulty(row[1])), None)

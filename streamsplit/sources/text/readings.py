@@ -71,7 +71,10 @@ COMMA = replace(_number(_COMMA, ",." + _GAP, "."), notation=Notation(decimal_com
 
 
 def _with_symbol(pattern: str, plain: Reading, symbol: str) -> Reading:
-    """Money or a percentage, as a spreadsheet formats it. Brackets mean a loss."""
+    """Makes a reading of money or a percentage, as a spreadsheet formats it.
+
+    Brackets mean a loss.
+    """
     sign = re.escape(symbol)
     gap = f"[{_GAP}]*"
     number = f"({pattern})"
@@ -155,7 +158,10 @@ def in_format(date_format: str) -> Reading:
 
 
 def _both_ways(days: Sequence[str], guard: str, day_first: bool | None = None) -> list[Reading]:
-    """As dates and as timestamps. The guard keeps %Y from taking a two-digit year."""
+    """Makes readings as dates and as timestamps.
+
+    The guard keeps %Y from taking a two-digit year.
+    """
     timed = [day + time for day in days for time in _TIMES]
     both = [spelled(days, False, matches(guard)), spelled(timed, True, matches(guard))]
     return [replace(reading, notation=Notation(day_first=day_first)) for reading in both]

@@ -75,7 +75,7 @@ class TextSource(Source):
         return choose_counting(offer, needs, self._settings, self._workspace)
 
     def _stage(self, needs: Needs, where: str | None) -> DataSet:
-        """The columns that the call and its filter read, typed, in a temporary file."""
+        """Writes the columns that the call and its filter read, typed, to a temporary file."""
         indices = to_read(self.names, needs, where)
         self._partitions = partitions.typed_for(self._parts, self.names, needs, where)
         for index in indices:
@@ -150,7 +150,10 @@ class TextSource(Source):
                 )
 
     def _recover(self, error: DataError) -> None:
-        """DuckDB rejects mixed line ends and blank lines, which a tidy copy does not have."""
+        """Switches to tidy copies, or raises if that was tried already.
+
+        DuckDB rejects mixed line ends and blank lines, which a tidy copy does not have.
+        """
         copied = [file.use_tidy_copy() for file in self._files]
         if not any(copied):
             raise next(filter(None, (file.fault() for file in self._files)), None) or DataError(
@@ -176,7 +179,7 @@ class TextSource(Source):
         return "''" if partition.of(file.part) is None else partition.sql(file.part)
 
     def _cells(self, indices: Sequence[int], spacing: bool = False) -> str:
-        """The columns as r0, r1, ... A row with no text at all is spacing, not missing values."""
+        """Selects the columns as r0, r1, ... A row with no text is spacing, not missing values."""
 
         def select(file: TextFile) -> str:
             cells = (f"CAST({self._cell(file, i)} AS VARCHAR) AS r{i}" for i in indices)
@@ -189,7 +192,10 @@ class TextSource(Source):
     def _convert(
         self, typer: CellTyper, indices: list[int], needs: Needs
     ) -> dict[int, Reading | Doubt]:
-        """One pass, if the first rows tell the types and every later cell agrees."""
+        """Types and writes the columns, and returns how each was read.
+
+        It takes one pass if the first rows tell the types and every later cell agrees.
+        """
         is_whole = typer.load(self._cells(indices), head=True)
         readings = self._readings(typer, indices, needs)
         guessed = set() if is_whole else set(indices)
@@ -209,12 +215,14 @@ class TextSource(Source):
                 return readings
 
     def _write_directly(self, typer: CellTyper, readings: dict[int, Reading | Doubt]) -> list[int]:
-        """Returns a column whose first rows were no guide to the rest, if there is one."""
+        """Writes the cells, and returns a column whose first rows were no guide, if any."""
         indices = list(readings)
-        own = [i for i in indices if all(self._position(f, i) is not None for f in self._files)]
+        in_every_file = [
+            i for i in indices if all(self._position(f, i) is not None for f in self._files)
+        ]
         # Telling spacing from data means reading every column, so first see if there may be any.
         misfit = typer.write(f"({self._cells(indices, spacing=True)})", readings, indices)
-        if not misfit and typer.wrote_a_row_without(own):
+        if not misfit and typer.wrote_a_row_without(in_every_file):
             return typer.write(f"({self._cells(indices)})", readings, indices)
         return misfit
 

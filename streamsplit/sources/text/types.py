@@ -89,7 +89,10 @@ def decide(
     commas_separate: bool,
     needs: Needs,
 ) -> dict[int, Reading | Doubt]:
-    """A verdict for each column that has a value. The rarer spellings are tried only if needed."""
+    """Decides how to read each column that has a value.
+
+    Rarer spellings are tried only if needed.
+    """
     allowed = {None: slice(3), True: slice(2, 3), False: slice(2)}[settings.decimal_comma]
     with_symbols = [reading for styles in WITH_SYMBOLS.values() for reading in styles[allowed]]
     numbers = [POINT, GROUPED, COMMA][allowed] + with_symbols
@@ -126,14 +129,16 @@ def decide(
             doubt_points = style is POINT and decimal_commas_seen and settings.decimal_comma is None
             for column, facts in measure(_size_facts(style), styled, False).items():
                 is_known = needs.notations.get(column, Notation()).decimal_comma is False
-                sized = _sized(style, facts, column in needs.copied, doubt_points and not is_known)
+                sized = _narrowest(
+                    style, facts, column in needs.copied, doubt_points and not is_known
+                )
                 verdicts[column] = _noted(sized, style, settings, decimal_commas_seen)
                 if style in with_symbols and column in needs.copied | needs.categorical:
                     verdicts[column] = AS_TEXT
     _note_merges(measure, verdicts, needs)
     for column in overruled:
-        if isinstance(own := verdicts[column], Reading) and own.type.family == "float":
-            verdicts[column] = replace(own, had_commas=True)
+        if isinstance(current := verdicts[column], Reading) and current.type.family == "float":
+            verdicts[column] = replace(current, had_commas=True)
     for column in (needs.labels | needs.categorical) & set(verdicts):
         verdict = verdicts[column]
         if isinstance(verdict, Reading) and verdict.type.family in NUMBERS:
@@ -144,14 +149,21 @@ def decide(
     return verdicts
 
 
-def _has_another_mark(own: Reading | Doubt, remembered: Reading) -> bool:
-    """Whether a column shows decimal points by itself, where the model's own file had commas."""
-    has_points = isinstance(own, Reading) and own.type == FLOAT64 and not own.notation.decimal_comma
+def _has_another_mark(verdict: Reading | Doubt, remembered: Reading) -> bool:
+    """Tells whether a column shows decimal points by itself, where the model's file had commas."""
+    has_points = (
+        isinstance(verdict, Reading)
+        and verdict.type == FLOAT64
+        and not verdict.notation.decimal_comma
+    )
     return has_points and bool(remembered.notation.decimal_comma)
 
 
 def _note_merges(measure: Measure, verdicts: dict[int, Reading | Doubt], needs: Needs) -> None:
-    """A program writes a number one way, so 5.1 beside 5.10 are probably codes."""
+    """Notes the columns in which two spellings would merge into one number.
+
+    A program writes a number one way, so 5.1 beside 5.10 are probably codes.
+    """
     fractional = {
         column: verdict
         for column, verdict in verdicts.items()
@@ -170,7 +182,7 @@ def _note_merges(measure: Measure, verdicts: dict[int, Reading | Doubt], needs: 
 
 
 def _in_notation(notation: Notation, settings: Settings, numbers: list[Reading]) -> list[Reading]:
-    """The readings that a model's own file had, unless an option says otherwise."""
+    """Returns the readings that a model's own file had, unless an option says otherwise."""
     if notation.decimal_comma is not None and settings.decimal_comma is None:
         return [r for r in numbers if bool(r.notation.decimal_comma) == notation.decimal_comma]
     if settings.date_format:
@@ -195,7 +207,7 @@ def _noted(
 
 
 def _as_labels(measure: Measure, column: int, reading: Reading) -> Reading:
-    """Numbers, unless that would merge two spellings or lose a leading zero."""
+    """Reads labels as numbers, unless that would merge two spellings or lose a leading zero."""
     is_usual = f"CAST({reading.value} AS VARCHAR) = v"
     facts = [
         f"count(DISTINCT v) > count(DISTINCT {reading.value}) OR bool_or({_ZERO_FIRST})",
@@ -248,7 +260,7 @@ def _significant(text: str) -> str:
 
 
 def _loses_digits(text: str) -> str:
-    """True where a double is too coarse: printing it back does not give these digits."""
+    """Spells the test that a double is too coarse: printing it back does not give these digits."""
     back = _significant(f"CAST(TRY_CAST({text} AS DOUBLE) AS VARCHAR)")
     safe = "length(v) <= 15 OR contains(lower(v), 'e')"
     return f"CASE WHEN {safe} THEN false ELSE {_significant(text)} <> {back} END"
@@ -270,10 +282,10 @@ def _size_facts(style: Reading) -> list[str]:
     ]
 
 
-def _sized(
+def _narrowest(
     style: Reading, facts: tuple[Any, ...], exact_text: bool, doubt_points: bool
 ) -> Reading | Doubt:
-    """The narrowest type that holds every number exactly."""
+    """Gives a reading the narrowest type that holds every number exactly."""
     whole, small, digits, scale, exponents, inexact, padded, zeros, thousands = facts
     text = style.value
     direct = style is POINT

@@ -26,7 +26,7 @@ def is_s3(path: object) -> bool:
 
 
 def has_keys_in_environment() -> bool:
-    """Then no boto3 is needed, which is slow to import."""
+    """Tells whether AWS keys are set. Then no boto3 is needed, which is slow to import."""
     return "AWS_ACCESS_KEY_ID" in os.environ
 
 
@@ -55,7 +55,7 @@ def _object(url: str, doing: str) -> Iterator[tuple[Any, str]]:
 
 
 def upload(url: str, file: IO[bytes]) -> None:
-    """S3 shows an object only once all of it has come."""
+    """Uploads a file to S3, which shows an object only once all of it has come."""
     with _object(url, "write") as (bucket, key):
         bucket.put(key, file)
 

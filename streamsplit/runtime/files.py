@@ -26,7 +26,10 @@ _FORMATS = {
 
 
 def other_scheme(path: PathLike) -> str | None:
-    """Of a URL that is not S3's. A message names this alone, as the rest may hold a password."""
+    """Returns the scheme of a URL that is not S3's, or else None.
+
+    A message names this alone, as the rest may hold a password.
+    """
     scheme, is_url, _ = os.fspath(path).partition("://")
     return scheme if is_url and scheme != "s3" else None
 
@@ -57,7 +60,10 @@ def check_raw_csv(raw_csv: bool, form: str | None) -> None:
 
 
 class _Terminal(io.BytesIO):
-    """CSV and SQL hold users' text as it is, which a terminal must not act on."""
+    """A writer that makes text harmless for a terminal.
+
+    CSV and SQL hold users' text as it is, which a terminal must not act on.
+    """
 
     def write(self, content: Any) -> int:
         lines = map(harmless, content.decode().split("\n"))
@@ -65,7 +71,7 @@ class _Terminal(io.BytesIO):
 
 
 def _descriptor(path: PathLike) -> int | None:
-    """The open file that a name such as /dev/stdout stands for."""
+    """Returns the descriptor of the open file that a name such as /dev/stdout stands for."""
     name = os.path.abspath(path)
     # As many links as Linux follows.
     for _ in range(40):

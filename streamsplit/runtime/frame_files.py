@@ -32,7 +32,7 @@ def frame_bytes(frame: pl.DataFrame, form: str, raw_csv: bool = False) -> bytes:
 
 
 class _CsvWriter:
-    """Unless it is raw, it guards text that a spreadsheet would run, and says so once."""
+    """Writes CSV. Unless raw, it guards text that a spreadsheet would run, and says so once."""
 
     def __init__(self, file: IO[bytes], is_raw: bool) -> None:
         self._file = file
@@ -43,7 +43,9 @@ class _CsvWriter:
         if header:
             self.write(pl.DataFrame([frame.columns], orient="row"), header=False)
         cells = as_cells(frame)
-        cells = cells.with_columns(_with_infinities(own) for own in cells if has_infinities(own))
+        cells = cells.with_columns(
+            _with_infinities(column) for column in cells if has_infinities(column)
+        )
         if not self._is_raw:
             cells = cells.with_columns(
                 self._guarded(column)
@@ -72,7 +74,10 @@ def _infinity(dtype: Any) -> int:
 
 
 def has_infinities(column: pl.Series) -> bool:
-    """Of dates or timestamps. Databases have such values, and polars panics if it spells one."""
+    """Tells whether a column has infinite dates or timestamps.
+
+    Databases have such values, and polars panics if it spells one.
+    """
     if column.dtype not in (pl.Date, pl.Datetime):
         return False
     return (column.to_physical().abs() == _infinity(column.dtype)).any()
@@ -87,7 +92,7 @@ def _with_infinities(column: pl.Series) -> pl.Expr:
 
 
 def for_parquet(frame: Frame) -> Frame:
-    """Parquet has no 128-bit integers, and only polars reads its own encoding of them."""
+    """Casts 128-bit integers to decimals: Parquet has none, and only polars reads its own kind."""
     try:
         return frame.cast({pl.Int128: pl.Decimal(38, 0), pl.UInt128: pl.Decimal(38, 0)})
     except pl.exceptions.InvalidOperationError as error:
@@ -95,7 +100,7 @@ def for_parquet(frame: Frame) -> Frame:
 
 
 def as_cells(frame: pl.DataFrame) -> pl.DataFrame:
-    """With text in place of what CSV cannot spell, and the columns named by position."""
+    """Puts text in place of what CSV cannot spell, and names the columns by position."""
 
     def cells(position: int, dtype: pl.DataType) -> pl.Expr:
         column = pl.nth(position)
@@ -159,7 +164,7 @@ def write_frames(
 
 
 def pieces_of(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-    """The rows of a Parquet file, some at a time. A slice reads only its own row groups."""
+    """Yields the rows of a Parquet file in pieces. A slice reads only its own row groups."""
     for start in range(0, max(1, rows.select(pl.len()).collect().item()), _ROWS_IN_A_PIECE):
         yield rows.slice(start, _ROWS_IN_A_PIECE).collect()
 
@@ -171,7 +176,10 @@ def sink_parquet(rows: pl.LazyFrame, file: IO[bytes]) -> None:
 
 
 class WatchedFile(io.BytesIO):
-    """On exit, raises the error of a failed write, which a writer reports as one of the data."""
+    """A file that raises the error of a failed write on exit.
+
+    A writer would report it as an error of the data.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

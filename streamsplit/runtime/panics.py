@@ -10,7 +10,7 @@ owns_process = False
 
 @contextmanager
 def unreported() -> Iterator[None]:
-    """The panic itself still arrives, as an exception."""
+    """Hides the report that a Rust panic prints. The panic still arrives, as an exception."""
     if not owns_process:
         yield
         return

@@ -29,10 +29,13 @@ _FORKED_WITHOUT_EXEC = 0x40
 
 
 def can_run() -> bool:
-    """polars' threads do not survive a fork, and a query would wait for them for ever."""
+    """Tells whether polars can run a query in this process.
+
+    Its threads do not survive a fork, and a query would wait for them for ever.
+    """
     if _threads_started_in is not None:
         return _threads_started_in == os.getpid()
-    return not _may_be_forked() or _answers(os.getpid())
+    return not _may_be_forked() or _threads_answer(os.getpid())
 
 
 def _may_be_forked() -> bool:
@@ -46,8 +49,11 @@ def _may_be_forked() -> bool:
 
 
 @cache
-def _answers(process: int) -> bool:
-    """The caller may have used polars before the fork. Only a query on each of its pools tells."""
+def _threads_answer(process: int) -> bool:
+    """Tells whether polars' threads answer a small query in time.
+
+    The caller may have used polars before the fork. Only a query on each of its pools tells.
+    """
 
     def probe() -> None:
         file = io.BytesIO()
@@ -82,7 +88,10 @@ def translate(error: BaseException) -> BaseException:
 
 
 class Query:
-    """Runs in its own thread, because Python handles no signal while polars holds this one."""
+    """A polars query that runs in its own thread.
+
+    Python handles no signal while polars holds this one.
+    """
 
     def __init__(self) -> None:
         global _threads_started_in
@@ -146,7 +155,7 @@ def stream(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None
 
 
 def in_parallel(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None:
-    """Each of polars' threads hands over the rows that it has just decoded, in no order."""
+    """Has each of polars' threads hand over the rows that it has just decoded, in no order."""
     query = Query()
     lock = threading.Lock()
     nothing = pl.DataFrame(schema={"nothing": pl.Int8})
@@ -183,7 +192,7 @@ def in_parallel(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) ->
 
 
 def to_array(series: pl.Series, dtype: Any) -> Array:
-    """Null comes as NaN in doubles, and as 0 in integers."""
+    """Converts a series to numpy. Null comes as NaN in doubles, and as 0 in integers."""
     if dtype is object:
         return series.cast(pl.String).to_numpy()
     if dtype is np.int64:

@@ -29,7 +29,7 @@ def parse_size(size: str | int) -> int:
 
 @cache
 def usable_cores(control_groups: str = "/sys/fs/cgroup") -> int:
-    """In a container these are fewer than the machine has."""
+    """Counts the cores that this process may use: in a container, fewer than the machine has."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         # No file, or a quota of "max" or -1, means no limit.
@@ -42,7 +42,10 @@ def usable_cores(control_groups: str = "/sys/fs/cgroup") -> int:
 
 
 class Workspace(ExitStack):
-    """Closing it closes the call's connections and removes its files."""
+    """One call's limits, connections and temporary files.
+
+    Closing it closes the connections and removes the files.
+    """
 
     def __init__(
         self,
@@ -87,14 +90,17 @@ class Workspace(ExitStack):
         return self._folder
 
     def path(self, suffix: str = "") -> Path:
-        """A new name in the private folder."""
+        """Returns a new name in the private folder."""
         return self.folder / f"{next(self._numbers)}{suffix}"
 
     def watch(self, paths: Iterable[str]) -> None:
         self._stamps |= {path: _stamp(path) for path in paths}
 
     def check_unchanged(self) -> None:
-        """A rewritten file can have the same class counts, which the rounds would not notice."""
+        """Raises `SourceChangedError` if a file was rewritten.
+
+        It can have the same class counts, so the rounds would not notice.
+        """
         for path, stamp in self._stamps.items():
             if _stamp(path) != stamp:
                 raise SourceChangedError(f"{path} changed while it was being read")

@@ -34,7 +34,7 @@ class Condition:
 
 
 def merged(conditions: Sequence[Condition]) -> list[Condition]:
-    """The same rows, with one condition for each column."""
+    """Merges conditions into one for each column, which pass the same rows."""
     by_column: dict[Column, Condition] = {}
     for test in conditions:
         both: Any = (by_column.get(test.column, test), test)
@@ -73,7 +73,7 @@ class CutLookup:
     cuts: tuple[GroupCut, ...]
 
     def spelled(self) -> list[GroupCut]:
-        """The cuts, once for each spelling of their keys."""
+        """Returns the cuts, once for each spelling of their keys."""
         found = []
         for cut in self.cuts:
             spellings = [
@@ -86,7 +86,7 @@ class CutLookup:
 
 @dataclass(frozen=True)
 class Fork:
-    """Each row follows the first condition that it passes, or else the last branch."""
+    """A step of a route. A row follows the first condition that it passes, or the last branch."""
 
     branches: tuple[tuple[Condition, "Route"], ...]
     lookup: CutLookup | None = None
@@ -116,7 +116,7 @@ def grafted(route: Route, onward: Mapping[int, Route]) -> Route:
 
 
 def equal_to(column: Column, keys: Sequence[Plain | None]) -> Condition:
-    """None stands for a missing value."""
+    """Makes the condition that a column has one of these values. None stands for missing."""
     present = tuple(key for key in keys if key is not None)
     return Condition(column, among=present, missing=len(present) < len(keys))
 
@@ -172,8 +172,8 @@ def first_passed(tests: Sequence[Condition], parts: Sequence[int]) -> Route:
 
 def conditions_of(route: Route) -> Iterator[Condition]:
     if isinstance(route, Total):
-        for own in route.routes:
-            yield from conditions_of(own)
+        for term in route.routes:
+            yield from conditions_of(term)
     if isinstance(route, Fork):
         for test, onward in route.branches:
             yield test

@@ -21,14 +21,14 @@ class Dialect:
     character = "chr"
 
     def __init__(self, durations_are_ticks: bool = False) -> None:
-        """In an engine over Parquet files they are integers, whatever the source had."""
+        """Takes whether durations are integers, as they always are in an engine over Parquet."""
         self.durations_are_ticks = durations_are_ticks
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
     def on_one_line(self, name: str) -> str:
-        """A reference to a column whose name has a line break."""
+        """Spells a reference to a column whose name has a line break."""
         pattern = "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in name)
         return f"COLUMNS('^{pattern}$')"
 
@@ -40,7 +40,7 @@ class Dialect:
         return "'" + text.replace("'", "''") + "'"
 
     def text(self, text: str) -> str:
-        """Control characters are spelled out, so a predicate is one harmless line."""
+        """Spells a text literal with control characters as codes, so it is one harmless line."""
         parts = [
             f"{self.character}({ord(part)})" if position % 2 else self.quoted_text(part)
             for position, part in enumerate(CONTROL.split(text))
@@ -48,7 +48,7 @@ class Dialect:
         return parts[0] if len(parts) == 1 else f"({' || '.join(parts)})"
 
     def double(self, value: float) -> str:
-        """A literal with an exponent is a double; without one it may be a decimal or a float32."""
+        """Spells a double with an exponent, as without one it may be a decimal or a float32."""
         if math.isinf(value):
             return f"CAST('{'-' if value < 0 else ''}Infinity' AS DOUBLE)"
         return repr(value) if "e" in repr(value) else f"{value!r}e0"
@@ -101,7 +101,7 @@ class Dialect:
         return repr(value) if abs(value) < 1e5 and (value * 8).is_integer() else self.double(value)
 
     def typed(self, value_type: ValueType, value: Plain) -> str:
-        """A literal for a list of VALUES, where no column beside it tells its type."""
+        """Spells a literal for a list of VALUES, where no column beside it tells its type."""
         literal = self.literal(value_type, value)
         if self.name == "duckdb" and value_type.family == "time":
             return f"CAST({literal} AS {'TIME_NS' if value_type.tick == 'ns' else 'TIME'})"
@@ -114,11 +114,11 @@ class Dialect:
         return f'CAST({column} AS VARCHAR) COLLATE "C"' if value_type.family == "label" else column
 
     def matchable(self, value_type: ValueType, column: str) -> str:
-        """Like `comparable`, for a test of equality."""
+        """Spells a column like `comparable`, but for a test of equality."""
         return self.comparable(value_type, column)
 
     def is_marker(self, column: Column, name: str) -> str | None:
-        """The test for the values that count as missing, if there are any."""
+        """Spells the test for the values that count as missing, if there are any."""
         markers = column.markers
         return f"({self._listing(column, name, markers, wanted=True)})" if markers else None
 
@@ -180,9 +180,11 @@ class Dialect:
         name: Callable[[Column], str] | None = None,
         indent: str = "\n",
     ) -> str:
-        """One expression that follows a route and gives the outcome of the slot it ends in."""
+        """Spells one expression that gives the outcome of the slot that a route leads to."""
         if isinstance(route, Total):
-            return f"{indent}+ ".join(self.case(own, outcome, name, indent) for own in route.routes)
+            return f"{indent}+ ".join(
+                self.case(term, outcome, name, indent) for term in route.routes
+            )
         if not isinstance(route, Fork):
             return "NULL" if route is None else outcome(route)
         inner = indent + "  "

@@ -70,13 +70,13 @@ def dtype_of(value_type: ValueType) -> Any:
 
 
 def named(name: str) -> pl.Expr:
-    """The column of exactly this name: `pl.col` expands "*" and "^...$"."""
+    """Selects the column of exactly this name: `pl.col` expands "*" and "^...$"."""
     expands = name == "*" or (name.startswith("^") and name.endswith("$"))
     return pl.col(f"^{pl.escape_regex(name)}$" if expands else name)
 
 
 def carrier(value_type: ValueType, column: pl.Expr) -> pl.Expr:
-    """The carrier form, with NaN as null. A wide type stays as it is."""
+    """Converts a column to its carrier form, with NaN as null. A wide type stays as it is."""
     unit: Any = "ms" if value_type.tick == "s" else value_type.tick
     match value_type.family:
         case "float":
@@ -104,7 +104,7 @@ def carrier_series(value_type: ValueType, plains: Sequence[Plain | None]) -> pl.
 
 
 def from_carrier(value_type: ValueType, carried: pl.Series) -> pl.Series:
-    """The column in its own type."""
+    """Converts carrier values back to the column's own type."""
     if value_type.family == "binary":
         return carried.cast(pl.String).str.decode("hex")
     if value_type.family in CLOCKS and (value_type.family == "time" or value_type.tick == "s"):
@@ -127,7 +127,7 @@ def series(name: str, value_type: ValueType, plains: Sequence[Plain | None]) -> 
 
 
 def _literal(value_type: ValueType, value: Any, exact: bool = False) -> Any:
-    """The greatest carrier value at most `value`; with `exact`, None unless they are equal."""
+    """Returns the greatest carrier value at most `value`; with `exact`, None unless equal."""
     if value_type.family == "float":
         return float(value)
     if value_type.family in ("integer", "decimal"):
@@ -144,7 +144,7 @@ def _literal(value_type: ValueType, value: Any, exact: bool = False) -> Any:
 def _bounded(
     value_type: ValueType, column: pl.Expr, values: Sequence[Any]
 ) -> tuple[pl.Expr, list[Any], Any]:
-    """The column and some thresholds in a form in which `<=` is exact, and the thresholds' type."""
+    """Returns the column and thresholds in a form in which `<=` is exact, and the latter's type."""
     if value_type.family == "decimal" and value_type.scale is None:
         return column, list(values), None
     if value_type.family in ("integer", "decimal"):
@@ -184,7 +184,7 @@ def _is_among(of: Column, column: pl.Expr, values: Sequence[Plain]) -> pl.Expr:
 
 
 def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
-    """True or false, never null."""
+    """Tests a condition on each row, giving true or false and never null."""
     value_type = condition.column.type
     missing = column.is_null()
     if value_type.family in ("float", "integer"):
@@ -208,9 +208,11 @@ def passes(condition: Condition, column: pl.Expr) -> pl.Expr:
 
 
 def slot_of(route: Route, locate: Callable[[Column], pl.Expr]) -> pl.Expr:
-    """The slot that a route leads each row to. `locate` is `at_name` or `at_alias`."""
+    """Returns the slot that a route leads each row to. `locate` is `at_name` or `at_alias`."""
     if isinstance(route, Total):
-        return pl.sum_horizontal((slot_of(own, locate) for own in route.routes), ignore_nulls=False)
+        return pl.sum_horizontal(
+            (slot_of(term, locate) for term in route.routes), ignore_nulls=False
+        )
     if not isinstance(route, Fork):
         return pl.lit(route, pl.Int32)
     if route.lookup:
@@ -239,7 +241,7 @@ def _looked_up(lookup: CutLookup, locate: Callable[[Column], pl.Expr]) -> pl.Exp
         pair_of_row = position * len(keys) + _place_among(column, locate(column), keys)
         position = pair_of_row.replace_strict(codes, default=None, return_dtype=pl.Int64)
 
-    def own(values: Sequence[Any], dtype: Any = pl.Int32) -> pl.Expr:
+    def of_cut(values: Sequence[Any], dtype: Any = pl.Int32) -> pl.Expr:
         return pick(pl.Series(values, dtype=dtype), position)
 
     x = locate(lookup.column)
@@ -247,19 +249,19 @@ def _looked_up(lookup: CutLookup, locate: Callable[[Column], pl.Expr]) -> pl.Exp
     if thresholds := [cut.threshold for cut in cuts if cut.threshold is not None]:
         filled = [thresholds[0] if cut.threshold is None else cut.threshold for cut in cuts]
         comparable, bounds, dtype = _bounded(lookup.column.type, x, filled)
-        is_above = comparable > own(bounds, dtype)
+        is_above = comparable > of_cut(bounds, dtype)
     above = [cut.at_most if cut.threshold is None else cut.above for cut in cuts]
     return (
         pl.when(passes(Condition.only_missing(lookup.column), x))
-        .then(own([cut.missing for cut in cuts]))
+        .then(of_cut([cut.missing for cut in cuts]))
         .when(is_above)
-        .then(own(above))
-        .otherwise(own([cut.at_most for cut in cuts]))
+        .then(of_cut(above))
+        .otherwise(of_cut([cut.at_most for cut in cuts]))
     )
 
 
 def _place_among(of: Column, column: pl.Expr, keys: Sequence[Plain | None]) -> pl.Expr:
-    """Null for a value that is not listed. None stands for a missing one."""
+    """Finds each value's place in `keys`, or null if unlisted. None stands for a missing one."""
     held = [None if key is None else _literal(of.type, key, exact=True) for key in keys]
     values = pl.Series(held, dtype=carrier_series(of.type, []).dtype, strict=False)
     places = pl.Series(range(len(keys))).filter(values.is_not_null())
@@ -273,7 +275,7 @@ def _place_among(of: Column, column: pl.Expr, keys: Sequence[Plain | None]) -> p
 
 
 def pick(values: pl.Series, slot: pl.Expr) -> pl.Expr:
-    """Each row's entry of `values`, in a form that polars can stream."""
+    """Returns each row's entry of `values`, in a form that polars can stream."""
     return slot.replace_strict(range(len(values)), values, return_dtype=values.dtype)
 
 
@@ -286,7 +288,7 @@ def at_alias(column: Column) -> pl.Expr:
 
 
 def known(column: Column) -> pl.Expr:
-    """The column, by its alias, with null for the values that count as missing."""
+    """Returns the column, by its alias, with null for the values that count as missing."""
     stored = pl.col(column.alias)
     if not column.markers:
         return stored

@@ -20,7 +20,10 @@ _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 
 
 def to_python(value_type: ValueType, *plains: Plain | None) -> list[Any]:
-    """Values that can be compared with each other: numpy times if any needs nanoseconds."""
+    """Converts plain values to Python's, or all to numpy times if any needs nanoseconds.
+
+    Either way they can be compared with each other.
+    """
     fine = value_type.family in CLOCKS and any(isinstance(p, int) and p % 1000 for p in plains)
     return [_to_python(value_type, plain, fine) for plain in plains]
 
@@ -82,14 +85,14 @@ def _fraction(nanoseconds: int) -> str:
 
 
 def to_text(value_type: ValueType, plain: Plain | None) -> str:
-    """For a person to read. Nothing is rounded."""
+    """Spells a value for a person to read. Nothing is rounded."""
     if plain is None:
         return "(missing)"
     return str(plain).lower() if isinstance(plain, bool) else str(to_json(value_type, plain))
 
 
 def short_threshold(threshold: Any, lower: Any, upper: Any) -> Any:
-    """The threshold in the fewest digits, at least six, that still part the same two values."""
+    """Rounds a threshold to the fewest digits, at least six, that part the same two values."""
     if isinstance(threshold, float) and math.isfinite(threshold) and lower is not None:
         for digits in range(6, 17):
             rounded = float(f"{threshold:.{digits - 1}e}")
@@ -99,7 +102,10 @@ def short_threshold(threshold: Any, lower: Any, upper: Any) -> Any:
 
 
 def from_json(value_type: ValueType, value: Any) -> Plain:
-    """Raises ValueError, TypeError or ArithmeticError on anything `to_json` cannot write."""
+    """Reads a value that `to_json` wrote.
+
+    Raises ValueError, TypeError or ArithmeticError on anything that it cannot write.
+    """
     if value_type.ordered and isinstance(value, str) and value in _INFINITIES:
         return Decimal(value) if value_type.family == "decimal" else _INFINITIES[value]
     expected = {"integer": (int, float), "float": (int, float), "boolean": (bool,)}
@@ -129,7 +135,7 @@ def from_json(value_type: ValueType, value: Any) -> Plain:
 
 
 def from_text(value_type: ValueType, text: str) -> Plain | None:
-    """A value as a user would type it; None if a column of this type cannot hold it."""
+    """Parses a value as a user would type it; None if a column of this type cannot hold it."""
     try:
         if value_type.textual:
             return text
@@ -185,13 +191,16 @@ def _nanoseconds(value_type: ValueType, text: str) -> int:
 
 
 def with_na(column: Column, texts: Sequence[str]) -> Column:
-    """The column, with these as missing: as values of its type and, for SQLite, as they stand."""
+    """Marks these as missing in a column: as values of its type and, for SQLite, as they stand."""
     typed = [plain for text in texts if (plain := from_text(column.type, text)) is not None]
     return replace(in_both_widths(column, typed), na=tuple(dict.fromkeys((*typed, *texts))))
 
 
 def in_both_widths(column: Column, values: Iterable[Plain]) -> Column:
-    """A code such as -999.9 is one number as a float32 and another as a double. Both mean it."""
+    """Gives a column's float values their spellings in both widths.
+
+    A code such as -999.9 is one number as a float32 and another as a double. Both mean it.
+    """
     twins: dict[Plain | None, tuple[Plain, ...]] = {}
     for value in values if column.type.family == "float" else ():
         with np.errstate(over="ignore"):
@@ -203,7 +212,7 @@ def in_both_widths(column: Column, values: Iterable[Plain]) -> Column:
 
 
 def nearest_plain(value_type: ValueType, carried: float) -> Plain:
-    """For an estimate that was worked out in doubles, which may be infinite."""
+    """Returns the plain value nearest to an estimate in doubles, which may be infinite."""
     if value_type.family == "float":
         return carried + 0.0
     if value_type.family == "decimal":

@@ -9,7 +9,7 @@ _BITS = 42
 
 
 def tie_key(numbers: Any, size: float | None = None) -> Any:
-    """A number or an array, made the same wherever only rounding tells two apart.
+    """Rounds a number or an array, so that two which only rounding tells apart are the same.
 
     Digits count from `size`, as 1 for shares, or else from each number's own first digit.
     """

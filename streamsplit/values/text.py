@@ -13,12 +13,12 @@ def harmless(text: str) -> str:
 
 
 def is_unicode(text: str) -> bool:
-    """False for a file name or an argument whose bytes were not UTF-8, which no engine takes."""
+    """Returns False for a file name or argument whose bytes were not UTF-8: no engine takes it."""
     return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
 def unused_name(name: str, taken: Sequence[str]) -> str:
-    """SQL engines ignore case, so names that differ only in it clash too."""
+    """Adds underscores to a name until it is not taken, ignoring case as SQL engines do."""
     while name.casefold() in map(str.casefold, taken):
         name += "_"
     return name

@@ -72,7 +72,7 @@ class ValueType:
 
     @property
     def infinity(self) -> int:
-        """As the carrier of a date or a timestamp."""
+        """The carrier value of an infinite date or timestamp."""
         return INFINITE_DAYS if self.family == "date" else INFINITE_TICKS
 
     @property
@@ -85,14 +85,14 @@ class ValueType:
 
     @property
     def wide(self) -> bool:
-        """Too wide for numpy, so engines sort it natively and send it as text."""
+        """Whether it is too wide for numpy, so engines sort it natively and send it as text."""
         if self.family == "integer":
             return self.bits > 64 or (self.bits == 64 and not self.signed)
         return self.family == "decimal"
 
     @property
     def carrier(self) -> str:
-        """Columns with the same carrier can share a result column."""
+        """The name of its carrier. Columns with the same one can share a result column."""
         if self.wide:
             return str(self)
         if self.family == "float":
@@ -117,7 +117,7 @@ class ValueType:
         return whole * NANOSECONDS[self.tick] if self.family in CLOCKS else whole
 
     def carried(self, plain: Any) -> Any:
-        """The inverse of `plain`; a time between two ticks goes to the earlier."""
+        """Undoes `plain`. A time between two ticks goes to the earlier."""
         if self.family == "binary":
             return plain.hex().upper()
         if self.family in ("date", "timestamp") and isinstance(plain, float):
@@ -142,7 +142,7 @@ class ValueType:
 
     @staticmethod
     def parse(name: str) -> "ValueType":
-        """The inverse of `str`."""
+        """Reads a type from the name that `str` gives it."""
         if name == "money":
             return MONEY
         found = _NAME.fullmatch(name)
@@ -167,7 +167,7 @@ class ValueType:
 
 
 def tick_ratio(stored: ValueType, wanted: ValueType) -> tuple[int, int]:
-    """What to multiply a number of ticks by, and then to divide it by."""
+    """Returns what to multiply a number of ticks by, and then to divide it by."""
     return Fraction(NANOSECONDS[stored.tick], NANOSECONDS[wanted.tick]).as_integer_ratio()
 
 
@@ -204,7 +204,7 @@ class Problem:
 
     @property
     def reason(self) -> str:
-        """For a table, in which the column's name stands beside it."""
+        """The problem in words, for a table in which the column's name stands beside it."""
         return self.detail if self._is_a_state else f"has {self.detail}"
 
     def said_of(self, subject: str) -> str:
@@ -226,7 +226,7 @@ class Notation:
 
 @dataclass(frozen=True)
 class Column:
-    """Engines address a column by `index`, because they disagree about names."""
+    """A column of a table. Engines address it by `index`, because they disagree about names."""
 
     name: str
     index: int
@@ -243,13 +243,13 @@ class Column:
     notation: Notation = field(default=Notation(), compare=False)
 
     def spelled(self, values: Iterable[Plain]) -> tuple[Plain, ...]:
-        """The values in all their spellings, so that a test selects them in any copy."""
+        """Returns the values in all their spellings, so that a test selects them in any copy."""
         spellings = ((*self.spellings.get(value, ()), value) for value in values)
-        return tuple(dict.fromkeys(spelling for own in spellings for spelling in own))
+        return tuple(dict.fromkeys(spelling for variants in spellings for spelling in variants))
 
     @property
     def markers(self) -> tuple[Plain, ...]:
-        """Those of `na` that are of the column's type. Only SQLite has text among numbers."""
+        """The values of `na` that are of the column's type. Only SQLite has text among numbers."""
         typed = (v for v in self.na if self.type.textual or not isinstance(v, str))
         return tuple(dict.fromkeys((*typed, *self.spellings.get(None, ()))))
 

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args
 
@@ -221,6 +221,10 @@ class Settings:
         """The share of rows to hold out; None unless `holdout` is a share."""
         found = _SHARE.fullmatch(self.holdout or "")
         return float(found[1]) / 100 if found else None
+
+    def with_na(self, markers: Sequence[str]) -> "Settings":
+        """Adds a model's words for missing to those that were given."""
+        return replace(self, na=tuple(dict.fromkeys([*markers, *self.na])))
 
     def refuse(self, keywords: Iterable[str], why: str) -> None:
         """Raises if one of these options is set, as one that is not honoured must not pass."""

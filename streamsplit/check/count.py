@@ -22,7 +22,7 @@ from streamsplit.values.conditions import Condition, first_passed
 def check(
     references: list[Reference], fit_info: FitInfo, source: Any, by: Names, settings: Settings
 ) -> Checks:
-    settings = replace(settings, na=tuple(dict.fromkeys([*fit_info.na, *settings.na])))
+    settings = settings.with_na(fit_info.na)
     outcome = fit_info.outcome
     expected = next((column.name for column in columns_of([references[0].route])), None)
     label_names = [*map(str, as_names(by)), *([outcome.column.name] if outcome.classes else [])]

@@ -83,7 +83,9 @@ class Check:
         return "rate" if self.outcome.classes else "mean"
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("feature", *FIGURES[:3], "parts", "metrics", *FIGURES[3:], "intervals")
+        names = dict.fromkeys(
+            ("feature", "rows", "dropped", "psi", "parts", "metrics", *FIGURES, "intervals")
+        )
         return {"group": self.of_group.json, **{name: getattr(self, name) for name in names}}
 
 

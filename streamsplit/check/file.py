@@ -86,4 +86,9 @@ def _entry(entry: _EntryFields, reference: Reference, outcome: Outcome) -> Check
         entry.flagged_ratio is None or "flagged_ratio" in entry.intervals,
         "its flagged ratio has no interval",
     )
+    require(bool(entry.metrics) == bool(entry.labelled), "its holdout has metrics but no labels")
+    require(
+        all(len(p["counts"]) == len(outcome.classes) for p in fields["parts"] if "counts" in p),
+        "the counts of its holdout do not match its classes",
+    )
     return Check(**fields, of_group=reference.group, outcome=outcome, reference=reference)

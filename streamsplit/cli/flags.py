@@ -6,6 +6,7 @@ from typing import Any, get_args
 import click
 
 from streamsplit import options
+from streamsplit.databases.registry import DATABASES
 
 Decorator = Callable[[Any], Any]
 QUESTION, TRUST, OUTPUT, SOURCE, TUNING, TEXT, WORK = SECTIONS = (
@@ -160,7 +161,7 @@ plot = flag(
 dialect = flag(
     "--dialect",
     metavar="NAME",
-    help="The SQL to write: duckdb, postgres, sqlite, spark, mysql, clickhouse, trino, ...  "
+    help=f"The SQL to write: {', '.join(database.name for database in DATABASES)}, ...  "
     "[default: the source's]",
     section=OUTPUT,
 )

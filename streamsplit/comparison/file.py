@@ -48,7 +48,7 @@ class _SegmentNodeFields(FileFields, kw_only=True):
     """One node. A leaf has only its `sides`."""
 
     sides: list[_SideFields]
-    feature: str = ""
+    feature: str | None = None
     kind: Literal["threshold", "subset", "missing"] | None = None
     threshold: JsonValue = UNSET
     lower: JsonValue = UNSET
@@ -155,9 +155,12 @@ def _read_node(
     cells = [_read_cell(side, is_rate) for side in fields.sides]
     require(len(cells) == 2 and any(cell.rows for cell in cells), "a segment lacks its sides")
     children = [_read_node(child, columns, is_rate, depth + 1) for child in fields.children]
-    if fields.kind is None or fields.missing is None:
-        require(not children, "a segment has children but no question")
+    if not children:
+        require(fields.kind is None, "a segment has a question but no children")
         return SegmentNode(cells)
+    if None in (fields.feature, fields.kind, fields.missing, fields.missing_seen):
+        raise ValueError("a segment's question lacks its feature, kind, missing or missing_seen")
+    assert fields.feature is not None and fields.kind and fields.missing
     question = read_question(
         columns[fields.feature],
         fields.kind,

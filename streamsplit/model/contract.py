@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
+from typing import Any, ClassVar, Literal, Self, Unpack
 
 from streamsplit.check.count import check
 from streamsplit.check.file import read_holdout
@@ -37,9 +37,6 @@ from streamsplit.predict.rows import predict
 from streamsplit.predict.unseen import UnseenRows
 from streamsplit.sinks.destination import Destination
 from streamsplit.values.dialects import Dialect
-
-if TYPE_CHECKING:
-    pass
 
 
 class Model(PlottedResult):

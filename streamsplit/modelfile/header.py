@@ -33,7 +33,7 @@ class ModelKind:
     """What tells the files of one kind of model from the others."""
 
     tag: str
-    """Its value of the field `model`."""
+    """Its value of the field `model`: the name of its class in lower case, as `load` expects."""
     noun: str
     """What messages call it, as in "a tree"."""
     newest_format: int

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.databases.spark.dialect import SPARK
+from streamsplit.databases.spark.dialect import DIALECT as SPARK_SQL
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.modelfile.header import FitInfo
@@ -52,7 +52,7 @@ def predict(
         or is_spark(source, "DataFrame")
     )
     in_place = is_frame and output is None and not (settings.where or settings.query or keep)
-    settings = replace(settings, na=tuple(dict.fromkeys([*fit_info.na, *settings.na])))
+    settings = settings.with_na(fit_info.na)
     if in_place:
         # The rows never leave their frame, so no engine has a part to play.
         settings.refuse(["memory_limit", "threads"], "cannot bind a frame that is only added to")
@@ -86,7 +86,7 @@ def predict(
             return ScoringQuery(opened.relation, names, added, engine.dialect)
         if in_place and is_spark(source, "DataFrame"):
             return source.selectExpr(
-                "*", *(f"{c.sql(SPARK)} AS {SPARK.quote(c.name)}" for c in added)
+                "*", *(f"{c.sql(SPARK_SQL)} AS {SPARK_SQL.quote(c.name)}" for c in added)
             )
         if in_place and is_polars:
             return source.with_columns(column.expr() for column in added)

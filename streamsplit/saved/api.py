@@ -22,6 +22,7 @@ def load(path: PathLike, dialect: str | None = None) -> Model:
 
     def in_dialect(fields: Any) -> Model:
         for entry in (fields if isinstance(fields, list) else [fields]) if name else ():
+            require(isinstance(entry, dict), "it is no JSON object")
             entry["dialect"] = name
         return _build(fields)
 
@@ -32,6 +33,7 @@ def _build(fields: Any) -> Model:
     if isinstance(fields, list):
         return streamsplit.Cutoffs.from_dict(fields)
     tag = model_tag(fields)
+    # Only the class whose name is the tag is imported.
     names = {name.lower(): name for feature in FEATURES for name in feature.models}
     require(tag in names, f"{tag!a:.40} is no kind of model")
     kind: type[Model] = getattr(streamsplit, names[tag])

@@ -44,6 +44,8 @@ class Offer:
     """For Parquet: whether polars reads these files rightly, and in bounded memory."""
     is_small_arrays: bool = False
     """For a frame: whether its columns are numpy arrays that can be sorted directly."""
+    why_polars: str = "the rows are in memory"
+    """For a frame: the reason to log."""
 
 
 def choose_counting(offer: Offer, needs: Needs, settings: Settings, workspace: Workspace) -> Engine:
@@ -103,7 +105,7 @@ def _reader(
         is_wide_search = needs.searches == "many" and len(needs.columns) > 2
         if offer.is_small_arrays and not is_wide_search:
             return "numpy", "small arrays are sorted sooner than an engine starts"
-        return "polars", "the rows are in memory"
+        return "polars", offer.why_polars
     if needs.sorts_all:
         return "duckdb", "it sorts every value quickest"
     if offer.values < VALUES_FOR_KERNEL:

@@ -96,7 +96,11 @@ class _NumberedRows:
             pieces.append(Piece(rows, group_rows=piece.group_rows))
             first += piece.rows or 0
         reader = PolarsEngine(pieces, self._reader.columns, workspace)
-        offer = Offer("frame", lambda engine: from_polars(reader, engine, None, workspace))
+        offer = Offer(
+            "frame",
+            lambda engine: from_polars(reader, engine, None, workspace),
+            why_polars="it picks the rows of the hold-out",
+        )
         return choose_counting(offer, needs, self._settings, workspace)
 
 

@@ -296,3 +296,11 @@ def test_the_scale_of_fractional_weights_changes_no_judgement_of_the_mix(weight)
     for checks in (found.check(weighted), found.check(rows, weight="")):
         assert checks[0].intervals["recurrence"] == pytest.approx(expected)
         assert "a change of mix" in str(checks)
+
+
+@pytest.mark.parametrize("field", ["feature", "kind", "missing", "missing_seen"])
+def test_a_question_that_lacks_a_field_is_refused(broken, field):
+    fields = ss.compare(broken, "bought", "week").to_dict()
+    del fields["root"][field]
+    with pytest.raises(ValueError, match="question lacks"):
+        ss.Comparison.from_dict(fields)

@@ -131,3 +131,17 @@ def test_python_gets_the_failures_and_the_model(people):
         )
     assert raised.value.failures[0].startswith("limits_met cannot be judged: there is no cut-off")
     assert raised.value.model.kind == "none"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda entry: entry.update(labelled=0), "metrics but no labels"),
+        (lambda entry: entry["parts"][0]["counts"].pop(), "do not match its classes"),
+    ],
+)
+def test_a_damaged_holdout_is_refused(people, damage, message):
+    fields = ss.grow_tree(people, "y", max_depth=1, holdout="30%").to_dict()
+    damage(fields["holdout"][0])
+    with pytest.raises(ValueError, match=message):
+        ss.Tree.from_dict(fields)

@@ -84,12 +84,24 @@ class RequirementError(StreamsplitError):
         return type(self), (self.failures, self.model)
 
 
+class VerdictError(StreamsplitError):
+    """The verdict of the command `check` is that the model fails."""
+
+
 class StreamsplitWarning(UserWarning):
     """The answer stands, but the data may not be what the user thinks."""
 
 
 class ChanceWarning(StreamsplitWarning):
     """Chance alone could give the answer. The estimators leave that to cross-validation."""
+
+
+class WholeWeightsWarning(ChanceWarning):
+    """Weights are whole, and so may be counts, which would prove more."""
+
+
+class LeakWarning(StreamsplitWarning):
+    """A feature tells the target so well that it may have been recorded after it."""
 
 
 def warn(message: str, category: type[StreamsplitWarning] = StreamsplitWarning) -> None:

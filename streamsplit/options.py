@@ -59,6 +59,17 @@ class CountOptions(SourceOptions, total=False):
     """The keywords of a function that counts rows."""
 
     weight: str | None
+    count: str | None
+
+
+class EvidenceOptions(TypedDict, total=False):
+    """The further keyword of a function that speaks of chance."""
+
+    entity: str | None
+
+
+class CheckOptions(CountOptions, EvidenceOptions, total=False):
+    """The keywords of `check`."""
 
 
 class SearchOptions(CountOptions, total=False):
@@ -75,14 +86,14 @@ class LeafOptions(SearchOptions, total=False):
     min_leaf: float | str | None
 
 
-class ModelOptions(TypedDict, total=False):
+class ModelOptions(EvidenceOptions, total=False):
     """The further keywords of a function that makes a model."""
 
     holdout: str | None
     require: Names
 
 
-class SplitOptions(LeafOptions, total=False):
+class SplitOptions(LeafOptions, EvidenceOptions, total=False):
     """The keywords of a search for splits."""
 
     multiway: bool
@@ -181,6 +192,8 @@ class Settings:
     date_format: str | None = None
     encoding: str | None = None
     weight: str | None = None
+    count: str | None = None
+    entity: str | None = None
     min_leaf: RowLimit | None = None
     missing: Missing = "best"
     multiway: bool = False
@@ -198,7 +211,9 @@ class Settings:
         }
         for name in ("categorical", "na", "require"):
             given[name] = tuple(map(str, as_names(given.get(name))))
-        given["min_leaf"] = RowLimit.of("min_leaf", given.get("min_leaf"), "weight" in given)
+        given["min_leaf"] = RowLimit.of(
+            "min_leaf", given.get("min_leaf"), bool(given.get("weight"))
+        )
         return Settings(**given)
 
     def __post_init__(self) -> None:
@@ -213,8 +228,18 @@ class Settings:
             _check_holdout(self.holdout)
             if not self.held_share:
                 _refuse_random(self.holdout, self.query or "")
+        if self.weight and self.count:
+            raise UsageError(
+                f"give {flag('--weight')} or {flag('--count')}, not both; for weighted counts, "
+                f"give their product to {flag('--weight')}"
+            )
         if self.table and self.query:
             raise UsageError(f"give {flag('--table')} or {flag('--query')}, not both")
+
+    @property
+    def weight_or_count(self) -> str | None:
+        """The column that rows are added up by. It is empty where the user asked for none."""
+        return self.weight or (self.weight if self.count is None else self.count)
 
     @property
     def held_share(self) -> float | None:

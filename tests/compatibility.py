@@ -15,10 +15,12 @@ from streamsplit.features import FEATURES
 from streamsplit.options import Trend
 
 FIXTURES = Path(__file__).parent / "fixtures"
-# numpy picks its logarithm by the CPU, so that release's own last digits of these vary by machine.
-FROM_LOGARITHMS = re.compile(
-    r"(.*/)?(gain|score|entropy|(left_|right_)?impurity|woe|iv|feature_iv|psi)"
+# The last digits of these vary with the order of a sum, and numpy picks its logarithm by the CPU.
+ROUNDED = re.compile(
+    r"(.*/)?(gain|score|entropy|(left_|right_)?impurity|woe|iv|feature_iv|psi|r2|rmse|log_loss)"
 )
+# An interval is an estimate, whose method may be mended. The simulations judge those.
+INTERVALS = re.compile(r"(.*/)?(intervals/\w+/|interval/|interval_)\w+")
 
 
 def still_holds(then, now, place="", exact=False):
@@ -29,7 +31,9 @@ def still_holds(then, now, place="", exact=False):
     elif isinstance(then, list):
         for position, pair in enumerate(zip(then, now, strict=True)):
             still_holds(*pair, f"{place}/{position}", exact)
-    elif isinstance(then, float) and FROM_LOGARITHMS.fullmatch(place):
+    elif INTERVALS.fullmatch(place):
+        assert (now is None) == (then is None), place
+    elif isinstance(then, float) and ROUNDED.fullmatch(place):
         assert (type(now), now) == (float, pytest.approx(then, rel=0, abs=1e-14)), place
     elif exact or then is not None:
         assert (type(now), now) == (type(then), then), place

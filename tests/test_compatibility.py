@@ -14,7 +14,7 @@ import duckdb
 import pytest
 
 import streamsplit as ss
-from tests.compatibility import FIXTURES, FROM_LOGARITHMS, interface, still_holds
+from tests.compatibility import FIXTURES, INTERVALS, ROUNDED, interface, still_holds
 
 FIRST = FIXTURES / "b8fe380"
 SECOND = FIXTURES / "ad37142"
@@ -30,6 +30,13 @@ SAVED_MODELS = [
     for release in (SECOND, THIRD)
     for name, attributes in json.loads((release / "attributes.json").read_text()).items()
 ]
+
+
+def upgraded(call, status):
+    """Takes the upgrade steps of the changelog."""
+    if call.startswith("check") and not status:
+        call += " --report-only"
+    return call
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -49,7 +56,7 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
     if "sqlite" in call:
         # That release's SQL misplaced a date that was stored as its midnight.
         then = then.replace('"day" <=', 'substr("day", 1, 10) <=')
-    now = run(*call.split(), status=output["status"]).stdout
+    now = run(*upgraded(call, output["status"]).split(), status=output["status"]).stdout
     # That release's spread was too narrow where costs differ from row to row.
     mended = "spread" if "--cost-fn amount" in call and release == SECOND else None
     if not then:
@@ -66,7 +73,7 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
             for name, *cells in zip(names, old_row, new_row, strict=False):
                 if mended and name.startswith(mended):
                     continue
-                is_figure = cells[0] and FROM_LOGARITHMS.fullmatch(name)
+                is_figure = cells[0] and (ROUNDED.fullmatch(name) or INTERVALS.fullmatch(name))
                 still_holds(*(map(float, cells) if is_figure else cells), name)
     else:
         assert now == then

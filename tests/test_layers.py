@@ -20,7 +20,17 @@ LAYERS = [
     *USED_BY_OTHERS,
     *("cli", "model", "check", "predict", "modelfile", "stats", "table", "display"),
     *("databases", "sinks", "sources", "engines", "databases.registry", "search", "runtime"),
-    *("values", "keywords", "origin", "options", "limits", "errors", "features", "__init__"),
+    *(
+        "evidence",
+        "values",
+        "keywords",
+        "origin",
+        "options",
+        "limits",
+        "errors",
+        "features",
+        "__init__",
+    ),
 ]
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())

@@ -7,7 +7,7 @@ from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
-from streamsplit.check.requirements import requirements_of
+from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.errors import UsageError
 from streamsplit.keywords import public
 from streamsplit.model.holdout import validated
@@ -49,7 +49,7 @@ def find_bins(
     class.
     """
     settings = Settings.of(options)
-    requirements = requirements_of(settings.require)
+    requirements = requirements_for_a_fit(settings)
     method = method or ("optimal" if trend or alpha else "mdl")
     asked = BinOptions(method, trend, max_bins, special, cuts, groups, merge_small, alpha)
     with open_table(
@@ -95,7 +95,7 @@ def bin_features(
     `min_leaf` joins the nearest in event rate. Features under `min_iv` are listed, not applied.
     """
     settings = Settings.of(options)
-    requirements = requirements_of(settings.require)
+    requirements = requirements_for_a_fit(settings)
     check_number("min_iv", min_iv, 0)
     asked = BinOptions(
         method or "optimal", trend, max_bins, special, cuts, groups, merge_small, alpha, many=True

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from msgspec import structs
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_USEFUL_IV = 0.02
 
 
 class Binning(Model):
@@ -131,7 +134,12 @@ class Binning(Model):
         return [unseen for bins in self._applied() for unseen in bins.unseen_rows()]
 
     def references(self) -> list[Reference]:
-        return [reference for bins in self._applied() for reference in bins.references()]
+        references = [reference for bins in self._applied() for reference in bins.references()]
+        are_weak = [(reference.fitted["iv"] or 0.0) < _USEFUL_IV for reference in references]
+        return [
+            replace(reference, needs_skill=all(are_weak) or not is_weak)
+            for reference, is_weak in zip(references, are_weak, strict=True)
+        ]
 
     def to_polars(self) -> "pl.DataFrame":
         """Returns one row for each bin, and one for each feature that has none."""

@@ -72,7 +72,9 @@ class IvCutter:
                 each = self._two_classes(firsts[column].ranges.sums)
                 groups, iv = grouping.better_grouping(each, rule, best.iv)
                 chosen[column] = replace(chosen[column], exact=True, groups=groups)
-            doubts.warn_of_separation(column.name, left, present, self._rows_per_count(), iv)
+            doubts.warn_of_separation(
+                column.name, left, present, self._population.least_evidence_per_count(), iv
+            )
             if best.cuts and not is_complete:
                 nearby[column] = self._nearby(firsts[column], edges, best.cuts)
         rounds.run(self._job, list(nearby.values()))
@@ -90,20 +92,10 @@ class IvCutter:
             chosen[column] = replace(coarse, edges=edges[np.array(best.cuts, int)])
         return chosen
 
-    def _rows_per_count(self) -> float:
-        """Returns how many rows a count stands for.
-
-        A whole weight stands for repeated rows; any other only says how much a row matters.
-        """
-        weighing = self._population.weighing
-        if weighing.gives_integers:
-            return weighing.weight_of_a_count()
-        return float(self._population.rows_per_count[0])
-
     def _significance(self) -> Significance | None:
         if self._plan.alpha is None:
             return None
-        row_weights = np.array(self._population.outcome.row_weights or (1.0, 1.0))
+        row_weights = np.array(self._population.outcome.evidence.for_event(0))
         rows_per_count = self._population.weighing.weight_of_a_count() / row_weights
         return Significance.at(self._plan.alpha, self._two_classes(rows_per_count))
 

@@ -42,7 +42,7 @@ class MdlCutter:
     def cut(self, firsts: dict[Column, Counted]) -> dict[Column, ChosenEdges]:
         """Chooses each feature's edges. Each turn cuts all open intervals, in shared scans."""
         goal = SplitGoal(criterion_named("entropy", "bits"), np.array([self._min_leaf]))
-        weight = self._population.evidence_per_count()
+        weight = self._population.least_evidence_per_count()
         roots = {
             column: GrowingNode(
                 _Interval(0 * first.present[:, 0], first.present[:, 0]),

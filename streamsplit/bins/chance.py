@@ -33,13 +33,13 @@ def _is_like_noise(bins: Bins) -> bool:
     """
     if not bins.iv:
         return False
-    row_weights = bins.fit_info.outcome.row_weights or (1.0, 1.0)
+    evidence = bins.fit_info.outcome.evidence
+    row_weights = evidence.for_event(0)
     totals = zip(*bins.layout.counts, strict=True)
     sizes = [sum(of_class) / weight for of_class, weight in zip(totals, row_weights, strict=True)]
     statistic = bins.iv * math.prod(sizes) / sum(sizes)
-    return sum(sizes) >= _LEAST_ROWS and log_tail(statistic, _degrees_of_freedom(bins)) > math.log(
-        _SIGNIFICANCE
-    )
+    is_a_sample = sum(sizes) * evidence.design_effect >= _LEAST_ROWS
+    return is_a_sample and log_tail(statistic, _degrees_of_freedom(bins)) > math.log(_SIGNIFICANCE)
 
 
 def _degrees_of_freedom(bins: Bins) -> int:

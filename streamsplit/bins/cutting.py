@@ -80,7 +80,7 @@ class BinCutter:
         rows = sums.sum(axis=0)
         all_rows = self._population.totals.sum(axis=1)
         share = all_rows[self._event] / all_rows.sum()
-        evidence = rows * self._population.rows_per_count[0] * share * (1 - share)
+        evidence = rows * self._population.evidence_per_count() * share * (1 - share)
         rare = (evidence < _LEAST_EVIDENCE * (1 - LIMIT_SLACK)) & (len(names) > FEW_CATEGORIES)
         if rare.any():
             names = [*zip(plains[~rare].tolist()), tuple(plains[rare].tolist())]

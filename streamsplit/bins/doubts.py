@@ -1,6 +1,5 @@
 """Warns of bins that are as they were asked for, but may not be what the user expects."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.optimal import Significance, evidence
 from streamsplit.display.figures import share_text
-from streamsplit.errors import flag, warn
+from streamsplit.errors import LeakWarning, flag, warn
+from streamsplit.evidence.size import Evidence
 from streamsplit.options import RowLimit, Trend
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.values.types import Array
@@ -44,7 +44,8 @@ def warn_of_separation(
         warn(
             f"column {name!r} separates the classes, as a leak would: a part with "
             f"{share_text(share)} of its rows has only one, which its IV does not show; if it is "
-            f"a leak, give it to {flag('--exclude')}"
+            f"a leak, give it to {flag('--exclude')}",
+            LeakWarning,
         )
 
 
@@ -58,9 +59,7 @@ class GivenLimits:
     alpha: float | None
 
 
-def warn_of_given_bins(
-    layout: BinLayout, event: int, row_weights: Sequence[float], limits: GivenLimits
-) -> None:
+def warn_of_given_bins(layout: BinLayout, event: int, worth: Evidence, limits: GivenLimits) -> None:
     every = np.array(layout.counts)
     counts = every[: len(layout.groups) or len(layout.cuts) + 1]
     sizes = counts.sum(axis=1)
@@ -75,7 +74,7 @@ def warn_of_given_bins(
         warn(f"{cuts} make more bins than {flag('--max-bins')}")
     if limits.alpha and sizes.all():
         ranked = counts if layout.has_ranges else counts[np.argsort(counts[:, event] / sizes)]
-        test = Significance.at(limits.alpha, 1 / np.array(row_weights or (1.0, 1.0)))
+        test = Significance.at(limits.alpha, 1 / np.array(worth.for_event(0)))
         if not test.differ(ranked[:-1].T, ranked[1:].T).all():
             warn(f"{cuts} make neighbours that do not differ at {flag('--alpha')}")
     steps = np.diff(counts[sizes > 0, event] / sizes[sizes > 0])

@@ -16,9 +16,10 @@ from streamsplit.search.two_way import NoCut
 from streamsplit.split.find import min_leaf_counts
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.first_round import FirstRound
+from streamsplit.table.identifiers import IDENTIFIER
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, count_population
+from streamsplit.table.population import Population, count_population, with_evidence
 from streamsplit.values.public import in_both_widths, to_text
 from streamsplit.values.types import Array, Column, Problem
 
@@ -32,7 +33,7 @@ def bin_columns(
     """
     features = [in_both_widths(column, plan.specials.get(column, ())) for column in table.features]
     table = replace(table, features=features)
-    population = count_population(table)
+    population = with_evidence(table, count_population(table))
     classes = population.outcome
     assert isinstance(classes, Classes)
     if len(classes.classes) != 2 and (many or plan.method == "optimal"):
@@ -42,7 +43,7 @@ def bin_columns(
         )
     event = classes.position(positive)
     for column in table.features if many else ():
-        if column.problem:
+        if column.problem and column.problem is not IDENTIFIER:
             warn(f"column {column.name!r} is not binned: {column.problem.said_of('it')}")
     layouts = _Binner(table, population, plan, event, many).layouts()
     return classes, event, layouts, population.job.rows

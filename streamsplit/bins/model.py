@@ -61,7 +61,7 @@ class Bins(Model):
         self._tests = layout.tests()
         self._route = layout.route()
         column = layout.column
-        evidence = WoeTotals.of(layout.counts, event, fit_info.outcome.row_weights)
+        evidence = WoeTotals.of(layout.counts, event, fit_info.outcome.evidence.row_weights)
         evidence = replace(evidence, keeps_sides=keeps_sides)
         self.feature: str = column.name
         self.target: str = fit_info.outcome.column.name

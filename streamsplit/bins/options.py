@@ -115,7 +115,7 @@ class BinOptions:
                 warn_of_given_bins(
                     layout,
                     event,
-                    classes.row_weights,
+                    classes.evidence,
                     GivenLimits(trend, min_leaf, limit, self.alpha),
                 )
         seen = {

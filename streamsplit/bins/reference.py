@@ -1,5 +1,6 @@
 """One feature's bins as `check` and `predict` see them."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -18,7 +19,10 @@ from streamsplit.check.reference import (
 )
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.predict.unseen import UnseenRows
-from streamsplit.stats.estimates import Estimate, event_and_other_weights, ranking
+from streamsplit.stats.estimates import Estimate
+from streamsplit.stats.leaks import parts_leak
+from streamsplit.stats.ranking import ranking
+from streamsplit.stats.sums import PartSums
 from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Condition, Fork, first_passed
 from streamsplit.values.types import Array
@@ -60,18 +64,24 @@ def bins_reference(
     measure = partial(_metrics, risk, event)
     missing_then = bins[-1].share if layout.has_missing else layout.merged_missing_share
     tallies = [part.tally for part in parts]
+    categories = sum(map(len, layout.groups))
     return Reference(
+        outcome=outcome,
         route=route,
         parts=parts,
         measure=measure,
         metric_names=("iv", "auc", "gini", "ks"),
         headlines=("auc", "iv"),
-        fitted=values_of(measure(Observed(outcome, [t.rows for t in tallies], tallies))),
+        fitted=values_of(measure(Observed.of_own_rows(outcome, tallies))),
         dropped=[lacking] if drops_missing else [],
         missing=RowSet(route, [lacking]),
         unseen=RowSet(route, unseen),
         missing_then=None if drops_missing else missing_then,
         feature=layout.column.name,
+        choices=max(len(bins), categories) - 1,
+        categories=categories,
+        leak=layout.column.name if parts_leak(outcome, tallies) else None,
+        needs_skill=len(outcome.classes) == 2,
     )
 
 
@@ -82,25 +92,28 @@ def _metrics(risk: Array, event: int, now: Observed) -> Metrics:
     """
     if len(now.outcome.classes) != 2:
         return dict.fromkeys(("iv", "auc", "gini", "ks"), Estimate(None))
+    sums = now.sums
+    is_event = sums.is_class(event)
     counts = [[tally.rows - tally.counts[event], tally.counts[event]] for tally in now.tallies]
-    row_weights = event_and_other_weights(now.outcome, event)[::-1]
+    row_weights = list(map(now.outcome.evidence.of_class, (1 - event, event)))
     iv = WoeTotals.of(counts, 1, row_weights).total_iv(counts)
-    metrics: Metrics = {"iv": Estimate(None)}
-    if iv is not None:
-        metrics["iv"] = Estimate.normal(iv, _iv_variance(np.array(counts), row_weights), least=0)
-    return metrics | ranking(risk, np.array(counts), row_weights)
+    found = Estimate(None) if iv is None else _with_interval(iv, np.array(counts), sums, is_event)
+    return {"iv": found, **ranking(risk, sums, event, ~is_event)}
 
 
-def _iv_variance(counts: Array, row_weights: Sequence[float]) -> float:
-    """Returns the IV's variance, by the delta method, from `counts` (parts, 2).
-
-    A part with one class is padded.
-    """
-    sizes = counts / np.array(row_weights)
-    sizes = sizes[sizes.any(axis=1)]
+def _with_interval(iv: float, counts: Array, sums: PartSums, is_event: Array) -> Estimate:
+    """Gives an IV its interval, by the delta method, from `counts` (parts, 2)."""
+    masks = (~is_event, is_event)
+    sizes = counts / np.array(list(map(sums.row_weight, masks)))
     totals = sizes.sum(axis=0)
+    # A part with one class is padded.
     shares = np.where(sizes.all(axis=1, keepdims=True), sizes, sizes + 0.5) / totals
     ratios = shares / shares[:, ::-1]
     slopes = np.log(ratios) + 1 - 1 / ratios
-    scatter = (shares * (slopes - (shares * slopes).sum(axis=0)) ** 2).sum(axis=0)
-    return float((scatter / totals).sum())
+    slopes = (slopes - (sizes / totals * slopes).sum(axis=0)) / counts.sum(axis=0)
+    influence = slopes[:, [0]] * masks[0] + slopes[:, [1]] * masks[1]
+    error = math.sqrt(sums.variance(influence))
+    # Chance alone adds about this much, so the truth is more likely below than above.
+    freedom = int(sizes.any(axis=1).sum()) - 1
+    excess = freedom * float((1 / totals).sum()) * sums.effect(influence)
+    return Estimate.within(iv, lambda z: [max(iv - excess - z * error, 0.0), iv + z * error])

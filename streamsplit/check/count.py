@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from streamsplit import limits
-from streamsplit.check.lines import CheckLines
+from streamsplit.check.lines import CheckLines, CountedRows
 from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
 from streamsplit.errors import DataError, UsageError, flag, warn
@@ -14,8 +16,9 @@ from streamsplit.options import Names, Settings, as_names
 from streamsplit.predict.matching import columns_of, matched, text_needs
 from streamsplit.sources.base import Source
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
+from streamsplit.table.evidence import EntityQuestion
 from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source
-from streamsplit.table.weighing import check_amounts
+from streamsplit.table.weighing import check_weights, warn_of_whole_weights
 from streamsplit.values.conditions import Condition, first_passed
 
 
@@ -38,9 +41,9 @@ def count_parts(
 ) -> CheckLines | None:
     """Counts the rows in each part of the references. Returns None if there are no rows."""
     outcome = fit_info.outcome
-    routes = list(
-        {id(route): route for reference in references for route in reference.routes}.values()
-    )
+    # Only the first routes, which lead to the parts, are counted for each entity too.
+    of_parts = {id(reference.route): reference.route for reference in references}
+    routes = list((of_parts | {id(r): r for each in references for r in each.routes}).values())
     groups = find_columns(opened, by)
     weights = _weights(opened, fit_info, settings)
     labels = list(_present(opened, [outcome.column.name]).values())
@@ -58,7 +61,13 @@ def count_parts(
             i: fit_info.notations[n] for n, i in _present(opened, [*fit_info.notations]).items()
         },
     )
-    engine, columns, restated = matched(opened, routes, needs, settings.na)
+    entity = settings.entity
+    if entity is None and (remembered := outcome.evidence.entity):
+        entity = next(iter(_present(opened, [remembered])), None)
+    question = EntityQuestion.of(opened, entity, {*groups, *weights, *labels, *costs.values()})
+    engine, columns, restated = matched(opened, routes, question.added_to(needs), settings.na)
+    is_given = settings.weight_or_count is not None
+    is_counted = bool(settings.count) if is_given else fit_info.is_counted
     for index in (*groups, *labels, *required):
         columns[index].check_usable()
     numbers = [] if outcome.classes else labels
@@ -74,11 +83,18 @@ def count_parts(
         joint=[first_passed(lacking, [0] * len(lacking))] if lacking else (),
         measured=[columns[index] for index in numbers or costs.values()],
         centres=_centres(references[0]) if numbers else (),
+        with_squares=bool(costs),
         last_key_is_flag=bool(numbers),
     )
     crosstab = count_crosstab(engine, request)
     if request.weight and crosstab.weights and len(crosstab.rows):
-        check_amounts(request.weight, crosstab.weights, "weight")
+        is_whole = not np.nan_to_num(crosstab.weights.fraction).any()
+        # A model from before 0.2.0 takes its weights for counts only if they are whole.
+        is_counted = is_counted and (is_whole or is_given or not outcome.weighted)
+        check_weights(request.weight, crosstab.weights, is_counted)
+        is_new = settings.weight and settings.weight != fit_info.weight
+        if is_new and is_whole and crosstab.weights.greatest.max() > 1:
+            warn_of_whole_weights(request.weight)
     if not (crosstab.weight > 0).any():
         return None
     if len(crosstab.rows) == request.most:
@@ -86,9 +102,21 @@ def count_parts(
             f"groups times parts times classes is more than {limits.CHECKED_PARTS:,}, which is the "
             "limit"
         )
-    outcome = replace(outcome, weighted=bool(weights), row_weights=())
+    rows = (crosstab.weight if is_counted else crosstab.rows)[crosstab.route == 0].sum()
+    of_entities = replace(
+        request, routes=restated[: len(of_parts)], measured=request.measured if numbers else ()
+    )
+    entities = question.answer(engine, settings.na, is_counted)[1]
     return CheckLines(
-        request, crosstab, routes, fit_info.outcome, outcome, len(groups), list(costs)
+        CountedRows(
+            request=request,
+            crosstab=crosstab,
+            sample=entities.sample(of_entities, float(rows), labelled=bool(labels)),
+            routes=routes,
+            outcome=replace(outcome, weighted=bool(weights) and not is_counted),
+            by=len(groups),
+            costs=list(costs),
+        )
     )
 
 
@@ -100,9 +128,9 @@ def _present(opened: Source, names: Sequence[str]) -> dict[str, int]:
 
 
 def _weights(opened: Source, fit_info: FitInfo, settings: Settings) -> list[int]:
-    """Finds the weight column: the model's, unless another is given, or none by an empty name."""
-    if settings.weight is not None:
-        return find_columns(opened, settings.weight or None)
+    """Finds the weight or count: the model's, unless another is given, or none by an empty name."""
+    if settings.weight_or_count is not None:
+        return find_columns(opened, settings.weight_or_count or None)
     found = list(_present(opened, [fit_info.weight] if fit_info.weight else []).values())
     if fit_info.outcome.weighted and not found:
         warn(

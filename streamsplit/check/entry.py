@@ -1,19 +1,23 @@
 """One entry of a check: some rows against one reference."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+from streamsplit.check.calibration import calibration
 from streamsplit.check.metrics import FIGURES
 from streamsplit.check.reference import Observed, Reference
 from streamsplit.display.outcomes import Group, Outcome
+from streamsplit.evidence.size import Evidence
 from streamsplit.search.objective import LIMIT_SLACK
-from streamsplit.stats.estimates import Estimate, Share, level_of
+from streamsplit.stats.estimates import Estimate, Share
 
 # The rows that a part counts as, for PSI, on a side where it is empty.
 _EMPTY_PART = 0.5
 _CHANCE_OF_ONE_CLASS = 0.001
+# From the best to the worst.
+Verdict = Literal["holds", "unknown", "look", "fails"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,8 +38,19 @@ class Check:
     flagged_ratio: float | None
     intervals: dict[str, list[float]]
     """The 95% intervals of some of the metrics and of `flagged_ratio`."""
+    entity: str | None = None
+    effective_rows: float | None = None
+    """How many independent rows its labelled rows are worth; all its rows, if none has a label."""
+    verdict: Verdict = "unknown"
+    reasons: list[str] = field(default_factory=list)
+    """Why the verdict is not that it holds, gravest first."""
+    requirements_met: bool | None = None
     failures: tuple[str, ...] = ()
     """The requirements that it does not meet, in words."""
+    estimates: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
+    """The metrics and other figures that the verdict rests on. A saved entry has none."""
+    spread_weight: float = field(default=1.0, repr=False)
+    """What an independent row weighs, in the shares of the parts."""
     of_group: Group = field(repr=False)
     outcome: Outcome = field(repr=False)
     reference: Reference = field(repr=False)
@@ -60,21 +75,22 @@ class Check:
         return ", ".join(filter(None, (self.group_name, self.feature))) or self.reference.name
 
     @property
+    def class_counts(self) -> list[float]:
+        """The labelled rows of each class; empty for a number, or if no row has a label."""
+        return [sum(n) for n in zip(*(part.get("counts", ()) for part in self.parts), strict=True)]
+
+    @property
     def lone_class(self) -> str | None:
         """The one class that the labels have so far, as when only chargebacks are reported.
 
         None if every row has a label, or if chance may well give so many labels of that class.
         """
-        now = [
-            sum(of_class)
-            for of_class in zip(*(p.get("counts", ()) for p in self.parts), strict=True)
-        ]
+        now = self.class_counts
         if self.labelled >= self.rows * (1 - LIMIT_SLACK) or sum(map(bool, now)) != 1:
             return None
         lone = now.index(max(now))
-        tallies = [part.tally for part in self.reference.parts]
-        share = sum(tally.counts[lone] for tally in tallies) / sum(tally.rows for tally in tallies)
-        chance = min(share, 1) ** (now[lone] / self.outcome.row_weight(now))
+        share = self.reference.whole.counts[lone] / self.reference.whole.rows
+        chance = min(share, 1) ** (now[lone] / self.outcome.evidence.of_row(now))
         return self.outcome.class_names[lone] if chance < _CHANCE_OF_ONE_CLASS else None
 
     @property
@@ -82,10 +98,14 @@ class Check:
         """The name of what each part has of the target: "rate" or "mean"."""
         return "rate" if self.outcome.classes else "mean"
 
+    def estimate(self, name: str) -> Estimate:
+        """Returns a figure with its interval, from what was saved if nothing else is known."""
+        saved = self.flagged_ratio if name == "flagged_ratio" else self.metrics.get(name)
+        return self.estimates.get(name) or Estimate(saved, self.intervals.get(name))
+
     def to_dict(self) -> dict[str, Any]:
-        names = dict.fromkeys(
-            ("feature", "rows", "dropped", "psi", "parts", "metrics", *FIGURES, "intervals")
-        )
+        names = ["feature", "verdict", "reasons", "requirements_met", "rows", "dropped", "psi"]
+        names += ["parts", "metrics", *FIGURES, "entity", "intervals"]
         return {"group": self.of_group.json, **{name: getattr(self, name) for name in names}}
 
 
@@ -95,7 +115,9 @@ class CheckedRows:
 
     observed: Observed
     row_weight: float
-    """What one of the rows weighs, as evidence."""
+    """What one of the rows weighs, with a label or without."""
+    spread_effect: float
+    """The design effect of the parts' shares."""
     missing: float
     unseen: float
 
@@ -115,20 +137,28 @@ def stability_index(
     return total
 
 
-def entry_of(reference: Reference, then: Outcome, group: Group, counted: CheckedRows) -> Check:
+def entry_of(reference: Reference, group: Group, counted: CheckedRows) -> Check:
+    """Makes an entry, which has no verdict yet."""
     observed = counted.observed
     before = [part.tally.rows for part in reference.parts]
     labelled = sum(tally.rows for tally in observed.tallies)
-    measured = reference.measure(observed) if labelled else {}
-    ratio = _flagged_ratio(before, counted) if reference.flags else Estimate(None)
-    estimates = {**measured, "flagged_ratio": ratio}
+    measured = reference.measure(observed) | calibration(reference, observed) if labelled else {}
+    # Of the rest only the verdict speaks.
+    shown = {
+        name: found
+        for name, found in measured.items()
+        if name in reference.metric_names or name not in ("calibration", "bias", "specificity")
+    }
+    spread_weight = counted.row_weight * counted.spread_effect
+    ratio = Estimate(None)
+    if reference.flags and before[0]:
+        flagged = Share(observed.rows[0], sum(observed.rows), spread_weight, spread_weight)
+        ratio = flagged.estimate.through(lambda share: share / (before[0] / sum(before)))
     psi = None
     if any(observed.rows) and any(before):
-        totals = [
-            sum(of_class)
-            for of_class in zip(*(p.tally.counts for p in reference.parts), strict=True)
-        ]
-        psi = stability_index(before, observed.rows, then.row_weight(totals), counted.row_weight)
+        row_then = reference.outcome.evidence.of_row(reference.whole.counts)
+        psi = stability_index(before, observed.rows, row_then, counted.row_weight)
+    evidence = observed.outcome.evidence
     return Check(
         feature=reference.feature,
         rows=sum(observed.rows),
@@ -137,7 +167,7 @@ def entry_of(reference: Reference, then: Outcome, group: Group, counted: Checked
         parts=_parts(reference, observed, has_labels=bool(labelled)),
         metrics={
             name: found.value if isinstance(found, Estimate) else found
-            for name, found in measured.items()
+            for name, found in shown.items()
         },
         labelled=labelled,
         unseen=counted.unseen,
@@ -145,22 +175,25 @@ def entry_of(reference: Reference, then: Outcome, group: Group, counted: Checked
         flagged_ratio=ratio.value,
         intervals={
             name: found.interval
-            for name, found in estimates.items()
+            for name, found in (shown | {"flagged_ratio": ratio}).items()
             if isinstance(found, Estimate) and found.interval
         },
+        entity=evidence.entity,
+        effective_rows=(
+            evidence.effective_rows
+            if labelled
+            else Evidence(design_effect=spread_weight).worth(sum(observed.rows))
+        ),
+        estimates={
+            name: found
+            for name, found in (measured | {"flagged_ratio": ratio}).items()
+            if isinstance(found, Estimate)
+        },
+        spread_weight=spread_weight,
         of_group=group,
         outcome=observed.outcome,
         reference=reference,
     )
-
-
-def _flagged_ratio(before: list[float], counted: CheckedRows) -> Estimate:
-    rows = counted.observed.rows
-    now = Share(rows[0], sum(rows), counted.row_weight)
-    if not before[0] or now.value is None or now.interval is None:
-        return Estimate(None)
-    then = before[0] / sum(before)
-    return Estimate(now.value / then, [end / then for end in now.interval])
 
 
 def _parts(reference: Reference, observed: Observed, has_labels: bool) -> list[dict[str, Any]]:
@@ -172,8 +205,8 @@ def _parts(reference: Reference, observed: Observed, has_labels: bool) -> list[d
     further: list[dict[str, Any]] = [{}] * len(reference.parts)
     if has_labels and reference.describe:
         further = reference.describe(observed)
-    for part, rows, tally, extra_fields in zip(
-        reference.parts, observed.rows, observed.tallies, further, strict=True
+    for position, (part, rows, tally) in enumerate(
+        zip(reference.parts, observed.rows, observed.tallies, strict=True)
     ):
         if not part.tally.rows and not rows:
             continue
@@ -185,10 +218,10 @@ def _parts(reference: Reference, observed: Observed, has_labels: bool) -> list[d
             "rows_now": rows,
         }
         if has_labels:
-            found = level_of(outcome, tally, part.event)
+            found = observed.sums.in_part(position).level(tally, part.event)
             fields |= {f"{level}_then": part.level, f"{level}_now": found.value}
             if outcome.classes:
                 fields["counts"] = tally.counts
             fields["interval"] = found.interval
-        parts.append(fields | extra_fields)
+        parts.append(fields | further[position])
     return parts

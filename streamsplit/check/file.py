@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
 
-from streamsplit.check.entry import Check
+from streamsplit.check.entry import Check, Verdict
 from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
+from streamsplit.check.verdict import with_verdicts
 from streamsplit.display.outcomes import Outcome
 from streamsplit.modelfile.fields import (
     Count,
@@ -60,6 +61,12 @@ class _EntryFields(FileFields, kw_only=True):
     missing: Count
     flagged_ratio: Finite | None
     intervals: dict[str, Interval]
+    # Releases before 0.2.0 wrote none of these.
+    entity: str | None = None
+    effective_rows: Count | None = None
+    verdict: Verdict | None = None
+    reasons: list[str] = []
+    requirements_met: bool | None = None
 
 
 def read_holdout(
@@ -68,7 +75,8 @@ def read_holdout(
     entries = decoded(fields, list[_EntryFields])
     by_feature = {reference.feature: reference for reference in references()} if entries else {}
     require(all(e.feature in by_feature for e in entries), "its holdout is of another model")
-    return Checks(_entry(entry, by_feature[entry.feature], outcome) for entry in entries)
+    checks = [_entry(entry, by_feature[entry.feature], outcome) for entry in entries]
+    return Checks(checks if all(entry.verdict for entry in entries) else with_verdicts(checks))
 
 
 def _entry(entry: _EntryFields, reference: Reference, outcome: Outcome) -> Check:
@@ -91,4 +99,11 @@ def _entry(entry: _EntryFields, reference: Reference, outcome: Outcome) -> Check
         all(len(p["counts"]) == len(outcome.classes) for p in fields["parts"] if "counts" in p),
         "the counts of its holdout do not match its classes",
     )
-    return Check(**fields, of_group=reference.group, outcome=outcome, reference=reference)
+    require(entry.reasons or entry.verdict in (None, "holds"), "its verdict has no reason")
+    return Check(
+        **fields,
+        spread_weight=outcome.evidence.of_row(reference.whole.counts),
+        of_group=reference.group,
+        outcome=outcome,
+        reference=reference,
+    )

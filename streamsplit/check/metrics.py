@@ -67,6 +67,18 @@ _ROWS = (
     ),
     MetricRow("missing", share_text, of_entry=True),
     MetricRow("flagged_ratio", _THREE_PLACES, of_entry=True),
+    MetricRow("effective_rows", of_entry=True),
+    MetricRow(
+        "calibration",
+        _THREE_PLACES,
+        meaning="The events that were seen over those that the model expected; for a number, its "
+        "mean over the mean predicted. It should be 1.",
+    ),
+    MetricRow(
+        "cost_ratio",
+        _THREE_PLACES,
+        meaning="The cost for each row now, over that when it was made.",
+    ),
     MetricRow("accuracy", share_text, skill=Skill()),
     MetricRow(
         "auc",
@@ -124,6 +136,7 @@ _ROWS = (
         meaning="How much of the pattern among the segments shows again: 1 is all, and 0 none.",
     ),
     MetricRow("limits_met", _yes_or_no),
+    MetricRow("holds", _yes_or_no),
 )
 METRICS = {row.name: row for row in _ROWS}
 # The numbers of an entry itself, in the order of its JSON.

@@ -1,13 +1,17 @@
 """How a model describes itself to `check`: its parts as they were, and how to judge new rows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
 
 from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.display.view import View
-from streamsplit.stats.estimates import Estimate
+from streamsplit.stats.confusion import Confusion
+from streamsplit.stats.estimates import Estimate, Share
+from streamsplit.stats.sums import PartSums
 from streamsplit.values.conditions import Route
+from streamsplit.values.types import Array
 
 
 @dataclass(frozen=True)
@@ -41,19 +45,38 @@ class Observed:
     """What some rows hold, part by part."""
 
     outcome: Outcome
-    """The target, with the weights of these rows."""
+    """The target, with the evidence of these rows."""
     rows: list[float]
     """Each part's rows, with a target or without. All else is of the rows that have one."""
     tallies: list[Tally]
     """Each part's tally, whose `rows` include those of classes that the model never saw."""
+    sums: PartSums
     dropped: float = 0
     """The rows that the model leaves out for lack of a feature."""
-    errors: tuple[float, float] = (0.0, 0.0)
-    """For a numeric target, the totals of the squared errors and of their squares."""
-    costs: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
-    """For each cost column in the source: each part's total over the events, and over the rest."""
-    cells: Sequence[Tally] = ()
-    """Like `tallies`, for the reference's `cells`."""
+    costs: dict[str, Array] = field(default_factory=dict)
+    """For each cost column in the source, its totals and those of its squares: (2, parts, labels).
+    They are NaN where a cost is missing or negative."""
+    cells: "Observed | None" = None
+    """The same rows, in the reference's `cells`."""
+
+    @staticmethod
+    def of_own_rows(outcome: Outcome, tallies: list[Tally]) -> "Observed":
+        rows = [tally.rows for tally in tallies]
+        return Observed(outcome, rows, tallies, PartSums.of_own_rows(outcome, tallies))
+
+    def confusion(self, is_flagged: Array, event: int, among: Any = True) -> Confusion:
+        """Returns the counts of guessing `event` in the parts `is_flagged` (parts, 1)."""
+        sums = self.sums
+        is_event = sums.is_class(event)
+        cells = [among & a & b for a in (is_flagged, ~is_flagged) for b in (is_event, ~is_event)]
+        tp, fp, fn, tn = ((sums.counts * cell).sum().item() for cell in cells)
+        found = Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
+        if self.outcome.weighted:
+            found = replace(found, row_weights=list(map(sums.row_weight, cells)))
+        if sums.clusters:
+            effects = found.effects_in(sums.clusters, is_flagged, is_event)
+            found = replace(found, design_effects=effects)
+        return found
 
 
 Metrics = dict[str, Estimate | bool | list[list[float]]]
@@ -63,6 +86,8 @@ Metrics = dict[str, Estimate | bool | list[list[float]]]
 class Reference:
     """What one entry of a check compares new rows with."""
 
+    outcome: Outcome
+    """The target, with the evidence of the model's own rows."""
     route: Route
     parts: list[ReferencePart]
     cells: Sequence[ReferencePart] = ()
@@ -78,6 +103,8 @@ class Reference:
     """The few metrics that matter most, for a table of many entries and for a time series."""
     fitted: Mapping[str, float | None]
     """The metrics on the model's own rows."""
+    fitted_shares: Mapping[str, Share] = field(default_factory=dict)
+    """The counts behind those that are shares, if only a few rows may have made them."""
     dropped: Sequence[int] = ()
     """The route's numbers for the rows that the model leaves out."""
     dropped_because: str = "for lack of a feature"
@@ -92,6 +119,25 @@ class Reference:
     """What its entry is called if it has no feature or group."""
     group: Group = field(default_factory=Group)
     cost_columns: Sequence[str] = ()
+    limits: Mapping[str, float] = field(default_factory=dict)
+    """The least precision, recall or specificity that was asked for, or the most share flagged."""
+    expecting: Literal["parts", "cells"] | None = "parts"
+    """Which division's levels say how many events to expect, or what mean."""
+    choices: int = 1
+    """About how many things the fit chose, each of which makes its own figures optimistic."""
+    categories: int = 0
+    """How many categories it knows. Chance alone brings new ones in proportion."""
+    leak: str | None = None
+    """A feature that gives the label away."""
+    needs_skill: bool = True
+    """Whether it must beat chance. A weak feature beside strong ones need not."""
+    only_advises: bool = False
+    """Whether another entry decides, so that this one can only raise a look."""
+
+    @cached_property
+    def whole(self) -> Tally:
+        """The tally of all the model's own rows."""
+        return Tally.pooled([part.tally for part in self.parts])
 
     @property
     def routes(self) -> list[Route]:

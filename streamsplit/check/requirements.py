@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from streamsplit.check.entry import Check
 from streamsplit.check.metrics import FIGURES, METRICS
 from streamsplit.check.result import Checks
+from streamsplit.check.verdict import deciding_verdict
 from streamsplit.errors import UsageError, flag
+from streamsplit.options import Settings
 from streamsplit.search.objective import LIMIT_SLACK
 
 _SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -41,15 +43,19 @@ class Requirement:
         if not found or bool(found["sign"]) == METRICS[name].is_boolean:
             raise UsageError(
                 f"{flag('--require')} takes a name, one of < <= > >= and a number, as in "
-                f"'auc >= 0.7', or limits_met alone; got {text!r}"
+                f"'auc >= 0.7', or holds or limits_met alone; got {text!r}"
             )
         limit = float(found["limit"] or 0) / (100 if found["percent"] else 1)
         return Requirement(" ".join(text.split()), name, found["sign"], limit)
 
     def applies_to(self, entry: Check) -> bool:
-        return self.name in FIGURES or self.name in entry.reference.metric_names
+        return self.name in (*FIGURES, "holds") or self.name in entry.reference.metric_names
 
     def failure(self, entry: Check) -> str | None:
+        if self.name == "holds":
+            if deciding_verdict(entry) == "holds":
+                return None
+            return f"holds fails: the verdict is {entry.verdict}, as {entry.reasons[0]}"
         value = getattr(entry, self.name) if self.name in FIGURES else entry.metrics.get(self.name)
         if value is None:
             return f"{self.text} cannot be judged: {self._why_unknown(entry)}"
@@ -88,16 +94,35 @@ def judged(checks: Checks, requirements: Sequence[Requirement]) -> Checks:
             if requirement.applies_to(entry) or not is_selective
         ]
         place = f"{entry.name}: " if len(checks) > 1 else ""
-        return replace(entry, failures=tuple(place + text for text in failures if text))
+        unmet = tuple(place + text for text in failures if text)
+        return replace(entry, failures=unmet, requirements_met=not unmet)
 
     return Checks(map(with_failures, checks)) if requirements else checks
 
 
 def judged_by_psi(checks: Checks, most: float) -> Checks:
-    """Fails the entry with the largest PSI, if that is above `most`."""
-    if checks.psi <= most:
-        return checks
-    worst = max(checks, key=lambda entry: math.inf if entry.psi is None else entry.psi)
+    """Fails the entries whose PSI is above `most`. Only the largest is put in words."""
+
+    def psi(entry: Check) -> float:
+        return math.inf if entry.psi is None else entry.psi
+
+    worst = max(checks, key=psi)
     failure = f"the largest PSI is {checks.psi:.4f}, above {most:g}"
-    failed = replace(worst, failures=(failure, *worst.failures))
-    return Checks(failed if entry is worst else entry for entry in checks)
+    return Checks(
+        replace(
+            entry,
+            failures=(*[failure] * (entry is worst and checks.psi > most), *entry.failures),
+            requirements_met=psi(entry) <= most and not entry.failures,
+        )
+        for entry in checks
+    )
+
+
+def requirements_for_a_fit(settings: Settings) -> list[Requirement]:
+    requirements = requirements_of(settings.require)
+    if settings.holdout is None and any(each.name == "holds" for each in requirements):
+        raise UsageError(
+            f"a model's own rows cannot show that it holds; give {flag('--holdout')} with that "
+            f"{flag('--require')}"
+        )
+    return requirements

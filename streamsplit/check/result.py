@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.check.entry import Check
+from streamsplit.check.entry import Check, Verdict
 from streamsplit.check.metrics import METRICS, glossary
 from streamsplit.check.text import checks_view
+from streamsplit.check.verdict import deciding_verdict, worst
 from streamsplit.display.result import PlottedResult, ResultList
 from streamsplit.display.view import View
 from streamsplit.options import PathLike
@@ -15,13 +16,34 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+# A report table that a release before 0.2.0 made lacks these, and still takes appends.
+NEWER_COLUMNS = frozenset(
+    [
+        "calibration",
+        "cost_ratio",
+        "verdict",
+        "reasons",
+        "requirements_met",
+        "entity",
+        "effective_rows",
+    ]
+)
+
+
 class Checks(ResultList[Check], PlottedResult):
     """A list with one entry for each group and, in a binning, each feature."""
+
+    optional_columns = NEWER_COLUMNS
 
     @property
     def psi(self) -> float:
         """The largest PSI of any entry; infinite where the model leaves out every row."""
         return max(float("inf") if entry.psi is None else entry.psi for entry in self)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst verdict of the entries that decide: fails, look, unknown, or else holds."""
+        return worst(map(deciding_verdict, self))
 
     @property
     def failures(self) -> list[str]:
@@ -47,13 +69,20 @@ class Checks(ResultList[Check], PlottedResult):
             return [column(name, [getattr(entry, name) for entry in self]) for name in names]
 
         metrics = dict.fromkeys(name for entry in self for name in entry.reference.metric_names)
+        measured = {n: column(n, [entry.metrics.get(n) for entry in self]) for n in metrics}
         return frame_of(
             [
                 *group_series([entry.of_group for entry in self]),
                 pl.Series("feature", [entry.feature for entry in self], pl.String),
                 *figures("rows", "psi"),
-                *(column(name, [entry.metrics.get(name) for entry in self]) for name in metrics),
+                *(series for name, series in measured.items() if name not in NEWER_COLUMNS),
                 *figures("labelled", "dropped", "unseen", "missing", "flagged_ratio"),
+                *(series for name, series in measured.items() if name in NEWER_COLUMNS),
+                pl.Series("verdict", [entry.verdict for entry in self], pl.String),
+                pl.Series("reasons", ["; ".join(e.reasons) or None for e in self], pl.String),
+                pl.Series("requirements_met", [e.requirements_met for e in self], pl.Boolean),
+                pl.Series("entity", [entry.entity for entry in self], pl.String),
+                *figures("effective_rows"),
             ]
         )
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from streamsplit.check.entry import Check
 from streamsplit.check.metrics import interval_text, metric_name, metric_text
-from streamsplit.check.verdict import gravest_first, verdict
-from streamsplit.display.figures import share_text
+from streamsplit.check.verdict import gravest_first, verdict_lines
+from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
 from streamsplit.stats.confusion import Confusion
 
@@ -46,9 +47,11 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
         figures.remove("flagged_ratio")
     labelled = [entry for entry in entries if entry.metrics]
     metrics = list(dict.fromkeys(name for e in labelled for name in e.reference.metric_names))
+    with_verdicts = len(entries) > 1
     rows = [
         [
             *name_cells,
+            *[entry.verdict] * with_verdicts,
             *(metric_text(name, getattr(entry, name)) for name in figures),
             *(metric_text(name, entry.metrics.get(name)) for name in metrics),
         ]
@@ -57,16 +60,35 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
     if entries[0].reference.group.columns and len(entries) > 1:
         totals = _totals(entries)
         sums = [metric_text(name, totals.get(name)) for name in (*figures, *metrics)]
-        rows.append(["total", *[""] * (len(names) - 1), *sums])
+        rows.append(["total", *[""] * len(names), *sums])
+    names = [*names, *["verdict"] * with_verdicts]
     size = entries[0].outcome.size_word
     headers = [*names, size, *map(metric_name, [*figures[1:], *metrics])]
     detailed = gravest_first(entries)
     detailed = detailed[: 1 if entries[0].of_group.columns else _MOST_DETAILS]
     below = ["PSI under 0.1 is usually read as no shift, and over 0.25 as a real one."]
+    below += entity_lines(entries)
     if len(detailed) < len(entries):
         below.append("The parts of what moved most follow; the JSON has them all.")
     details = list(map(_detail_view, detailed))
-    return View(headers, rows, range(len(names)), verdict(entries), below, details=details)
+    return View(headers, rows, range(len(names)), verdict_lines(entries), below, details=details)
+
+
+def entity_lines(entries: Sequence[Check]) -> list[str]:
+    """Says what the entity is, and for rows that are in no groups what they are worth."""
+    first = entries[0]
+    if first.of_group.columns:
+        return entity_text(first.entity, None)
+    return entity_text(first.entity, first.effective_rows)
+
+
+def entity_text(entity: str | None, effective_rows: float | None) -> list[str]:
+    if entity is None:
+        return []
+    text = f"Rows with the same {entity} are not taken as independent"
+    if effective_rows is None:
+        return [f"{text}."]
+    return [f"{text}: all are worth {count_text(round(effective_rows))} independent rows."]
 
 
 def _detail_view(entry: Check) -> View:
@@ -83,7 +105,9 @@ def _totals(entries: Sequence[Check]) -> dict[str, float | None]:
         name: sum(getattr(entry, name) for entry in entries)
         for name in ("rows", "labelled", "dropped")
     }
-    counts = {name: sum(entry.metrics.get(name, 0) for entry in entries) for name in _CONFUSION}
+    counts: dict[str, Any] = {
+        name: sum(entry.metrics.get(name, 0) for entry in entries) for name in _CONFUSION
+    }
     confusion = Confusion(**counts)
     shares = {"precision": confusion.precision.value, "recall": confusion.recall.value}
     return totals | counts | shares
@@ -111,7 +135,7 @@ def holdout_view(entries: Sequence[Check]) -> View:
     first = entries[0]
     is_by_group = bool(first.reference.group.columns)
     held = sum(entry.rows for entry in entries) if is_by_group else first.rows
-    above = [f"Held out: {first.outcome.size_text(held)}.", *verdict(entries)]
+    above = [f"Held out: {first.outcome.size_text(held)}.", *verdict_lines(entries)]
     names, cells = _names(entries)
     if len(entries) == 1:
         names = []
@@ -127,6 +151,11 @@ def holdout_view(entries: Sequence[Check]) -> View:
             interval = interval_text(name, entry.intervals.get(name))
             rows.append([*name_cells, metric_name(name), *figures, interval])
             name_cells = [""] * len(name_cells)
+        for name in ("calibration", "cost_ratio"):
+            if is_whole_model and entry.metrics.get(name) is not None:
+                figures = [metric_text(name, value) for value in (1, entry.metrics[name])]
+                interval = interval_text(name, entry.intervals.get(name))
+                rows.append([*name_cells, metric_name(name), *figures, interval])
     details = []
     if len(entries) == 1 or first.feature is None:
         parts = _parts_view(first, "fitted", "held out", with_intervals=True)

@@ -152,7 +152,17 @@ sides = together(
     once("--baseline", metavar="V", help="A comparison's first side.  [default: the first value]"),
     once("--other", metavar="V", help="Its second side."),
 )
-weight = once("--weight", metavar="COL", help="A row counts as this many rows.")
+weight = together(
+    once("--weight", metavar="COL", help="How much a row matters."),
+    once("--count", metavar="COL", help="A row stands for this many identical rows."),
+)
+entity = once(
+    "--entity",
+    metavar="COL",
+    help="Rows with one value, as of one user, are not independent; '' if all are.  "
+    "[default: an identifier that repeats]",
+    section=TRUST,
+)
 unit = choice("--unit", among=options.Unit, help="Of entropy", default="bits")
 positive = flag("--positive", metavar="CLASS", help="The event.  [default: the last class]")
 plot = flag(
@@ -199,7 +209,7 @@ require = flag(
     "--require",
     multiple=True,
     metavar="TEST",
-    help="As in 'auc >= 0.7' or limits_met; repeatable. A failure gives exit status 3.",
+    help="As in 'auc >= 0.7', holds or limits_met; repeatable. A failure gives exit status 3.",
     section=TRUST,
 )
 validating = together(
@@ -210,6 +220,7 @@ validating = together(
         section=TRUST,
     ),
     require,
+    entity,
 )
 categorical = flag(
     "--categorical", multiple=True, metavar="COL", help="Treat a column as categories; repeatable."

@@ -10,7 +10,13 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from streamsplit import errors
-from streamsplit.errors import RequirementError, StreamsplitError, StreamsplitWarning, UsageError
+from streamsplit.errors import (
+    RequirementError,
+    StreamsplitError,
+    StreamsplitWarning,
+    UsageError,
+    VerdictError,
+)
 from streamsplit.runtime import panics
 from streamsplit.runtime.signals import STOPS
 
@@ -90,6 +96,9 @@ def run(arguments: list[str]) -> int:
 
 def report(error: BaseException) -> int:
     """Says what went wrong, and gives the exit status. A bug is raised again."""
+    if isinstance(error, VerdictError):
+        _say(str(error))
+        return 3
     if isinstance(error, RequirementError):
         for failure in error.failures[:_MOST_FAILURES]:
             _say(failure)

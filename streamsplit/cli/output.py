@@ -61,7 +61,7 @@ class Output:
         is_for_a_person = self.path == STDOUT and self.form in ("table", "words")
         if self.table:
             self._draw(result)
-            self.table.write_frames(result.pieces())
+            self.table.write_frames(result.pieces(), optional=result.optional_columns)
         elif is_for_a_person:
             self._deliver(result, f"{_fitted(result, self.form)}\n".encode(), is_for_a_person)
         else:

@@ -4,7 +4,7 @@ import math
 from typing import Any, Unpack
 
 from streamsplit import limits
-from streamsplit.check.requirements import requirements_of
+from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.comparison.find import SEPARATION, SegmentFinder
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.model import Comparison
@@ -20,7 +20,7 @@ from streamsplit.search.targets import EventTarget, NumberTarget
 from streamsplit.search.terms import Listed
 from streamsplit.table import vetting
 from streamsplit.table.opening import Table, chosen_features, find_columns, open_table
-from streamsplit.table.population import Population, count_population
+from streamsplit.table.population import Population, count_population, with_evidence
 from streamsplit.values.conditions import Condition
 
 
@@ -48,7 +48,7 @@ def compare(
     segment has at least 100 rows unless `min_leaf` says otherwise.
     """
     settings = Settings.of(options)
-    requirements = requirements_of(settings.require)
+    requirements = requirements_for_a_fit(settings)
     check_number("max_depth", max_depth, 0, limits.TREE_DEPTH, whole=True)
     check_number("max_leaves", max_leaves, 1, whole=True)
     check_number("alpha", alpha, 1e-100, 1)
@@ -74,6 +74,8 @@ def compare(
         population = count_population(table, tests=[Condition(sides.column, among=sides.values)])
         vetting.warn_of_ids(table, population.job.rows)
         sided = _sided_target(table, population, sides, positive)
+        event = sided.inner.event if isinstance(sided.inner, EventTarget) else None
+        population = with_evidence(table, population, sides, event)
         finder = SegmentFinder(table, population, sided, alpha)
         root = finder.grow(max_depth, max_leaves or math.inf)
         dropped = all_rows - sum(cell.rows for cell in root.cells)
@@ -87,7 +89,7 @@ def compare(
             fit_info=FitInfo.of(table, population.outcome),
             between=sides.column,
             sides=sides.values,
-            event=sided.inner.event if isinstance(sided.inner, EventTarget) else None,
+            event=event,
             dropped=dropped,
             seen=finder.seen,
         )
@@ -106,7 +108,8 @@ def _sided_target(
             vetting.warn_of_guessed_event(outcome)
         inner = EventTarget(table.target, inner.count, outcome.classes, outcome.position(positive))
     assert isinstance(inner, EventTarget | NumberTarget)
-    return SidedTarget(table.target, inner.count, inner, sides)
+    is_weighted = outcome.weighted and inner.count.factor is not None
+    return SidedTarget(table.target, inner.count, inner, sides, is_weighted)
 
 
 def _warn_of_separation(comparison: Comparison) -> None:

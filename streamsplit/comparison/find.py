@@ -10,6 +10,7 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.comparison.objective import (
     ChangeGoal,
+    LeakGoal,
     RolloutGoal,
     SeparationGoal,
     rows_and_total,
@@ -17,7 +18,9 @@ from streamsplit.comparison.objective import (
 from streamsplit.comparison.segment import Cell, Cells, SegmentNode
 from streamsplit.comparison.significance import SplitStatistics
 from streamsplit.comparison.target import ROWS, SQUARES, SidedTarget, by_side
+from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, UsageError, flag, warn
+from streamsplit.evidence.size import Evidence
 from streamsplit.runtime import monitor
 from streamsplit.search import rounds
 from streamsplit.search.categories import named_order
@@ -28,10 +31,11 @@ from streamsplit.search.objective import EPSILON, LIMIT_SLACK, Goal
 from streamsplit.search.probes import Probe
 from streamsplit.search.pruning import BestEdge
 from streamsplit.search.subsets import Subsets
-from streamsplit.search.targets import NumberTarget
+from streamsplit.search.targets import EventTarget, NumberTarget
 from streamsplit.search.two_way import BEATEN, Cut, TwoWayObjective
 from streamsplit.split.find import min_leaf_counts, seen_in
 from streamsplit.split.question import Question
+from streamsplit.stats.leaks import parts_leak, warn_of_leak
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
@@ -43,6 +47,7 @@ from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Array, Column, Problem
 
 MIN_LEAF = 100
+_WEIGHTED_LEAF_SHARE = 0.05
 # A change of rate needs this share of the least segment, and so many rows, in each of four cells.
 _CELL_SHARE = 0.25
 _CELL_ROWS = 10
@@ -103,12 +108,23 @@ class SegmentFinder:
         self._alpha = alpha
         self._columns = list(table.features)
         self._first = FirstRound(table, population, refuse_ids=True)
-        self._row_count = 1 / population.evidence_per_count()
+        evidence = population.outcome.evidence
+        totals = population.totals[:, 0].tolist()
+        self._design_effect = evidence.design_effect
+        self._row_count = evidence.of_row(totals) / population.weighing.weight_of_a_count()
         """What a usual row counts as."""
-        min_leaf = MIN_LEAF * self._row_count
+        least_rows: float = MIN_LEAF
+        if population.outcome.weighted:
+            # A row of a table of rates may stand for many, and the table be short.
+            rows = sum(totals) / self._row_count
+            least_rows = min(MIN_LEAF, max(_WEIGHTED_LEAF_SHARE * rows, 2 * _CELL_ROWS))
+        min_leaf = least_rows * self._row_count
+        min_cell = _CELL_SHARE * min_leaf * self._design_effect
         if table.settings.min_leaf:
             min_leaf = float(min_leaf_counts(table, population)[0])
-        self._goal = ChangeGoal(min_leaf, max(_CELL_SHARE * min_leaf, _CELL_ROWS * self._row_count))
+            min_cell = _CELL_SHARE * min_leaf
+        fewest = _CELL_ROWS * self._row_count * self._design_effect
+        self._goal = ChangeGoal(min_leaf, max(min_cell, fewest))
         self.seen: dict[str, Seen] = {}
 
     def grow(self, max_depth: int, max_leaves: float) -> SegmentNode:
@@ -206,12 +222,26 @@ class SegmentFinder:
             asked = [
                 _CutRequest(first, SeparationGoal(), np.array([SEPARATION])) for first in firsts
             ]
+            if self._population.outcome.classes:
+                asked += [_CutRequest(a.first, LeakGoal(), a.floor) for a in asked]
             separations = _best_cuts(job, asked)
-            for first, [cut] in zip(firsts, separations, strict=True):
+            for first, [cut] in zip(firsts, separations[len(firsts) :], strict=False):
+                if cut.score and self._is_a_leak(cut):
+                    warn_of_leak(first.probe.column.name, self._population.outcome)
+            for first, [cut] in zip(firsts, separations, strict=False):
                 self.seen[first.probe.column.name] = seen_in(job, first)
                 if cut.score >= SEPARATION:
                     self._leave_out(first.probe.column, "it only tells the two sides apart")
         return [first for first in firsts if first.probe.column in self._columns]
+
+    def _is_a_leak(self, cut: Cut) -> bool:
+        rows, events = (by_sides.sum(axis=0) for by_sides in rows_and_total(cut.branches))
+        counts = self._population.weighing.weights(np.array([rows - events, events]).clip(min=0))
+        outcome = self._population.outcome
+        assert isinstance(self._target.inner, EventTarget)
+        weights = outcome.evidence.for_event(self._target.inner.event)[::-1]
+        two_classes = replace(outcome, evidence=Evidence(weights))
+        return parts_leak(two_classes, list(map(Tally.of_classes, counts.T.tolist())))
 
     def _leave_out(self, column: Column, why: str) -> None:
         warn(f"column {column.name!r} is left out: {why}")
@@ -236,9 +266,9 @@ class SegmentFinder:
     def _row_counts(self, sums: Array) -> Array:
         counts = self._target.row_counts(sums)
         if counts is None:
-            return np.full(sums.shape[1], self._row_count)
+            return np.full(sums.shape[1], self._row_count * self._design_effect)
         least = self._population.weighing.least_count()
-        return np.asarray(np.maximum(np.nan_to_num(counts, posinf=0), least))
+        return np.asarray(np.maximum(np.nan_to_num(counts, posinf=0), least) * self._design_effect)
 
     def _best_or_rollout(self, first: Counted, slot: int, best: Cut, rollout: Cut) -> _Candidate:
         """Chooses the rollout's cut if its gap stands out at least as much, and else the best.

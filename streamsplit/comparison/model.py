@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
-from streamsplit.check.verdict import verdict
+from streamsplit.check.text import entity_text
+from streamsplit.check.verdict import verdict_lines
 from streamsplit.comparison import CompareValue
 from streamsplit.comparison.file import (
     COMPARISON,
@@ -24,7 +25,7 @@ from streamsplit.keywords import public
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.fields import require
 from streamsplit.modelfile.header import FitInfo
-from streamsplit.options import CountOptions, Names, PathLike
+from streamsplit.options import CheckOptions, Names, PathLike
 from streamsplit.predict.columns import AddedColumn
 from streamsplit.predict.unseen import UnseenRows
 from streamsplit.values.conditions import merged
@@ -109,7 +110,7 @@ class Comparison(Model):
         require: Names = (),
         baseline: Any = None,
         other: Any = None,
-        **options: Unpack[CountOptions],
+        **options: Unpack[CheckOptions],
     ) -> Checks:
         """Works out the segments' figures on other rows, whose sides may be two other values."""
         restated = self._with_sides(baseline, other)
@@ -208,13 +209,15 @@ class Comparison(Model):
 
     def view(self, most: int | None = None) -> View:
         fitted = self._view(most)
+        notes = (fitted.details[-1] if fitted.details else fitted).below
+        notes += entity_text(self.entity, self.effective_rows)
         if not self.holdout:
             return fitted
         if not self._is_held_out():
             fitted.above.append("The held-out rows lack a side or a target, and so say nothing.")
             return fitted
         view = comparison_view(self._finding, *self._leading_changes())
-        view.above += ["These figures are of the held-out rows.", *verdict(self.holdout)]
+        view.above += ["These figures are of the held-out rows.", *verdict_lines(self.holdout)]
         fitted.above = ["On the rows that chose the segments:"]
         fitted.below = (fitted.details[-1] if fitted.details else fitted).below
         fitted.details = []

@@ -58,11 +58,15 @@ class _SidesObjective(TwoWayObjective):
 
     def __init__(self, target: Target, present: Array, missing: Array, min_leaf: float) -> None:
         super().__init__(target, present, missing, np.array([min_leaf]))
-        self._side_rows = by_side(self.total)[ROWS]
+        self._side_rows = np.maximum(self._kinds(self.total), np.finfo(np.float64).tiny)
 
     def cut(self, slot: int, kind: SplitKind, branches: Array, saving: float) -> Cut:
         score = saving if saving > self.tolerance[slot] else 0.0
         return Cut(kind, branches, gain=score, score=score)
+
+    def _kinds(self, sums: Array) -> Array:
+        """Returns the counts (2, things) of the two kinds of row that `_shift` compares."""
+        return np.asarray(by_side(sums)[ROWS])
 
     def _shift(self, slot: Array, left_rows: Array) -> Array:
         """Returns how much more of the other side than of the baseline lies left."""
@@ -70,14 +74,13 @@ class _SidesObjective(TwoWayObjective):
         return np.asarray(shares[1] - shares[0])
 
     def _widest_shift(self, slot: Array, left: Array, inside: Array) -> Array:
-        before = by_side(left)[ROWS]
-        more = by_side(inside)[ROWS]
+        before = self._kinds(left)
+        more = self._kinds(inside)
         ends = (self._shift(slot, before + more * one) for one in np.eye(2)[:, :, None])
         return np.asarray(np.maximum(*map(np.abs, ends)))
 
-    @staticmethod
-    def _share_of_other(sums: Array) -> Array:
-        rows = by_side(sums)[ROWS]
+    def _share_of_other(self, sums: Array) -> Array:
+        rows = self._kinds(sums)
         return np.asarray(rows[1] / rows.sum(axis=0))
 
 
@@ -96,13 +99,28 @@ class SeparationObjective(_SidesObjective):
         self.tolerance = np.full(self.slots, _TOLERANCE)
 
     def _saving(self, slot: Array, left: Array, right: Array) -> Array:
-        return np.abs(self._shift(slot, by_side(left)[ROWS]))
+        return np.abs(self._shift(slot, self._kinds(left)))
 
     def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
         return self._widest_shift(slot, left, inside)
 
     def orderings(self, slot: int, sums: Array) -> list[Array]:
         return [self._share_of_other(sums)]
+
+
+class LeakGoal:
+    """Asks how well a feature tells the events from the other rows, whatever the side."""
+
+    def objective(self, target: Target, present: Array, missing: Array) -> "LeakObjective":
+        return LeakObjective(target, present, missing)
+
+
+class LeakObjective(SeparationObjective):
+    """The gap between a branch's share of the events, and its share of the other rows."""
+
+    def _kinds(self, sums: Array) -> Array:
+        rows, events = (of_sides.sum(axis=0) for of_sides in rows_and_total(sums))
+        return np.array([rows - events, events])
 
 
 class ChangeObjective(_SidesObjective):

@@ -5,6 +5,8 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from streamsplit.check.entry import Check
 from streamsplit.check.reference import (
     Metrics,
@@ -28,8 +30,10 @@ from streamsplit.comparison.segment import (
 from streamsplit.comparison.text import comparison_view
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.display.view import View
+from streamsplit.evidence.student import Z
 from streamsplit.predict.unseen import UnseenRows
-from streamsplit.stats.estimates import Estimate, Share, Z, event_and_other_weights
+from streamsplit.stats.estimates import Estimate
+from streamsplit.stats.leaks import parts_leak
 from streamsplit.values.conditions import Condition, Fork, Route, first_passed
 
 _METRICS = ("baseline_mean", "other_mean", "difference", "rate_effect", "mix_effect", "recurrence")
@@ -63,9 +67,11 @@ def comparison_reference(finding: ComparisonFinding) -> Reference:
         return Fork(((both, onward), (Condition(between, missing=True), None)))
 
     features = range(len(finding.columns))
+    tallies = [_tally(finding, pooled(leaf.cells)) for leaf in leaves]
     lacking = first_passed(list(map(Condition.only_missing, finding.columns)), features)
     to_unseen = unseen_rows_of(finding).route
     return Reference(
+        outcome=finding.fit_info.outcome,
         route=route,
         parts=[part(i, [i, size + i], pooled(leaf.cells)) for i, leaf in enumerate(leaves)],
         cells=[
@@ -86,6 +92,11 @@ def comparison_reference(finding: ComparisonFinding) -> Reference:
         missing=RowSet(on_a_side(lacking), features),
         unseen=RowSet(on_a_side(to_unseen), features if to_unseen else ()),
         missing_then=min(1.0, sum(finding.seen[c.name].missing for c in finding.columns)),
+        expecting=None,
+        choices=size - 1,
+        categories=sum(len(finding.seen[c.name].categories or ()) for c in finding.columns),
+        leak="a segment's feature" if parts_leak(finding.fit_info.outcome, tallies) else None,
+        needs_skill=size > 1,
     )
 
 
@@ -101,20 +112,34 @@ def _tally(finding: ComparisonFinding, cell: Cell) -> Tally:
 
 
 def _cells_of(finding: ComparisonFinding, now: Observed) -> list[Cells]:
-    def cell(tally: Tally) -> Cell:
+    assert now.cells
+    sums = now.cells.sums
+    size = len(finding.leaves)
+    design_effect = 1.0
+    if clusters := sums.clusters:
+        centres = [cell.mean or 0.0 for side in range(2) for cell in _side(finding, side)]
+        by_side = clusters.merged(clusters.part // size, np.array(centres))
+        design_effect = by_side.difference_effect(finding.event)
+
+    def cell(position: int, tally: Tally) -> Cell:
         if not tally.rows:
             return Cell(tally.rows, None, 0.0, 1.0)
+        alone = replace(sums, clusters=None).in_part(position)
         if finding.event is None:
-            return Cell(tally.rows, tally.mean, tally.std or 0.0, now.outcome.row_weight())
-        events = tally.counts[finding.event]
-        weights = event_and_other_weights(now.outcome, finding.event)
-        share = Share.of_two(events, tally.rows - events, *weights)
-        rate = events / tally.rows
-        return Cell(tally.rows, rate, math.sqrt(rate * max(1 - rate, 0)), share.row_weight)
+            return Cell(
+                tally.rows, tally.mean, tally.std or 0.0, alone.row_weight() * design_effect
+            )
+        share = alone.share(alone.is_class(finding.event))
+        rate = share.value or 0.0
+        std = math.sqrt(rate * max(1 - rate, 0))
+        return Cell(tally.rows, rate, std, share.row_weight * design_effect)
 
-    cells = list(map(cell, now.cells))
-    size = len(finding.leaves)
+    cells = list(map(cell, range(2 * size), now.cells.tallies))
     return list(zip(cells[:size], cells[size:], strict=True))
+
+
+def _side(finding: ComparisonFinding, side: int) -> list[Cell]:
+    return [leaf.cells[side] for leaf in finding.leaves]
 
 
 def _metrics(finding: ComparisonFinding, now: list[Cells], outcome: Outcome) -> Metrics:

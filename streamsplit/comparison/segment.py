@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamsplit.display.outcomes import Numbers, Outcome, Tally
+from streamsplit.display.outcomes import Outcome
 from streamsplit.split.question import Question
-from streamsplit.stats.estimates import Estimate, Share, level_of
+from streamsplit.stats.estimates import Estimate, Share, mean_estimate
 from streamsplit.tree.skeleton import QuestionNode
 
 
@@ -18,15 +18,15 @@ class Cell:
     mean: float | None
     std: float
     row_weight: float
-    """What one of its rows weighs, as evidence."""
+    """What one independent row of it weighs."""
 
     def interval(self, outcome: Outcome) -> list[float] | None:
         if self.mean is None:
             return None
+        weight = self.row_weight
         if outcome.classes:
-            return Share(self.mean * self.rows, self.rows, self.row_weight).interval
-        numbers = Numbers(outcome.column, row_weights=(self.row_weight,))
-        return level_of(numbers, Tally(self.rows, [], self.mean, self.std), 0).interval
+            return Share(self.mean * self.rows, self.rows, weight, weight).interval
+        return mean_estimate(self.mean, self.std, self.rows / weight).interval
 
 
 Cells = Sequence[Cell]
@@ -117,8 +117,10 @@ def shares_of(segment: Change, whole: Change) -> list[float]:
 
 
 def sample_sizes(whole: Change, outcome: Outcome) -> list[float]:
-    """Returns how many rows each side is worth as evidence, at any scale of fractional weights."""
-    return [rows / max(outcome.row_weights, default=1.0) for rows in whole.rows]
+    """Returns how many independent rows each side is worth, for how it is spread."""
+    evidence = outcome.evidence
+    weight = max(evidence.row_weights, default=1.0) * evidence.entity_rows
+    return [rows / weight for rows in whole.rows]
 
 
 def _effects(cells: Cells, whole: Cells) -> tuple[float, float]:

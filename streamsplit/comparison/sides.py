@@ -14,7 +14,7 @@ from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table, no_rows
 from streamsplit.table.vetting import check_spelling
-from streamsplit.table.weighing import check_amounts
+from streamsplit.table.weighing import check_weights
 from streamsplit.values.public import to_text
 from streamsplit.values.types import Column, Plain
 
@@ -45,7 +45,7 @@ def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed
             f"{flag('--where')}"
         )
     if table.weight and crosstab.weights:
-        check_amounts(table.weight, crosstab.weights, "weight")
+        check_weights(table.weight, crosstab.weights, table.is_counted)
     values, place = levels(between, crosstab.keys[0])
     check_spelling(between, values)
     sides = _chosen(between, values, baseline, other)

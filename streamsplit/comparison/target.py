@@ -11,7 +11,7 @@ from streamsplit.values.types import EXACT_IN_DOUBLE, Array
 
 # A side's sums. The first four are a NumberTarget's, and an event is a y of 1 with a centre of 0.
 ROWS, ABOVE, BELOW, SQUARES = range(4)
-# Only with fractional weights: the squared counts of the events (or all rows), and of the others.
+# Only with weights: the squared counts of the events (or all rows), and of the others.
 EVENT_WEIGHTS, OTHER_WEIGHTS = range(4, 6)
 
 
@@ -26,6 +26,8 @@ class SidedTarget(Target):
 
     inner: EventTarget | NumberTarget
     sides: Listed
+    is_weighted: bool = False
+    """Whether rows have weights that differ, and so need their squares added up."""
 
     @property
     def digits(self) -> tuple[Digit, ...]:
@@ -33,15 +35,19 @@ class SidedTarget(Target):
 
     @cached_property
     def amounts(self) -> tuple[Amount, ...]:
-        if self.count.whole:
+        if not self.is_weighted:
             return self.inner.amounts
-        # A count is under 2**53, so this keeps its square no larger than itself.
-        scale = self.count.scale / EXACT_IN_DOUBLE
+        scale = self.count.scale / self._unit
         return (*self.inner.amounts, Amount(self.count.factor, scale, times=0, whole=False))
 
     @property
+    def _unit(self) -> float:
+        """What the squares are divided by. A scaled count is under 2**53, so they stay as small."""
+        return 1.0 if self.count.whole else EXACT_IN_DOUBLE
+
+    @property
     def width(self) -> int:
-        return 8 if self.count.whole else 12
+        return 12 if self.is_weighted else 8
 
     def fold(self, amounts: Array, slot: Array) -> Array:
         sides = [
@@ -70,12 +76,12 @@ class SidedTarget(Target):
     def row_counts(self, sums: Array) -> Array | None:
         """Returns what one row counts as evidence (things,), from (sums of a side, things).
 
-        None if counts are whole, and so rows.
+        None if all rows weigh the same.
         """
-        if self.count.whole:
+        if not self.is_weighted:
             return None
         rows = sums[ROWS]
-        squares = sums[EVENT_WEIGHTS:] * EXACT_IN_DOUBLE
+        squares = sums[EVENT_WEIGHTS:] * self._unit
         # Rounding may leave less than nothing of a part's squares, where other rows outweigh it.
         with np.errstate(all="ignore"):
             usual = squares.sum(axis=0) / rows

@@ -79,7 +79,13 @@ def gain_curve(
         stream_format(output)
         check_output(output, source)
     with open_table(
-        source, settings, target, [feature], numeric=criteria[0].numeric, exported=all
+        source,
+        settings,
+        target,
+        [feature],
+        numeric=criteria[0].numeric,
+        exported=all,
+        finds_entity=False,
     ) as opened:
         tracer = trace_curve(opened, criteria, all)
         if output is None:

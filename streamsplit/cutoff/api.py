@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from streamsplit import limits
-from streamsplit.check.requirements import requirements_of
+from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.cutoff.find import best_cutoffs
 from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
@@ -64,7 +64,7 @@ def _find(
     model_of: Callable[[Cutoffs], AnyModel],
 ) -> AnyModel:
     settings = Settings.of(keywords)
-    requirements = requirements_of(settings.require)
+    requirements = requirements_for_a_fit(settings)
     options = CutoffOptions.of(keywords, settings)
     check_number("resamples", resamples, 0, limits.RESAMPLES, whole=True)
     direction = keywords.get("direction")
@@ -74,11 +74,8 @@ def _find(
         source, settings, target, [feature], by=by, amounts=options.cost_columns
     ) as opened:
         resamples = 200 if resamples is None else resamples
-        population, findings = best_cutoffs(
-            opened, options, keywords.get("positive"), direction, resamples
-        )
+        found = best_cutoffs(opened, options, keywords.get("positive"), direction, resamples)
         cutoffs = Cutoffs(
-            Cutoff(finding, FitInfo.of(opened, population.outcome_in(slot)))
-            for slot, finding in enumerate(findings)
+            Cutoff(finding, FitInfo.of(opened, outcome)) for finding, outcome in found
         )
         return validated(model_of(cutoffs), opened, requirements)

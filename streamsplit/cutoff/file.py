@@ -1,8 +1,8 @@
 """The saved form of a cut-off. docs/models.md describes it."""
 
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from msgspec import UNSET
+from msgspec import UNSET, Meta
 
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.objective import CutoffKind
@@ -14,6 +14,7 @@ from streamsplit.modelfile.fields import (
     FileFields,
     Finite,
     JsonValue,
+    Positive,
     Proportion,
     decoded,
     encoded,
@@ -23,7 +24,7 @@ from streamsplit.modelfile.fields import (
 from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.modelfile.notes import Written, read_columns, written_fields
 from streamsplit.options import Direction, Metric, Missing, RowLimit
-from streamsplit.stats.confusion import Confusion
+from streamsplit.stats.confusion import Confusion, weights_of_cells
 from streamsplit.values.public import from_json, to_json
 from streamsplit.values.types import Column
 
@@ -77,6 +78,8 @@ class CutoffFields(FileFields, kw_only=True):
     types: dict[str, str]
     missing_share: Proportion | None = None
     written: dict[str, Written] = {}
+    design_effects: Annotated[list[Positive], Meta(min_length=3, max_length=3)] | None = None
+    """With an entity: those of precision, recall and specificity."""
 
 
 def cutoff_fields(finding: CutoffFinding, fit_info: FitInfo, sql: str | None) -> CutoffFields:
@@ -124,6 +127,7 @@ def cutoff_fields(finding: CutoffFinding, fit_info: FitInfo, sql: str | None) ->
         beta=options.beta if options.objective == "f1" else None,
         types={c.name: str(c.type) for c in (column, *group.columns)},
         missing_share=finding.missing_share,
+        design_effects=list(counts.design_effects) if fit_info.outcome.evidence.entity else None,
         written=written_fields([(column, []), *zip(group.columns, zip(group.keys), strict=True)]),
     )
 
@@ -184,7 +188,11 @@ def read_cutoff(parsed: Any, fit_info: FitInfo) -> CutoffFinding:
         lower=lower,
         upper=upper,
         value=None if is_none else fields.value,
-        confusion=Confusion.of(fit_info.outcome, event, **counts),
+        confusion=Confusion(
+            **counts,
+            row_weights=weights_of_cells(fit_info.outcome.evidence, event),
+            design_effects=fields.design_effects or Confusion.design_effects,
+        ),
         missing_share=fields.missing_share,
         dropped=fields.dropped,
         cost_of_nothing=fields.cost_of_nothing,

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.cutoff.evidence import with_evidence
 from streamsplit.cutoff.finding import CutoffFinding, TriedThresholds
 from streamsplit.cutoff.objective import CutoffChoice, CutoffGoal, CutoffObjective
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.cutoff.spread import shares_to_try, spread
 from streamsplit.cutoff.unmet_limits import unmet_limits
-from streamsplit.display.outcomes import Classes
+from streamsplit.display.outcomes import Classes, Outcome
 from streamsplit.errors import DataError, flag
 from streamsplit.options import Direction
 from streamsplit.search import rounds
@@ -21,7 +22,7 @@ from streamsplit.search.sweep import Edges
 from streamsplit.search.targets import Amount, EventTarget
 from streamsplit.search.threshold import midpoint
 from streamsplit.search.windows import Placer, Windows
-from streamsplit.stats.confusion import Confusion
+from streamsplit.stats.confusion import Confusion, weights_of_cells
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, surveyed
@@ -29,7 +30,7 @@ from streamsplit.table.seen import missing_share
 from streamsplit.table.vetting import warn_of_guessed_event
 from streamsplit.table.weighing import cost_amount
 from streamsplit.values.public import nearest_plain
-from streamsplit.values.types import Plain
+from streamsplit.values.types import Array, Plain
 
 # Up to this many rows, a further scan is cheap, and makes the spread the same on every engine.
 _ROWS_FOR_EXACT_EDGES = 100_000
@@ -38,7 +39,8 @@ _DIRECTIONS: tuple[Direction, ...] = ("above", "below")
 
 def best_cutoffs(
     table: Table, options: CutoffOptions, positive: Any, direction: Direction | None, resamples: int
-) -> tuple[Population, list[CutoffFinding]]:
+) -> list[tuple[CutoffFinding, Outcome]]:
+    """Returns each group's cut-off, and the target with that group's evidence."""
     table.ordered_feature("a cut-off needs")
     if direction is None and table.by:
         # One direction for all groups, so that the list is one rule with several thresholds.
@@ -46,16 +48,16 @@ def best_cutoffs(
         pooled = replace(table, by=(), amounts={})
         direction = _start(pooled, count_population(pooled), plain, positive, None).direction
 
-    def work(population: Population) -> tuple[Population, list[CutoffFinding]]:
-        finder = _start(table, population, options, positive, direction)
-        return population, finder.findings(resamples)
+    def work(population: Population) -> list[tuple[CutoffFinding, Outcome]]:
+        return _start(table, population, options, positive, direction).findings(table, resamples)
 
     # A class that the user names may be one that a sample misses.
-    population, findings = surveyed(table, work, needs_totals=positive is not None)
+    found = surveyed(table, work, needs_totals=positive is not None)
+    outcome = found[0][1]
     if positive is None:
-        assert isinstance(population.outcome, Classes)
-        warn_of_guessed_event(population.outcome)
-    return population, findings
+        assert isinstance(outcome, Classes)
+        warn_of_guessed_event(outcome)
+    return found
 
 
 def _start(
@@ -169,7 +171,7 @@ class _CutoffFinder:
         rounds.run(self._job, searches)
         return [(search.objective, search.objective.choices(search.sweep)) for search in searches]
 
-    def findings(self, resamples: int) -> list[CutoffFinding]:
+    def findings(self, table: Table, resamples: int) -> list[tuple[CutoffFinding, Outcome]]:
         [(objective, choices)] = self._search([self._goal])
         reasons = {}
         if any(choice.kind == "none" for choice in choices):
@@ -182,27 +184,28 @@ class _CutoffFinder:
         edges = self._edges_to_try(choices)
         findings = []
         ends = np.searchsorted(edges.slot, np.arange(len(choices) + 1))
-        for slot, choice in enumerate(choices):
-            finding = self._finding(objective, slot, choice)
+        plain = [self._finding(objective, slot, choice) for slot, choice in enumerate(choices)]
+        for slot, (finding, outcome) in enumerate(with_evidence(table, self._population, plain)):
+            choice = choices[slot]
             slot_edges = edges[ends[slot] : ends[slot + 1]]
             if choice.kind == "none":
                 finding = replace(finding, reason=reasons[slot])
             if len(choices) == 1 and len(slot_edges):
                 finding = replace(finding, tried=self._tried(objective, slot_edges))
             if choice.edge and len(slot_edges) and resamples:
-                found = spread(
-                    objective,
-                    slot,
-                    slot_edges,
-                    self._population.evidence_per_count(slot),
-                    resamples,
-                )
+                found = spread(objective, slot, slot_edges, self._worth(finding, slot), resamples)
                 if found:
                     low, high = self._thresholds(slot_edges[np.array(found)])
                     around: list[Any] = [low, high, finding.threshold]
                     finding = replace(finding, spread=(min(around), max(around)))
-            findings.append(finding)
+            findings.append((finding, outcome))
         return findings
+
+    def _worth(self, finding: CutoffFinding, slot: int) -> Array:
+        """Returns how many independent rows a count of the events is worth, and one of the rest."""
+        counts = finding.confusion
+        weights = np.array(counts.row_weights[:2]) * counts.design_effects[1:]
+        return np.asarray(self._population.weighing.weight_of_a_count(slot) / weights)
 
     def _finding(
         self, objective: CutoffObjective, slot: int, choice: CutoffChoice
@@ -217,6 +220,7 @@ class _CutoffFinder:
         left_out = missing if self._options.drop_missing else 0
         to_cost = -weighing.weight_of_a_count(slot)
         nothing = float(objective.goal.measure("cost", 0 * total, total)) * to_cost + 0.0
+        weights = weights_of_cells(population.outcome_in(slot).evidence, self._event)
         finding = CutoffFinding(
             column=self._column,
             event=self._event,
@@ -226,9 +230,7 @@ class _CutoffFinder:
             value=None
             if choice.kind == "none"
             else float(choice.score * (to_cost if is_cost else 1)) + 0.0,
-            confusion=Confusion.of(
-                population.outcome_in(slot), self._event, tp=tp, fp=fp, fn=fn, tn=tn
-            ),
+            confusion=Confusion(tp=tp, fp=fp, fn=fn, tn=tn, row_weights=weights),
             missing_share=missing_share(
                 missing, missing + self._target.rows(self._first.present)[slot]
             ),

@@ -7,8 +7,12 @@ from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.outcomes import Group
 from streamsplit.options import Direction
 from streamsplit.stats.confusion import Confusion
-from streamsplit.values.conditions import Condition
+from streamsplit.values.conditions import Condition, GroupCut
 from streamsplit.values.types import Array, Column, Plain
+
+# A cut-off leads rows to three parts: flagged, not flagged, and those that lack x.
+PARTS = 3
+FLAGS = [True, False, False]
 
 
 @dataclass(frozen=True)
@@ -56,3 +60,13 @@ class CutoffFinding:
         if self.direction == "above":
             return Condition(self.column, above=threshold)
         return Condition(self.column, at_most=threshold)
+
+    def group_cut(self, first: int) -> GroupCut:
+        """Returns the cut as an entry of a lookup, which numbers its parts from `first`."""
+        flagged, not_flagged, lacking = range(first, first + PARTS)
+        keys = (self.group or Group()).keys
+        if self.kind == "none":
+            return GroupCut(keys, None, not_flagged, not_flagged, lacking)
+        if self.kind == "everything" or (self.kind, self.direction) == ("threshold", "below"):
+            return GroupCut(keys, self.threshold, flagged, not_flagged, lacking)
+        return GroupCut(keys, self.threshold, not_flagged, flagged, lacking)

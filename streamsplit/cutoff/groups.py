@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
 from streamsplit.cutoff.file import CUTOFF
-from streamsplit.cutoff.finding import CutoffFinding
+from streamsplit.cutoff.finding import FLAGS, PARTS
 from streamsplit.cutoff.model import Cutoff, cutoff_frame
-from streamsplit.cutoff.reference import FLAGS, PARTS, cutoff_reference
+from streamsplit.cutoff.reference import cutoff_reference
 from streamsplit.cutoff.text import objective_name, options_text, spread_text, value_text
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Group
@@ -25,7 +25,6 @@ from streamsplit.stats.confusion import Confusion
 from streamsplit.values.conditions import (
     Condition,
     CutLookup,
-    GroupCut,
     Route,
     by_cuts,
     equal_to,
@@ -40,20 +39,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_IN_A_CHAIN = 200
+_OF_EACH_GROUP = ("row_weights", "effective_rows", "design_effect", "entity_rows")
 
 
 def _group(cutoff: Cutoff) -> Group:
     return cutoff.finding.group or Group()
-
-
-def _cut(finding: CutoffFinding, first: int) -> GroupCut:
-    flagged, not_flagged, lacking = range(first, first + PARTS)
-    keys = (finding.group or Group()).keys
-    if finding.kind == "none":
-        return GroupCut(keys, None, not_flagged, not_flagged, lacking)
-    if finding.kind == "everything" or (finding.kind, finding.direction) == ("threshold", "below"):
-        return GroupCut(keys, finding.threshold, flagged, not_flagged, lacking)
-    return GroupCut(keys, finding.threshold, not_flagged, flagged, lacking)
 
 
 class Cutoffs(ResultList[Cutoff], FlagModel):
@@ -79,7 +69,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
                 c.finding.event,
                 c.finding.options,
                 _group(c).columns,
-                encoded(c.fit_info.header(CUTOFF, 1)) | {"row_weights": None},
+                encoded(c.fit_info.header(CUTOFF, 1)) | dict.fromkeys(_OF_EACH_GROUP),
             )
             for c in cutoffs
         ]
@@ -94,6 +84,11 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
 
     def _name_of(self, entry: Cutoff) -> str:
         return ", ".join(_group(entry).texts)
+
+    @property
+    def effective_rows(self) -> float | None:
+        sizes = [cutoff.effective_rows for cutoff in self]
+        return None if None in sizes else sum(filter(None, sizes))
 
     @property
     def unusable(self) -> str | None:
@@ -127,7 +122,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
     def _route(self) -> Route:
         if self.unusable:
             raise UsageError(self.unusable)
-        cuts = [_cut(cutoff.finding, PARTS * i) for i, cutoff in enumerate(self)]
+        cuts = [cutoff.finding.group_cut(PARTS * i) for i, cutoff in enumerate(self)]
         return by_cuts(CutLookup(self._columns(), self[0].finding.column, tuple(cuts)))
 
     def outputs(self) -> list[AddedColumn]:
@@ -147,7 +142,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
     def references(self) -> list[Reference]:
         route = self._route()
         return [
-            cutoff_reference(cutoff.finding, len(cutoff.classes), route, PARTS * i)
+            cutoff_reference(cutoff.finding, cutoff.fit_info.outcome, route, PARTS * i)
             for i, cutoff in enumerate(self)
             if cutoff
         ]
@@ -210,7 +205,7 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
             for c in self[:most]
         ]
         if len(self) > 1:
-            sums = {n: sum(getattr(c, n) for c in self) for n in ("tp", "fp", "fn", "tn")}
+            sums: Any = {n: sum(getattr(c, n) for c in self) for n in ("tp", "fp", "fn", "tn")}
             total = Confusion(**sums)
             rows.append(
                 [

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from streamsplit.check.reference import Reference
 from streamsplit.cutoff.file import CUTOFF, CutoffFields, cutoff_fields, read_cutoff
-from streamsplit.cutoff.finding import CutoffFinding
-from streamsplit.cutoff.reference import FLAGS, PARTS, cutoff_reference
+from streamsplit.cutoff.finding import FLAGS, PARTS, CutoffFinding
+from streamsplit.cutoff.reference import cutoff_reference
 from streamsplit.cutoff.text import cutoff_view, rule_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
@@ -123,7 +123,7 @@ class Cutoff(FlagModel):
         return [UnseenRows(first_passed([Condition.only_missing(column)], [0]), {0: column})]
 
     def references(self) -> list[Reference]:
-        return [cutoff_reference(self.finding, len(self.classes), self._route(), 0)]
+        return [cutoff_reference(self.finding, self._fit_info.outcome, self._route(), 0)]
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """Draws the objective, precision and recall along the feature, with the cut and spread.

@@ -31,7 +31,7 @@ def _plot_sides(
 ) -> Figure:
     counts = finding.confusion
     shares = [rows / (counts.rows or 1) for rows in (counts.flagged, counts.not_flagged)]
-    rates = [counts.precision.value, counts.events_among_not_flagged.value]
+    rates = [counts.precision.value, counts.events_among_not_flagged]
     panel = Panel(finding.column.name, ["flagged", "not flagged"], [shares], [rates])
     wording = Titles(
         heading(finding, outcome),

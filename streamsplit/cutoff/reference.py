@@ -6,22 +6,24 @@ from functools import partial
 import numpy as np
 
 from streamsplit.check.reference import Metrics, Observed, Reference, ReferencePart, RowSet
-from streamsplit.cutoff.finding import CutoffFinding
-from streamsplit.cutoff.options import CutoffOptions
+from streamsplit.cutoff.finding import PARTS, CutoffFinding
 from streamsplit.cutoff.text import rule_text
-from streamsplit.display.outcomes import Group, Tally
+from streamsplit.display.outcomes import Group, Outcome, Tally
 from streamsplit.search.objective import LIMIT_SLACK
-from streamsplit.stats.confusion import Confusion
 from streamsplit.stats.estimates import Estimate
+from streamsplit.stats.leaks import parts_leak
+from streamsplit.stats.sums import PartSums
 from streamsplit.values.conditions import Route
+from streamsplit.values.types import Array
 
-# A cut-off leads rows to three parts: flagged, not flagged, and those that lack x.
-PARTS = 3
-FLAGS = [True, False, False]
+# How far the upper end of an interval is stretched for long tails. Found by simulation.
+_LONG_TAILS = 0.25
 _METRICS = ("tp", "fp", "fn", "tn", "precision", "recall", "value", "limits_met")
 
 
-def cutoff_reference(finding: CutoffFinding, classes: int, route: Route, first: int) -> Reference:
+def cutoff_reference(
+    finding: CutoffFinding, outcome: Outcome, route: Route, first: int
+) -> Reference:
     """Builds a cut-off's reference, for a route that numbers its parts from `first`."""
     flagged, not_flagged, lacking = range(first, first + PARTS)
     options = finding.options
@@ -29,7 +31,7 @@ def cutoff_reference(finding: CutoffFinding, classes: int, route: Route, first: 
 
     def part(label: str, numbers: list[int], events: float, others: float) -> ReferencePart:
         # Its file does not tell the other classes apart, so one of them stands for all.
-        by_class = [0.0] * classes
+        by_class = [0.0] * len(outcome.classes)
         by_class[finding.event - 1] = others
         by_class[finding.event] = events
         return ReferencePart(label, numbers, Tally(events + others, by_class), finding.event)
@@ -42,16 +44,20 @@ def cutoff_reference(finding: CutoffFinding, classes: int, route: Route, first: 
     elif options.objective not in fitted:
         fitted["value"] = finding.value
     missing_is_unseen = finding.missing_share == 0 and not options.drop_missing
+    parts = [
+        part(f"flagged: {rule_text(finding)}", [flagged], counts.tp, counts.fp),
+        part("not flagged", unflagged, counts.fn, counts.tn),
+    ]
+    most = _most_flagged(finding)
     return Reference(
+        outcome=outcome,
         route=route,
-        parts=[
-            part(f"flagged: {rule_text(finding)}", [flagged], counts.tp, counts.fp),
-            part("not flagged", unflagged, counts.fn, counts.tn),
-        ],
+        parts=parts,
         measure=partial(_metrics, finding),
-        metric_names=(*_METRICS, "cost_per_row") if is_cost else _METRICS,
+        metric_names=(*_METRICS, "cost_per_row", "cost_ratio") if is_cost else _METRICS,
         headlines=("precision", "recall"),
         fitted=fitted,
+        fitted_shares={n: getattr(counts, n) for n in ("precision", "recall", "specificity")},
         dropped=[lacking] if options.drop_missing else [],
         missing=RowSet(route, [lacking]),
         unseen=RowSet(route, [lacking] if missing_is_unseen else []),
@@ -60,15 +66,17 @@ def cutoff_reference(finding: CutoffFinding, classes: int, route: Route, first: 
         feature=finding.column.name,
         group=finding.group or Group(),
         cost_columns=options.cost_columns,
+        limits=options.least | ({} if most is None else {"flagged": most}),
+        leak=finding.column.name if parts_leak(outcome, [p.tally for p in parts]) else None,
     )
 
 
 def _metrics(finding: CutoffFinding, now: Observed) -> Metrics:
     options = finding.options
-    event = finding.event
-    (tp, fp), (fn, tn) = ((t.counts[event], t.rows - t.counts[event]) for t in now.tallies)
-    counts = Confusion.of(now.outcome, event, tp=tp, fp=fp, fn=fn, tn=tn)
-    misses, false_alarms = _costs(options, now, counts)
+    counts = now.confusion(now.sums.is_part(0), finding.event)
+    tp, fp, fn, tn = counts.tp, counts.fp, counts.fn, counts.tn
+    costs = _costs(finding, now)
+    misses, false_alarms = (float(cost[0].sum()) for cost in costs)
     # The sums of an EventTarget, for one slot. Only the costs that are paid matter here.
     flagged = np.array([[tp], [fp], [0], [false_alarms]], float)
     total = np.array([[tp + fn], [fp + tn], [misses], [false_alarms]], float)
@@ -88,42 +96,73 @@ def _metrics(finding: CutoffFinding, now: Observed) -> Metrics:
         "tn": Estimate(tn),
         "precision": counts.precision.estimate,
         "recall": counts.recall.estimate,
+        "specificity": counts.specificity.estimate,
         "value": Estimate(value),
         "limits_met": bool(meets) and _flags_few_enough(finding, now),
     }
     if options.objective == "cost":
-        metrics["cost_per_row"] = Estimate(None if value is None else value / counts.rows)
+        prices = (goal.cost_fn, goal.cost_fp)
+        paid = sum(np.array([[[p]], [[p**2]]]) * c for p, c in zip(prices, costs, strict=True))
+        per_row = Estimate(None) if value is None else _mean_cost(now.sums, value, np.asarray(paid))
+        then = (finding.value or 0.0) / (finding.confusion.rows or 1)
+        metrics["cost_per_row"] = per_row
+        metrics["cost_ratio"] = (
+            per_row.through(lambda cost: cost / then) if then else Estimate(None)
+        )
     return metrics
 
 
-def _flags_few_enough(finding: CutoffFinding, now: Observed) -> bool:
-    """Tells whether `max_flagged` holds over all rows, labelled or not.
-
-    A limit in rows is taken as a share, as the new rows may be more or fewer.
-    """
+def _most_flagged(finding: CutoffFinding) -> float | None:
+    """Returns `max_flagged` as a share of all rows, as the new rows may be more or fewer."""
     most = finding.options.max_flagged
     if most is None:
-        return True
+        return None
     rows_then = finding.confusion.rows
     if finding.options.drop_missing:
         rows_then += finding.dropped
-    share = most.amount if most.is_share else most.amount / (rows_then or 1)
-    return now.rows[0] <= share * (sum(now.rows) + now.dropped) * (1 + LIMIT_SLACK)
+    return most.amount if most.is_share else most.amount / (rows_then or 1)
 
 
-def _costs(options: CutoffOptions, now: Observed, counts: Confusion) -> tuple[float, float]:
-    """Returns the costs of the misses and of the false alarms.
+def _flags_few_enough(finding: CutoffFinding, now: Observed) -> bool:
+    """Tells whether `max_flagged` holds over all rows, labelled or not."""
+    share = _most_flagged(finding)
+    return share is None or now.rows[0] <= share * (sum(now.rows) + now.dropped) * (1 + LIMIT_SLACK)
 
-    Each is a column's total, or else a count for the goal to price. NaN if the new rows lack the
-    column.
+
+def _costs(finding: CutoffFinding, now: Observed) -> list[Array]:
+    """Returns what the misses cost and then the false alarms, each shaped as in `Observed.costs`.
+
+    A cost that is no column is 1 here, for the goal to price. NaN if the new rows lack the column.
     """
-    unknown = [(math.nan, math.nan)] * 2
-    misses = counts.fn
-    false_alarms = counts.fp
-    if isinstance(options.cost_fn, str):
-        _flagged, not_flagged = now.costs.get(options.cost_fn, unknown)
-        misses, _others = not_flagged
-    if isinstance(options.cost_fp, str):
-        flagged, _not_flagged = now.costs.get(options.cost_fp, unknown)
-        _events, false_alarms = flagged
-    return misses, false_alarms
+    sums = now.sums
+    is_flagged = sums.is_part(0)
+    is_event = sums.is_class(finding.event)
+    costs = []
+    for cost, applies in (
+        (finding.options.cost_fn, ~is_flagged & is_event),
+        (finding.options.cost_fp, is_flagged & ~is_event),
+    ):
+        totals = np.array([sums.counts] * 2, float)
+        if isinstance(cost, str) and cost not in now.costs:
+            costs.append(totals * math.nan)
+        else:
+            costs.append(np.where(applies, now.costs[cost] if isinstance(cost, str) else totals, 0))
+    return costs
+
+
+def _mean_cost(sums: PartSums, total: float, paid: Array) -> Estimate:
+    """Estimates the cost for each row. `paid` has each cell's total, and that of the squares."""
+    rows = float(sums.counts.sum())
+    mean = total / rows
+    if not total:
+        return Estimate(mean)
+    scatter = np.fmax(paid[1] - 2 * mean * paid[0] + mean**2 * sums.counts, 0)
+    of_cells = paid[0] / np.where(sums.counts > 0, sums.counts, 1)
+    variance = float((scatter * sums.row_weights).sum()) * sums.effect(of_cells - mean)
+    error = math.sqrt(variance) / total
+    # For the logarithm. A few large costs make the mean skewed, and are mostly seen too seldom.
+    even = float((of_cells**2 * sums.counts).sum())
+    stretch = 1 + _LONG_TAILS * math.log(max(float(paid[1].sum()) / (even or 1), 1))
+    return Estimate.within(
+        mean, lambda z: [mean * math.exp(min(k * z * error, 50)) for k in (-1, stretch)]
+    )

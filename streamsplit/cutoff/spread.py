@@ -32,17 +32,18 @@ def shares_to_try(cut_share: float | None, rows: float) -> Array:
 
 
 def spread(
-    objective: CutoffObjective, slot: int, edges: Edges, rows_per_count: float, resamples: int
+    objective: CutoffObjective, slot: int, edges: Edges, rows_per_count: Array, resamples: int
 ) -> tuple[int, int] | None:
     """Returns the edges between which the middle 95% of the resamples' best cuts lie.
 
     Each resample draws anew how many rows lie between each two edges, so it needs no scan.
+    `rows_per_count` (2,) is for the events and the rest.
     """
     target = objective.target
     present = objective.present[:, [slot]]
     between = np.diff(edges.left, axis=1, prepend=0, append=present).clip(min=0)
     pieces = np.concatenate([between, objective.missing[:, [slot]]], axis=1)
-    expected = target.counts(pieces) * rows_per_count
+    expected = target.counts(pieces) * rows_per_count[:, None]
     goal = objective.goal
     random = np.random.default_rng(0)
     found = []

@@ -1,5 +1,6 @@
 """What a result says of the target in some rows, and of the group that they belong to."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any
 
 from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.errors import UsageError, flag
+from streamsplit.evidence.size import Evidence
 from streamsplit.values.conditions import Condition, equal_to
 from streamsplit.values.public import from_text, to_json, to_python, to_text
 from streamsplit.values.rounding import tie_key
@@ -30,6 +32,21 @@ class Tally:
     def of_classes(counts: Sequence[float]) -> "Tally":
         return Tally(sum(counts), list(counts))
 
+    @staticmethod
+    def pooled(tallies: Sequence["Tally"]) -> "Tally":
+        """Returns the tally of all these rows together."""
+        if tallies[0].counts:
+            return Tally.of_classes(
+                [sum(n) for n in zip(*(t.counts for t in tallies), strict=True)]
+            )
+        filled = [(t.rows, t.mean, t.std or 0.0) for t in tallies if t.mean is not None]
+        rows = sum(size for size, _, _ in filled)
+        if not rows:
+            return Tally(rows)
+        mean = math.fsum(size / rows * part_mean for size, part_mean, _ in filled)
+        variance = sum(size / rows * (std**2 + (m - mean) ** 2) for size, m, std in filled)
+        return Tally(rows, mean=mean, std=math.sqrt(variance))
+
 
 @dataclass(frozen=True)
 class Outcome(ABC):
@@ -39,23 +56,11 @@ class Outcome(ABC):
     weighted: bool = False
     classes: tuple[Plain, ...] = ()
     """The sorted classes; none for a number."""
-    row_weights: tuple[float, ...] = ()
-    """What one row of each class weighs, as evidence. Empty if whole weights count rows."""
-
-    def row_weight(self, counts: Sequence[float] = ()) -> float:
-        """Returns what one row weighs as evidence, among rows with these class counts.
-
-        That is Σw² / Σw, so that Σw over it is Kish's sample size.
-        """
-        if len(self.row_weights) == len(counts) and any(counts):
-            total = sum(counts)
-            return sum(
-                n / total * weight for n, weight in zip(counts, self.row_weights, strict=True)
-            )
-        return self.row_weights[0] if self.row_weights else 1.0
+    evidence: Evidence = field(default_factory=Evidence)
 
     def sample_size(self, tally: Tally) -> float:
-        return tally.rows / self.row_weight(tally.counts)
+        """Returns how many independent rows these are worth, in a test about the target."""
+        return tally.rows / self.evidence.for_tests(tally.counts)
 
     @cached_property
     def values(self) -> list[Any]:

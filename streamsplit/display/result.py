@@ -34,6 +34,8 @@ class Result(ABC):
     """What a public function returns."""
 
     origins: tuple[Origin, ...] = ()
+    optional_columns: frozenset[str] = frozenset()
+    """The columns of `to_polars` that are left out of a table which lacks them."""
 
     @abstractmethod
     def _json(self) -> Any: ...
@@ -91,7 +93,7 @@ class Result(ABC):
 
         if destination := Destination.of(path, output_table, if_exists):
             check_raw_csv(raw_csv, None)
-            destination.write_frames(self.pieces(), self.origins)
+            destination.write_frames(self.pieces(), self.origins, self.optional_columns)
             return
         check_raw_csv(raw_csv, format_of(path))
         write_file(path, self.render(format_of(path), raw_csv))

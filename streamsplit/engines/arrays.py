@@ -44,7 +44,7 @@ class ArrayEngine:
         columns = [key.column for key in keys if isinstance(key, Value)]
         listed = [digit for digit in plan.digits if isinstance(digit, Listed)]
         is_plain = (
-            not (plan.tests or plan.weight or plan.slot != 0)
+            not (plan.tests or plan.weight or plan.draw or plan.slot != 0)
             and [measure.number for measure in plan.sums] == [None]
             and all(
                 len(grouping.keys) == 1 and not grouping.extremes for grouping in request.groupings

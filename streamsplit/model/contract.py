@@ -11,7 +11,7 @@ from streamsplit.check.metrics import glossary
 from streamsplit.check.reference import Reference
 from streamsplit.check.requirements import judged, requirements_of
 from streamsplit.check.result import Checks
-from streamsplit.check.text import holdout_view
+from streamsplit.check.text import entity_text, holdout_view
 from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.report import Section
 from streamsplit.display.result import PlottedResult
@@ -22,7 +22,7 @@ from streamsplit.modelfile.fields import FileFields, encoded
 from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.options import (
     BinValue,
-    CountOptions,
+    CheckOptions,
     IfExists,
     Names,
     Settings,
@@ -55,6 +55,16 @@ class Model(PlottedResult):
     @abstractmethod
     def fit_info(self) -> FitInfo:
         """What it remembers of how it was made."""
+
+    @property
+    def entity(self) -> str | None:
+        """The column whose rows were not taken as independent, if any."""
+        return self.fit_info.outcome.evidence.entity
+
+    @property
+    def effective_rows(self) -> float | None:
+        """How many independent rows it was made from. Files from before 0.2.0 do not say."""
+        return self.fit_info.outcome.evidence.effective_rows
 
     @abstractmethod
     def outputs(self) -> Sequence[NewColumn]:
@@ -133,6 +143,7 @@ class Model(PlottedResult):
 
     def view(self, most: int | None = None) -> View:
         view = self._view(most)
+        view.below += entity_text(self.entity, self.effective_rows)
         if self.holdout:
             view.details.append(holdout_view(self.holdout))
         return view
@@ -244,7 +255,7 @@ class Model(PlottedResult):
         by: Names = (),
         *,
         require: Names = (),
-        **options: Unpack[CountOptions],
+        **options: Unpack[CheckOptions],
     ) -> Checks:
         """Compares how new rows fall into the model's parts with how its training rows did.
 

@@ -9,6 +9,7 @@ from streamsplit.check.lines import CheckLines
 from streamsplit.check.reference import Reference
 from streamsplit.check.requirements import Requirement, judged
 from streamsplit.check.result import Checks
+from streamsplit.check.verdict import with_verdicts
 from streamsplit.errors import DataError, RequirementError, flag
 from streamsplit.model.contract import Model
 from streamsplit.modelfile.header import FitInfo
@@ -41,9 +42,15 @@ def _count(
 
 
 def validated(
-    model: AnyModel, table: Table | OpenedSource, requirements: Sequence[Requirement]
+    model: AnyModel,
+    table: Table | OpenedSource,
+    requirements: Sequence[Requirement],
+    doubt: str | None = None,
 ) -> AnyModel:
-    """Sets the model's `holdout`, unless that is done, and raises if a requirement fails."""
+    """Sets the model's `holdout`, unless that is done, and raises if a requirement fails.
+
+    `doubt` says why the held-out rows can prove nothing, if so.
+    """
     is_held_out = table.settings.holdout is not None
     if not is_held_out and not requirements:
         return model
@@ -59,8 +66,9 @@ def validated(
         references = model.references()
         rows = table.source.held_out() if is_held_out else table.source
         checks = _count(table, rows, references, model.fit_info).checks(references)
+    checks = judged(Checks(with_verdicts(checks, doubt)) if doubt else checks, requirements)
     if is_held_out:
         model.holdout = checks
-    if failures := judged(checks, requirements).failures:
-        raise RequirementError(failures, model)
+    if checks.failures:
+        raise RequirementError(checks.failures, model)
     return model

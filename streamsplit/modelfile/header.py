@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from streamsplit.databases.dialects import dialect_named
 from streamsplit.display.outcomes import Classes, Numbers, Outcome
 from streamsplit.display.view import View
+from streamsplit.evidence.size import Evidence
 from streamsplit.modelfile.fields import (
     Count,
     FileFields,
@@ -26,6 +27,7 @@ from streamsplit.values.types import Column, Notation, ValueType
 
 # A tree's file has no field `model`.
 _UNTAGGED = "tree"
+_Factor = Annotated[float, Meta(ge=1, le=1e300)]
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,12 @@ class Header(FileFields, kw_only=True):
     na: list[str] = []
     required: list[str] = []
     weight: str | None = None
+    count: str | None = None
     row_weights: list[Positive] = []
+    entity: str | UnsetType | None = UNSET
+    effective_rows: Count | None = None
+    design_effect: _Factor = 1.0
+    entity_rows: _Factor = 1.0
     notations: dict[str, Written] = {}
 
 
@@ -73,6 +80,7 @@ class FitInfo:
     required: tuple[str, ...] = ()
     """The columns that a row had to have, or else it was left out."""
     weight: str | None = None
+    """The column of weights or counts."""
     notations: Mapping[str, Notation] = field(default_factory=dict)
     """How its file wrote the columns of numbers that are no features, such as the weight."""
 
@@ -83,6 +91,11 @@ class FitInfo:
         others = filter(None, (table.target, table.weight, *table.amounts.values()))
         notations = {c.name: c.notation for c in others if c.notation != Notation()}
         return FitInfo(outcome, table.dialect, table.settings.na, names, weight, notations)
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether `weight` counts rows, as whole weights did before 0.2.0."""
+        return self.weight is not None and not self.outcome.evidence.row_weights
 
     @property
     def class_outcome(self) -> Classes:
@@ -96,7 +109,8 @@ class FitInfo:
         facts = {
             "target": outcome.column.name,
             "its classes": ", ".join(outcome.texts),
-            "each row's weight": self.weight or "1",
+            f"each row's {'count' if self.is_counted else 'weight'}": self.weight or "1",
+            "entity": outcome.evidence.entity or "",
             "read as missing": ", ".join(self.na),
             "rows left out if they lack": ", ".join(self.required),
             "SQL dialect": self.dialect.name,
@@ -105,6 +119,7 @@ class FitInfo:
 
     def header(self, kind: ModelKind, format: int) -> Header:
         outcome = self.outcome
+        evidence = outcome.evidence
         return Header(
             format=format,
             model=None if kind.tag == _UNTAGGED else kind.tag,
@@ -115,7 +130,13 @@ class FitInfo:
             na=list(self.na),
             required=list(self.required),
             weight=self.weight,
-            row_weights=list(outcome.row_weights),
+            # Releases before 0.2.0 read a count rightly as the weight.
+            count=None if outcome.weighted else self.weight,
+            row_weights=list(evidence.row_weights),
+            entity=UNSET if evidence.effective_rows is None else evidence.entity,
+            effective_rows=evidence.effective_rows,
+            design_effect=evidence.design_effect,
+            entity_rows=evidence.entity_rows,
             notations={name: Written(**asdict(how)) for name, how in self.notations.items()},
         )
 
@@ -134,16 +155,22 @@ class FitInfo:
         )
         outcome = (Classes if classes else Numbers)(
             Column(header.target, -1, value_type),
-            header.weight is not None or _is_weighted(fields),
+            header.count is None and (header.weight is not None or _is_weighted(fields)),
             tuple(classes),
-            tuple(header.row_weights),
+            Evidence(
+                tuple(header.row_weights),
+                header.entity or None,
+                header.design_effect,
+                header.entity_rows,
+                header.effective_rows,
+            ),
         )
         return FitInfo(
             outcome,
             dialect_named(header.dialect),
             tuple(header.na),
             tuple(header.required),
-            header.weight,
+            header.count or header.weight,
             {name: note.notation for name, note in header.notations.items()},
         )
 

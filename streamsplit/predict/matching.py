@@ -49,10 +49,8 @@ def text_needs(known: dict[int, set[Plain]]) -> Needs:
     )
 
 
-def matched(
-    opened: Source, routes: Sequence[Route], needs: Needs, na: Sequence[str]
-) -> tuple[Engine, dict[int, Column], list[Route]]:
-    """Opens the source for the routes' columns and for `needs`."""
+def with_routes(opened: Source, routes: Sequence[Route], needs: Needs) -> Needs:
+    """Adds the routes' columns to `needs`, to be read as the model's own were."""
     known = _categories(routes)
     places = {column: find_column(opened.names, column.name) for column in known}
     asked = frozenset(places.values())
@@ -60,7 +58,7 @@ def matched(
     text = text_needs(labels)
     # A reader leaves the case of a copied yes or no alone.
     retyped = asked - (frozenset(labels) - text.text - text.codes)
-    needs = replace(
+    return replace(
         needs,
         columns=tuple(sorted(asked | set(needs.columns))) or (0,),
         categorical=needs.categorical | text.categorical,
@@ -70,7 +68,15 @@ def matched(
         padded={**needs.padded, **text.padded},
         notations={**needs.notations, **{i: column.notation for column, i in places.items()}},
     )
-    engine, found = open_columns(opened, needs, na)
+
+
+def matched(
+    opened: Source, routes: Sequence[Route], needs: Needs, na: Sequence[str]
+) -> tuple[Engine, dict[int, Column], list[Route]]:
+    """Opens the source for the routes' columns and for `needs`."""
+    known = _categories(routes)
+    places = {column: find_column(opened.names, column.name) for column in known}
+    engine, found = open_columns(opened, with_routes(opened, routes, needs), na)
     columns: dict[Column, Column | None] = {}
     for trained, index in places.items():
         given = found[index]

@@ -6,7 +6,7 @@ import streamsplit
 from streamsplit.cli import flags
 from streamsplit.cli.command import Paths, call, command, output_of
 from streamsplit.cli.flags import OUTPUT, TRUST, choice, flag
-from streamsplit.errors import RequirementError, UsageError
+from streamsplit.errors import RequirementError, UsageError, VerdictError
 from streamsplit.options import BinValue, check_number
 
 
@@ -96,9 +96,15 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
         section=TRUST,
     ),
     flags.require,
+    flag(
+        "--report-only", is_flag=True, help="Exit with status 0 whatever it finds.", section=TRUST
+    ),
+    flags.entity,
     *(flags.output("table", "json", "csv"), flags.plot, flags.reading),
 )
-def check(model_file: str, source: Paths, max_psi: float | None, **options: Any) -> None:
+def check(
+    model_file: str, source: Paths, max_psi: float | None, report_only: bool, **options: Any
+) -> None:
     """Whether a saved model still holds on other data."""
     from streamsplit.check.requirements import judged_by_psi
 
@@ -112,5 +118,9 @@ def check(model_file: str, source: Paths, max_psi: float | None, **options: Any)
     if max_psi is not None:
         checks = judged_by_psi(checks, max_psi)
     output.write(checks)
-    if checks.failures:
+    if checks.failures and not report_only:
         raise RequirementError(checks.failures)
+    if checks.verdict == "fails" and not report_only:
+        failed = [entry for entry in checks if entry.verdict == "fails"]
+        place = f"{failed[0].name}: " if len(checks) > 1 else ""
+        raise VerdictError(f"the model does not hold: {place}{failed[0].reasons[0]}")

@@ -7,9 +7,9 @@ from streamsplit.bins.api import binning_of
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
-from streamsplit.check.requirements import requirements_of
+from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.databases.dialects import chosen_dialect, dialect_named
-from streamsplit.errors import UsageError, flag, flag_of, warn
+from streamsplit.errors import UsageError, flag, flag_of
 from streamsplit.keywords import public
 from streamsplit.model.holdout import OpenedSource, validated
 from streamsplit.modelfile.fields import read_model
@@ -23,8 +23,9 @@ from streamsplit.options import (
     check_number,
 )
 from streamsplit.scorecard.card import Scaling
-from streamsplit.scorecard.fit import RoutedRows, fit_card, routes_of, rows_for_saved
+from streamsplit.scorecard.fit import RoutedRows, fit_card, routes_of
 from streamsplit.scorecard.model import Scorecard
+from streamsplit.scorecard.saved_bins import rows_for_saved
 from streamsplit.sources.base import find_column
 from streamsplit.table.opening import chosen_features, open_source, open_table
 from streamsplit.table.vetting import warn_of_guessed_event
@@ -66,7 +67,7 @@ def fit_scorecard(
     its file, to take as it is.
     """
     settings = Settings.of(options)
-    requirements = requirements_of(settings.require)
+    requirements = requirements_for_a_fit(settings)
     scaling = Scaling(points, odds, pdo)
     check_number("min_iv", min_iv, 0)
     if settings.missing == "drop":
@@ -89,7 +90,9 @@ def fit_scorecard(
             binning = binning_of(table, asked, positive, least_iv, settings.min_leaf)
             if positive is None:
                 warn_of_guessed_event(binning.fit_info.class_outcome)
-            rows = RoutedRows(table.engine, routes_of(binning), table.weight, binning.fit_info)
+            rows = RoutedRows(
+                table.engine, routes_of(binning), table.weight, binning.fit_info, table.entities
+            )
             scorecard = Scorecard(
                 *fit_card(binning, rows, scaling, max_correlation, table.workspace)
             )
@@ -148,21 +151,22 @@ def _fitted_to_saved(
         )
     if settings.categorical:
         raise UsageError(f"{flag('--categorical')} cannot change the {flag('--bins')}")
-    if settings.holdout is not None and binning.holdout is None:
-        warn(
-            f"the {flag('--bins')} were made without {flag('--holdout')}; if they saw the held-out "
-            "rows, the held-out figures are optimistic"
-        )
     if any(bins.drops_missing for bins in binning):
         raise UsageError(f"the {flag('--bins')} leave out missing values, and {_SCORES_ALL}")
     asked_dialect = chosen_dialect(settings.dialect, DUCKDB)
     settings = replace(settings, na=binning.fit_info.na)
-    weight = binning.fit_info.weight if settings.weight is None else settings.weight or None
     with open_source(source, settings, binning.target, [binning.target]) as (opened, workspace):
-        rows = rows_for_saved(opened, binning, weight)
+        rows = rows_for_saved(opened, binning, settings)
         dialect = asked_dialect if settings.dialect else dialect_named(rows.engine.dialect.name)
         rows = replace(rows, fit_info=replace(rows.fit_info, dialect=dialect))
-        scorecard = Scorecard(*fit_card(binning, rows, scaling, max_correlation, workspace))
+        card, scores = fit_card(binning, rows, scaling, max_correlation, workspace)
+        doubt = None
+        if settings.holdout is not None and not card.was_binned_on(scores):
+            doubt = (
+                "its bins were not made on the fitted rows alone, and may have seen these; make "
+                "them with the same hold-out"
+            )
+        requirements = requirements_for_a_fit(settings)
         return validated(
-            scorecard, OpenedSource(opened, settings), requirements_of(settings.require)
+            Scorecard(card, scores), OpenedSource(opened, settings), requirements, doubt
         )

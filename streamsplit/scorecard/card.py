@@ -83,6 +83,11 @@ class Card:
                 f"the scores would span more than {limits.SCORES:,} points; lower {flag('--pdo')}"
             )
 
+    def was_binned_on(self, scores: "Scores") -> bool:
+        """Tells by the classes' totals whether the bins were made on the fitted rows."""
+        binned = np.sum(self.features[0].bins.layout.counts, axis=0)
+        return np.allclose(binned, scores.counts.sum(axis=0), rtol=1e-6, atol=0)
+
     @property
     def base_points(self) -> int:
         return self.scaling.base_points(self.intercept)

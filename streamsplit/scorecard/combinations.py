@@ -9,6 +9,7 @@ import numpy as np
 
 from streamsplit.search.request import Counter, Lines
 from streamsplit.search.request import Part as PartKey
+from streamsplit.search.terms import Formula, PerSlot, Sum
 from streamsplit.table.crosstab import stream_totals
 from streamsplit.values.conditions import Route, Total, grafted
 from streamsplit.values.types import Array, Column
@@ -31,6 +32,8 @@ class SomeCombinations:
     """Whether the line's rows are events: (lines,)."""
     weight: Array
     """The rows or weight of each line: (lines,)."""
+    row_weight: Array | None = None
+    """What one row of each line weighs, as a multiple of the usual weight, if rows have weights."""
 
 
 class Combinations:
@@ -39,8 +42,13 @@ class Combinations:
     They can be as many as the rows, so they lie in a temporary file and are read in pieces.
     """
 
-    def __init__(self, path: Path, parts: Sequence[int]) -> None:
-        """Starts with no lines. `parts` is how many numbers each feature's route has."""
+    def __init__(self, path: Path, parts: Sequence[int], usual_weight: float | None) -> None:
+        """Starts with no lines. `parts` is how many numbers each feature's route has.
+
+        `usual_weight` is what a usual row weighs, unless rows are counted.
+        """
+        self.usual_weight = usual_weight
+        self.has_equal_weights = True
         self._path = path
         self._sizes = [*parts, STRANGER + 1]
         self._dtype = np.min_scalar_type(max(self._sizes))
@@ -52,25 +60,35 @@ class Combinations:
 
     def count(self, engine: Counter, routes: Sequence[Route], weight: Column | None) -> None:
         """Counts the rows in one scan. `routes` are the features' and then the target's."""
-        packs = _packs(self._sizes)
-        keys = [PartKey(self._packed(routes, pack)) for pack in packs]
+        keys = list(map(PartKey, self.packed(routes)))
+        squares = []
+        if weight and self.usual_weight:
+            relative = Formula("times", weight, PerSlot(np.array([1 / self.usual_weight])))
+            squares = [Sum(Formula("square", relative))]
         with self._path.open("wb") as file:
 
             def keep(lines: Lines) -> None:
                 for start in range(0, len(lines), self._piece_lines):
                     some = slice(start, start + self._piece_lines)
-                    parts = self._unpacked([key.values[some] for key in lines.keys], packs)
+                    parts = self.unpacked([key.values[some] for key in lines.keys])
                     weights = lines.sums[0, some]
                     self.by_label += np.bincount(parts[-1], weights, len(self.by_label))
                     kept = (parts[-1] <= EVENT) & (weights > 0)
                     file.write(parts[:, kept].tobytes())
                     file.write(weights[kept].astype(np.float64).tobytes())
+                    if self.usual_weight:
+                        row_weight = lines.sums[1, some][kept] / (weights[kept] / self.usual_weight)
+                        self.has_equal_weights &= np.allclose(row_weight, 1, rtol=1e-9)
+                        file.write(row_weight.tobytes())
                     self._lengths.append(int(kept.sum()))
 
-            stream_totals(engine, keys, weight, keep)
+            stream_totals(engine, keys, weight, keep, squares)
+
+    def packed(self, routes: Sequence[Route]) -> list[Total]:
+        """Packs several parts as the digits of one number, as fewer keys are grouped faster."""
+        return [self._packed(routes, pack) for pack in _packs(self._sizes)]
 
     def _packed(self, routes: Sequence[Route], pack: list[int]) -> Total:
-        """Packs several parts as the digits of one number, as fewer keys are grouped faster."""
         digits = []
         unit = 1
         for position in pack:
@@ -79,9 +97,10 @@ class Combinations:
             unit *= size
         return Total(tuple(digits))
 
-    def _unpacked(self, keys: list[Array], packs: list[list[int]]) -> Array:
+    def unpacked(self, keys: list[Array]) -> Array:
+        """Undoes `packed`: (features + 1, lines)."""
         parts = np.empty((len(self._sizes), len(keys[0])), self._dtype)
-        for key, pack in zip(keys, packs, strict=True):
+        for key, pack in zip(keys, _packs(self._sizes), strict=True):
             rest = key.astype(np.int32)
             for position in pack:
                 higher = rest // self._sizes[position]
@@ -93,9 +112,9 @@ class Combinations:
         with self._path.open("rb") as file:
             for lines in filter(None, self._lengths):
                 parts = np.fromfile(file, self._dtype, len(self._sizes) * lines).reshape(-1, lines)
-                yield SomeCombinations(
-                    parts[:-1], parts[-1] == EVENT, np.fromfile(file, np.float64, lines)
-                )
+                weight = np.fromfile(file, np.float64, lines)
+                row_weight = np.fromfile(file, np.float64, lines) if self.usual_weight else None
+                yield SomeCombinations(parts[:-1], parts[-1] == EVENT, weight, row_weight)
 
     def sample(self) -> list[SomeCombinations] | None:
         """Draws few enough lines to fit at once, for a good start; None if all are that few."""

@@ -9,6 +9,7 @@ from msgspec import UNSET, Meta, structs
 from streamsplit.bins.file import BinsFields
 from streamsplit.bins.model import Bins
 from streamsplit.errors import UsageError
+from streamsplit.evidence.size import Evidence
 from streamsplit.modelfile.fields import (
     Count,
     Derived,
@@ -66,7 +67,7 @@ class ScorecardFields(FileFields, kw_only=True):
 
 def scorecard_fields(card: Card, scores: Scores, metrics: dict[str, Any]) -> ScorecardFields:
     outcome = card.fit_info.outcome
-    bin_weights = card.features[0].bins.fit_info.outcome.row_weights
+    bin_weights = card.features[0].bins.fit_info.outcome.evidence.row_weights
     return ScorecardFields(
         positive=outcome.json[card.event],
         points=float(card.scaling.points),
@@ -79,7 +80,7 @@ def scorecard_fields(card: Card, scores: Scores, metrics: dict[str, Any]) -> Sco
         left_out=[_LeftOutFields(name, why) for name, why in card.left_out.items()],
         features=list(map(_feature_fields, card.features)),
         scores=_ScoresFields(scores.scores.tolist(), scores.counts.tolist()),
-        bin_row_weights=None if bin_weights == outcome.row_weights else list(bin_weights),
+        bin_row_weights=None if bin_weights == outcome.evidence.row_weights else list(bin_weights),
     )
 
 
@@ -102,7 +103,7 @@ def read_scorecard(parsed: Any, fit_info: FitInfo) -> tuple[Card, Scores]:
     of_bins = fit_info
     if fields.bin_row_weights is not None:
         require(len(fields.bin_row_weights) in (0, 2), "its row weights do not match its classes")
-        outcome = replace(fit_info.outcome, row_weights=tuple(fields.bin_row_weights))
+        outcome = replace(fit_info.outcome, evidence=Evidence(tuple(fields.bin_row_weights)))
         of_bins = replace(fit_info, outcome=outcome)
     try:
         scaling = Scaling(fields.points, fields.odds, fields.pdo)

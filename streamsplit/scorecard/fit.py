@@ -8,24 +8,19 @@ import numpy as np
 from streamsplit.bins.binning import Binning
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, flag, warn
+from streamsplit.evidence.size import rounded
 from streamsplit.modelfile.header import FitInfo
-from streamsplit.predict.matching import matched
-from streamsplit.predict.unseen import warn_of_unseen
 from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.scorecard import combinations
 from streamsplit.scorecard.card import Card, Scaling, ScorecardFeature, Scores, woes_of
 from streamsplit.scorecard.combinations import Combinations
 from streamsplit.scorecard.selection import Selection, reasons_before_fitting
-from streamsplit.sources.base import Needs, Source
-from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
-from streamsplit.table.opening import check_numbers, find_columns
-from streamsplit.table.weighing import check_amounts, row_weights
+from streamsplit.scorecard.standard_errors import StandardErrors
+from streamsplit.table.crosstab import CrosstabRequest
+from streamsplit.table.entities import Entities, EntitySample
 from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.types import EXACT_IN_DOUBLE, Column
-
-# Where a row weighs so many times more or less than 1, standard errors are twofold off.
-_ODD_ROW_WEIGHT = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,7 @@ class RoutedRows:
     """Each selected feature's route, and then the target's, in the engine's columns."""
     weight: Column | None
     fit_info: FitInfo
+    entities: Entities
 
 
 def routes_of(binning: Binning) -> list[Route]:
@@ -57,33 +53,6 @@ def routes_of(binning: Binning) -> list[Route]:
     return [*(bins.layout.route() for bins in binning.selected), label]
 
 
-def rows_for_saved(opened: Source, binning: Binning, weight: str | None) -> RoutedRows:
-    """Finds the columns of bins that were made on another source."""
-    weights = find_columns(opened, weight)
-    routes = routes_of(binning)
-    unseen_rows = binning.unseen_rows()
-    every = [*routes, *(unseen.route for unseen in unseen_rows)]
-    engine, columns, restated = matched(opened, every, Needs(tuple(weights)), binning.fit_info.na)
-    warn_of_unseen(engine, unseen_rows, restated[len(routes) :])
-    restated = restated[: len(routes)]
-    outcome = replace(binning.fit_info.outcome, weighted=bool(weights), row_weights=())
-    column = columns[weights[0]] if weights else None
-    if column:
-        check_numbers("weight", column)
-        crosstab = count_crosstab(
-            engine, CrosstabRequest(keys=[], most=8, weight=column, routes=restated[-1:])
-        )
-        assert crosstab.weights is not None
-        check_amounts(column, crosstab.weights, "weight")
-        kept = (crosstab.part <= combinations.EVENT) & (crosstab.weight > 0)
-        if np.nan_to_num(crosstab.weights.fraction).any() and kept.any():
-            place = crosstab.part[kept] ^ (1 - binning.features[0].event)
-            found = row_weights(crosstab.weights[kept], crosstab.rows[kept], place, 2)
-            outcome = replace(outcome, row_weights=tuple(found.tolist()))
-    fit_info = replace(binning.fit_info, outcome=outcome, weight=column.name if column else None)
-    return RoutedRows(engine, restated, column, fit_info)
-
-
 def fit_card(
     binning: Binning,
     rows: RoutedRows,
@@ -94,7 +63,9 @@ def fit_card(
     reasons = reasons_before_fitting(binning)
     selected = binning.selected
     woes = [np.array(woes_of(bins)) for bins in selected]
-    counts = Combinations(workspace.path(".bin"), list(map(len, woes)))
+    evidence = rows.fit_info.outcome.evidence
+    usual_weight = max(evidence.row_weights, default=None)
+    counts = Combinations(workspace.path(".bin"), list(map(len, woes)), usual_weight)
     with monitor.doing("counting combinations of bins"):
         counts.count(rows.engine, rows.routes, rows.weight)
     _check_labels(counts, binning)
@@ -110,9 +81,8 @@ def fit_card(
     intercept, *coefficients = (float(f"{value:.10g}") for value in fit.coefficients)
     # Rounding may leave a coefficient of 0 just above it.
     coefficients = [min(value, 0.0) for value in coefficients]
-    intercept_error, *errors = (
-        float(f"{variance**0.5:.6g}") for variance in fit.covariance.diagonal()
-    )
+    found = StandardErrors(counts, _entity_sample(rows, counts)).of(fit, selection.design)
+    intercept_error, *errors = map(rounded, found)
     card = Card(
         fit_info=rows.fit_info,
         event=selected[0].event,
@@ -129,14 +99,18 @@ def fit_card(
     )
     if card.lowest == card.highest:
         warn(f"every bin rounds to 0 points; raise {flag('--pdo')}")
-    scores = _scores(card, counts, positions)
-    row_weight = rows.fit_info.outcome.row_weight(scores.counts.sum(axis=0).tolist())
-    if not 1 / _ODD_ROW_WEIGHT <= row_weight <= _ODD_ROW_WEIGHT:
-        warn(
-            f"the standard errors take a weight of 1 for one row, but here a row weighs about "
-            f"{row_weight:.3g}; for fair ones, divide the weights by that"
-        )
-    return card, scores
+    return card, _scores(card, counts, positions)
+
+
+def _entity_sample(rows: RoutedRows, counts: Combinations) -> EntitySample | None:
+    evidence = rows.fit_info.outcome.evidence
+    if evidence.entity is None:
+        return None
+    [entity] = (column for column in rows.entities.candidates if column.name == evidence.entity)
+    entities = replace(rows.entities, candidates=[entity], is_settled=True)
+    request = CrosstabRequest(keys=[], most=0, weight=rows.weight, joint=counts.packed(rows.routes))
+    size = (evidence.effective_rows or 0) * evidence.design_effect
+    return entities.sample(request, size, labelled=False)
 
 
 def _check_labels(counts: Combinations, binning: Binning) -> None:
@@ -160,6 +134,6 @@ def _scores(card: Card, counts: Combinations, positions: Sequence[int]) -> Score
     by_class = totals.reshape(size, 2)
     occur = np.flatnonzero(by_class.any(axis=1))
     by_class = by_class[occur]
-    if not card.fit_info.outcome.row_weights and totals.sum() < EXACT_IN_DOUBLE:
+    if not (totals % 1).any() and totals.sum() < EXACT_IN_DOUBLE:
         by_class = by_class.astype(np.int64)
     return Scores(card.lowest + occur, by_class)

@@ -45,7 +45,7 @@ class Scorecard(Model):
         self.left_out: list[dict[str, str]] = [
             {"feature": name, "reason": why} for name, why in card.left_out.items()
         ]
-        self.metrics = values_of(score_metrics(scores.scores, scores.counts, outcome, card.event))
+        self.metrics = values_of(score_metrics(card, scores))
         """`auc`, `gini` and `ks`, of the whole points on the rows that it was fitted to."""
 
     @property

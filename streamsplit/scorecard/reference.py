@@ -14,20 +14,45 @@ from streamsplit.check.reference import (
     RowSet,
     values_of,
 )
-from streamsplit.display.outcomes import Outcome, Tally
+from streamsplit.display.outcomes import Tally
 from streamsplit.display.words import in_words
 from streamsplit.scorecard.card import Card, Scores
-from streamsplit.stats.estimates import event_and_other_weights, ranking
+from streamsplit.stats.ranking import ranking
+from streamsplit.stats.sums import PartSums
 from streamsplit.values.conditions import Condition, Fork, Total, first_passed, grafted
 from streamsplit.values.types import INT64, Array, Column
 
 _SCORE = Column("score", -1, INT64)
+_SHIFTS = 8
 
 
-def score_metrics(scores: Array, counts: Array, outcome: Outcome, event: int) -> Metrics:
-    """Returns AUC, Gini and KS from `counts` (scores, classes). A higher score is safer."""
-    row_weights = event_and_other_weights(outcome, event)[::-1]
-    return {**ranking(-scores.astype(np.float64), counts[:, [1 - event, event]], row_weights)}
+def score_metrics(card: Card, scores: Scores) -> Metrics:
+    """Returns AUC, Gini and KS of the rows that a card was fitted to."""
+    tallies = list(map(Tally.of_classes, scores.counts.tolist()))
+    return _ranked(scores.scores, PartSums.of_own_rows(card.fit_info.outcome, tallies), card.event)
+
+
+def _ranked(scores: Array, sums: PartSums, event: int) -> Metrics:
+    # A higher score is safer.
+    return {**ranking(-scores.astype(np.float64), sums, event, sums.is_class(1 - event))}
+
+
+def expected_rates(card: Card, scores: Scores) -> Array:
+    """Returns the chance of the event at each score, from the lowest to the highest.
+
+    It follows the scale, shifted so that the rounding of points adds no events to the fitted rows.
+    """
+    log_odds = (
+        np.arange(card.lowest, card.highest + 1) - card.base_points
+    ) / card.scaling.of_log_odds(1)
+    log_odds += card.intercept
+    rows = scores.counts.sum(axis=1)
+    for _ in range(_SHIFTS):
+        rates = (1 + np.tanh(log_odds / 2)) / 2
+        fitted = rates[scores.scores - card.lowest]
+        lacking = scores.counts[:, card.event].sum() - rows @ fitted
+        log_odds += np.clip(lacking / max(rows @ (fitted * (1 - fitted)), 1e-300), -1, 1)
+    return np.asarray(rates)
 
 
 def score_bands(card: Card, scores: Scores) -> list[ReferencePart]:
@@ -59,30 +84,35 @@ def scorecard_references(card: Card, scores: Scores) -> list[Reference]:
         if isinstance(unseen.route, Fork)
     ]
     missing = [reference.missing_then for reference in features]
-    no_rows = Tally.of_classes([0, 0])
+    rates = expected_rates(card, scores)
+    mixes = np.column_stack([1 - rates, rates] if card.event else [rates, 1 - rates]).tolist()
     score = Reference(
+        outcome=card.fit_info.outcome,
         name="the score",
         route=Total(tuple(heights)),
         parts=score_bands(card, scores),
         cells=[
-            ReferencePart("", [height], no_rows) for height in range(card.highest - card.lowest + 1)
+            ReferencePart("", [height], Tally.of_classes(mix), card.event)
+            for height, mix in enumerate(mixes)
         ],
+        expecting="cells",
         measure=partial(_metrics, card.event),
-        metric_names=("auc", "gini", "ks"),
+        metric_names=("auc", "gini", "ks", "calibration"),
         headlines=("auc",),
-        fitted=values_of(
-            score_metrics(scores.scores, scores.counts, card.fit_info.outcome, card.event)
-        ),
+        fitted=values_of(score_metrics(card, scores)),
         missing=RowSet(first_passed(lacking, [0] * len(lacking)), [0]),
         unseen=RowSet(
             first_passed(unseen_tests, [0] * len(unseen_tests)), [0] if unseen_tests else []
         ),
         missing_then=None if None in missing else min(1.0, sum(filter(None, missing))),
+        choices=sum(reference.choices for reference in features),
+        categories=sum(reference.categories for reference in features),
     )
     # A requirement on the AUC is then one on the score's alone.
-    return [score, *(replace(reference, metric_names=("iv",)) for reference in features)]
+    advising = partial(replace, metric_names=("iv",), needs_skill=False, only_advises=True)
+    return [score, *map(advising, features)]
 
 
 def _metrics(event: int, now: Observed) -> Metrics:
-    counts = np.array([tally.counts for tally in now.cells])
-    return score_metrics(np.arange(len(counts)), counts, now.outcome, event)
+    assert now.cells
+    return _ranked(np.arange(len(now.cells.tallies)), now.cells.sums, event)

@@ -21,9 +21,8 @@ def opening(card: Card, scores: Scores, metrics: dict[str, float | None]) -> lis
         f"{scaling.points:,g} the odds against the event are {scaling.odds:,g} to 1, and every "
         f"{scaling.pdo:,g} points double them.",
     ]
-    binned = np.sum(card.features[0].bins.layout.counts, axis=0)
-    if not np.allclose(binned, scores.counts.sum(axis=0), rtol=1e-6, atol=0):
-        size = outcome.size_text(binned.sum().item())
+    if not card.was_binned_on(scores):
+        size = outcome.size_text(np.sum(card.features[0].bins.layout.counts).item())
         lines.append(f"The bins' shares, rates and WoE are of other rows: their own {size}.")
     return lines
 
@@ -65,13 +64,7 @@ def coefficients_view(card: Card) -> View:
         for feature in card.features
     ]
     rows.append(["(intercept)", "", f"{card.intercept:.4f}", f"{card.intercept_error:.4f}", ""])
-    below = []
-    if card.fit_info.outcome.row_weights:
-        below.append(
-            "The standard errors take a weight of 1 for one row. If these weights are no counts "
-            "of rows, the errors are not those of the sample."
-        )
-    return View(["feature", "IV", "coefficient", "standard error", "points"], rows, below=below)
+    return View(["feature", "IV", "coefficient", "standard error", "points"], rows)
 
 
 def left_out_view(card: Card) -> View:

@@ -25,6 +25,25 @@ class Groups:
     keys: tuple[tuple[Plain | None, ...], ...]
 
 
+@dataclass(frozen=True)
+class Draw:
+    """Keeps about this share of a column's values, each with all its rows, and the missing ones.
+
+    A value is kept if the fraction of `(code * STEP + 1 / 2)` is under the share. That needs only
+    arithmetic, so every engine keeps the same ones. A number's code is its size modulo `PERIOD`.
+    Text has its length plus, for each of `CHARACTERS`, that character's code up to 128 times the
+    factor.
+    """
+
+    column: Column
+    share: float
+
+    STEP = 0.6180339887498949
+    PERIOD = 1_000_003.0
+    # Each is at the length times a share, plus an offset, from 0; and then comes its factor.
+    CHARACTERS = ((1.0, -1, 131), (1.0, -2, 17_167), (1.0, -3, 1_299_709), (0.5, -1, 104_729))
+
+
 @dataclass(frozen=True, eq=False)
 class RowPlan:
     """What a request's groupings share: the rows, the slot and label of each, and what it adds."""
@@ -39,6 +58,8 @@ class RowPlan:
     """Rows that a route leads nowhere are left out."""
     slots: int = 1
     digits: tuple[Digit, ...] = ()
+    draw: Draw | None = None
+    """Rows that it does not keep are left out."""
 
     @cached_property
     def labels(self) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -113,7 +113,10 @@ class Destination:
             return is_same and shares_session
 
     def write_frames(
-        self, frames: Iterable["pl.DataFrame"], origins: Sequence[Origin] = ()
+        self,
+        frames: Iterable["pl.DataFrame"],
+        origins: Sequence[Origin] = (),
+        optional: Collection[str] = (),
     ) -> None:
         """Writes frames to the table. `origins` stand in for `check` once the source is gone."""
         from streamsplit.sinks.rows import FrameRows
@@ -123,7 +126,7 @@ class Destination:
                 origin.sql for origin in origins if origin.kind in (None, sink.dialect.name)
             ]:
                 _refuse_source(sink, self._located(sink)[0], reading)
-            self._write(sink, FrameRows(sink, frames))
+            self._write(sink, FrameRows(sink, frames, optional))
 
     def write_select(self, select: Callable[["Sink"], str], added: "Fields") -> None:
         from streamsplit.sinks.rows import SelectedRows

@@ -1,6 +1,6 @@
 """The two kinds of rows that go into a table: frames from here, and a SELECT that runs there."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain
 
 import polars as pl
@@ -18,7 +18,10 @@ from streamsplit.values.types import CLOCKS, FLOAT64, NANOSECONDS, ValueType
 class FrameRows:
     """Frames of one schema, of which there is at least one. They can be written once."""
 
-    def __init__(self, sink: Sink, frames: Iterable[pl.DataFrame]) -> None:
+    def __init__(
+        self, sink: Sink, frames: Iterable[pl.DataFrame], optional: Collection[str] = ()
+    ) -> None:
+        self._optional = optional
         self._sink = sink
         self._frames = iter(frames)
         self._held: Fields = {}
@@ -33,6 +36,8 @@ class FrameRows:
         return first
 
     def check_fit(self, held: Fields, name: TableName) -> None:
+        lacking = [column for column in self._optional if column not in held]
+        self._frames = (frame.drop(lacking, strict=False) for frame in self._frames)
         first = self._first()
         given = {column.name: type_of(column.dtype) for column in self._stored(first)}
         for column in first:

@@ -38,7 +38,11 @@ class _BinningEstimator(Estimator):
             raise DataError("weight of evidence needs two classes, and y has only one class")
         options = self.get_params()
         del options["class_weight"]
-        return dict(options | self._rows(frame, y, weights))
+        rows = self._rows(frame, y, weights)
+        if weights is not None and self.class_weight is None and not (weights % 1).any():
+            # To scikit-learn, a whole `sample_weight` is that many copies of the row.
+            rows["count"] = rows.pop("weight")
+        return dict(options | rows)
 
 
 class WoeEncoder(base.TransformerMixin, _BinningEstimator):  # type: ignore[misc]

@@ -54,7 +54,9 @@ class _TreeEstimator(Estimator):
             options["max_depth"] = limits.TREE_DEPTH
         check_number("ccp_alpha", self.ccp_alpha, 0)
         with without_chance_warnings():
-            tree = grow_tree(**self._rows(frame, y, weights), criterion=criterion, **options)
+            tree = grow_tree(
+                **self._rows(frame, y, weights), criterion=criterion, entity="", **options
+            )
         self.tree_ = _pruned(tree, self.ccp_alpha) if self.ccp_alpha else tree
         savings = dict.fromkeys(frame.columns, 0.0)
         for node, _ in self.tree_.root.walk():

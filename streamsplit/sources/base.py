@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import StreamsplitError, UsageError, flag
-from streamsplit.values.types import Notation
+from streamsplit.values.types import Column, Notation
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Needs:
     """For some text columns, the cells to leave untrimmed, as a model knows them so."""
     notations: Mapping[int, Notation] = field(default_factory=dict)
     """How a model's own file wrote some columns. That reading comes first, if it fits."""
+    entities: frozenset[int] = frozenset()
+    """Columns that are read only in case they are the entity."""
     exported: bool = False
     """Whether values go into a frame or file, which needs one type for a whole column."""
     sorts_all: bool = False
@@ -41,6 +43,11 @@ class Needs:
     """Whether the call searches for cuts, and whether one search or count will follow another."""
     why_engine: str = "it was asked for"
     """The reason to log if the settings name an engine, as one source may do for another."""
+
+    @property
+    def width(self) -> int:
+        """How many columns the work itself is about."""
+        return len(self.columns) - len(self.entities)
 
 
 class Source(ABC):
@@ -60,6 +67,14 @@ class Source(ABC):
 
     def held_out(self) -> "Source":
         """Returns the rows that `--holdout` keeps from this source."""
+        raise NotImplementedError
+
+    def unshared(self, needs: Needs) -> Engine | None:
+        """Opens the rows of both sides, if a share is to be held out and `share_by` must follow."""
+        return None
+
+    def share_by(self, entity: Column | None, count: Column | None) -> None:
+        """Keeps each entity on one side of a held-out share, and parts the rows of a count."""
         raise NotImplementedError
 
     def blame(self, error: StreamsplitError) -> StreamsplitError:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Literal, cast
@@ -14,10 +14,12 @@ from streamsplit.runtime.monitor import log
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs
 from streamsplit.sources.parquet.opening import restage
+from streamsplit.values.types import Column
 
 if TYPE_CHECKING:
     from streamsplit.engines.polars.engine import PolarsEngine
     from streamsplit.engines.sql.duckdb import DuckDBEngine
+    from streamsplit.engines.stored.engine import StoredEngine
 
 # From about this many values, the kernel's quicker scans repay polars' slower start.
 VALUES_FOR_KERNEL = 2_000_000
@@ -75,6 +77,18 @@ def choose_counting(offer: Offer, needs: Needs, settings: Settings, workspace: W
     return StoredEngine(reader, workspace, reading)
 
 
+def reader_of(engine: Engine) -> Engine:
+    """Returns the engine that scans the source itself, for one look that is worth no copy."""
+    is_stored = _is_a(engine, "stored.engine", "StoredEngine")
+    return cast("StoredEngine", engine).reader if is_stored else engine
+
+
+def set_aside(engine: Engine, columns: Sequence[Column]) -> None:
+    """Says that only `reader_of(engine)` will be asked about these columns."""
+    if reader_of(engine) is not engine:
+        cast("StoredEngine", engine).set_aside(columns)
+
+
 def database_offer(engine: Engine, workspace: Workspace) -> Offer:
     """Offers a database as its own engine. For any other, its rows are copied to a file first."""
     database_name = engine.dialect.name
@@ -102,7 +116,7 @@ def _reader(
     if not workspace.suits_polars:
         return "duckdb", "polars cannot take limits for one call"
     if offer.form == "frame":
-        is_wide_search = needs.searches == "many" and len(needs.columns) > 2
+        is_wide_search = needs.searches == "many" and needs.width > 2
         if offer.is_small_arrays and not is_wide_search:
             return "numpy", "small arrays are sorted sooner than an engine starts"
         return "polars", offer.why_polars
@@ -138,7 +152,7 @@ def _against_copying_polars(reader: "PolarsEngine", needs: Needs) -> str | None:
         return "the query is too wide to copy"
     # The features of a small table are counted with far fewer calls from a copy.
     is_small = (reader.known_rows or math.inf) <= reader.budget.small
-    if needs.searches == "many" or (is_small and len(reader.columns) > 2):
+    if needs.searches == "many" or (is_small and len(reader.columns) - len(needs.entities) > 2):
         return None
     return "one search mostly needs one scan"
 

@@ -11,10 +11,9 @@ from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
 from streamsplit.sources.choice import Offer, choose_counting
 from streamsplit.sources.parquet.opening import copied, from_polars
+from streamsplit.values.types import Column
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from streamsplit.engines.polars.engine import PolarsEngine
 
 Opener = Callable[[Settings], Source]
@@ -75,27 +74,36 @@ class _NumberedRows:
         self._workspace = workspace
         self._settings = replace(settings, where=None)
         self._reader: PolarsEngine | None = None
+        self.entity: Column | None = None
+        self.count: Column | None = None
 
-    def side(self, needs: Needs, is_held_out: bool) -> Engine:
-        """Opens the held-out rows or the rest. The first call's `needs` must cover later ones."""
-        from streamsplit.engines.polars.engine import Piece, PolarsEngine
+    def reader(self, needs: Needs) -> "PolarsEngine":
+        """Opens all the rows. The first call's `needs` must cover later ones."""
+        from streamsplit.engines.polars.engine import PolarsEngine
         from streamsplit.sources.parquet.polars_scan import polars_engine
 
-        workspace = self._workspace
         if self._reader is None:
             why = "it numbers the rows for the hold-out"
             opened = self.source.open(replace(needs, exported=True, searches=None, why_engine=why))
             if not isinstance(opened, PolarsEngine):
-                opened = polars_engine(copied(opened, workspace), workspace)
+                opened = polars_engine(copied(opened, self._workspace), self._workspace)
             self._reader = opened
+        return self._reader
+
+    def side(self, needs: Needs, is_held_out: bool) -> Engine:
+        """Opens the held-out rows or the rest."""
+        from streamsplit.engines.polars.engine import Piece, PolarsEngine
+        from streamsplit.sources.shares import one_side
+
+        workspace = self._workspace
+        whole = self.reader(needs)
         pieces = []
         first = 0
-        for piece in self._reader.pieces:
-            rows = piece.frame.with_row_index("position")
-            rows = rows.filter(_is_picked(first, self._share) == is_held_out).drop("position")
+        for piece in whole.pieces:
+            rows = one_side(piece.frame, first, self._share, is_held_out, self.entity, self.count)
             pieces.append(Piece(rows, group_rows=piece.group_rows))
             first += piece.rows or 0
-        reader = PolarsEngine(pieces, self._reader.columns, workspace)
+        reader = PolarsEngine(pieces, whole.columns, workspace)
         offer = Offer(
             "frame",
             lambda engine: from_polars(reader, engine, None, workspace),
@@ -105,7 +113,7 @@ class _NumberedRows:
 
 
 class _ByShare(Source):
-    """One side of the rows that are picked by position."""
+    """One side of the rows that a share parts."""
 
     def __init__(self, rows: _NumberedRows, is_held_out: bool) -> None:
         self._rows = rows
@@ -115,24 +123,15 @@ class _ByShare(Source):
     def open(self, needs: Needs) -> Engine:
         return self._rows.side(needs, self._is_held_out)
 
+    def unshared(self, needs: Needs) -> Engine | None:
+        return None if self._is_held_out else self._rows.reader(needs)
+
+    def share_by(self, entity: Column | None, count: Column | None) -> None:
+        self._rows.entity = entity
+        self._rows.count = count
+
     def held_out(self) -> Source:
         return _ByShare(self._rows, is_held_out=True)
 
     def blame(self, error: StreamsplitError) -> StreamsplitError:
         return self._rows.source.blame(error)
-
-
-def _is_picked(first: int, share: float) -> "pl.Expr":
-    """Picks about this share of the rows, by a mix of the bits of each one's position.
-
-    The mix is spelled out, as polars' own hash may change.
-    """
-    import polars as pl
-
-    def word(number: int) -> pl.Expr:
-        return pl.lit(number, pl.UInt64)
-
-    # Odd multipliers, and products that wrap round.
-    mixed = (pl.col("position").cast(pl.UInt64) + word(first + 1)) * word(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed // word(2**32)) * word(0xBF58476D1CE4E5B9)
-    return mixed < word(min(int(share * 2**64), 2**64 - 1))

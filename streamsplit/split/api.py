@@ -1,5 +1,6 @@
 """The best split of one feature, of each group, and of each feature."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 from streamsplit.errors import UsageError, warn
@@ -13,11 +14,14 @@ from streamsplit.options import (
 )
 from streamsplit.search.criteria import Criterion, check_unit, criterion_named
 from streamsplit.search.splits import best_first
+from streamsplit.search.two_way import Cut
 from streamsplit.split.find import Splitter, unused
 from streamsplit.split.result import Split, Splits
+from streamsplit.stats.leaks import parts_leak, warn_of_leak
 from streamsplit.table import vetting
-from streamsplit.table.opening import chosen_features, open_table
-from streamsplit.table.population import Population, count_population, surveyed
+from streamsplit.table.identifiers import IDENTIFIER
+from streamsplit.table.opening import Table, chosen_features, open_table
+from streamsplit.table.population import Population, count_population, surveyed, with_evidence
 from streamsplit.values.types import Problem
 
 
@@ -63,7 +67,7 @@ def _best(
 ) -> Splits:
     check_unit(criterion)
     with open_table(
-        source, settings, target, [feature], by=by, numeric=criterion.numeric
+        source, settings, target, [feature], by=by, numeric=criterion.numeric, finds_entity=False
     ) as opened:
         [column] = opened.features
         column.check_usable()
@@ -73,7 +77,7 @@ def _best(
             cuts = splitter.cuts(population.job, [column])[column]
             if isinstance(cuts, Problem):
                 raise cuts.error(column)
-            vetting.warn_of_chance(column, cuts)
+            vetting.warn_of_chance(column, cuts, _design_effect(opened, population, cuts))
             chosen = {slot: (column, cut) for slot, cut in enumerate(cuts)}
             return Splits(splitter.splits(population.job, chosen, population.unlabelled).values())
 
@@ -109,7 +113,7 @@ def rank_features(
         if not opened.features:
             raise UsageError("there is no feature to rank")
         for column in opened.features:
-            if column.problem:
+            if column.problem and column.problem is not IDENTIFIER:
                 warn(f"column {column.name!r} is not ranked: {column.problem.said_of('it')}")
 
         def search(population: Population) -> Splits:
@@ -132,11 +136,23 @@ def rank_features(
             ]
             vetting.warn_of_ids(opened, job.rows)
             ranked = Splits()
+            design_effect = _design_effect(opened, population, cuts)
             for position in best_first(cuts):
                 column = opened.features[position]
                 cut = cuts[position]
-                vetting.warn_of_chance(column, [cut])
+                vetting.warn_of_chance(column, [cut], design_effect)
                 ranked.append(splitter.splits(job, {0: (column, cut)}, population.unlabelled)[0])
+                if parts_leak(population.outcome, ranked[-1].finding.tallies):
+                    warn_of_leak(column.name, population.outcome)
             return ranked
 
         return surveyed(opened, search)
+
+
+def _design_effect(table: Table, population: Population, cuts: list[Cut]) -> float:
+    """Measures the entity, if a cut has so many categories that its gain is set against chance."""
+    if not table.entities.candidates or not any(cut.chance_gain for cut in cuts):
+        return 1.0
+    if population.job.totals is None or table.by:
+        population = count_population(replace(table, by=()))
+    return with_evidence(table, population).outcome.evidence.design_effect

@@ -11,6 +11,7 @@ from streamsplit.cli.command import Paths, call, command, output_of
 @command(
     "streamsplit best data.parquet -x score -y label --by region",
     *(flags.sources, flags.feature, flags.target, flags.by, flags.splitting, flags.categorical),
+    flags.entity,
     *(flags.output("table", "json", "csv", "sql"), flags.reading),
 )
 def best(source: Paths, by: Paths, **options: Any) -> None:
@@ -25,6 +26,7 @@ def best(source: Paths, by: Paths, **options: Any) -> None:
 @command(
     "streamsplit rank data.parquet -y label --exclude region",
     *(flags.sources, flags.target, flags.features, flags.splitting, flags.categorical),
+    flags.entity,
     *(flags.output("table", "json", "csv", "sql"), flags.plot, flags.reading),
 )
 def rank(source: Paths, **options: Any) -> None:

@@ -1,6 +1,7 @@
 """Finds the best split of each feature in each slot, and dresses it for users."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -85,6 +86,16 @@ class Splitter:
         """What each feature held in the first job of one slot: at the root of a tree."""
         self._first = FirstRound(table, population, refuse_ids, focus=not table.settings.min_leaf)
 
+    @cached_property
+    def _rows_per_count(self) -> Array:
+        """(slots,): how many rows a count is worth, by the weights alone."""
+        population = self.population
+        if population.row_weights is None:
+            return population.rows_per_count
+        slots = range(len(population.row_weights))
+        worth = np.array(list(map(population.evidence_per_count, slots)))
+        return np.asarray(worth * population.outcome.evidence.design_effect)
+
     def _note_seen(self, job: Job, column: Column, first: Counted) -> None:
         if job.scope.slots == 1 and column not in self.seen:
             self.seen[column] = seen_in(job, first)
@@ -120,7 +131,7 @@ class Splitter:
             found |= self._cuts_among_values(job, stack, floor)
 
         def search_categories() -> None:
-            rows_per_count = np.broadcast_to(self.population.rows_per_count, job.scope.slots)
+            rows_per_count = np.broadcast_to(self._rows_per_count, job.scope.slots)
             for first in firsts:
                 column = first.probe.column
                 if not column.has_order:

@@ -1,9 +1,12 @@
 """The four counts of a yes-or-no guess, and the shares that follow from them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from streamsplit.display.outcomes import Outcome
-from streamsplit.stats.estimates import Share, event_and_other_weights
+from streamsplit.evidence.clusters import Clusters
+from streamsplit.evidence.size import Evidence
+from streamsplit.stats.estimates import Share
+from streamsplit.values.types import Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,14 +17,10 @@ class Confusion:
     fp: float
     fn: float
     tn: float
-    event_weight: float = 1.0
-    other_weight: float = 1.0
-    """What one row of the other classes weighs, as evidence; `event_weight` is an event's."""
-
-    @staticmethod
-    def of(outcome: Outcome, event: int, **counts: float) -> "Confusion":
-        event_weight, other_weight = event_and_other_weights(outcome, event)
-        return Confusion(**counts, event_weight=event_weight, other_weight=other_weight)
+    row_weights: Sequence[float] = (1.0, 1.0, 1.0, 1.0)
+    """What one row weighs in each of those four."""
+    design_effects: Sequence[float] = (1.0, 1.0, 1.0)
+    """Those of precision, recall and specificity."""
 
     @property
     def flagged(self) -> float:
@@ -37,19 +36,35 @@ class Confusion:
 
     @property
     def precision(self) -> Share:
-        return self._events_among(self.tp, self.fp)
+        return self._share(0, 1, self.design_effects[0])
 
     @property
     def recall(self) -> Share:
-        return Share(self.tp, self.tp + self.fn, self.event_weight)
+        return self._share(0, 2, self.design_effects[1])
 
     @property
     def specificity(self) -> Share:
-        return Share(self.tn, self.tn + self.fp, self.other_weight)
+        return self._share(3, 1, self.design_effects[2])
 
     @property
-    def events_among_not_flagged(self) -> Share:
-        return self._events_among(self.fn, self.tn)
+    def events_among_not_flagged(self) -> float | None:
+        return Share(self.fn, self.not_flagged).value
 
-    def _events_among(self, events: float, others: float) -> Share:
-        return Share.of_two(events, others, self.event_weight, self.other_weight)
+    def _share(self, part: int, rest: int, effect: float) -> Share:
+        counts = (self.tp, self.fp, self.fn, self.tn)
+        weights = (self.row_weights[part] * effect, self.row_weights[rest] * effect)
+        return Share(counts[part], counts[part] + counts[rest], *weights)
+
+    def effects_in(self, clusters: Clusters, is_flagged: Array, is_event: Array) -> list[float]:
+        """Measures the `design_effects`. The masks are (parts, 1) and (labels,)."""
+        cells = ((is_event, is_flagged), (is_flagged, is_event), (~is_flagged, ~is_event))
+        shares = (self.precision, self.recall, self.specificity)
+        return [
+            clusters.effect(among * (hits - (share.value or 0.0)), among=among)
+            for (hits, among), share in zip(cells, shares, strict=True)
+        ]
+
+
+def weights_of_cells(evidence: Evidence, event: int) -> tuple[float, ...]:
+    """Returns `Confusion.row_weights`, where only those of the classes are known."""
+    return replace(evidence, design_effect=1.0).for_event(event) * 2

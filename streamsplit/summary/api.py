@@ -43,7 +43,9 @@ def impurity_table(
             f"{flag('--criterion variance')} changes that"
         )
     check_unit(chosen)
-    with open_table(source, settings, target, (), by=by, numeric=chosen.numeric) as opened:
+    with open_table(
+        source, settings, target, (), by=by, numeric=chosen.numeric, finds_entity=False
+    ) as opened:
         population = count_population(opened)
         tallies = slot_tallies(population)
     if chosen.numeric:
@@ -105,7 +107,7 @@ def class_counts(
 ) -> "pl.DataFrame | None":
     """Returns a sorted row for each feature value and class, with its count in `weight`.
 
-    Searching these rows with `weight="weight"` gives what searching the raw rows would. With
+    Searching these rows with `count="weight"` gives what searching the raw rows would. With
     `output` they stream to that Parquet or CSV file instead of being returned.
     """
     settings = Settings.of(options)
@@ -118,7 +120,9 @@ def class_counts(
         stream_format(output)
         check_output(output, source)
     check_raw_csv(raw_csv, None if output is None else stream_format(output))
-    with open_table(source, settings, target, [feature], by=by, exported=True) as opened:
+    with open_table(
+        source, settings, target, [feature], by=by, exported=True, finds_entity=False
+    ) as opened:
         opened.features[0].check_usable()
         columns = list(dict.fromkeys([*opened.by, *opened.features, opened.target]))
         names = [column.name for column in columns]

@@ -9,6 +9,7 @@ from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.search.request import (
     Carried,
     Counter,
+    Draw,
     Grouping,
     GroupKey,
     Lines,
@@ -18,7 +19,7 @@ from streamsplit.search.request import (
     Value,
     is_missing,
 )
-from streamsplit.search.terms import Extreme, Formula, Number, PerPart, Sum
+from streamsplit.search.terms import SQUARED_SIZES, Extreme, Formula, Number, PerPart, Sum
 from streamsplit.values.conditions import Condition, Route
 from streamsplit.values.types import Array, Column
 
@@ -29,7 +30,7 @@ class Summary:
 
     total: Array
     squares: Array
-    """The total of squares, for weights or where the crosstab was given centres; otherwise 0."""
+    """The total of squares, for weights or where the request asked for it; otherwise 0."""
     cubes: Array
     fourths: Array
     """The total of fourth powers. Like `cubes`, it is there only with centres."""
@@ -66,6 +67,9 @@ class CrosstabRequest:
     """Summarised over the rows whose weight is not 0. Their totals are weighted."""
     centres: Sequence[float] = ()
     """For each part of the first route, what to subtract from the measured values first."""
+    with_squares: bool = False
+    """Whether the measured values' squares are wanted, though there are no centres."""
+    draw: Draw | None = None
     last_key_is_flag: bool = False
     """If so, only whether that key is missing tells lines apart, and not its value."""
 
@@ -87,6 +91,18 @@ class Crosstab:
     @property
     def weight(self) -> Array:
         return self.weights.total if self.weights else self.rows
+
+    @property
+    def row_weight(self) -> Array:
+        """What one row of each line weighs as evidence: Σw² / Σw."""
+        if not self.weights:
+            return np.ones(len(self.rows))
+        total = self.weights.total
+        squares = self.weights.squares
+        # Weights too large or small to be squared give 0, so their mean must do.
+        mean = total / np.maximum(self.rows, 1)
+        is_squared = (squares > 0) & (self.weights.greatest < SQUARED_SIZES[1])
+        return np.asarray(np.divide(squares, total, out=mean, where=is_squared))
 
 
 def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
@@ -112,7 +128,7 @@ def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
     route, lines = _gathered(
         engine,
         Request(
-            RowPlan(sums, (*map(Condition, request.required), *request.tests)),
+            RowPlan(sums, (*map(Condition, request.required), *request.tests), draw=request.draw),
             tuple(
                 Grouping(route_keys, extremes, most=request.most) for route_keys in keys_by_route
             ),
@@ -142,14 +158,17 @@ def stream_totals(
     keys: Sequence[GroupKey],
     weight: Column | None,
     consume: Callable[[Lines], None],
+    further: Sequence[Sum] = (),
 ) -> None:
     """Streams each combination of keys once, with its rows or weight, in bounded memory.
 
-    The lines come in order of their value keys.
+    The lines come in order of their value keys, and have any `further` sums after the first.
     """
     is_ordered = any(isinstance(key, Value) for key in keys)
     grouping = Grouping(tuple(keys), ordered=is_ordered)
-    request = Request(RowPlan((Sum(weight),)), (grouping,), "counting values", bounded=False)
+    request = Request(
+        RowPlan((Sum(weight), *further)), (grouping,), "counting values", bounded=False
+    )
     engine.count(request, lambda _, lines: consume(lines))
 
 
@@ -180,8 +199,9 @@ def _column_measures(column: Column, request: CrosstabRequest) -> dict[str, Sum 
     if request.last_key_is_flag and column == request.keys[-1]:
         # This is a numeric target, whose fractions nobody needs.
         del measures["fraction"]
-    if request.centres:
+    if request.centres or request.with_squares:
         measures["squares"] = Sum(Formula("times_or_zero", *weighted, value))
+    if request.centres:
         square = Formula("square", value)
         measures["cubes"] = Sum(Formula("times_or_zero", *weighted, square))
         measures["fourths"] = Sum(

@@ -199,6 +199,6 @@ class FirstRound:
         counts = job.scope.target.rows(counted.present)
         weighing = self._population.weighing
         rows = float(counts.sum())
-        if not weighing.count.whole:
+        if not weighing.count.whole or self._table.is_counted:
             rows = float((counts * self._population.rows_per_count[: len(counts)]).sum())
         return vetting.vet_categories(column, counted, job, rows, self._refuse_ids) or counted

@@ -16,7 +16,11 @@ from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search.request import Carried
 from streamsplit.sources.base import Needs, Source, find_column
+from streamsplit.sources.choice import set_aside
 from streamsplit.sources.resolve import resolve
+from streamsplit.table.entities import Entities
+from streamsplit.table.evidence import EntityQuestion, settle_share
+from streamsplit.table.identifiers import IDENTIFIER
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.public import with_na
 from streamsplit.values.types import NUMBERS, Array, Column
@@ -44,11 +48,17 @@ class Table:
     features: list[Column]
     by: tuple[Column, ...]
     weight: Column | None
+    """The weight or the count."""
     amounts: dict[str, Column]
     """Further columns of numbers, such as costs, by the name that the call gave."""
+    entities: Entities
     many_rounds: bool = False
     """Whether one search will follow another."""
     _last_sample: dict[tuple[Column, ...], Sample] = field(default_factory=dict)
+
+    @property
+    def is_counted(self) -> bool:
+        return self.entities.is_counted
 
     def sample(self, columns: Sequence[Column], rows: int) -> Sample:
         if tuple(columns) not in self._last_sample:
@@ -160,58 +170,83 @@ def open_table(
     amounts: Sequence[str] = (),
     exported: bool = False,
     many_rounds: bool = False,
+    finds_entity: bool = True,
 ) -> Iterator[Table]:
     """Opens a source on an engine, and settles the part that each column plays.
 
     With `features` None, every column that has no other part to play is one. With `numeric` None,
     the target's type decides whether it is a number or classes. `many_rounds` says that one search
-    will follow another, so that the rows are best read once.
+    will follow another, so that the rows are best read once. Without `finds_entity`, only a column
+    that the user names is the entity.
     """
     asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
     label_names = [*map(str, as_names(by)), *([str(target)] if numeric is False else [])]
     with open_source(source, settings, str(target), label_names) as (opened, workspace):
         [label] = find_columns(opened, [target])
         groups = find_columns(opened, by)
-        weights = find_columns(opened, settings.weight)
+        weights = find_columns(opened, settings.weight_or_count or None)
         excluded = find_columns(opened, exclude)
         named = find_columns(opened, features)
         if label in named + groups:
             raise UsageError(
                 f"{opened.names[label]!r} is the target; it can be no feature or group"
             )
+        further = {name: find_column(opened.names, name) for name in amounts}
+        entity = settings.entity if finds_entity else settings.entity or ""
+        question = EntityQuestion.of(opened, entity, {label, *groups, *weights, *further.values()})
+        if question.given == label:
+            raise UsageError(f"{opened.names[label]!r} is the target; it cannot be the entity")
+        categorical = frozenset(find_columns(opened, settings.categorical))
+        spared = categorical.union(named)
         if features is None:
-            named = [i for i in range(len(opened.names)) if i not in (label, *weights)]
+            taken = {label, *weights, *{question.given} - spared}
+            named = [i for i in range(len(opened.names)) if i not in taken]
         chosen = sorted(set(named) - set(excluded))
         if len(chosen) > limits.FEATURES:
             raise UsageError(
                 f"there are {len(chosen):,} features and the limit is {limits.FEATURES:,}; choose "
                 f"some with {flag('-x')}"
             )
-        categorical = frozenset(find_columns(opened, settings.categorical))
         if numeric and label in categorical:
             raise UsageError(
                 f"under {flag('--criterion variance')} the target is a number, not "
                 f"{flag('--categorical')}"
             )
-        further = {name: find_column(opened.names, name) for name in amounts}
         # Groups, weights and costs take a crosstab before the search.
         is_repeated = many_rounds or groups or weights or further
         needs = Needs(
             tuple(sorted({label, *chosen, *groups, *weights, *further.values()})),
-            features=frozenset(chosen),
+            features=frozenset(chosen) - (set(question.suspects) - spared),
             labels=frozenset([label, *groups] if numeric is False else groups),
             categorical=categorical,
             exported=exported,
             sorts_all=exported or settings.strategy == "full",
             searches=("many" if is_repeated else "one") if chosen else None,
         )
+        needs = question.added_to(needs)
+        is_counted = bool(settings.count)
+        weight = weights[0] if weights else None
+        question = settle_share(
+            opened,
+            needs,
+            question,
+            label,
+            weight,
+            numeric=numeric,
+            is_counted=is_counted,
+            na=settings.na,
+        )
         engine, columns = open_columns(opened, needs, settings.na)
+        identifiers, entities = question.answer(engine, settings.na, is_counted)
+        left_out = {column.index for column in identifiers} - spared
+        set_aside(engine, [columns[index] for index in left_out | needs.entities])
+        columns |= {index: replace(columns[index], problem=IDENTIFIER) for index in left_out}
         for index in (label, *groups):
             columns[index].check_usable()
         if numeric is None:
             numeric = columns[label].type.family in NUMBERS and label not in categorical
         for role, indices in (
-            ("weight", weights),
+            ("count" if is_counted else "weight", weights),
             ("cost", further.values()),
             ("target", [label] if numeric else []),
         ):
@@ -231,6 +266,7 @@ def open_table(
             by=tuple(columns[index] for index in groups),
             weight=columns[weights[0]] if weights else None,
             amounts={name: columns[index] for name, index in further.items()},
+            entities=entities,
             many_rounds=many_rounds,
         )
 

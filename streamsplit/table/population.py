@@ -10,18 +10,29 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.display.outcomes import Classes, Group, Numbers, Outcome, Tally
 from streamsplit.errors import DataError, warn
+from streamsplit.evidence.clusters import NO_LABEL, Clusters
+from streamsplit.evidence.size import Evidence
 from streamsplit.runtime.monitor import log
 from streamsplit.search.job import Job, MisjudgedError
 from streamsplit.search.probes import Scope
 from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
+from streamsplit.search.terms import Listed
 from streamsplit.table.crosstab import CrosstabRequest, Summary, count_crosstab
+from streamsplit.table.entities import EntitySample
+from streamsplit.table.evidence import target_request
 from streamsplit.table.levels import FOR_A_MEAN, check_classes, check_groups, grouping, levels
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
 from streamsplit.table.vetting import check_spelling
-from streamsplit.table.weighing import Weighing, check_amounts, row_weights, weigh
-from streamsplit.values.conditions import Condition
+from streamsplit.table.weighing import (
+    Weighing,
+    check_weights,
+    row_weights,
+    warn_of_whole_weights,
+    weigh,
+)
+from streamsplit.values.conditions import Condition, first_passed
 from streamsplit.values.types import Array, Column, Plain
 
 T = TypeVar("T")
@@ -50,20 +61,28 @@ class Population:
     unlabelled: Array = field(default_factory=lambda: np.zeros(1))
     """(slots,): the count of rows that lack a target."""
     rows_per_count: Array = field(default_factory=lambda: np.ones(1))
-    """(slots,): how many rows of the table lie behind a count, whatever their weight."""
+    """(slots,): how many rows lie behind a count, whatever their weight."""
     lines: TargetLines | None = None
     row_weights: Array | None = None
-    """What a row weighs (slots, labels), unless weights are whole. See `Outcome.row_weights`."""
+    """What a row weighs (slots, labels), if rows have weights. See `Evidence.row_weights`."""
 
     def outcome_in(self, slot: int) -> Outcome:
         if self.row_weights is None:
             return self.outcome
-        return replace(self.outcome, row_weights=tuple(self.row_weights[slot].tolist()))
+        weights = tuple(self.row_weights[slot].tolist())
+        return replace(self.outcome, evidence=replace(self.outcome.evidence, row_weights=weights))
 
     def evidence_per_count(self, slot: int = 0) -> float:
-        """Returns how many rows a count is worth: its weight if whole, or else Kish's share."""
+        """Returns how many independent rows a count is worth, in a test."""
         counts = () if self.job.totals is None else self.totals[:, slot].tolist()
-        return self.weighing.weight_of_a_count(slot) / self.outcome_in(slot).row_weight(counts)
+        evidence = self.outcome_in(slot).evidence
+        return self.weighing.weight_of_a_count(slot) / evidence.for_tests(counts)
+
+    def least_evidence_per_count(self) -> float:
+        """Like `evidence_per_count`, for a statistic of weighted counts that may be few rows."""
+        evidence = self.outcome.evidence
+        heaviest = evidence.of_row(self.totals[:, 0].tolist()) * evidence.design_effect
+        return min(self.weighing.weight_of_a_count() / heaviest, self.evidence_per_count())
 
     @property
     def totals(self) -> Array:
@@ -146,7 +165,7 @@ def count_population(
         raise DataError(no_rows(table.settings) + lacking)
     table.advise_copying(int(crosstab.rows.sum()))
     if table.weight and crosstab.weights:
-        check_amounts(table.weight, crosstab.weights, "weight")
+        check_weights(table.weight, crosstab.weights, table.is_counted)
     if len(crosstab.rows) == request.most:
         check_classes(column, 0 if by else request.most)
         check_groups(0, request.most)
@@ -177,23 +196,24 @@ def count_population(
     slot_counts = totals[:-1].sum(axis=0)
     measured = [summary[kept][has_target] for summary in crosstab.measured]
     target: Target = ClassTarget(column, weighing.count, classes)
-    outcome: Outcome = Classes(column, bool(table.weight), classes)
+    is_weighted = bool(table.weight) and not table.is_counted
+    outcome: Outcome = Classes(column, is_weighted, classes)
     if table.numeric:
         line_weights = crosstab.weight[kept][has_target]
         target = number_target(
             column, weighing.count, measured[0], line_weights, slot[has_target], slot_counts
         )
-        outcome = Numbers(column, bool(table.weight))
+        outcome = Numbers(column, is_weighted)
     needed = (*required, column) if totals[-1].any() else tuple(required)
     scope = Scope(target, table.weight, groups if by else 0, slots, needed)
-    slot_rows = np.bincount(slot[has_target], crosstab.rows[kept][has_target], slots)
+    rows = (crosstab.weight if table.is_counted else crosstab.rows)[kept][has_target]
+    slot_rows = np.bincount(slot[has_target], rows, slots)
     evidence = None
-    if crosstab.weights and not weighing.gives_integers:
+    if crosstab.weights and is_weighted:
         place = (slot * labels + label)[has_target]
         found = crosstab.weights[kept][has_target]
-        evidence = row_weights(found, crosstab.rows[kept][has_target], place, slots * labels)
-        evidence = evidence.reshape(slots, labels)
-        outcome = replace(outcome, row_weights=tuple(evidence[0].tolist()))
+        evidence = row_weights(found, rows, place, slots * labels).reshape(slots, labels)
+        outcome = replace(outcome, evidence=Evidence(tuple(evidence[0].tolist())))
     return Population(
         row_weights=evidence,
         job=Job(table.engine, scope, table.engine.budget, int(crosstab.rows.sum()), totals[:-1]),
@@ -205,6 +225,60 @@ def count_population(
             slot[has_target], label[has_target], dict(zip(table.amounts, measured, strict=False))
         ),
     )
+
+
+def with_evidence(
+    table: Table, population: Population, sides: Listed | None = None, event: int | None = None
+) -> Population:
+    """Works out what the rows of a counted population are worth, allowing for the entity.
+
+    With two `sides`, it is for their difference in the rate of `event`, or else in the mean.
+    """
+    outcome = population.outcome
+    counts = population.weighing.weights(population.totals[:, 0]).tolist()
+    evidence = outcome.evidence
+    target = population.job.scope.target
+    centre = (
+        float(target.centre[0] / target.multiplier) if isinstance(target, NumberTarget) else None
+    )
+    request = replace(
+        target_request(table.target, table.weight, centre),
+        required=population.job.scope.required,
+    )
+    if sides:
+        tests = [Condition(sides.column, among=(side,)) for side in sides.values]
+        request = replace(
+            request,
+            tests=[Condition(sides.column, among=sides.values)],
+            routes=[first_passed(tests, range(2))],
+            centres=[*request.centres] * 2,
+        )
+    rows = sum(counts) if table.is_counted else population.job.rows
+    if sample := table.entities.sample(request, rows, labelled=True):
+        clusters = in_classes(sample, outcome)
+        effect = clusters.difference_effect(event) if sides else clusters.mean_effect(np.zeros(1))
+        evidence = clusters.evidence(evidence, sample.column.name, effect)
+    advise_on_weights(table, population)
+    evidence = evidence.of_rows(sum(counts), counts if outcome.classes else ())
+    return replace(population, outcome=replace(outcome, evidence=evidence))
+
+
+def in_classes(sample: EntitySample, outcome: Outcome) -> Clusters:
+    """Returns a sample's clusters, with their labels numbered as the outcome's classes are."""
+    if not outcome.classes:
+        return sample.clusters
+    seen, place = levels(outcome.column, sample.crosstab.keys[-1])
+    # A class that the outcome lacks is in rows of weight 0.
+    known = {plain: position for position, plain in enumerate(outcome.classes)}
+    numbers = np.array([*(known.get(plain, NO_LABEL) for plain in seen), NO_LABEL])
+    return replace(sample.clusters, label=numbers[place])
+
+
+def advise_on_weights(table: Table, population: Population) -> None:
+    weighing = population.weighing
+    are_ones = weighing.count.factor is None and weighing.weight_of_a_count() == 1
+    if table.weight and population.outcome.weighted and weighing.gives_integers and not are_ones:
+        warn_of_whole_weights(table.weight)
 
 
 def slot_tallies(population: Population) -> list[Tally]:

@@ -131,10 +131,10 @@ def warn_of_guessed_event(classes: Classes) -> None:
         )
 
 
-def warn_of_chance(column: Column, cuts: Sequence[Cut]) -> None:
+def warn_of_chance(column: Column, cuts: Sequence[Cut], design_effect: float) -> None:
     """Warns if luck explains much of a gain, as some subset of many categories does well."""
     gain = float(np.sum([cut.gain for cut in cuts]))
-    chance = float(np.sum([cut.chance_gain for cut in cuts]))
+    chance = float(np.sum([cut.chance_gain for cut in cuts])) * design_effect
     if chance >= gain / 2 > 0:
         warn(
             f"column {column.name!r} has so many categories that chance alone explains "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamsplit.errors import DataError, flag
+from streamsplit.errors import DataError, WholeWeightsWarning, flag, warn
 from streamsplit.search.targets import Amount, of_slots, scale_for
 from streamsplit.search.terms import SQUARED_SIZES
 from streamsplit.table.crosstab import Summary
@@ -65,6 +65,23 @@ def check_amounts(column: Column, found: Summary, what: str) -> None:
             raise DataError(f"the {what}s in {column.name!r} add up to more than a double can hold")
 
 
+def check_weights(column: Column, found: Summary, is_counted: bool) -> None:
+    check_amounts(column, found, "count" if is_counted else "weight")
+    if is_counted and np.nan_to_num(found.fraction).any():
+        raise DataError(
+            f"{flag('--count')} takes whole numbers, and {column.name!r} has fractions; if it says "
+            f"how much a row matters, give it to {flag('--weight')}"
+        )
+
+
+def warn_of_whole_weights(column: Column) -> None:
+    warn(
+        f"the weights in {column.name!r} are whole; if a row stands for that many identical rows, "
+        f"give the column to {flag('--count')}, which makes them that much evidence",
+        WholeWeightsWarning,
+    )
+
+
 def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weighing, Array]:
     """Returns the weighing and each line's count, from the crosstab lines that have weight."""
     least = float(found.least_positive.min())
@@ -87,7 +104,7 @@ def weigh(column: Column, found: Summary, slot: Array, slots: int) -> tuple[Weig
 def row_weights(found: Summary, rows: Array, place: Array, places: int) -> Array:
     """Returns what one row weighs as evidence, in each place that crosstab lines lie in.
 
-    Both arguments are (lines,), and the result is (places,). See `Outcome.row_weight`.
+    Both arguments are (lines,), and the result is (places,). See `Evidence.row_weights`.
     """
     total = np.bincount(place, found.total, places)
     least, most = SQUARED_SIZES

@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any, Unpack
 
 from streamsplit import limits
-from streamsplit.check.requirements import requirements_of
+from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.keywords import public
 from streamsplit.model.holdout import count_held_out, validated
@@ -20,8 +20,9 @@ from streamsplit.options import (
 )
 from streamsplit.search.criteria import check_unit, criterion_named
 from streamsplit.search.growth import GrowingNode
+from streamsplit.stats.leaks import warn_of_leak
 from streamsplit.table.opening import Table, chosen_features, open_table
-from streamsplit.tree.chance import warn_of_chance
+from streamsplit.tree.chance import leak_in, warn_of_chance
 from streamsplit.tree.find import Grown, NodeRows, grow
 from streamsplit.tree.model import Tree
 from streamsplit.tree.node import Node
@@ -51,7 +52,7 @@ def grow_tree(
     """
     settings = Settings.of(options)
     measure = criterion_named(criterion, unit)
-    requirements = requirements_of(settings.require)
+    requirements = requirements_for_a_fit(settings)
     check_unit(measure)
     if prune and settings.holdout is None:
         raise UsageError(
@@ -80,6 +81,8 @@ def grow_tree(
     ) as opened:
         grown = grow(opened, measure, min_gain or 0.0, max_depth, max_leaves or math.inf)
         tree = _finished(grown, opened)
+        if leak := leak_in(tree.root):
+            warn_of_leak(leak, tree.root.outcome)
         if prune:
             tree = _pruned(tree, opened)
         elif settings.holdout is None:

@@ -1,22 +1,25 @@
-"""Warns of the splits of a tree that chance explains."""
+"""Finds the splits of a tree that chance explains, and those that are too good."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
 from streamsplit.errors import ChanceWarning, flag, warn
 from streamsplit.search.chance import log_tail, log_tail_of_best
-from streamsplit.search.criteria import entropy
+from streamsplit.stats.association import g_statistic
+from streamsplit.stats.leaks import impurity_mass, is_a_leak
 from streamsplit.tree.node import Node
 
-_SIGNIFICANCE = 0.05
+# Half of 5%, as a tree also tries the cuts near both ends of a feature.
+_SIGNIFICANCE = 0.025
 # A smaller table is an example that is read whole, and no sample.
 _LEAST_ROWS = 50
 
 
 def warn_of_chance(root: Node, features: int) -> None:
     splits = [node for node, _ in root.walk() if node.split]
-    if not splits or root.outcome.sample_size(root.tally) < _LEAST_ROWS:
+    if not splits or root.rows / root.outcome.evidence.of_row(root.counts) < _LEAST_ROWS:
         return
     doubtful = sum(_log_chance(node) > math.log(_SIGNIFICANCE / features) for node in splits)
     if doubtful:
@@ -26,6 +29,16 @@ def warn_of_chance(root: Node, features: int) -> None:
             f"{flag('--prune')}",
             ChanceWarning,
         )
+
+
+def leak_in(root: Node) -> str | None:
+    """Returns a feature whose splits alone give the label away, if there is one."""
+    savings: dict[str, float] = defaultdict(float)
+    for node, _ in root.walk():
+        if node.question:
+            after = sum(impurity_mass(child.tally) for child in node.children)
+            savings[node.question.column.name] += impurity_mass(node.tally) - after
+    return next((n for n in savings if is_a_leak(root.outcome, root.tally, savings[n])), None)
 
 
 def _log_chance(node: Node) -> float:
@@ -39,12 +52,7 @@ def _log_chance(node: Node) -> float:
 
 
 def _of_classes(node: Node) -> tuple[float, int]:
-    """Returns the G statistic of a split of classes, and its degrees of freedom."""
-    branches = np.array([child.counts for child in node.children], float).T
-    saving = entropy(branches.sum(axis=1)) - entropy(branches).sum()
-    classes = int(np.count_nonzero(node.counts))
-    statistic = 2 * float(saving) / node.outcome.row_weight(node.counts)
-    return statistic, (classes - 1) * (len(node.children) - 1)
+    return g_statistic(np.array([child.counts for child in node.children]), node.outcome.evidence)
 
 
 def _of_numbers(node: Node) -> tuple[float, int]:

@@ -21,7 +21,7 @@ from streamsplit.table import vetting
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, count_population, slot_tallies
+from streamsplit.table.population import Population, count_population, slot_tallies, with_evidence
 from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Condition
 from streamsplit.values.types import Array, Column, Problem
@@ -72,6 +72,7 @@ def grow(
         all_rows = (dropped + everyone.totals.sum()) * ratio
         dropped = max(0.0, all_rows - population.totals.sum())
     columns = _without(columns, {column: column.flaw for column in columns if column.flaw})
+    population = with_evidence(table, population)
     splitter = Splitter(table, population, criterion, drop_missing=False, refuse_ids=not required)
     rows = NodeRows(population.totals[:, 0], slot_tallies(population)[0])
     grower = _TreeGrower(splitter, columns, rows, min_gain, dropped)
@@ -137,7 +138,9 @@ class _TreeGrower:
             splits = self._splitter.splits(job, chosen, dropped)
         for column in dict.fromkeys(column for column, _ in chosen.values()):
             vetting.warn_of_chance(
-                column, [cut for cut_on, cut in chosen.values() if cut_on == column]
+                column,
+                [cut for cut_on, cut in chosen.values() if cut_on == column],
+                self._population.outcome.evidence.design_effect,
             )
         for slot, (_, cut) in chosen.items():
             node = nodes[slot]

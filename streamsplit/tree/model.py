@@ -21,8 +21,9 @@ from streamsplit.tree.file import TREE, TreeFields, TreeReader, tree_fields, tre
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
 from streamsplit.tree.reference import TreeRoutes, seen_in_splits
-from streamsplit.tree.text import rules_text, tree_view
+from streamsplit.tree.text import rules_text, tree_view, unpredicted_text
 from streamsplit.values.conditions import merged
+from streamsplit.values.text import harmless
 from streamsplit.values.types import FLOAT64, ValueType
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ class Tree(Model):
         return min(missing, 1.0)
 
     def unseen_rows(self) -> list[UnseenRows]:
-        unseen = self.routes().unseen_values
+        unseen = self.routes().unseen_rows
         return [] if unseen.route is None else [unseen]
 
     def references(self) -> list[Reference]:
@@ -167,7 +168,8 @@ class Tree(Model):
         if form == "rules":
             return rules_text(self.leaves, self.rules())
         if form == "words":
-            return rules_text(self.leaves, self.rules_in_words())
+            lines = rules_text(self.leaves, self.rules_in_words(), self.root)
+            return "\n".join([lines, *map(harmless, unpredicted_text(self.root))])
         return super()._text(form)
 
     def _view(self, most: int | None) -> View:

@@ -105,7 +105,7 @@ class _Guesses:
 
     def __init__(self, root: Node, leaves: list[Node]) -> None:
         self._overall = np.array(root.counts) / root.rows
-        self._row_weight = root.outcome.row_weight(root.counts)
+        self._row_weight = root.outcome.evidence.for_tests(root.counts)
         self._covering = np.arange(len(leaves))
         self.now = np.array(list(map(self._guess, leaves)))
         """The current guesses: (leaves, classes), or (leaves, 1) for a mean."""
@@ -149,9 +149,14 @@ class _Losses:
     def standard_error(self, one: Array, other: Array, rows: Observed) -> float:
         """Returns the standard error of the mean gap between two guesses' losses on `rows`."""
         difference = self._of_cells(one) - self._of_cells(other)
-        scatter = (difference - (self._shares * difference).sum()) ** 2
-        if not self._has_classes:
+        difference -= (self._shares * difference).sum()
+        sums = rows.sums
+        if self._has_classes:
+            variance = sums.variance(np.pad(difference, ((0, 0), (0, 1))))
+        else:
             # Within a leaf, the difference of two squared errors is a straight line in y.
-            scatter += 4 * (one - other) ** 2 * self._variances
-        size = sum(self._totals) / rows.outcome.row_weight(self._totals)
-        return math.sqrt((self._shares * scatter).sum() / max(size - 1, 1))
+            slope = 2 * (other - one)
+            bias = sums.powers[1] / np.where(sums.counts > 0, sums.counts, 1)
+            variance = sums.variance(difference - slope * bias, slope)
+        size = sums.size()
+        return math.sqrt(variance * size / max(size - 1, 1)) / sum(self._totals)

@@ -7,6 +7,7 @@ from streamsplit.check.reference import Observed, Reference, ReferencePart, RowS
 from streamsplit.display.words import path_in_words
 from streamsplit.predict.unseen import UnseenRows
 from streamsplit.table.seen import Seen
+from streamsplit.tree.chance import leak_in
 from streamsplit.tree.metrics import class_metrics, error_metrics
 from streamsplit.tree.node import Node
 from streamsplit.values.conditions import Condition, first_passed
@@ -38,6 +39,7 @@ class TreeRoutes:
     def __init__(self, root: Node, seen: Mapping[str, Seen], splits: Sequence[Node] = ()) -> None:
         """Builds the routes. `splits` may list the split nodes, the last to be cut back first."""
         self._root = root
+        self._seen = seen
         splits = splits or [node for node, _ in root.walk() if node.split]
         self._numbers = {node: number for number, node in enumerate(splits)}
         columns = {n: node.question.column for node, n in self._numbers.items() if node.question}
@@ -46,7 +48,7 @@ class TreeRoutes:
         lacking = list(map(Condition.only_missing, self._features))
         self._to_lacking = first_passed(lacking, range(len(lacking)))
         to_unseen = root.route_to_unseen(seen, lambda node, _: self._numbers[node])
-        self.unseen_values = UnseenRows(to_unseen, columns)
+        self.unseen_rows = UnseenRows(to_unseen, columns)
 
     def reference(self, root: Node, missing_then: float | None) -> Reference:
         """Returns the reference of the whole tree, or of one that was cut back from it."""
@@ -66,24 +68,26 @@ class TreeRoutes:
         asked = {kept.question.column for kept, _ in pairs if kept.question}
         splits = [self._numbers[whole] for kept, whole in pairs if kept.split]
         classes = len(root.counts)
-        measure = partial(class_metrics, leaves) if classes else error_metrics
-        tallies = [leaf.tally for leaf in leaves]
-        errors = sum(tally.rows * (tally.std or 0.0) ** 2 for tally in tallies)
-        training_rows = Observed(
-            root.outcome, [t.rows for t in tallies], tallies, errors=(errors, 0.0)
-        )
+        measure = partial(class_metrics if classes else error_metrics, leaves)
+        training_rows = Observed.of_own_rows(root.outcome, [leaf.tally for leaf in leaves])
+        metrics = {0: _OF_NUMBERS, 2: _OF_TWO_CLASSES}.get(classes, _OF_CLASSES)
+        questions = [kept.question for kept, _ in pairs if kept.question]
         return Reference(
+            outcome=root.outcome,
             route=self._to_leaf,
             parts=parts,
             measure=measure,
-            metric_names={0: _OF_NUMBERS, 2: _OF_TWO_CLASSES}.get(classes, _OF_CLASSES),
+            metric_names=(*metrics, "calibration"),
             headlines=[{0: "r2", 2: "auc"}.get(classes, "accuracy")],
             fitted=values_of(measure(training_rows)),
             missing=RowSet(self._to_lacking, [self._features.index(c) for c in asked]),
             unseen=RowSet(
-                self.unseen_values.route, splits if self.unseen_values.route is not None else ()
+                self.unseen_rows.route, splits if self.unseen_rows.route is not None else ()
             ),
             missing_then=missing_then,
+            choices=sum(max(sum(map(len, q.categories)) - 1, 1) for q in questions),
+            categories=sum(len(self._seen[column.name].categories or ()) for column in asked),
+            leak=leak_in(root),
         )
 
 

@@ -46,10 +46,10 @@ def test_min_leaf(steps):
     assert find_bins(steps, "x", "y", min_leaf=6_000).cuts == [49.5]
 
 
-def test_weights_are_repeated_rows(steps):
+def test_counts_are_repeated_rows(steps):
     counted = steps.group_by("x", "y").len()
-    expected = find_bins(steps, "x", "y").to_dict() | {"weight": "len"}
-    assert find_bins(counted, "x", "y", weight="len").to_dict() == expected
+    expected = find_bins(steps, "x", "y").to_dict() | {"weight": "len", "count": "len"}
+    assert find_bins(counted, "x", "y", count="len").to_dict() == expected
 
 
 def test_sql_and_expression_agree_with_the_table(steps):

@@ -47,7 +47,7 @@ def test_neighbours_that_differ(seed, trend):
     every = (np.add.reduceat(counts, [0, *own]) for own in cuts)
     best = max(information(bins) for bins in every if is_admissible(bins, trend, alpha, 30))
     limits = {"alpha": alpha, "min_leaf": 30, "trend": {"x": trend}, "max_bins": {"x": most}}
-    found = ss.bin_features(rows.with_columns(z=pl.col("x")), "y", weight="n", **limits)["x"]
+    found = ss.bin_features(rows.with_columns(z=pl.col("x")), "y", count="n", **limits)["x"]
     assert (found.iv, found.exact) == (pytest.approx(best, abs=1e-9), True)
     assert is_admissible(np.array([own.counts for own in found.bins]), trend, alpha, 30)
 
@@ -72,7 +72,7 @@ def test_groups_of_categories_that_differ(seed):
         bins = bins[np.argsort(bins[:, 1] / bins.sum(axis=1))]
         if information(bins) > best and is_admissible(bins, "any", 0.05, 70):
             best = information(bins)
-    found = ss.find_bins(rows, "x", "y", weight="n", categorical="x", alpha=0.05, min_leaf=70)
+    found = ss.find_bins(rows, "x", "y", count="n", categorical="x", alpha=0.05, min_leaf=70)
     assert is_admissible(np.array([own.counts for own in found.bins]), "any", 0.05, 70)
     assert (found.iv, found.exact) == (pytest.approx(best, abs=1e-9), True)
 
@@ -84,7 +84,7 @@ def test_the_best_groups_that_differ_need_not_be_runs_of_the_rate():
     for _ in range(40):
         own = counts + random.integers(0, 12, counts.shape)
         rows = pl.DataFrame({"x": np.repeat(list("abcde"), 2), "y": [0, 1] * 5, "n": own.ravel()})
-        found = ss.find_bins(rows, "x", "y", weight="n", alpha=0.02, min_leaf=45)
+        found = ss.find_bins(rows, "x", "y", count="n", alpha=0.02, min_leaf=45)
         every = (np.array([own[g].sum(axis=0) for g in gs]) for gs in partitions(list(range(5))))
         every = (bins[np.argsort(bins[:, 1] / bins.sum(axis=1))] for bins in every)
         better = [bins for bins in every if information(bins) > found.iv + 1e-9]

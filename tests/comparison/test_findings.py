@@ -279,7 +279,7 @@ def test_the_command(cli, broken, tmp_path):
     assert "bought rose" in cli("check", "model.json", "rows.csv").stdout
     assert (
         "bought fell"
-        in cli("check", "model.json", "rows.csv", "--baseline=41", "--other=42").stdout
+        in cli("check", "model.json", "rows.csv", "--baseline=41", "--other=42", status=3).stdout
     )
     assert (tmp_path / "fall.png").stat().st_size > 10_000
 

@@ -26,7 +26,7 @@ def failed(model, rows, require):
     assert unchanged.failures == []
     assert str(unchanged).startswith("The model holds")
     checks = model.check(rows, require=require)
-    assert str(checks).startswith("The model does not hold")
+    assert checks.verdict in ("look", "fails")
     return [failure.split()[0] for failure in checks.failures]
 
 
@@ -251,7 +251,7 @@ def test_labels_that_come_only_for_events_cannot_be_judged():
     checks = cutoff.check(rows, require=["limits_met", "precision >= 0.9", "psi <= 0.1"])
     reason = "cannot be judged: only rows with y=1 have a label"
     assert checks.failures == [f"limits_met {reason}", f"precision >= 0.9 {reason}"]
-    assert str(cutoff.check(rows)).startswith("The model needs a look")
+    assert cutoff.check(rows).verdict == "unknown"
     # A few labels of the common class are no such sign.
     few = month(1).with_columns(y=pl.when(pl.col("x") < -3).then("y"))
     assert cutoff.check(few, require=["rows > 0", "fp <= 0"]).failures == []
@@ -260,8 +260,8 @@ def test_labels_that_come_only_for_events_cannot_be_judged():
 @pytest.mark.parametrize("rows", [50, 500])
 def test_small_samples_of_unchanged_rows_raise_no_alarm(rows):
     card = ss.fit_scorecard(month(0), "y", min_iv=0)
-    headlines = [str(card.check(month(seed, rows))).splitlines()[0] for seed in range(1, 21)]
-    assert sum(line.startswith(("The model holds", "There are too few")) for line in headlines) > 17
+    verdicts = [card.check(month(seed, rows)).verdict for seed in range(1, 21)]
+    assert sum(verdict in ("holds", "unknown") for verdict in verdicts) > 17
     shifted = month(1, rows).with_columns(pl.col("x") + 2)
     assert str(card.check(shifted)).startswith("The model does not hold")
 
@@ -277,7 +277,7 @@ def test_a_psi_above_the_limit_is_in_the_verdict(cli, tmp_path):
     ss.grow_tree(month(0), "y", "x").save(tmp_path / "tree.json")
     month(1).write_csv(tmp_path / "new.csv")
     result = cli("check", "tree.json", "new.csv", "--max-psi", 0.00001, status=3)
-    assert result.stdout.startswith("The model does not hold.\n- the largest PSI is")
+    assert result.stdout.startswith("A requirement is not met.\n- the largest PSI is")
 
 
 def test_weights_that_are_all_negative_are_named():

@@ -87,7 +87,9 @@ def test_a_saved_model_is_the_same_and_its_own_rows_have_not_drifted(
         checks, {"cutoff": [model], "cutoffs": model}.get(kind, []), strict=False
     ):
         names = ("tp", "fp", "fn", "tn", "precision", "recall", "value")
-        per_row = {"cost_per_row": cut.value / entry.rows} if kind == "cutoff" else {}
+        per_row = (
+            {"cost_per_row": cut.value / entry.rows, "cost_ratio": 1} if kind == "cutoff" else {}
+        )
         assert entry.metrics == pytest.approx(
             {**{name: getattr(cut, name) for name in names}, "limits_met": True, **per_row}
         )

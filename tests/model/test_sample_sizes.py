@@ -105,8 +105,3 @@ def test_scaling_the_weights_changes_only_the_totals(seed, scale):
     for make in makers:
         scaled = make(frame.with_columns(pl.col("w") * scale))
         same_but_for_totals(make(frame).to_dict(), scaled.to_dict(), scale)
-
-
-def test_standard_errors_that_the_scale_of_the_weights_distorts_get_a_warning():
-    with pytest.warns(ss.StreamsplitWarning, match="a row weighs about 0.001; for fair ones"):
-        ss.fit_scorecard(three_bins(0.001).drop_nulls(), "y", weight="w")

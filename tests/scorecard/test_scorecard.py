@@ -42,11 +42,13 @@ def card():
     return ss.fit_scorecard(loans(), "y", FEATURES)
 
 
-def regression(rows, card, events, weights=None):
+def regression(rows, card, events, weights=None, counts=None, entities=None):
     woes = rows.select(own.bins.to_expr("woe").alias(own.feature) for own in card.features)
-    family = sm.families.Binomial()
-    model = sm.GLM(events, sm.add_constant(woes.to_numpy()), family, freq_weights=weights)
-    return model.fit(tol=1e-13)
+    design = sm.add_constant(woes.to_numpy())
+    model = sm.GLM(events, design, sm.families.Binomial(), freq_weights=counts, var_weights=weights)
+    if entities is not None:
+        return model.fit(tol=1e-13, cov_type="cluster", cov_kwds={"groups": entities})
+    return model.fit(tol=1e-13, cov_type="nonrobust" if weights is None else "HC0")
 
 
 def assert_agrees(card, fitted):
@@ -56,7 +58,7 @@ def assert_agrees(card, fitted):
     assert [f.standard_error for f in card.features] == pytest.approx(fitted.bse[1:], rel=1e-5)
 
 
-@pytest.mark.parametrize("weights", ["none", "whole", "fractions"])
+@pytest.mark.parametrize("weights", ["none", "counts", "whole", "fractions"])
 @pytest.mark.parametrize("name", ["german.data", "telco.csv"])
 def test_the_fit_and_its_metrics_on_public_data(shared, name, weights):
     if name == "telco.csv":
@@ -67,13 +69,14 @@ def test_the_fit_and_its_metrics_on_public_data(shared, name, weights):
         rows = rows.with_columns(y=pl.last() == 2).drop(rows.columns[-1])
     random = np.random.default_rng(0)
     w = {"whole": random.integers(1, 5, len(rows)), "fractions": random.uniform(0.1, 3, len(rows))}
-    w = w.get(weights)
+    w = w.get({"counts": "whole"}.get(weights, weights))
+    y = rows["y"].to_numpy()
     if w is None:
         card = ss.fit_scorecard(rows, "y")
     else:
-        card = ss.fit_scorecard(rows.with_columns(w=w), "y", weight="w")
-    y = rows["y"].to_numpy()
-    fitted = regression(rows, card, y, w)
+        keyword = "count" if weights == "counts" else "weight"
+        card = ss.fit_scorecard(rows.with_columns(w=w), "y", **{keyword: "w"})
+    fitted = regression(rows, card, y, **{"counts" if weights == "counts" else "weights": w})
     assert_agrees(card, fitted)
     assert len(card.features) > 6 and max(own.coefficient for own in card.features) < 0
     scored = card.predict(rows)
@@ -196,8 +199,8 @@ def test_saved_bins_are_taken_as_they_are(card, tmp_path):
     later = loans(3_000, 5).with_columns(w=pl.col("id") % 7 / 3 + 0.1)
     later.write_csv(tmp_path / "later.csv")
     options = {"bins": tmp_path / "bins.json", "weight": "w", "holdout": "id % 4 = 0"}
-    with pytest.warns(ss.StreamsplitWarning, match="were made without holdout="):
-        refit = ss.fit_scorecard(tmp_path / "later.csv", "y", exclude="grade", **options)
+    refit = ss.fit_scorecard(tmp_path / "later.csv", "y", exclude="grade", **options)
+    assert refit.holdout.verdict == "unknown"
     assert [own.bins.cuts for own in refit.features] == [f.bins.cuts for f in card.features[:2]]
     kept = later.filter(pl.col("id") % 4 > 0)
     assert_agrees(refit, regression(kept, refit, kept["y"].to_numpy(), kept["w"].to_numpy()))
@@ -230,7 +233,7 @@ def test_the_verdict_on_its_own_rows_and_on_rows_of_one_class():
     )
     card = ss.fit_scorecard(rows, "y ", FEATURES, merge_small=True)
     assert str(card.check(rows)).startswith("The model holds")
-    assert "these rows give no AUC" in str(card.check(rows.with_columns(pl.col("y ") * 0)))
+    assert card.check(rows.with_columns(pl.col("y ") * 0)).verdict == "unknown"
     with pytest.raises(ss.UsageError, match="gives every row a score"):
         ss.fit_scorecard(rows, "y ", FEATURES, missing="drop")
 
@@ -256,3 +259,18 @@ def test_the_command(cli, tmp_path):
     assert scored.startswith("id,income,age,grade,y,score,probability,reason_1\n")
     assert "held out" in cli("show", "card.json", "--plot", "card.png").stdout
     assert cli("show", "card.json", "--format", "csv").stdout.startswith("feature,bin,range,points")
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_standard_errors_allow_for_the_entity(engine, weights):
+    random = np.random.default_rng(0)
+    rows = loans(600).rename({"id": "customer"})[random.integers(0, 600, 3_000)]
+    rows = rows.with_columns(
+        y=pl.col("y") ^ (random.random(3_000) < 0.1).astype(int), w=random.uniform(1, 3, 3_000)
+    )
+    card = ss.fit_scorecard(rows, "y", FEATURES, weight=weights, engine=engine)
+    columns = {name: rows[name].to_numpy() for name in ("y", "w", "customer")}
+    fitted = regression(rows, card, columns["y"], columns.get(weights), None, columns["customer"])
+    assert card.entity == "customer"
+    errors = [feature.standard_error for feature in card.features]
+    assert errors == pytest.approx(fitted.bse[1:], rel=1e-3 if weights else 1e-5)

@@ -40,7 +40,7 @@ def test_each_entry_is_that_features_best_split(people, engine, small_budget):
 
 def test_unusable_columns_come_last_with_a_reason(people, engine):
     data = people.select(
-        pl.format("c{}", pl.int_range(pl.len())).alias("id"),
+        pl.format("c{}", pl.int_range(pl.len())).alias("name"),
         pl.concat_list("age").alias("list"),
         pl.lit(1).alias("same"),
         *("age", "score", "y"),
@@ -50,7 +50,7 @@ def test_unusable_columns_come_last_with_a_reason(people, engine):
     reasons = {split.feature: split.reason and split.reason.split()[0] for split in ranked}
     assert list(reasons.items()) == [
         ("age", None),
-        ("id", "nearly"),
+        ("name", "nearly"),
         ("list", "nested,"),
         ("same", "constant:"),
     ]

@@ -128,7 +128,7 @@ def test_row_numbers_and_identifiers(people, tmp_path):
     rows.drop(index=[3, 5]).to_parquet(tmp_path / "rows.parquet")
     assert len(ss.rank_features(tmp_path / "rows.parquet", "y")) == 3
     with pytest.warns(ss.StreamsplitWarning, match="loan_id.*exclude"):
-        ss.rank_features(rows.assign(loan_id=range(len(rows))), "y")
+        ss.rank_features(rows.assign(loan_id=range(len(rows)))[::25], "y")
 
 
 def test_a_gain_that_chance_explains(people):

@@ -73,6 +73,13 @@ class ClickHouseEngine(LinkedEngine):
     def as_integer(self, number: str, fits_16_bits: bool) -> str:
         return f"accurateCastOrNull({number}, 'Int64')"
 
+    def length(self, text: str) -> str:
+        return f"toInt64(lengthUTF8({text}))"
+
+    def character_code(self, text: str, position: str) -> str:
+        # `ascii` is signed there.
+        return f"reinterpretAsUInt8(substringUTF8({text}, {position}, 1))"
+
     def choose(self, number: str, outcomes: dict[int, str]) -> str:
         # The short form of CASE works out every outcome, and wants them of one type.
         tests = " ".join(f"WHEN {number} = {i} THEN {sql}" for i, sql in outcomes.items())

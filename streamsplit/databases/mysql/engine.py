@@ -52,6 +52,12 @@ class MySQLEngine(LinkedEngine):
         is_text = value_type is not None and value_type.carrier == "text"
         return f"{order}, sha2({name}, 256)" if is_text else order
 
+    def length(self, text: str) -> str:
+        return f"CAST(char_length({text}) AS SIGNED)"
+
+    def character_code(self, text: str, position: str) -> str:
+        return f"ascii(substr({text}, {position}, 1))"
+
     def lookup(self, names: Sequence[str], lines: Sequence[str], alias: str) -> str:
         rows = " UNION ALL ".join(f"SELECT {line}" for line in lines)
         return f"(WITH listing({', '.join(names)}) AS ({rows}) SELECT * FROM listing) AS {alias}"

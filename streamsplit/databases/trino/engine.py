@@ -39,6 +39,9 @@ class TrinoEngine(LinkedEngine):
             return f"CAST(CAST({self.known(column)} AS VARCHAR) AS DOUBLE)"
         return super().double(column)
 
+    def character_code(self, text: str, position: str) -> str:
+        return f"codepoint(CAST(substr({text}, {position}, 1) AS VARCHAR(1)))"
+
     def exported(self, column: Column) -> str:
         if column.type.family == "nested":
             return f"CASE WHEN {column.alias} IS NOT NULL THEN format('%s', {column.alias}) END"

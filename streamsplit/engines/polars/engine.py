@@ -14,6 +14,7 @@ from streamsplit.engines.polars.rows import (
     carrier_of,
     double,
     planned,
+    tests_of,
 )
 from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.runtime import monitor
@@ -104,7 +105,7 @@ class PolarsEngine:
         ):
             for piece in self.pieces:
                 in_parallel(planned(piece.frame, plan, groupings), add)
-        if not (plan.tests or plan.weight or plan.slot != 0 or groupings[0].survivors):
+        if not (tests_of(plan) or plan.slot != 0 or groupings[0].survivors):
             self.known_rows = self.known_rows or sum(sizes)
         scan.finish(consume)
         self._kept.add(scan)

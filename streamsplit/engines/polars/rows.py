@@ -15,6 +15,7 @@ from streamsplit.runtime.polars_queries import to_array
 from streamsplit.search.request import (
     NO_PART,
     Carried,
+    Draw,
     Grouping,
     GroupKey,
     Groups,
@@ -117,9 +118,31 @@ def restored(column: Column, key: Carried) -> pl.Series:
     return from_carrier(column.type, series).alias(column.name)
 
 
+def _is_drawn(draw: Draw) -> pl.Expr:
+    """Returns the test that a `Draw` describes."""
+    if draw.column.type.carrier == "text":
+        text = carrier_of(draw.column).cast(pl.String)
+        length = code = text.str.len_chars().cast(pl.Int32)
+        for share, offset, factor in draw.CHARACTERS:
+            start = (length * share).cast(pl.Int32) + offset
+            character = text.str.slice(offset if share == 1 else start.clip(0), 1)
+            if share == 1:
+                # Counting from the end is quicker, but finds nothing before the start.
+                character = pl.when(start >= 0).then(character).otherwise(text.str.head(1))
+            byte = character.cast(pl.Binary).bin.get(0, null_on_oob=True)
+            code = code + byte.clip(0, 128).cast(pl.Int32) * factor
+    else:
+        periods = double(draw.column).fill_nan(None).abs() / draw.PERIOD
+        code = (periods - periods.floor()) * draw.PERIOD
+    turns = code * draw.STEP + 0.5
+    return (turns - turns.floor() < draw.share).fill_null(True)
+
+
 def tests_of(plan: RowPlan) -> list[pl.Expr]:
     """Returns the tests that a row must pass to be counted, beside having a slot."""
     tests = list(map(by_alias, plan.tests))
+    if plan.draw:
+        tests.append(_is_drawn(plan.draw))
     return [*tests, double(plan.weight) > 0] if plan.weight else tests
 
 

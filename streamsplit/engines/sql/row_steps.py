@@ -117,6 +117,8 @@ class RowSteps:
             table += join
             fields.append(f"{part} AS {name}")
         tests = self._sql.passing(plan.tests)
+        if plan.draw:
+            tests.append(self._sql.is_drawn(plan.draw))
         if plan.weight:
             tests.append(f"{self._sql.double(plan.weight)} > 0")
         return f"({select_from(fields, table)}{where_all(tests)}) AS slotted"

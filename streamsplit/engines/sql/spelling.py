@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from streamsplit.search.key import Key
+from streamsplit.search.request import Draw
 from streamsplit.search.terms import SQUARED_SIZES, Step
 from streamsplit.values.conditions import Condition
 from streamsplit.values.dialects import Dialect
@@ -122,6 +123,40 @@ class Spelling(ABC):
 
     def passing(self, tests: Sequence[Condition]) -> list[str]:
         return [f"({self.dialect.predicate(test, test.column.alias)})" for test in tests]
+
+    def is_drawn(self, draw: Draw) -> str:
+        """Spells the test that a `Draw` describes."""
+        number = self.dialect.double
+        column = draw.column
+        if column.type.carrier == "text":
+            text = self.on_wire(column.type, self.carried(column))
+            length = self.length(text)
+            terms = [length]
+            for share, offset, factor in draw.CHARACTERS:
+                start = f"{length if share == 1 else self.floor(f'{length} * {share}')} + {offset}"
+                place = self.as_integer(self.greatest(start, "0"), False)
+                code = self.least(self.character_code(text, f"{place} + 1"), "128")
+                terms.append(f"{code} * {factor}")
+            code = f"CAST({' + '.join(terms)} AS {self.double_type})"
+        else:
+            periods = f"(abs({self.double(column)}) / {number(draw.PERIOD)})"
+            code = f"({periods} - {self.floor(periods)}) * {number(draw.PERIOD)}"
+        turns = f"({code} * {number(draw.STEP)} + {number(0.5)})"
+        is_low = f"{turns} - {self.floor(turns)} < {number(draw.share)}"
+        return f"({self.carried(column)} IS NULL OR {is_low})"
+
+    def length(self, text: str) -> str:
+        return f"length({text})"
+
+    def character_code(self, text: str, position: str) -> str:
+        """Spells the code of one character, counted from 1. Past 127 any larger number will do."""
+        return f"ascii(substr({text}, CAST({position} AS INTEGER), 1))"
+
+    def least(self, one: str, other: str) -> str:
+        return f"least({one}, {other})"
+
+    def greatest(self, one: str, other: str) -> str:
+        return f"greatest({one}, {other})"
 
     def step(self, step: Step, operands: Sequence[str]) -> str:
         """Spells a formula's step. NULL is a missing number."""

@@ -65,6 +65,11 @@ class StoredEngine:
         self._finder: _SlotFinder | None = None
         self._kept = KeptRows(workspace)
 
+    def set_aside(self, columns: Sequence[Column]) -> None:
+        """Keeps columns out of the copy. From now on only `reader` can be asked about them."""
+        unwanted = {column.index for column in columns}
+        self.columns = [column for column in self.columns if column.index not in unwanted]
+
     def _copy_with(self, aliases: set[str]) -> Copy | None:
         """Reads the columns that are not stored yet. None if there is no room for them."""
         copy = self._copy

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -144,6 +145,10 @@ def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     # To share one scan among several slices of it, polars would read it all into memory.
     unshared = pl.QueryOptFlags(comm_subplan_elim=False)
     return Query().run(lambda: frame.collect(engine="streaming", optimizations=unshared))
+
+
+def to_parquet(frame: pl.LazyFrame, path: Path) -> None:
+    Query().run(lambda: frame.sink_parquet(path, engine="streaming"))
 
 
 def stream(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None:

@@ -31,8 +31,8 @@ class Draw:
 
     A value is kept if the fraction of `(code * STEP + 1 / 2)` is under the share. That needs only
     arithmetic, so every engine keeps the same ones. A number's code is its size modulo `PERIOD`.
-    Text has its length plus, for each of `CHARACTERS`, that character's code up to 128 times the
-    factor.
+    Text has its last four characters as digits of base 256, lowest first, plus three times its
+    first four. Four that are not all there and ASCII count as 0, so bytes and characters agree.
     """
 
     column: Column
@@ -40,8 +40,6 @@ class Draw:
 
     STEP = 0.6180339887498949
     PERIOD = 1_000_003.0
-    # Each is at the length times a share, plus an offset, from 0; and then comes its factor.
-    CHARACTERS = ((1.0, -1, 131), (1.0, -2, 17_167), (1.0, -3, 1_299_709), (0.5, -1, 104_729))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from streamsplit.engines.protocol import Engine
@@ -14,6 +15,8 @@ from streamsplit.sources.parquet.opening import copied, from_polars
 from streamsplit.values.types import Column
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from streamsplit.engines.polars.engine import PolarsEngine
 
 Opener = Callable[[Settings], Source]
@@ -90,6 +93,23 @@ class _NumberedRows:
             self._reader = opened
         return self._reader
 
+    @cached_property
+    def _sides(self) -> list["pl.LazyFrame | None"]:
+        """The side of each row's entity, for each piece. In a file, it is worked out only once."""
+        import polars as pl
+
+        from streamsplit.runtime.polars_queries import to_parquet
+        from streamsplit.sources.shares import entity_sides
+
+        assert self._reader
+        sides: list[pl.LazyFrame | None] = [None] * len(self._reader.pieces)
+        if self.entity:
+            for position, piece in enumerate(self._reader.pieces):
+                path = self._workspace.path(".parquet")
+                to_parquet(entity_sides(piece.frame, self.entity, self._share), path)
+                sides[position] = pl.scan_parquet(path)
+        return sides
+
     def side(self, needs: Needs, is_held_out: bool) -> Engine:
         """Opens the held-out rows or the rest."""
         from streamsplit.engines.polars.engine import Piece, PolarsEngine
@@ -99,8 +119,8 @@ class _NumberedRows:
         whole = self.reader(needs)
         pieces = []
         first = 0
-        for piece in whole.pieces:
-            rows = one_side(piece.frame, first, self._share, is_held_out, self.entity, self.count)
+        for piece, sides in zip(whole.pieces, self._sides, strict=True):
+            rows = one_side(piece.frame, first, self._share, is_held_out, sides, self.count)
             pieces.append(Piece(rows, group_rows=piece.group_rows))
             first += piece.rows or 0
         reader = PolarsEngine(pieces, whole.columns, workspace)

@@ -13,8 +13,12 @@ from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
 # Where fewer rows of a count are expected on one side, the normal curve is too rough.
 _FEW = 30
-_WORDS_FROM_THE_START = 3
-_WORDS_FROM_THE_END = 2
+_FURTHER_WORDS = (8, 16, -16, -8)
+
+
+def entity_sides(rows: pl.LazyFrame, entity: Column, share: float) -> pl.LazyFrame:
+    """Returns the column `side`: whether each row's entity is held out, or null if it has none."""
+    return rows.select(side=_is_held_out(_mixed(_code(entity)), share))
 
 
 def one_side(
@@ -22,31 +26,38 @@ def one_side(
     first: int,
     share: float,
     is_held_out: bool,
-    entity: Column | None,
+    sides: pl.LazyFrame | None,
     count: Column | None,
 ) -> pl.LazyFrame:
-    """Returns the held-out rows, or the rest. `first` is the position of the first of `rows`."""
+    """Returns the held-out rows, or the rest.
+
+    `first` is the position of the first of `rows`, and `sides` are their `entity_sides`.
+    """
+    names = rows.collect_schema()
+    by_entity = pl.lit(None, pl.Boolean)
+    if sides is not None:
+        rows = pl.concat([rows, sides], how="horizontal")
+        by_entity = pl.col("side")
     rows = rows.with_row_index("position")
     by_position = _mixed(pl.col("position").cast(pl.UInt64) + _word(first + 1))
-    by_entity = _mixed(_code(entity)) if entity else pl.lit(None, pl.UInt64)
-    limit = _word(min(int(share * 2**64), 2**64 - 1))
-    is_wanted = (pl.coalesce(by_entity, by_position) < limit) == is_held_out
-    if count is None or count.flaw or count.type.family not in ("integer", "float", "decimal"):
-        return rows.filter(is_wanted).drop("position")
+    is_wanted = pl.coalesce(by_entity, _is_held_out(by_position, share)) == is_held_out
+    if count is None or count.flaw:
+        return rows.filter(is_wanted).select(names.names())
     size = pl.col(count.alias).cast(pl.Float64)
     # Any other count goes whole to one side, where it is refused.
     is_parted = by_entity.is_null() & size.is_between(2, EXACT_IN_DOUBLE) & (size % 1 == 0)
     drawn = pl.struct(size=pl.when(is_parted).then(size).otherwise(0), draw=by_position)
     held = drawn.map_batches(lambda both: _held(both, share), pl.Float64, is_elementwise=True)
-    kept = (held if is_held_out else size - held).cast(rows.collect_schema()[count.alias])
-    return (
-        rows.with_columns(
-            pl.when(is_parted).then(kept).otherwise(count.alias).alias(count.alias),
-            wanted=pl.when(is_parted).then(kept > 0).otherwise(is_wanted),
-        )
-        .filter("wanted")
-        .drop("position", "wanted")
+    kept = (held if is_held_out else size - held).cast(names[count.alias])
+    rows = rows.with_columns(
+        pl.when(is_parted).then(kept).otherwise(count.alias).alias(count.alias),
+        wanted=pl.when(is_parted).then(kept > 0).otherwise(is_wanted),
     )
+    return rows.filter("wanted").select(names.names())
+
+
+def _is_held_out(mixed: pl.Expr, share: float) -> pl.Expr:
+    return mixed < _word(min(int(share * 2**64), 2**64 - 1))
 
 
 def _word(number: int) -> pl.Expr:
@@ -69,20 +80,20 @@ def _code(entity: Column) -> pl.Expr:
         value = value.fill_nan(None)
     elif entity.type.family != "decimal":
         value = value.to_physical()
-    whole = value.cast(pl.Int128, strict=False) % pl.lit(2**64, pl.Int128)
-    return whole.cast(pl.UInt64) + _word(0x632BE59BD9B4E019)
+    if entity.type.family != "integer" or entity.type.wide:
+        value = value.cast(pl.Int128, strict=False)
+    return value.cast(pl.UInt64, wrap_numerical=True) + _word(0x632BE59BD9B4E019)
 
 
 def _code_of_text(text: pl.Expr) -> pl.Expr:
     """Mixes the bytes at both ends. Values that agree there merely go to the same side."""
-    start = (text + " " * 8 * _WORDS_FROM_THE_START).cast(pl.Binary)
-    end = (" " * 8 * _WORDS_FROM_THE_END + text).cast(pl.Binary)
-    words = [start.bin.slice(8 * i, 8) for i in range(_WORDS_FROM_THE_START)]
-    words += [end.bin.slice(-8 * (i + 1), 8) for i in range(_WORDS_FROM_THE_END)]
-    code = _word(1)
-    for word in words:
-        code = code * _word(0xD6E8FEB86659FD93) + _mixed(word.bin.reinterpret(dtype=pl.UInt64))
-    return code
+    whole = text.cast(pl.Binary)
+    words = [(text + " " * 8).cast(pl.Binary).bin.head(8)]
+    words += [whole.bin.slice(start, 8) for start in _FURTHER_WORDS]
+    code, *further = (word.bin.reinterpret(dtype=pl.UInt64) for word in words)
+    for word in further:
+        code = code * _word(0xD6E8FEB86659FD93) + word.fill_null(0)
+    return _mixed(code)
 
 
 def _held(both: pl.Series, share: float) -> pl.Series:

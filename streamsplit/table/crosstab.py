@@ -70,6 +70,8 @@ class CrosstabRequest:
     with_squares: bool = False
     """Whether the measured values' squares are wanted, though there are no centres."""
     draw: Draw | None = None
+    ordered: bool = False
+    """Whether a reply that is cut short must have the first keys in order."""
     last_key_is_flag: bool = False
     """If so, only whether that key is missing tells lines apart, and not its value."""
 
@@ -130,7 +132,8 @@ def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
         Request(
             RowPlan(sums, (*map(Condition, request.required), *request.tests), draw=request.draw),
             tuple(
-                Grouping(route_keys, extremes, most=request.most) for route_keys in keys_by_route
+                Grouping(route_keys, extremes, request.ordered, most=request.most)
+                for route_keys in keys_by_route
             ),
             f"counting the rows of {'each part' if is_routed else names}",
             most=request.most,

@@ -65,14 +65,19 @@ class Entities:
         # Empty text names nobody.
         entity = replace(column, na=(*column.na, "")) if column.type.textual else column
 
+        asked = replace(request, keys=[entity, *request.keys], most=_MOST_LINES)
+
         def count(share: float) -> Crosstab:
             draw = Draw(entity, share) if share < 1 else None
-            keys = [entity, *request.keys]
-            asked = replace(request, keys=keys, draw=draw, most=_MOST_LINES)
-            return count_crosstab(self.reader, asked)
+            return count_crosstab(self.reader, replace(asked, draw=draw))
 
         wanted = max(_ROWS / len(request.routes), _LEAST_ROWS)
-        share, crosstab = _of_enough_entities(count, min(1.0, wanted / max(rows, 1)))
+        drawn = _of_enough_entities(count, min(1.0, wanted / max(rows, 1)))
+        if drawn is None:
+            # The draw cannot tell these values apart, so the first in order must do.
+            first = count_crosstab(self.reader, replace(asked, ordered=True))
+            drawn = min(1.0, first.rows[first.route == 0].sum() / rows), first
+        share, crosstab = drawn
         numbers = _numbered(crosstab.keys[0], NO_ENTITY)
         crosstab = replace(crosstab, keys=crosstab.keys[1:])
         label = _numbered(crosstab.keys[-1], NO_LABEL) if labelled else 0 * numbers + NO_LABEL
@@ -92,25 +97,22 @@ class Entities:
         return EntitySample(column, crosstab, replace(clusters, usual_size=usual_size))
 
 
-def _of_enough_entities(count: Callable[[float], Crosstab], share: float) -> tuple[float, Crosstab]:
+def _of_enough_entities(
+    count: Callable[[float], Crosstab], share: float
+) -> tuple[float, Crosstab] | None:
     """Draws larger shares until one has enough entities, or smaller if a reply is too long."""
-    whole = None
     too_large = np.inf
     for _ in range(_MOST_TRIES):
-        last = share, count(share)
-        crosstab = last[1]
+        crosstab = count(share)
+        entities = int(_numbered(crosstab.keys[0], NO_ENTITY).max(initial=-1)) + 1
         if len(crosstab.rows) == _MOST_LINES:
             too_large = share
             share /= 8
+        elif entities >= _LEAST_ENTITIES or share == 1 or (entities > 50 and too_large < np.inf):
+            return share, crosstab
         else:
-            whole = last
-            entities = int(_numbered(crosstab.keys[0], NO_ENTITY).max(initial=-1)) + 1
-            if entities >= _LEAST_ENTITIES or share == 1:
-                break
-            share = min(1.0, share * 4 * _LEAST_ENTITIES / max(entities, 1), too_large / 4)
-        if whole and share <= whole[0]:
-            break
-    return whole or last
+            share = min(1.0, share * 4 * _LEAST_ENTITIES / max(entities, 1), too_large / 2)
+    return None
 
 
 def _numbered(key: Carried, missing: int) -> Array:

@@ -85,7 +85,9 @@ def settle_share(
     if entities.candidates and not entity and not columns[target].flaw:
         is_number = numeric is not False and columns[target].type.family in NUMBERS
         request = target_request(columns[target], by_weight, 0.0 if is_number else None)
-        rows = count_crosstab(whole, CrosstabRequest(keys=[], most=1)).rows.sum()
+        rows = (
+            whole.known_rows or count_crosstab(whole, CrosstabRequest(keys=[], most=1)).rows.sum()
+        )
         sample = entities.sample(request, float(rows), labelled=True)
         entity = sample.column if sample else None
     opened.share_by(entity, by_weight if is_counted else None)

@@ -246,3 +246,11 @@ def test_a_column_that_gives_the_label_away(call):
     rows = visits().drop("user_id", "amount").with_columns(refund=pl.col("y") * pl.col("x").abs())
     with pytest.warns(LeakWarning, match="'refund' separates the classes, as a leak would"):
         call(rows, "y")
+
+
+def test_values_that_a_draw_cannot_tell_apart(engine, monkeypatch):
+    for name, size in {"_ROWS": 300, "_LEAST_ROWS": 300, "_MOST_LINES": 500}.items():
+        monkeypatch.setattr(entities, name, size)
+    rows = visits(600).with_columns(pl.format("{}@a-long-name.example.org", "user_id"))
+    found = ss.grow_tree(rows, "y", "x", engine=engine).effective_rows
+    assert found == pytest.approx(len(rows) / design_effect(rows, "y"), rel=0.3)

@@ -76,9 +76,9 @@ class ClickHouseEngine(LinkedEngine):
     def length(self, text: str) -> str:
         return f"toInt64(lengthUTF8({text}))"
 
-    def character_code(self, text: str, position: str) -> str:
-        # `ascii` is signed there.
-        return f"reinterpretAsUInt8(substringUTF8({text}, {position}, 1))"
+    def substring(self, text: str, start: str, size: int) -> str:
+        # It works out every branch of a CASE, and refuses a start of 0.
+        return f"substringUTF8({text}, greatest({start}, 1), {size})"
 
     def choose(self, number: str, outcomes: dict[int, str]) -> str:
         # The short form of CASE works out every outcome, and wants them of one type.

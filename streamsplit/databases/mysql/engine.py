@@ -55,9 +55,6 @@ class MySQLEngine(LinkedEngine):
     def length(self, text: str) -> str:
         return f"CAST(char_length({text}) AS SIGNED)"
 
-    def character_code(self, text: str, position: str) -> str:
-        return f"ascii(substr({text}, {position}, 1))"
-
     def lookup(self, names: Sequence[str], lines: Sequence[str], alias: str) -> str:
         rows = " UNION ALL ".join(f"SELECT {line}" for line in lines)
         return f"(WITH listing({', '.join(names)}) AS ({rows}) SELECT * FROM listing) AS {alias}"

@@ -85,14 +85,11 @@ class SQLiteEngine(SqlEngine):
     def sign(self, number: str) -> str:
         return f"(CASE WHEN {number} < 0 THEN -1 ELSE 1 END)"
 
-    def character_code(self, text: str, position: str) -> str:
-        return f"unicode(substr({text}, {position}, 1))"
+    def byte_length(self, text: str) -> str:
+        return f"length(CAST({text} AS BLOB))"
 
-    def least(self, one: str, other: str) -> str:
-        return f"min({one}, {other})"
-
-    def greatest(self, one: str, other: str) -> str:
-        return f"max({one}, {other})"
+    def first_code(self, text: str) -> str:
+        return f"unicode({text})"
 
     def lookup(self, names: Sequence[str], lines: Sequence[str], alias: str) -> str:
         renamed = ", ".join(f"column{i} AS {name}" for i, name in enumerate(names, 1))

@@ -39,8 +39,11 @@ class TrinoEngine(LinkedEngine):
             return f"CAST(CAST({self.known(column)} AS VARCHAR) AS DOUBLE)"
         return super().double(column)
 
-    def character_code(self, text: str, position: str) -> str:
-        return f"codepoint(CAST(substr({text}, {position}, 1) AS VARCHAR(1)))"
+    def byte_length(self, text: str) -> str:
+        return f"length(to_utf8({text}))"
+
+    def first_code(self, text: str) -> str:
+        return f"codepoint(CAST({text} AS VARCHAR(1)))"
 
     def exported(self, column: Column) -> str:
         if column.type.family == "nested":

@@ -24,7 +24,7 @@ from streamsplit.search.request import (
     UnlistedError,
 )
 from streamsplit.search.terms import IntegerPart, Listed, PerPart, Sign, leaves_of
-from streamsplit.values.conditions import Fork
+from streamsplit.values.conditions import Condition, Fork
 from streamsplit.values.polars import (
     at_alias,
     by_alias,
@@ -121,21 +121,16 @@ def restored(column: Column, key: Carried) -> pl.Series:
 def _is_drawn(draw: Draw) -> pl.Expr:
     """Returns the test that a `Draw` describes."""
     if draw.column.type.carrier == "text":
-        text = carrier_of(draw.column).cast(pl.String)
-        length = code = text.str.len_chars().cast(pl.Int32)
-        for share, offset, factor in draw.CHARACTERS:
-            start = (length * share).cast(pl.Int32) + offset
-            character = text.str.slice(offset if share == 1 else start.clip(0), 1)
-            if share == 1:
-                # Counting from the end is quicker, but finds nothing before the start.
-                character = pl.when(start >= 0).then(character).otherwise(text.str.head(1))
-            byte = character.cast(pl.Binary).bin.get(0, null_on_oob=True)
-            code = code + byte.clip(0, 128).cast(pl.Int32) * factor
+        text = carrier(draw.column.type, pl.col(draw.column.alias)).cast(pl.String)
+        ends = (text.cast(pl.Binary).bin.tail(4), text.cast(pl.Binary).bin.head(4))
+        words = (end.bin.reinterpret(dtype=pl.UInt32).fill_null(0) for end in ends)
+        last, first = ((word * (word & 0x80808080 == 0)).cast(pl.Float64) for word in words)
+        code = last + 3 * first
     else:
-        periods = double(draw.column).fill_nan(None).abs() / draw.PERIOD
+        periods = double(draw.column).abs() / draw.PERIOD
         code = (periods - periods.floor()) * draw.PERIOD
     turns = code * draw.STEP + 0.5
-    return (turns - turns.floor() < draw.share).fill_null(True)
+    return (turns - turns.floor() < draw.share) | by_alias(Condition.only_missing(draw.column))
 
 
 def tests_of(plan: RowPlan) -> list[pl.Expr]:

@@ -119,6 +119,9 @@ class DuckDBEngine(SqlEngine):
     def is_member(self, code: str, codes: str) -> str:
         return f"{code} IN (SELECT unnest(CAST('[{codes}]' AS BIGINT[])))"
 
+    def byte_length(self, text: str) -> str:
+        return f"strlen({text})"
+
     def fingerprint(self, column: Column) -> str:
         value = self.carried(column)
         if not column.type.textual:

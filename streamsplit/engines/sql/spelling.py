@@ -130,14 +130,8 @@ class Spelling(ABC):
         column = draw.column
         if column.type.carrier == "text":
             text = self.on_wire(column.type, self.carried(column))
-            length = self.length(text)
-            terms = [length]
-            for share, offset, factor in draw.CHARACTERS:
-                start = f"{length if share == 1 else self.floor(f'{length} * {share}')} + {offset}"
-                place = self.as_integer(self.greatest(start, "0"), False)
-                code = self.least(self.character_code(text, f"{place} + 1"), "128")
-                terms.append(f"{code} * {factor}")
-            code = f"CAST({' + '.join(terms)} AS {self.double_type})"
+            last, first = (self._word(text, start) for start in (f"{self.length(text)} - 3", "1"))
+            code = f"({last} + 3 * {first})"
         else:
             periods = f"(abs({self.double(column)}) / {number(draw.PERIOD)})"
             code = f"({periods} - {self.floor(periods)}) * {number(draw.PERIOD)}"
@@ -145,18 +139,25 @@ class Spelling(ABC):
         is_low = f"{turns} - {self.floor(turns)} < {number(draw.share)}"
         return f"({self.carried(column)} IS NULL OR {is_low})"
 
+    def _word(self, text: str, start: str) -> str:
+        four = self.substring(text, start, 4)
+        codes = (self.first_code(self.substring(four, str(k), 1)) for k in range(1, 5))
+        digits = (f"{code} * {self.dialect.double(256.0**k)}" for k, code in enumerate(codes))
+        is_plain = f"{self.length(text)} >= 4 AND {self.byte_length(four)} = 4"
+        return f"CASE WHEN {is_plain} THEN {' + '.join(digits)} ELSE 0 END"
+
     def length(self, text: str) -> str:
         return f"length({text})"
 
-    def character_code(self, text: str, position: str) -> str:
-        """Spells the code of one character, counted from 1. Past 127 any larger number will do."""
-        return f"ascii(substr({text}, CAST({position} AS INTEGER), 1))"
+    def byte_length(self, text: str) -> str:
+        return f"octet_length({text})"
 
-    def least(self, one: str, other: str) -> str:
-        return f"least({one}, {other})"
+    def substring(self, text: str, start: str, size: int) -> str:
+        """Spells some characters of a text, counted from 1."""
+        return f"substr({text}, {start}, {size})"
 
-    def greatest(self, one: str, other: str) -> str:
-        return f"greatest({one}, {other})"
+    def first_code(self, text: str) -> str:
+        return f"ascii({text})"
 
     def step(self, step: Step, operands: Sequence[str]) -> str:
         """Spells a formula's step. NULL is a missing number."""

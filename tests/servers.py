@@ -127,8 +127,10 @@ class TrinoServer:
         try:
             cursor = self.connect(max_attempts=1).cursor()
             # A node is listed a moment before it may run a catalog's queries.
-            cursor.execute("CREATE TABLE ready AS SELECT 1 AS one").fetchall()
-            return cursor.execute("SELECT * FROM ready").fetchall() == [[1]]
+            # A try that fails halfway leaves its table, so each has its own.
+            name = f"ready_{time.monotonic_ns()}"
+            cursor.execute(f"CREATE TABLE {name} AS SELECT 1 AS one").fetchall()
+            return cursor.execute(f"SELECT * FROM {name}").fetchall() == [[1]]
         except Exception:
             return False
 

@@ -28,7 +28,7 @@ os.environ.pop("COLUMNS", None)
 LOCAL_ENGINES = ["duckdb", "polars", "polars without the kernel", "sqlite"]
 SERVER_ENGINES = [
     pytest.param(name, marks=pytest.mark.servers)
-    for name in ("postgres", "spark", "mysql", "clickhouse", "trino")
+    for name in ("postgres", "spark", "mysql", "real mysql", "clickhouse", "trino")
 ]
 
 
@@ -73,6 +73,20 @@ def mariadb():
 @pytest.fixture(scope="session")
 def maria_admin(mariadb):
     with mariadb.connect() as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    if not servers.mysql_program():
+        pytest.skip("MySQL is not in .mysql or STREAMSPLIT_TEST_MYSQL; .ci/run installs it")
+    with servers.mysql_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_admin(mysql):
+    with mysql.connect() as connection:
         yield connection
 
 
@@ -125,6 +139,9 @@ def make_backend(request):
     if request.param == "mysql":
         url = request.getfixturevalue("mariadb").url()
         return backends.MySQL(url, request.getfixturevalue("maria_admin"))
+    if request.param == "real mysql":
+        url = request.getfixturevalue("mysql").url()
+        return backends.MySQL(url, request.getfixturevalue("mysql_admin"))
     if request.param == "clickhouse":
         return backends.ClickHouse(request.getfixturevalue("clickhouse"))
     if request.param == "trino":

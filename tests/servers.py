@@ -36,9 +36,18 @@ class PostgresServer:
         return f"postgresql://{credentials}@/postgres?host={self.folder}"
 
 
-@contextmanager
 def postgres_server(*settings):
     """A new cluster on a private socket. Only the role postgres needs no password."""
+    return _postgres(["initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N"], settings)
+
+
+def postgres_standby(primary):
+    copying = ["-h", primary.folder, "-U", "postgres", "--checkpoint=fast", "--no-sync", "-R"]
+    return _postgres(["pg_basebackup", *copying], ())
+
+
+@contextmanager
+def _postgres(making, settings):
     import psycopg
 
     found = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")) or [shutil.which("initdb")]
@@ -51,10 +60,9 @@ def postgres_server(*settings):
             shutil.chown(folder, user)
         data = f"{folder}/data"
         quiet = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
-        initdb = [f"{programs}/initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N", data]
-        subprocess.run(initdb, check=True, **quiet)
+        subprocess.run([f"{programs}/{making[0]}", *making[1:], "-D", data], check=True, **quiet)
         with open(f"{data}/pg_hba.conf", "w") as rules:
-            rules.write("local all postgres trust\nlocal all all scram-sha-256\n")
+            rules.write("local all,replication postgres trust\nlocal all all scram-sha-256\n")
         flags = [f"--{setting}" for setting in ("listen_addresses=", "fsync=off", *settings)]
         command = [f"{programs}/postgres", "-D", data, "-k", folder, *flags]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL, **quiet) as process:
@@ -83,17 +91,37 @@ class MariaServer:
 
 @contextmanager
 def mariadb_server():
-    """A new server on a private socket, in a zone that is not UTC. root needs no password."""
-    path = f"{os.environ['PATH']}:/usr/sbin"
-    program = shutil.which("mariadbd", path=path)
+    program = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
     assert program, "MariaDB is not installed; on Debian: apt-get install mariadb-server"
-    with tempfile.TemporaryDirectory(prefix="maria") as folder:
+    passwordless = ["--auth-root-authentication-method=normal", "--skip-test-db"]
+    with _mysql_like(program, "mariadb-install-db", passwordless) as server:
+        yield server
+
+
+def mysql_program():
+    """Where conda-forge's mysql-server is installed, if it is."""
+    prefix = Path(os.environ.get("STREAMSPLIT_TEST_MYSQL", Path(__file__).parents[1] / ".mysql"))
+    return prefix / "bin/mysqld" if (prefix / "bin/mysqld").exists() else None
+
+
+def mysql_server():
+    program = mysql_program()
+    return _mysql_like(
+        program, program, ["--initialize-insecure"], "--mysqlx=OFF", "--skip-log-bin"
+    )
+
+
+@contextmanager
+def _mysql_like(program, installer, install_flags, *further):
+    """A new server on a private socket, in a zone that is not UTC. root needs no password."""
+    with tempfile.TemporaryDirectory(prefix="mysql") as folder:
         flags = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]
-        install = ["mariadb-install-db", *flags, "--auth-root-authentication-method=normal"]
-        subprocess.run([*install, "--skip-test-db"], check=True, capture_output=True)
+        subprocess.run([installer, *flags, *install_flags], check=True, capture_output=True)
         flags += [f"--socket={folder}/socket", "--skip-networking", "--default-time-zone=+05:30"]
-        flags += ["--innodb-flush-log-at-trx-commit=0", "--innodb-buffer-pool-size=512M"]
-        with subprocess.Popen([program, *flags], stderr=subprocess.DEVNULL) as process:
+        flags += ["--innodb-flush-log-at-trx-commit=0", "--innodb-buffer-pool-size=512M", *further]
+        # A session that chooses the zone SYSTEM has summer time.
+        quiet = {"stderr": subprocess.DEVNULL, "env": os.environ | {"TZ": "EST5EDT,M3.2.0,M11.1.0"}}
+        with subprocess.Popen([program, *flags], **quiet) as process:
             server = MariaServer(f"{folder}/socket", process)
             try:
                 wait_until(lambda: _listens(server.socket))

@@ -124,6 +124,12 @@ output_table = together(
     choice(
         "--if-exists", among=options.IfExists, help="For that table", default="fail", section=OUTPUT
     ),
+    once(
+        "--replace-where",
+        metavar="SQL",
+        help="Replace only these rows of that table, so that a job can be run again.",
+        section=OUTPUT,
+    ),
 )
 raw_csv = flag(
     "--raw-csv",

@@ -25,7 +25,7 @@ class Output:
         """Takes its flags out of the options."""
         self.path: str = options.pop("output") or STDOUT
         self.table = Destination.of(
-            self.path, options.pop("output_table"), options.pop("if_exists")
+            self.path, *map(options.pop, ("output_table", "if_exists", "replace_where"))
         )
         self.picture: str | None = options.pop("plot", None)
         form = options.pop("form")

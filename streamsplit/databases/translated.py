@@ -1,9 +1,11 @@
 """Dialects that are only written, by way of sqlglot, and never run by the tests."""
 
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 
+from streamsplit.values.conditions import Condition, Fork, Route
 from streamsplit.values.dialects import CONTROL, PlainNames, finite
-from streamsplit.values.types import Plain, ValueType
+from streamsplit.values.types import Column, Plain, ValueType
 
 
 class Translated(PlainNames):
@@ -62,3 +64,35 @@ class TransactSQL(Translated):
 
     def comparable(self, value_type: ValueType, column: str) -> str:
         return f"{column} COLLATE Latin1_General_BIN2" if value_type.textual else column
+
+    def case(
+        self,
+        route: Route,
+        outcome: Callable[[int], str],
+        name: Callable[[Column], str] | None = None,
+        indent: str = "\n",
+    ) -> str:
+        """Spells one flat CASE, as SQL Server nests them only ten deep."""
+        if not isinstance(route, Fork):
+            return super().case(route, outcome, name, indent)
+        *tested, (_, rest) = _paths(route, ())
+        lines = [
+            f"WHEN {self.all_of(tests)} THEN {self.case(end, outcome)}" for tests, end in tested
+        ]
+        if not lines:
+            return self.case(rest, outcome)
+        lines.append(f"ELSE {self.case(rest, outcome)}")
+        return "CASE" + "".join(f"{indent}  {line}" for line in lines) + f"{indent}END"
+
+
+def _paths(
+    route: Route, passed: tuple[Condition, ...]
+) -> Iterator[tuple[tuple[Condition, ...], Route]]:
+    """Yields each end with its tests. A last branch needs none, as the others come before it."""
+    if not isinstance(route, Fork):
+        yield passed, route
+        return
+    *tested, (_, rest) = route.branches
+    for condition, onward in tested:
+        yield from _paths(onward, (*passed, condition))
+    yield from _paths(rest, passed)

@@ -84,6 +84,7 @@ class Result(ABC):
         raw_csv: bool = False,
         output_table: str | None = None,
         if_exists: IfExists | None = None,
+        replace_where: str | None = None,
     ) -> None:
         """Writes a file or an S3 object, whole or not at all. Its extension picks the format.
 
@@ -91,7 +92,7 @@ class Result(ABC):
         """
         from streamsplit.sinks.destination import Destination
 
-        if destination := Destination.of(path, output_table, if_exists):
+        if destination := Destination.of(path, output_table, if_exists, replace_where):
             check_raw_csv(raw_csv, None)
             destination.write_frames(self.pieces(), self.origins, self.optional_columns)
             return

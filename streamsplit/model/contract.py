@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, Unpack
 
@@ -32,6 +33,7 @@ from streamsplit.options import (
     check_number,
 )
 from streamsplit.predict.columns import NewColumn, refuse_for_sql
+from streamsplit.predict.matching import columns_of
 from streamsplit.predict.output import as_sql, to_table
 from streamsplit.predict.rows import predict
 from streamsplit.predict.unseen import UnseenRows
@@ -211,6 +213,7 @@ class Model(PlottedResult):
         format: Literal["sql"] | None = None,
         output_table: str | None = None,
         if_exists: IfExists | None = None,
+        replace_where: str | None = None,
         **options: Unpack[SourceOptions],
     ) -> Any:
         """Returns the source's rows with the model's columns added.
@@ -238,14 +241,16 @@ class Model(PlottedResult):
             raw_csv=raw_csv,
             keep=as_names(keep),
         )
-        table = Destination.of(output, output_table, if_exists)
+        table = Destination.of(output, output_table, if_exists, replace_where)
         if format is not None:
             check_choice("format", format, Literal["sql"])
             if table:
                 raise UsageError(f"a table has no format; leave out {flag('--format')}")
             return as_sql(run, source, output, settings)
         if table:
-            return to_table(run, source, table, settings)
+            routes = [route for column in added for route in column.routes]
+            features = {column.name for column in columns_of(routes)}
+            return to_table(run, source, replace(table, features=features), settings)
         return run(output=output)
 
     @public

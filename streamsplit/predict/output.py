@@ -36,8 +36,8 @@ def to_table(predict: Predict, source: Any, table: Destination, settings: Settin
                 ["memory_limit", "threads"], "cannot bind what a database writes itself"
             )
             query: ScoringQuery = predict(output=None, as_query=True)
-            table.write_select(lambda sink: query.sql(sink.cast), query.added_types())
-            return
+            if table.write_select(lambda sink: query.sql(sink.cast), query.added_types()):
+                return
         import polars as pl
 
         from streamsplit.runtime.frame_files import pieces_of

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.databases import registry
@@ -13,7 +14,7 @@ from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import IfExists, check_choice
 from streamsplit.origin import Origin
 from streamsplit.runtime import monitor
-from streamsplit.sources.base import mentioned
+from streamsplit.sinks.guard import refuse_source
 from streamsplit.sources.paths import locations_of
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
     from streamsplit.engines.sql.link import TableName
     from streamsplit.sinks.base import Fields, Sink
-    from streamsplit.sinks.rows import FrameRows, SelectedRows
 
 
 def database_kind(database: Any) -> Database | None:
@@ -63,24 +63,36 @@ class Destination:
     database: Any
     table: str
     if_exists: IfExists
+    replace_where: str | None = None
+    features: Collection[str] = ()
+    """The columns that the model reads, by which a source's table can be told."""
 
     @staticmethod
-    def of(output: Any, table: str | None, if_exists: IfExists | None) -> "Destination | None":
+    def of(
+        output: Any, table: str | None, if_exists: IfExists | None, replace_where: str | None
+    ) -> "Destination | None":
         """Makes the destination from the user's options, or returns None if it is no table."""
         if table is None:
             is_named = output is None or isinstance(output, str | os.PathLike)
             name = str(output) if is_named else ""
             if not is_named or registry.of_url(name) or registry.of_suffix(name):
                 raise UsageError(f"the output is a database, so give {flag('--output-table')}")
-            if if_exists is not None:
-                raise UsageError(f"{flag('--if-exists')} goes with {flag('--output-table')}")
+            if if_exists is not None or replace_where is not None:
+                given = flag("--replace-where" if if_exists is None else "--if-exists")
+                raise UsageError(f"{given} goes with {flag('--output-table')}")
             return None
         if output is None or (isinstance(output, str) and output == "-"):
             raise UsageError(f"{flag('--output-table')} needs a database as {flag('-o')}")
         if not isinstance(table, str) or not all(_parts(table)) or len(_parts(table)) > 2:
             raise UsageError(f"{flag('--output-table')} takes a name, or a schema and a name")
         check_choice("if_exists", if_exists or "fail", IfExists)
-        return Destination(output, table, if_exists or "fail")
+        if replace_where is None:
+            return Destination(output, table, if_exists or "fail")
+        if if_exists is not None:
+            raise UsageError(f"give {flag('--if-exists')} or {flag('--replace-where')}, not both")
+        if not isinstance(replace_where, str) or not replace_where.strip():
+            raise UsageError(f"{flag('--replace-where')} takes SQL, as in 'month = 5'")
+        return Destination(output, table, "replace", replace_where.strip().rstrip(";"))
 
     def check(self, source: Any, reading: Iterable[str | None]) -> bool:
         """Checks, before the work, that the table can be written and is not the source.
@@ -97,20 +109,22 @@ class Destination:
                 if not os.path.exists(database):
                     return False
             sink = _open(database, stack)
-            name, _ = self._located(sink)
+            name, exists = self._located(sink)
+            if exists:
+                self._check_table(sink, name)
             origin = _plain(source, stack)
             if registry.of_table_object(origin) == kind:
                 # Nothing tells which database it is of.
-                _refuse_source(sink, name, [origin.sql_query()])
+                refuse_source(sink, name, [origin.sql_query()])
             if (origin_kind := database_kind(origin)) != kind:
                 if origin_kind.federates if origin_kind else hasattr(origin, "cursor"):
                     # It may well reach the output's database.
-                    _refuse_source(sink, name, reading)
+                    refuse_source(sink, name, reading)
                 return False
-            is_same, shares_session = _same_database_and_session(sink, database, origin, stack)
-            if is_same:
-                _refuse_source(sink, name, reading)
-            return is_same and shares_session
+            may_be_same, is_at_hand = _compared(sink, database, origin, stack)
+            if may_be_same:
+                refuse_source(sink, name, reading)
+            return is_at_hand
 
     def write_frames(
         self,
@@ -119,35 +133,68 @@ class Destination:
         optional: Collection[str] = (),
     ) -> None:
         """Writes frames to the table. `origins` stand in for `check` once the source is gone."""
-        from streamsplit.sinks.rows import FrameRows
+        from streamsplit.sinks.rows import stage_frames
 
         with self._opened() as sink:
             if reading := [
                 origin.sql for origin in origins if origin.kind in (None, sink.dialect.name)
             ]:
-                _refuse_source(sink, self._located(sink)[0], reading)
-            self._write(sink, FrameRows(sink, frames, optional))
+                refuse_source(sink, self._located(sink)[0], reading)
+            self._write(sink, partial(stage_frames, frames=frames), optional)
 
-    def write_select(self, select: Callable[["Sink"], str], added: "Fields") -> None:
-        from streamsplit.sinks.rows import SelectedRows
+    def write_select(self, select: Callable[["Sink"], str], added: "Fields") -> bool:
+        """Writes the rows of a SELECT that runs there. Returns False if it cannot be trusted to."""
+        from streamsplit.sinks.rows import stage_select
 
         with self._opened() as sink:
-            rows = SelectedRows(sink, select(sink), added)
-            rows.refuse_if_empty()
-            self._write(sink, rows)
+            sql = select(sink)
+            if can_run := sink.can_run(sql):
+                self._write(sink, partial(stage_select, select=sql, added=added))
+            return can_run
 
     @contextmanager
     def _opened(self) -> Iterator["Sink"]:
         with monitor.doing("writing the table"), ExitStack() as stack:
             yield _open(_plain(self.database, stack), stack)
 
-    def _write(self, sink: "Sink", rows: "FrameRows | SelectedRows") -> None:
-        name, exists = self._located(sink)
-        if exists and self.if_exists == "append":
-            rows.check_fit(sink.fields(f"SELECT * FROM {sink.quoted(name)}"), name)
-            sink.append(name, rows)
-        else:
-            sink.put(name, rows, replaces=exists)
+    def _write(
+        self, sink: "Sink", stage: Callable[["Sink", str], "Fields"], optional: Collection[str] = ()
+    ) -> None:
+        """Stages the rows, which keeps the scoring outside the lock, and then moves them."""
+        from streamsplit.sinks.base import EVERY_ROW
+        from streamsplit.sinks.fitting import fitted
+
+        name, _ = self._located(sink)
+        with sink.writing(), sink.temporary() as staged:
+            rows = sink.quoted(staged)
+            fields = stage(sink, rows)
+            with sink.locked(name):
+                # Another run may have made it meanwhile.
+                name, exists = self._located(sink)
+                if not exists:
+                    if self.replace_where:
+                        sink.check_covered(rows, sink.count(rows), self.replace_where)
+                    sink.create(name, rows)
+                    return
+                self._check_table(sink, name, fields)
+                deleted = self.replace_where or EVERY_ROW if self.if_exists == "replace" else None
+                sink.refill(name, fitted(sink, name, staged, fields, optional), deleted)
+
+    def _check_table(self, sink: "Sink", name: "TableName", fields: "Fields | None" = None) -> None:
+        """Refuses a table that cannot be written safely. `fields` are those of the new rows."""
+        from streamsplit.sinks.base import refusal
+
+        deletes = self.if_exists == "replace"
+        if why := sink.obstacle(name, deletes):
+            raise refusal(name, why)
+        # No name gives away a source that is read through a function or a replica.
+        for column in sink.columns(name) if deletes and fields else ():
+            if column.name in self.features and column.name not in (fields or ()):
+                raise refusal(
+                    name,
+                    f"it has the feature {column.name!r}, which the new rows lack, so it may be "
+                    f"the source; add that to {flag('--keep')}, or write another table",
+                )
 
     def _located(self, sink: "Sink") -> tuple["TableName", bool]:
         """Returns the table's schema and name, and whether it exists.
@@ -159,7 +206,8 @@ class Destination:
         alike = [name for name in sink.tables() if _folded(name) == _folded(wanted)]
         if alike and self.if_exists == "fail":
             raise DataError(
-                f"the table {self.table!r} exists; give {flag('--if-exists')} append or replace"
+                f"the table {self.table!r} exists; give {flag('--replace-where')}, or "
+                f"{flag('--if-exists')} append or replace"
             )
         return (wanted if wanted in alike or not alike else alike[0]), bool(alike)
 
@@ -174,51 +222,18 @@ def _folded(name: Iterable[str]) -> list[str]:
     return [part.casefold() for part in name]
 
 
-def _same_database_and_session(
-    sink: "Sink", database: Any, origin: Any, stack: ExitStack
-) -> tuple[bool, bool]:
-    """Tells whether a source of the sink's kind is the same database, and the same session."""
+def _compared(sink: "Sink", database: Any, origin: Any, stack: ExitStack) -> tuple[bool, bool]:
+    """Tells whether a source of the sink's kind may have its tables, and reads SQL as it does."""
     if origin is database or (isinstance(origin, str) and origin == database):
         return True, True
     are_named = isinstance(origin, str) and isinstance(database, str)
     if isinstance(origin, str) and "://" not in origin:
         # It is only a source, so it is not opened for writing.
         status = os.stat(origin) if os.path.exists(origin) else None
-        return bool(status and sink.identity() == (status.st_dev, status.st_ino)), are_named
+        is_same = bool(status and sink.identity() == (status.st_dev, status.st_ino))
+        return is_same, is_same and are_named
     other = _open(origin, stack)
+    if other.identity() != sink.identity():
+        return other.may_be_replica(), False
     # An open connection may have temporary tables, or a transaction, that no other sees.
-    return other.identity() == sink.identity(), are_named and other.session() == sink.session()
-
-
-def _refuse_source(sink: "Sink", name: "TableName", reading: Iterable[str | None]) -> None:
-    """Refuses to write a table that the source reads.
-
-    It goes by the words of the SQL and of the views behind it, so it may refuse more than it must.
-    """
-    views = sink.views()
-    known = sink.tables()
-
-    def behind(text: str) -> str:
-        """Returns the text, with that of every view that it leads to."""
-        waiting = views
-        while found := set(mentioned([view for view, _ in waiting], text)):
-            text = "\n".join([text, *(waiting[i][1] or "" for i in found)])
-            waiting = [view for i, view in enumerate(waiting) if i not in found]
-        return text
-
-    read = behind("\n".join(filter(None, reading)))
-    for schema, table in known:
-        if table == name[-1] and schema.casefold() != name[0].casefold():
-            # Named with its schema, it is plainly another table.
-            other = r'["`]?\.["`]?'.join(map(re.escape, (schema, table)))
-            read = re.sub(rf"(?i)(?<!\w){other}(?!\w)", " ", read)
-    # Rows that are put in a view go to its tables.
-    tables = [table[-1] for table in known]
-    is_view = any(view == name[-1] for view, _ in views)
-    written = [tables[i] for i in mentioned(tables, behind(name[-1]))] if is_view else []
-    # Even a new table could hide the source's from later runs, or be refused in them.
-    if mentioned([*written, name[-1]], read):
-        raise UsageError(
-            f"will not write to {name[-1]!r}: the source reads a table of that name, or its SQL "
-            "has that word; choose another name"
-        )
+    return True, are_named and other.session() == sink.session()

@@ -19,6 +19,7 @@ class Dialect:
 
     name = "duckdb"
     character = "chr"
+    now = "CURRENT_TIMESTAMP"
 
     def __init__(self, durations_are_ticks: bool = False) -> None:
         """Takes whether durations are integers, as they always are in an engine over Parquet."""
@@ -113,6 +114,10 @@ class Dialect:
     def comparable(self, value_type: ValueType, column: str) -> str:
         return f'CAST({column} AS VARCHAR) COLLATE "C"' if value_type.family == "label" else column
 
+    def compared(self, value_type: ValueType, value: Plain) -> str:
+        """Spells a literal to stand beside a `comparable` column."""
+        return self.literal(value_type, value)
+
     def matchable(self, value_type: ValueType, column: str) -> str:
         """Spells a column like `comparable`, but for a test of equality."""
         return self.comparable(value_type, column)
@@ -120,7 +125,7 @@ class Dialect:
     def is_marker(self, column: Column, name: str) -> str | None:
         """Spells the test for the values that count as missing, if there are any."""
         markers = column.markers
-        return f"({self._listing(column, name, markers, wanted=True)})" if markers else None
+        return f"({self.listing(column, name, markers, wanted=True)})" if markers else None
 
     def predicate(self, condition: Condition, column: str | None = None) -> str:
         value_type = condition.column.type
@@ -156,19 +161,19 @@ class Dialect:
     def _value_tests(self, condition: Condition, name: str) -> list[str]:
         value_type = condition.column.type
         tests = [
-            f"{self.comparable(value_type, name)} {operator} {self.literal(value_type, value)}"
+            f"{self.comparable(value_type, name)} {operator} {self.compared(value_type, value)}"
             for operator, value in ((">", condition.above), ("<=", condition.at_most))
             if value is not None
         ]
         for values, wanted in ((condition.among, True), (condition.not_among, False)):
             if values:
-                tests.append(self._listing(condition.column, name, values, wanted))
+                tests.append(self.listing(condition.column, name, values, wanted))
         return tests
 
-    def _listing(self, column: Column, name: str, values: Sequence[Plain], wanted: bool) -> str:
+    def listing(self, column: Column, name: str, values: Sequence[Plain], wanted: bool) -> str:
         subject = self.matchable(column.type, name)
         values = column.spelled(values)
-        listed = ", ".join(self.literal(column.type, value) for value in values)
+        listed = ", ".join(self.compared(column.type, value) for value in values)
         if len(values) > 1:
             return f"{subject} {'IN' if wanted else 'NOT IN'} ({listed})"
         return f"{subject} {'=' if wanted else '<>'} {listed}"

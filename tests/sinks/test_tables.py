@@ -2,78 +2,15 @@
 
 import datetime as dt
 import logging
-import sqlite3
-from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext
 from decimal import Decimal
-from itertools import count
 
 import duckdb
 import polars as pl
 import pytest
 
 import streamsplit as ss
-
-_numbers = count()
-SERVERS = [pytest.param(n, marks=pytest.mark.servers) for n in ("postgres", "mysql", "clickhouse")]
-
-
-@dataclass
-class Database:
-    name: str
-    url: str
-    run: object
-
-    def new(self):
-        return f"out{next(_numbers)}"
-
-    def tables(self):
-        listing = {
-            "sqlite": "SELECT name FROM sqlite_master",
-            "clickhouse": "SHOW TABLES",
-        }.get(self.name, "SELECT table_name FROM information_schema.tables")
-        return {name for (name,) in self.run(listing)}
-
-
-@pytest.fixture(params=["duckdb", "sqlite", *SERVERS])
-def database(request, tmp_path):
-    name = request.param
-    path = str(tmp_path / f"out.{name}")
-    if name in ("duckdb", "sqlite"):
-
-        def run(sql):
-            with closing((duckdb if name == "duckdb" else sqlite3).connect(path)) as connection:
-                return connection.execute(sql).fetchall()
-
-        return Database(name, path, run)
-    if name == "clickhouse":
-        client = request.getfixturevalue("clickhouse")
-
-        def run(sql):
-            return (
-                client.command(sql) if sql.startswith("CREATE") else client.query(sql).result_rows
-            )
-
-        return Database(name, f"chdb://{client.path}", run)
-    server = request.getfixturevalue("postgres" if name == "postgres" else "mariadb")
-    connection = request.getfixturevalue("admin" if name == "postgres" else "maria_admin")
-
-    def run(sql):
-        with connection.cursor() as cursor:
-            cursor.execute(sql)
-            return list(cursor.fetchall()) if cursor.description else []
-
-    return Database(name, server.url(), run)
-
-
-@pytest.fixture(scope="module")
-def rows(people):
-    return people.with_row_index("id")
-
-
-@pytest.fixture(scope="module")
-def tree(people):
-    return ss.grow_tree(people, "y")
+from tests.sinks.databases import only
 
 
 def loaded(database, tree, rows):
@@ -93,8 +30,11 @@ def test_fail_append_and_replace(database, tree, rows):
         tree.predict(rows, database.url, output_table=name)
     tree.predict(rows.slice(900), database.url, output_table=name.upper(), if_exists="append")
     assert database.run(read) == expected
-    with pytest.raises(ss.DataError, match="only the table has 'score'"):
-        tree.predict(rows, database.url, output_table=name, if_exists="append", keep="id")
+    for mode in ("append", "replace"):
+        with pytest.raises(ss.DataError, match=r"only the new rows have 'more'.*keep=") as raised:
+            wider = rows.with_columns(more=1)
+            tree.predict(wider, database.url, output_table=name, if_exists=mode)
+        assert "replace" not in str(raised.value)
     tree.predict(rows.head(5), database.url, output_table=name, if_exists="replace")
     assert database.run(read) == expected[:5]
     assert not [table for table in database.tables() if table.startswith("streamsplit_")]
@@ -113,8 +53,7 @@ def test_predict_within_a_database_moves_no_rows(database, tree, rows, caplog):
     # Rows from elsewhere fit the same table.
     tree.predict(rows, database.url, output_table=name, keep="id", if_exists="append")
     select = tree.predict(database.url, table=view, keep="id", format="sql")
-    if database.name != "duckdb":
-        assert sorted(database.run(select)) == expected
+    assert sorted(database.run(select)) == expected
 
 
 def test_a_sources_own_table_is_never_touched(database, tree, rows, cli):
@@ -208,7 +147,7 @@ def test_an_append_never_rounds(database, tree, rows):
         pytest.skip("its columns hold any number")
     name = database.new()
     tree.predict(rows, database.url, output_table=name)
-    with pytest.raises(ss.DataError, match="'age' is int64, which cannot hold float64"):
+    with pytest.raises(ss.DataError, match=r"'age' is \S+, and would round"):
         halves = rows.with_columns(pl.col("age") + 0.5)
         tree.predict(halves, database.url, output_table=name, if_exists="append")
 
@@ -237,23 +176,45 @@ def test_wrong_calls_are_refused_without_the_password(cli, rows, tree):
     assert {path.name for path in cli.folder.iterdir()} == {"a.parquet", "tree.json", "scratch"}
 
 
-def test_an_append_never_changes_a_value_to_suit_a_narrow_column(database, tree, rows):
-    moment = dt.datetime(2024, 1, 1, 23, 59, 59)
-    later = moment + dt.timedelta(seconds=0.7)
-    cases = {
-        "postgres": [("timestamp(0)", moment, later)],
-        "mysql": [("DATETIME", moment, later), ("DOUBLE(5,2)", 0.25, 0.004)],
-        "sqlite": [("INTEGER", "n/a", "007")],
-        "clickhouse": [("Date", dt.date(2024, 1, 1), dt.date(1960, 1, 1))],
-        "duckdb": [("TIMESTAMP_S", None, later)],
-    }
+MOMENT = dt.datetime(2024, 1, 1, 23, 59, 59)
+LATER = MOMENT + dt.timedelta(seconds=0.7)
+UUID = "61f0c404-5cb3-11e7-907b-a6006ad3dba0"
+OF_MYSQL = [
+    ("DATETIME", MOMENT, LATER),
+    ("DOUBLE(5,2)", 0.25, 0.004),
+    ("DOUBLE", 7, 2**53 + 1),
+    ("DECIMAL(5,2)", 0.25, 0.004),
+    ("ENUM('north')", "north", "NORTH"),
+    ("CHAR(5)", "a", "a "),
+    ("INT AUTO_INCREMENT, KEY (cell)", 5, 0),
+]
+# A column's type, a value that it holds, and one that it would change.
+NARROW = {
+    "postgres": [
+        ("timestamp(0)", MOMENT, LATER),
+        ("numeric(10,-2)", 1200, 1234),
+        ("varchar(2)", "ab", "ab  "),
+        ("real", 0.25, 0.1),
+    ],
+    "mysql": OF_MYSQL,
+    "mariadb": OF_MYSQL,
+    "sqlite": [("INTEGER", "n/a", "007"), ("REAL", 7, 2**53 + 1)],
+    "clickhouse": [
+        ("Date", dt.date(2024, 1, 1), dt.date(1960, 1, 1)),
+        ("Int8", 7, 300),
+        ("Nullable(UUID)", None, "none"),
+        ("Nullable(UUID)", None, UUID.upper()),
+    ],
+    "duckdb": [("TIMESTAMP_S", MOMENT, LATER), ("FLOAT", 0.25, 0.1)],
+}
+
+
+def test_an_append_never_changes_a_value_to_suit_a_narrow_column(database, rows):
     model = ss.find_bins(rows, "age", "y")
-    storage = " ENGINE = MergeTree ORDER BY tuple()" * (database.name == "clickhouse")
-    for kind, fitting, other in cases[database.name]:
-        name = database.new()
-        database.run(f"CREATE TABLE {name} (cell {kind}, age_bin BIGINT){storage}")
+    for kind, fitting, other in NARROW[database.name]:
+        name = database.create(f"cell {kind}, age_bin BIGINT")
         appending = {"output_table": name, "keep": "cell", "if_exists": "append", "value": "bin"}
-        for cell in filter(None, (fitting, other)):
+        for cell in [other] if fitting is None else [fitting, other]:
             night = pl.DataFrame({"age": [30], "cell": [cell]})
             staged = database.new()
             model.predict(night, database.url, output_table=staged)
@@ -282,22 +243,19 @@ def test_a_first_night_with_no_split_leaves_room_for_the_next(database):
     assert database.run(f"SELECT count(*), sum(left_rows) FROM {name}") == [(2, 1)]
 
 
-@pytest.mark.parametrize("database", SERVERS[1:], indirect=True)
-def test_a_table_behind_a_merged_one_is_never_touched(database, tree):
-    part, whole = database.new(), database.new()
-    fields = "(score DOUBLE, age INT, region VARCHAR(9))"
-    if database.name == "mysql":
-        engines = ("MyISAM", f"MERGE UNION = ({part})")
-    else:
-        engines = ("Memory", f"Merge(currentDatabase(), '^[o]{part[1:]}$')")
-    for name, engine in zip((part, whole), engines, strict=True):
-        database.run(f"CREATE TABLE {name} {fields} ENGINE = {engine}")
-    with pytest.raises(ss.UsageError, match="the source reads"):
-        options = {"table": whole, "output_table": part, "if_exists": "replace"}
+@only("clickhouse")
+def test_a_table_behind_a_merged_one_is_never_touched(database, tree, rows):
+    name, _ = loaded(database, tree, rows)
+    query = f"SELECT * FROM merge(currentDatabase(), '^[o]{name[1:]}$') WHERE id < 100"
+    options = {"query": query, "output_table": name, "if_exists": "replace"}
+    with pytest.warns(match="already a column"), pytest.raises(ss.DataError, match="only the new"):
         tree.predict(database.url, database.url, **options)
+    with pytest.raises(ss.UsageError, match="so it may be the source"):
+        tree.predict(database.url, database.url, keep="id", **options)
+    assert database.run(f"SELECT count(*) FROM {name}") == [(len(rows),)]
 
 
-@pytest.mark.parametrize("database", SERVERS[:1], indirect=True)
+@only("postgres")
 def test_the_guard_knows_schemas_and_distrusts_other_connections(database, tree, rows):
     from adbc_driver_postgresql import dbapi
 
@@ -314,13 +272,13 @@ def test_the_guard_knows_schemas_and_distrusts_other_connections(database, tree,
     assert database.run(f"SELECT count(*) FROM scored.{name}") == [(2 * len(rows),)]
 
 
-@pytest.mark.parametrize("database", SERVERS[1:2], indirect=True)
-def test_what_is_particular_to_mysql(database, mariadb, tree, rows):
+@only("mariadb", "mysql")
+def test_what_is_particular_to_mysql(database, tree, rows):
     name, view = loaded(database, tree, rows)
     model = ss.find_bins(rows, "age", "y")
     noon = dt.datetime(2024, 1, 1, 12, tzinfo=dt.UTC)
     night = pl.DataFrame({"age": [30], "seen": [noon]})
-    database.run("CREATE TABLE moments (seen TIMESTAMP NULL, age_bin INT, KEY (age_bin))")
+    database.run("CREATE TABLE moments (seen TIMESTAMP NULL, age_bin INT, UNIQUE KEY (age_bin))")
     options = {"output_table": "moments", "keep": "seen", "value": "bin", "if_exists": "append"}
     model.predict(night, database.url, **options)
     assert database.run("SELECT unix_timestamp(seen) FROM moments") == [(noon.timestamp(),)]
@@ -331,7 +289,7 @@ def test_what_is_particular_to_mysql(database, mariadb, tree, rows):
         with pytest.raises(ss.UsageError, match=why):
             model.predict(night, database.url, output_table=table, if_exists="replace")
     # An open writer holds up no scoring.
-    with mariadb.connect(autocommit=False) as writer:
+    with database.server.connect(autocommit=False) as writer:
         writer.query(f"UPDATE {name} SET age = 0")
         for _ in range(2):
             options = {"table": view, "output_table": "unlocked", "if_exists": "append"}
@@ -339,23 +297,19 @@ def test_what_is_particular_to_mysql(database, mariadb, tree, rows):
     assert database.run("SELECT count(*) FROM unlocked WHERE age > 0") == [(2 * len(rows),)]
 
 
-@pytest.mark.parametrize("database", SERVERS[:1], indirect=True)
+@only("postgres")
 def test_what_is_particular_to_postgres(database, tree, rows):
     name, view = loaded(database, tree, rows)
     database.run(f"DROP VIEW {view}")
     select = f"SELECT score, age, region FROM {name}"
     database.run(f"CREATE TABLE scored_row AS {select} LIMIT 0")
-    for function, body, message in (
-        ("plain", select, "the source reads"),
-        ("hidden", f"EXECUTE reverse('{select[::-1]}')", "lost its rows with the old table"),
-    ):
-        database.run(
-            f"CREATE FUNCTION {function}() RETURNS SETOF scored_row LANGUAGE plpgsql "
-            f"AS $$ BEGIN RETURN QUERY {body}; END $$"
-        )
-        options = {"query": f"SELECT * FROM {function}()", "if_exists": "replace"}
-        with pytest.raises(ss.StreamsplitError, match=message):
-            tree.predict(database.url, database.url, output_table=name, **options)
+    database.run(
+        "CREATE FUNCTION hidden() RETURNS SETOF scored_row LANGUAGE plpgsql "
+        f"AS $$ BEGIN RETURN QUERY EXECUTE reverse('{select[::-1]}'); END $$"
+    )
+    options = {"query": "SELECT * FROM hidden()", "if_exists": "replace", "keep": "age"}
+    with pytest.raises(ss.UsageError, match="so it may be the source"):
+        tree.predict(database.url, database.url, output_table=name, **options)
     assert database.run(f"SELECT count(*) FROM {name}") == [(len(rows),)]
     with pytest.raises(ss.UsageError, match="at most 63 bytes"):
         tree.predict(rows.rename({"id": "é" * 32}), database.url, output_table=database.new())

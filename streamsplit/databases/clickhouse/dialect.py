@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 from streamsplit.values.dialects import CONTROL, Dialect
-from streamsplit.values.types import Plain, ValueType
+from streamsplit.values.types import Column, Plain, ValueType
 
 # By default it allows 256 KB and 50,000 elements, and an element may take only three bytes.
 _LONGEST_QUERY = 120_000
@@ -15,6 +16,7 @@ class ClickHouse(Dialect):
     """ClickHouse, whose names and strings take backslash escapes."""
 
     name = "clickhouse"
+    now = "now64(6, 'UTC')"
 
     def quote(self, name: str) -> str:
         return '"' + self._escaped(name).replace('"', '""') + '"'
@@ -69,6 +71,11 @@ class ClickHouse(Dialect):
     def is_nan(self, value_type: ValueType, column: str) -> str | None:
         # Another copy of the column may hold decimals, which isNaN refuses.
         return f"isNaN(toFloat64({column}))" if value_type.family == "float" else None
+
+    def listing(self, column: Column, name: str, values: Sequence[Plain], wanted: bool) -> str:
+        sql = super().listing(column, name, values, wanted)
+        # Under transform_null_in, NOT IN is true of NULL.
+        return sql if wanted or " NOT IN (" not in sql else f"({sql} AND {name} IS NOT NULL)"
 
     def comparable(self, value_type: ValueType, column: str) -> str:
         return f"toString({column})" if value_type.family == "label" else column

@@ -132,9 +132,14 @@ class ClickHouseLink(Link):
 
     def describe(self, select: str) -> list[tuple[str, ValueType]]:
         is_utc = self.is_in_utc()
+        return [(name, type_of(kind, is_utc)) for name, kind, *_ in self.described(f"({select})")]
+
+    def described(self, table: str) -> Sequence[Any]:
+        """Returns the rows of DESCRIBE, which cannot be streamed."""
         with self.errors():
-            fields = self.connection.query(f"DESCRIBE ({select})").result_rows
-        return [(name, type_of(kind, is_utc)) for name, kind, *_ in fields]
+            reply = self.connection.query(f"DESCRIBE {table}", settings=self.settings)
+        rows: Sequence[Any] = reply.result_rows
+        return rows
 
 
 def _decoded(cells: Sequence[Any]) -> Sequence[Any]:
@@ -157,6 +162,7 @@ def connect(database: Any, stack: ExitStack) -> ClickHouseLink:
     # A client's own limit would cut every reply short in silence.
     stack.callback(setattr, database, "query_limit", database.query_limit)
     database.query_limit = 0
+    _ask_for_all_rows(link)
     for name, size in _LONG_QUERIES.items():
         setting = database.server_settings.get(name)
         if not setting or setting.readonly:
@@ -169,6 +175,22 @@ def connect(database: Any, stack: ExitStack) -> ClickHouseLink:
         else:
             link.settings[name] = size
     return link
+
+
+def _ask_for_all_rows(link: ClickHouseLink) -> None:
+    """Overrides the settings that cut a reply short in silence, or raises if it may not."""
+    known = link.connection.server_settings
+    safe = {name: "throw" for name in known if "_overflow_mode" in name}
+    safe |= dict.fromkeys(("limit", "offset", "skip_unavailable_shards"), "0")
+    link.settings |= {n: v for n, v in safe.items() if n in known and not known[n].readonly}
+    tests = (f"toString(getSetting('{n}')) IN ('{value}', 'false')" for n, value in safe.items())
+    reply = link.rows(f"SELECT {', '.join(tests)}")
+    unsafe = [n for n, is_safe in zip(safe, reply[0], strict=True) if not is_safe] if reply else []
+    if unsafe or not reply:
+        raise UsageError(
+            f"with this ClickHouse user's setting {(unsafe or ['offset'])[0]}, a query may give "
+            "only part of its rows, and the user may not change it; connect as another"
+        )
 
 
 def _embedded(url: str) -> Any:

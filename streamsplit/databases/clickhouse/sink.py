@@ -1,18 +1,22 @@
 """Output to ClickHouse, where rows are put in a table out of sight and then moved in one step."""
 
 import io
-import re
-from contextlib import ExitStack
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import polars as pl
 
 from streamsplit.databases.clickhouse.dialect import CLICKHOUSE
-from streamsplit.databases.clickhouse.link import ClickHouseLink, bare_type, connect
+from streamsplit.databases.clickhouse.drafts import draft_for, facts_of, refill_from_draft
+from streamsplit.databases.clickhouse.link import ClickHouseLink, connect
 from streamsplit.engines.sql.link import TableName
-from streamsplit.errors import DataError
-from streamsplit.sinks.base import NewRows, Sink
-from streamsplit.sinks.losses import Loss
+from streamsplit.sinks.base import (
+    Sink,
+    StagedRows,
+    TableColumn,
+)
 from streamsplit.values.types import ValueType
 
 # Otherwise a missing value becomes 0 in a column that takes none, and a far date another date.
@@ -20,9 +24,11 @@ _STRICT = {
     "input_format_null_as_default": 0,
     "insert_null_as_default": 0,
     "date_time_overflow_behavior": "throw",
+    # Otherwise a draft might be moved before its rows are in it.
+    "async_insert": 0,
+    # The rows that stay are copied with every stored column.
+    "insert_allow_materialized_columns": 1,
 }
-# These span fewer years, or places of a second, than our types of the same name.
-_NARROW = re.compile(r"Date|DateTime(\('.*'\))?|DateTime64\([124578].*\)")
 
 
 class ClickHouseSink(Sink):
@@ -33,7 +39,6 @@ class ClickHouseSink(Sink):
 
     dialect = CLICKHOUSE
     link: ClickHouseLink
-    refuses_overflow = False
     table_options = "ENGINE = MergeTree ORDER BY tuple()"
     types = {
         "integer": "Int64",
@@ -60,28 +65,36 @@ class ClickHouseSink(Sink):
         return self.link.rows("SELECT database, name FROM system.tables WHERE NOT is_temporary")
 
     def views(self) -> list[tuple[Any, ...]]:
-        views = self.link.rows(
+        return self.link.rows(
             "SELECT name, create_table_query FROM system.tables WHERE database <> 'system' "
             "AND engine IN ('View', 'MaterializedView', 'Distributed', 'Buffer')"
         )
-        merges = "SELECT name, engine_full FROM system.tables WHERE engine = 'Merge'"
-        for name, engine in self.link.rows(merges):
-            # Its last argument is a pattern for the names of its tables.
-            pattern = re.findall(r"'(?:[^'\\]|\\.)*'", engine)[-1]
-            found = self.link.rows(f"SELECT name FROM system.tables WHERE match(name, {pattern})")
-            views += [(name, table) for (table,) in found]
-        return views
 
-    def losses(self, name: TableName) -> dict[str, Loss]:
-        database, table = map(CLICKHOUSE.text, name)
-        losses = {}
-        for column, kind in self.link.rows(
-            f"SELECT name, type FROM system.columns WHERE database = {database} AND table = {table}"
-        ):
-            if found := _NARROW.fullmatch(bare_type(kind)):
-                quoted = CLICKHOUSE.quote(column)
-                losses[column] = Loss(f"CAST({quoted} AS Nullable({found[0]})) <> {quoted}")
-        return losses
+    def columns(self, name: TableName) -> list[TableColumn]:
+        return [
+            TableColumn(column, kind, "Nullable(" in kind, bool(default))
+            for column, kind, default, *_ in self.link.described(self.quoted(name))
+        ]
+
+    def obstacle(self, name: TableName, deletes: bool) -> str | None:
+        engine, views = facts_of(self.link, name, "engine, length(dependencies_table)")
+        if not engine.endswith("MergeTree"):
+            return "it is no MergeTree, so it might be left half written"
+        if views:
+            return "a materialized view reads it, and ClickHouse cannot feed both in one step"
+        return None
+
+    def converted(self, sql: str, given: TableColumn, held: TableColumn) -> str:
+        # A NULL is refused by its own test, with a clearer message than the cast's.
+        value = sql if held.takes_null else f"assumeNotNull({sql})"
+        return super().converted(value, given, held)
+
+    def differs(self, one: str, other: str, value_type: ValueType) -> str:
+        # As text, NaN equals itself.
+        return f"toString([{one}]) <> toString([{other}])"
+
+    def drop_temporary(self, table: str) -> None:
+        self.tidy(f"DROP TEMPORARY TABLE IF EXISTS {table}")
 
     def column_type(self, value_type: ValueType) -> str | None:
         name = super().column_type(value_type)
@@ -100,27 +113,25 @@ class ClickHouseSink(Sink):
                 table, frame.columns, content.getvalue(), self.link.settings, "Parquet"
             )
 
-    def put(self, name: TableName, rows: NewRows, replaces: bool) -> None:
+    @contextmanager
+    def writing(self) -> Iterator[None]:
         self.link.settings |= _STRICT
-        table = self.quoted(name)
-        with self.draft(name) as draft:
-            rows.create(draft)
-            swap = f"EXCHANGE TABLES {draft} AND {table}"
-            self.link.execute(swap if replaces else f"RENAME TABLE {draft} TO {table}")
+        if not self.link.is_embedded and not self.link.connection.get_client_setting("session_id"):
+            # A temporary table lives in a session.
+            self.link.settings["session_id"] = str(uuid.uuid4())
+        yield
 
-    def append(self, name: TableName, rows: NewRows) -> None:
-        self.link.settings |= _STRICT
-        table = self.quoted(name)
-        database, table_name = map(CLICKHOUSE.text, name)
-        [(engine,)] = self.link.rows(
-            f"SELECT engine FROM system.tables WHERE database = {database} AND name = {table_name}"
-        )
-        if not engine.endswith("MergeTree"):
-            raise DataError(f"{name[-1]!r} is no MergeTree, so it might be left half written")
-        with self.draft(name) as draft:
-            self.link.execute(f"CREATE TABLE {draft} AS {table}")
-            rows.insert(draft)
-            self.link.execute(f"ALTER TABLE {table} ATTACH PARTITION ALL FROM {draft}")
+    def locked(self, name: TableName) -> AbstractContextManager[None]:
+        """Does nothing, as ClickHouse has neither locks nor transactions. Drafts stand in."""
+        return nullcontext()
+
+    def create(self, name: TableName, staged: str) -> None:
+        with draft_for(self, name, cancels_others=False) as draft:
+            super().create(draft, staged)
+            self.link.execute(f"RENAME TABLE {self.quoted(draft)} TO {self.quoted(name)}")
+
+    def refill(self, name: TableName, new: StagedRows, deleted: str | None) -> None:
+        refill_from_draft(self, name, new, deleted)
 
 
 def open_sink(database: Any, stack: ExitStack) -> Sink:

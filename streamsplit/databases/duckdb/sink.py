@@ -1,15 +1,23 @@
 """Output to DuckDB, in one transaction."""
 
-from contextlib import ExitStack, suppress
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import polars as pl
 
 from streamsplit.databases.embedded import EmbeddedLink, file_identity
 from streamsplit.engines.sql.link import TableName
-from streamsplit.sinks.base import Sink
+from streamsplit.sinks.base import (
+    Sink,
+    TableColumn,
+)
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import ValueType
+
+# Only one process can have a file open for writing. Its transactions do not wait for each other.
+_WRITER = threading.RLock()
 
 
 class _Borrowed:
@@ -41,6 +49,7 @@ class DuckDBSink(Sink):
     """Writes to DuckDB. Rows go in as Arrow."""
 
     dialect = DUCKDB
+    temporary_schema = ("temp",)
     types = {
         "integer": "BIGINT",
         "float32": "FLOAT",
@@ -71,6 +80,22 @@ class DuckDBSink(Sink):
 
     def views(self) -> list[tuple[Any, ...]]:
         return self.link.rows("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal")
+
+    def columns(self, name: TableName) -> list[TableColumn]:
+        described = self.link.rows(f"DESCRIBE {self.quoted(name)}")
+        return [
+            TableColumn(column, kind, takes_null == "YES", default is not None)
+            for column, kind, takes_null, _, default, _ in described
+        ]
+
+    def obstacle(self, name: TableName, deletes: bool) -> str | None:
+        """Leaves it to DuckDB, which writes no view and has no cascading keys."""
+        return None
+
+    @contextmanager
+    def locked(self, name: TableName) -> Iterator[None]:
+        with _WRITER, self.between("BEGIN", "COMMIT", "ROLLBACK"):
+            yield
 
     def load(self, table: str, frame: pl.DataFrame) -> None:
         connection = self.link.connection

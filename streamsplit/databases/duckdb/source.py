@@ -4,7 +4,7 @@ import uuid
 from dataclasses import replace
 from typing import Any
 
-from streamsplit.databases.tables import chosen_relation, refuse_limits
+from streamsplit.databases.tables import chosen_table, refuse_limits, relation_of
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.sql.spelling import filtered, table_of
 from streamsplit.options import Settings
@@ -39,7 +39,9 @@ class DuckDBSource(Source):
                 self._connection = connect(workspace, database)
             else:
                 self._connection = Connection(database.sql, database.interrupt)
-            self._relation = chosen_relation(settings, self._tables)
+            table = chosen_table(settings, self._tables)
+            # A file has another catalog's name wherever else it is opened.
+            self._relation = relation_of(settings, table and table[isinstance(database, str) :])
             self.relation = filtered(self._relation, settings.where)
         self._fields = self._connection.describe(filtered(self._relation, settings.where))
         self.names = [name for name, _ in self._fields]

@@ -15,6 +15,7 @@ class MySQL(PlainNames):
     """The dialect of MySQL and MariaDB."""
 
     name = "mysql"
+    now = "UTC_TIMESTAMP(6)"
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -51,7 +52,15 @@ class MySQL(PlainNames):
     def is_nan(self, value_type: ValueType, column: str) -> None:
         return None
 
+    def compared(self, value_type: ValueType, value: Plain) -> str:
+        if value_type.zoned and not isinstance(value, float):
+            return f"{Decimal(int(value) // 1000).scaleb(-6):f}"
+        return super().compared(value_type, value)
+
     def comparable(self, value_type: ValueType, column: str) -> str:
+        if value_type.zoned:
+            # Otherwise it is compared by the session's clock, which repeats an hour each autumn.
+            return f"UNIX_TIMESTAMP({column})"
         # The usual collations ignore case, accents and trailing spaces.
         return f"CAST(CONVERT({column} USING utf8mb4) AS BINARY)" if value_type.textual else column
 

@@ -2,8 +2,15 @@
 
 import copy
 import os
+import re
 import ssl
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import (
+    ExitStack,
+    closing,
+    contextmanager,
+    suppress,
+)
 from typing import Any
 
 import pymysql
@@ -44,7 +51,8 @@ _STRINGS = {FIELD_TYPE.VARCHAR, FIELD_TYPE.ENUM, FIELD_TYPE.SET}
 _STRINGS |= set(range(FIELD_TYPE.TINY_BLOB, FIELD_TYPE.STRING + 1))
 _BINARY_CHARSET = 63
 _LOST = {0, 1053, 1927, 2006, 2013}
-_DENIED = {1044, 1142, 1143}
+_DATABASE_DENIED = 1044
+_DENIED = {1142, 1143}
 # Unknown, ambiguous or repeated names, wrong syntax, and a write in a read-only transaction.
 _WRONG_CALL = {1046, 1049, 1050, 1052, 1054, 1059, 1060, 1064, 1146, 1166, 1305, 1630, 1792}
 
@@ -95,6 +103,10 @@ class MySQLLink(Link):
             code, message = error.args[0], first_line(Exception(error.args[1]))
         if code in _LOST:
             return EngineError(f"lost the connection to MySQL: {message}")
+        if code == _DATABASE_DENIED:
+            return EngineError(
+                f"MySQL: {message}; to write, it needs CREATE TEMPORARY TABLES there"
+            )
         if code in _DENIED:
             return EngineError(f"MySQL: {message}; the user needs that right")
         if "exp(1000 + day" in message:
@@ -103,6 +115,27 @@ class MySQLLink(Link):
                 f"{flag('--where')}, or make them NULL in {flag('--query')}"
             )
         return (UsageError if code in _WRONG_CALL else EngineError)(f"MySQL: {message}")
+
+    @contextmanager
+    def setting(self, variable: str, sql: str) -> Iterator[None]:
+        """Sets a variable of the session for the length of the block."""
+        [(before,)] = self.rows(f"SELECT @@{variable} LIMIT 1")
+        self.execute(f"SET SESSION {variable} = {sql}")
+        try:
+            yield
+        finally:
+            literal = self.connection.escape(before)
+            quietly(self.connection.query, f"SET SESSION {variable} = {literal}")
+
+    def confuses_hours(self) -> bool:
+        """Tells whether a subquery would merge the two hours that the session's clock shows alike.
+
+        That is so in MySQL, but not in MariaDB, where a zone has summer time.
+        """
+        [(zone, version)] = self.rows(
+            "SELECT if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone), version()"
+        )
+        return "MariaDB" not in version and not re.fullmatch(r"UTC|[-+]\d\d:\d\d", zone)
 
     def describe(self, select: str) -> list[tuple[str, ValueType]]:
         with self.opened() as cursor:
@@ -115,7 +148,7 @@ def connect(database: Any, stack: ExitStack) -> MySQLLink:
         if database.charset != "utf8mb4" or not database.use_unicode:
             raise UsageError("open the MySQL connection with charset='utf8mb4', or text is lost")
         return MySQLLink(database)
-    address = Address.of(database, "MySQL", 1, ["unix_socket", "secure", "ssl_ca"])
+    address = Address.of(database, "MySQL", 1, ["unix_socket", "secure", "ssl_ca", "utc"])
     is_secure = address.is_set("secure") or "ssl_ca" in address.options
     with address.connecting():
         context = ssl.create_default_context(cafile=address.options.get("ssl_ca"))
@@ -129,6 +162,7 @@ def connect(database: Any, stack: ExitStack) -> MySQLLink:
             database=address.name(0),
             ssl=context if is_secure else None,
             autocommit=True,
+            init_command="SET time_zone = '+00:00'" if address.is_set("utc") else None,
             program_name="streamsplit",
         )
     stack.callback(quietly, connection.close)

@@ -1,19 +1,35 @@
-"""Output to MySQL and MariaDB, where a new table is filled out of sight and then renamed."""
+"""Output to MySQL and MariaDB, in one transaction or, for a new table, one statement."""
 
+import re
+import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 from pymysql.constants import SERVER_STATUS
 
 from streamsplit.databases.mysql.dialect import MYSQL
-from streamsplit.databases.mysql.link import connect
-from streamsplit.engines.sql.link import TableName
-from streamsplit.errors import DataError, StreamsplitError, UsageError, flag
-from streamsplit.sinks.base import Fields, NewRows, Sink
-from streamsplit.sinks.losses import Loss, past_places, past_places_of_a_second
+from streamsplit.databases.mysql.link import MySQLLink, connect, quietly
+from streamsplit.engines.sql.link import Link, TableName
+from streamsplit.errors import DataError, EngineError, UsageError, flag
+from streamsplit.sinks.base import (
+    IS_A_VIEW,
+    IS_REFERRED_TO,
+    Fields,
+    Sink,
+    TableColumn,
+)
 from streamsplit.values.types import ValueType
+
+# Unless it is named, no query shows it.
+_HIDDEN_KEY = "streamsplit_row BIGINT AUTO_INCREMENT PRIMARY KEY INVISIBLE"
+_DEFINED_COLUMN = re.compile(
+    r"""^  ([`"])((?:(?!\1).|\1\1)+)\1 (\w+(?:\((?:'[^']*'|[^')])*\))?(?: unsigned)?)""",
+    re.M | re.S,
+)
+_SECONDS_TO_WAIT = 24 * 3600
 
 
 class MySQLSink(Sink):
@@ -23,7 +39,9 @@ class MySQLSink(Sink):
     """
 
     dialect = MYSQL
+    link: MySQLLink
     has_zones = False
+    casts_as_it_stores = False
     table_options = "CHARACTER SET utf8mb4"
     types = {
         "integer": "BIGINT",
@@ -41,6 +59,9 @@ class MySQLSink(Sink):
     def identity(self) -> Any:
         return self.link.rows("SELECT @@hostname, @@port, @@datadir")
 
+    def may_be_replica(self) -> bool:
+        return self.link.rows("SELECT @@read_only")[0][0] not in (0, "OFF")
+
     def session(self) -> Any:
         return self.link.rows("SELECT current_user(), database(), @@time_zone, @@sql_mode")
 
@@ -54,37 +75,96 @@ class MySQLSink(Sink):
         return self.link.rows("SELECT table_schema, table_name FROM information_schema.tables")
 
     def views(self) -> list[tuple[Any, ...]]:
-        views = self.link.rows("SELECT table_name, view_definition FROM information_schema.views")
-        for name in self.link.rows(
-            "SELECT table_schema, table_name FROM information_schema.tables "
-            "WHERE upper(engine) = 'MRG_MYISAM'"
-        ):
-            views += self.link.rows(f"SHOW CREATE TABLE {self.quoted(name)}")
-        return views
+        return self.link.rows("SELECT table_name, view_definition FROM information_schema.views")
 
-    def losses(self, name: TableName) -> dict[str, Loss]:
-        losses = {}
-        for column, of_a_second, of_a_number in self.link.rows(
-            "SELECT column_name, datetime_precision, "
-            "CASE WHEN data_type IN ('float', 'double') THEN numeric_scale END "
-            f"FROM information_schema.columns WHERE {_is_table(name)}"
+    def columns(self, name: TableName) -> list[TableColumn]:
+        described = self.link.rows(f"SHOW FULL COLUMNS FROM {self.quoted(name)}")
+        return [
+            TableColumn(
+                column,
+                kind if _ignores_collation(kind, collation) else f"{kind} COLLATE {collation}",
+                takes_null == "YES",
+                default is not None or "auto_increment" in extra or "GENERATED" in extra,
+                "auto_increment" in extra,
+            )
+            for column, kind, collation, takes_null, _, default, extra, *_ in described
+        ]
+
+    def staged_columns(self, name: TableName) -> list[TableColumn]:
+        """Reads its definition, as MySQL lists the columns only for a user with further rights."""
+        [(_, definition)] = self.link.rows(f"SHOW CREATE TABLE {self.quoted(name)}")
+        return [
+            TableColumn(column.replace(quote * 2, quote), kind, takes_null=True, has_default=False)
+            for quote, column, kind in _DEFINED_COLUMN.findall(definition)
+        ]
+
+    def obstacle(self, name: TableName, deletes: bool) -> str | None:
+        if self.link.rows(f"SELECT 1 FROM information_schema.views WHERE {_is_table(name)}"):
+            return IS_A_VIEW
+        if not self.link.rows(
+            "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine)"
+            f" WHERE {_is_table(name)} AND transactions = 'YES'"
         ):
-            quoted = MYSQL.quote(column)
-            if of_a_second is not None and of_a_second < 6:
-                losses[column] = past_places_of_a_second(f"microsecond({quoted})", of_a_second)
-            if of_a_number is not None:
-                losses[column] = past_places(quoted, of_a_number)
-        return losses
+            return "it has no transactions, so it might be left half written"
+        children = "SELECT 1 FROM information_schema.key_column_usage WHERE "
+        is_reached = deletes and self.link.rows(children + _is_table(name, "referenced_"))
+        return IS_REFERRED_TO if is_reached else None
 
     def cast(self, sql: str, value_type: ValueType) -> str:
-        """Leaves the SQL as it is: MySQL's CAST knows few types, so `create_from` declares them."""
+        """Leaves the SQL as it is: MySQL's CAST knows few types, so `stage` declares them."""
         return sql
 
-    def create_from(self, table: str, select: str, added: Fields) -> None:
-        listed = ", ".join(
-            f"{MYSQL.quote(n)} {self.column_type(t) or 'LONGTEXT'}" for n, t in added.items()
+    def converted(self, sql: str, given: TableColumn, held: TableColumn) -> str:
+        # From column to column, MySQL copies a double without rounding it to the declared places.
+        return f"CAST({sql} AS DOUBLE)" if given.type.startswith(("double", "float")) else sql
+
+    def differs(self, one: str, other: str, value_type: ValueType) -> str:
+        if value_type.family == "float":
+            # A DOUBLE(5,2) would be compared only to its two places.
+            return f"NOT (CAST({one} AS DOUBLE) <=> CAST({other} AS DOUBLE))"
+        if value_type.family in ("integer", "decimal"):
+            # Beside a double, a large integer would be rounded as it was when it was stored.
+            return f"NOT ({one} <=> CAST({other} AS DECIMAL(65, {value_type.scale or 0})))"
+        if value_type.textual:
+            one, other = (MYSQL.comparable(value_type, sql) for sql in (one, other))
+        return f"NOT ({one} <=> {other})"
+
+    @cached_property
+    def _key(self) -> list[str]:
+        """The column that a new table must have, on a server that requires primary keys."""
+        is_required = self.link.rows(
+            "SHOW VARIABLES WHERE value = 'ON' "
+            "AND variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key')"
         )
-        self.link.execute(f"CREATE TABLE {table} ({listed}) {self.table_options} AS {select}")
+        return [_HIDDEN_KEY] * bool(is_required)
+
+    def _create(self, kind: str, table: str, columns: dict[str, str], select: str = "") -> None:
+        listed = [*(f"{MYSQL.quote(n)} {declared}" for n, declared in columns.items()), *self._key]
+        declared = f"({', '.join(listed)})" if listed else ""
+        self.link.execute(f"CREATE {kind} {table} {declared} {self.table_options} {select}")
+
+    def create_temporary(self, table: str, columns: dict[str, str]) -> None:
+        # Otherwise a TIMESTAMP may take no NULL.
+        self._create("TEMPORARY TABLE", table, {n: f"{kind} NULL" for n, kind in columns.items()})
+
+    def drop_temporary(self, table: str) -> None:
+        # Without that word it would commit.
+        self.tidy(f"DROP TEMPORARY TABLE IF EXISTS {table}")
+
+    def stage(self, table: str, select: str, added: Fields) -> None:
+        declared = {name: self.column_type(kind) or "LONGTEXT" for name, kind in added.items()}
+        self._create("TEMPORARY TABLE", table, declared, select)
+
+    def can_run(self, select: str) -> bool:
+        has_moments = any(kind.zoned for kind in self.fields(select).values())
+        return not ((has_moments or "UNIX_TIMESTAMP(" in select) and self.link.confuses_hours())
+
+    def create(self, name: TableName, staged: str) -> None:
+        with self.in_utc():
+            self._create("TABLE", self.quoted(name), {}, f"SELECT * FROM {staged}")
+
+    def in_utc(self) -> AbstractContextManager[None]:
+        return self.link.setting("time_zone", "'+00:00'")
 
     def load(self, table: str, frame: pl.DataFrame) -> None:
         cells = frame.with_columns(
@@ -97,24 +177,12 @@ class MySQLSink(Sink):
         # The driver puts the values in with the % operator.
         into = f"{table} ({', '.join(map(MYSQL.quote, frame.columns))})".replace("%", "%%")
         slots = ", ".join(["%s"] * frame.width)
-        # A TIMESTAMP column reads the clock in the session's zone.
-        with self._set("time_zone", "'+00:00'"), self.link.opened() as cursor:
+        with self.link.opened() as cursor:
             cursor.executemany(f"INSERT INTO {into} VALUES ({slots})", cells.rows())
 
     @contextmanager
-    def _set(self, variable: str, sql: str) -> Iterator[None]:
-        [(before,)] = self.link.rows(f"SELECT @@{variable}")
-        self.link.execute(f"SET SESSION {variable} = {sql}")
-        try:
-            yield
-        finally:
-            with suppress(StreamsplitError):
-                self.link.execute(f"SET SESSION {variable} = {MYSQL.text(before)}")
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        connection = self.link.connection
-        if connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS:
+    def writing(self) -> Iterator[None]:
+        if _is_in_transaction(self.link):
             raise UsageError(
                 "writing would commit the MySQL connection's transaction; end it first"
             )
@@ -123,47 +191,36 @@ class MySQLSink(Sink):
         )
         with (
             # Otherwise a value that does not fit is cut short, with only a warning.
-            self._set("sql_mode", "concat(@@sql_mode, ',STRICT_ALL_TABLES')"),
+            self.link.setting("sql_mode", "concat(@@sql_mode, ',STRICT_ALL_TABLES')"),
             # Otherwise INSERT ... SELECT locks every row of the source that it reads.
-            self._set(isolation, "'READ-COMMITTED'"),
+            self.link.setting(isolation, "'READ-COMMITTED'"),
         ):
             yield
 
-    def put(self, name: TableName, rows: NewRows, replaces: bool) -> None:
-        table = self.quoted(name)
-        if replaces:
-            self._check_replaceable(name)
-        with self._writing(), self.draft(name) as draft, self.draft(name) as old:
-            rows.create(draft)
-            self.link.execute(f"RENAME TABLE {f'{table} TO {old}, ' * replaces}{draft} TO {table}")
+    @contextmanager
+    def locked(self, name: TableName) -> Iterator[None]:
+        # By name, as the table may not exist yet. A lock's name has at most 64 characters.
+        key = f"'streamsplit {zlib.crc32(self.quoted(name).casefold().encode())}'"
+        if self.link.rows(f"SELECT get_lock({key}, {_SECONDS_TO_WAIT})") != [(1,)]:
+            raise EngineError(f"another run is still writing {name[-1]!r}")
+        try:
+            with self.between("BEGIN", "COMMIT", "ROLLBACK"):
+                yield
+        finally:
+            self.tidy(f"DO release_lock({key})")
 
-    def _check_replaceable(self, name: TableName) -> None:
-        """Refuses a view, or a table that a foreign key refers to.
 
-        These could be renamed, but then not dropped.
-        """
-        if self.link.rows(f"SELECT 1 FROM information_schema.views WHERE {_is_table(name)}"):
-            raise UsageError(f"cannot replace {name[-1]!r}: it is a view")
-        referenced = _is_table(name, "referenced_")
-        if self.link.rows(f"SELECT 1 FROM information_schema.key_column_usage WHERE {referenced}"):
-            raise UsageError(f"cannot replace {name[-1]!r}: a foreign key refers to it")
+def _ignores_collation(kind: str, collation: str | None) -> bool:
+    """Tells whether a column's collation has no part in what it stores."""
+    return not collation or (
+        collation.startswith("utf8mb4") and not kind.startswith(("enum", "set"))
+    )
 
-    def append(self, name: TableName, rows: NewRows) -> None:
-        if not self.link.rows(
-            "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine)"
-            f" WHERE {_is_table(name)} AND transactions = 'YES'"
-        ):
-            raise UsageError(f"{name[-1]!r} has no transactions, so it might be left half written")
-        with self._writing():
-            super().append(name, rows)
 
-    def drop(self, table: str) -> None:
-        connection = self.link.connection
-        if not connection.open:
-            # The driver closes its socket on Ctrl-C.
-            with self.link.errors():
-                connection.connect()
-        super().drop(table)
+def _is_in_transaction(link: Link) -> bool:
+    # The driver learns the status only from a statement that gives no rows.
+    link.execute("DO 0")
+    return bool(link.connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
 
 
 def _is_table(name: TableName, prefix: str = "") -> str:
@@ -172,4 +229,9 @@ def _is_table(name: TableName, prefix: str = "") -> str:
 
 
 def open_sink(database: Any, stack: ExitStack) -> Sink:
-    return MySQLSink(connect(database, stack))
+    link = connect(database, stack)
+    if not _is_in_transaction(link) and not link.connection.get_autocommit():
+        # Otherwise our own first query would begin a transaction.
+        link.connection.autocommit(True)
+        stack.callback(quietly, link.connection.autocommit, False)
+    return MySQLSink(link)

@@ -12,6 +12,7 @@ class SQLite(PlainNames):
     """SQLite, which holds dates and times as ISO text."""
 
     name = "sqlite"
+    now = "strftime('%Y-%m-%d %H:%M:%f000', 'now')"
     character = "char"
 
     def double(self, value: float) -> str:
@@ -69,7 +70,7 @@ class SQLite(PlainNames):
         # Words among numbers or dates are matched as they are stored.
         tests = [f"{name} COLLATE BINARY IN ({', '.join(map(self.text, map(str, words)))})"]
         if column.markers:
-            tests.append(self._listing(column, name, column.markers, wanted=True))
+            tests.append(self.listing(column, name, column.markers, wanted=True))
         return f"({' OR '.join(tests)})"
 
 

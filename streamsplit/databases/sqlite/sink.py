@@ -1,6 +1,5 @@
 """Output to SQLite, in one transaction."""
 
-import re
 import sqlite3
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -11,10 +10,18 @@ import polars as pl
 from streamsplit.databases.embedded import EmbeddedLink, file_identity
 from streamsplit.databases.sqlite.dialect import SQLITE
 from streamsplit.engines.sql.link import TableName
-from streamsplit.sinks.base import Sink
+from streamsplit.sinks.base import (
+    IS_A_VIEW,
+    IS_REFERRED_TO,
+    Fields,
+    Sink,
+    TableColumn,
+    table_columns,
+)
 from streamsplit.sinks.cells import as_doubles
-from streamsplit.sinks.losses import Loss, text_as_number
-from streamsplit.values.types import ValueType
+from streamsplit.values.types import TEXT, ValueType
+
+_SECONDS_TO_WAIT = 600
 
 
 class SQLiteLink(EmbeddedLink):
@@ -36,6 +43,8 @@ class SQLiteSink(Sink):
 
     dialect = SQLITE
     has_types = False
+    casts_as_it_stores = False
+    temporary_schema = ("temp",)
     types = {
         "integer": "INTEGER",
         "boolean": "INTEGER",
@@ -57,18 +66,43 @@ class SQLiteSink(Sink):
     def views(self) -> list[tuple[Any, ...]]:
         return self.link.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
 
-    def losses(self, name: TableName) -> dict[str, Loss]:
-        listing = f"SELECT name, upper(type) FROM pragma_table_info({SQLITE.text(name[-1])})"
-        return {
-            column: text_as_number(SQLITE.quote(column))
-            for column, kind in self.link.rows(listing)
-            # SQLite's own rule for the columns that prefer numbers.
-            if "INT" in kind or (kind and not re.search("CHAR|CLOB|TEXT|BLOB|^ANY$", kind))
-        }
+    def fields(self, select: str) -> Fields:
+        """Calls every column text, as any of them may hold anything."""
+        return dict.fromkeys(super().fields(select), TEXT)
 
-    def transaction(self) -> AbstractContextManager[None]:
-        release = "RELEASE streamsplit"
-        return self.between("SAVEPOINT streamsplit", release, "ROLLBACK TO streamsplit", release)
+    def columns(self, name: TableName) -> list[TableColumn]:
+        schema, table = map(SQLITE.text, name)
+        return table_columns(
+            self.link.rows(
+                # An integer key numbers the rows that lack it. ANY would otherwise prefer numbers.
+                "SELECT name, CASE upper(type) WHEN 'ANY' THEN '' ELSE type END, "
+                'NOT ("notnull" OR pk), '
+                "dflt_value IS NOT NULL OR hidden OR (pk AND upper(type) = 'INTEGER') "
+                f"FROM pragma_table_xinfo({table}, {schema})"
+            )
+        )
+
+    def obstacle(self, name: TableName, deletes: bool) -> str | None:
+        if not deletes:
+            return None
+        if name[-1] in dict(self.views()):
+            return IS_A_VIEW
+        children = self.link.rows(
+            "SELECT 1 FROM sqlite_master AS child, pragma_foreign_key_list(child.name) "
+            f'WHERE "table" = {SQLITE.text(name[-1])} COLLATE NOCASE'
+        )
+        return IS_REFERRED_TO if children else None
+
+    def differs(self, one: str, other: str, value_type: ValueType) -> str:
+        # The signs keep SQLite from converting one side to the type of the other.
+        return f"+{one} IS NOT +{other}"
+
+    def locked(self, name: TableName) -> AbstractContextManager[None]:
+        if self.link.connection.in_transaction:
+            done = "RELEASE streamsplit"
+            return self.between("SAVEPOINT streamsplit", done, "ROLLBACK TO streamsplit", done)
+        # After a full disk it is the next read that plays the journal back.
+        return self.between("BEGIN IMMEDIATE", "COMMIT", "ROLLBACK", "PRAGMA schema_version")
 
     def column_type(self, value_type: ValueType) -> str | None:
         if value_type.family == "decimal" or value_type.wide:
@@ -81,10 +115,12 @@ class SQLiteSink(Sink):
         )
         names = ", ".join(map(SQLITE.quote, frame.columns))
         slots = ", ".join("?" * frame.width)
-        with self.link.opened() as cursor:
+        done = "RELEASE streamsplit_rows"
+        # Otherwise each row is a transaction, or the driver begins one and leaves it open.
+        with self.between("SAVEPOINT streamsplit_rows", done, done), self.link.opened() as cursor:
             cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({slots})", cells.iter_rows())
 
 
 def open_sink(database: Any, stack: ExitStack) -> Sink:
-    connect = partial(sqlite3.connect, isolation_level=None)
+    connect = partial(sqlite3.connect, isolation_level=None, timeout=_SECONDS_TO_WAIT)
     return SQLiteSink(SQLiteLink.opened_for_writing(database, connect, stack))

@@ -5,8 +5,11 @@ import tomllib
 from itertools import chain
 from pathlib import Path
 
-project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-for requirement in chain(project["dependencies"], *project["optional-dependencies"].values()):
+settings = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+project = settings["project"]
+building = settings["build-system"]["requires"]
+extras = project["optional-dependencies"].values()
+for requirement in chain(building, project["dependencies"], *extras):
     floor = re.match(r"([\w.-]+)(?:\[.*\])?>=([\d.]+)", requirement)
     if not floor:
         raise SystemExit(f"{requirement} names no lowest version")

@@ -7,6 +7,8 @@ import warnings
 from types import ModuleType
 from typing import Any
 
+from streamsplit.passwords import masked
+
 # The command sets this. Python callers read keywords in place of flags.
 speaks_of_flags = False
 
@@ -50,7 +52,7 @@ class StreamsplitError(Exception):
     """The base of every error this library raises."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(for_caller(arg) if isinstance(arg, str) else arg for arg in args))
+        super().__init__(*(masked(for_caller(a)) if isinstance(a, str) else a for a in args))
 
 
 class UsageError(StreamsplitError, ValueError):
@@ -115,7 +117,7 @@ def warn(message: str, category: type[StreamsplitWarning] = StreamsplitWarning) 
     ):
         frame = frame.f_back
         level = level + 1
-    warnings.warn(for_caller(message), category, stacklevel=level)
+    warnings.warn(masked(for_caller(message)), category, stacklevel=level)
 
 
 def first_line(error: BaseException) -> str:

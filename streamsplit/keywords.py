@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar, get_args
 
-from streamsplit.errors import UsageError
+from streamsplit.errors import RequirementError, UsageError
 from streamsplit.options import Settings
-from streamsplit.origin import noted_origins
+from streamsplit.origin import Origin, noted_origins
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,22 +22,31 @@ _NAMING_A_COLUMN = ("feature", "target", "weight", "cost_fp", "cost_fn")
 def public(function: Callable[P, T]) -> Callable[P, T]:
     """Wraps a function that ends in `**options: Unpack[...]`, so `help()` lists each keyword.
 
-    Its result also learns which tables were read for it.
+    Its result also learns the arguments, and which tables were read for it.
     """
     signature = _spelled_out(inspect.signature(function))
 
     @functools.wraps(function)
     def checked(*args: P.args, **keywords: P.kwargs) -> T:
         _refuse_unknown(keywords, signature)
-        _refuse_arrays(dict(zip(signature.parameters, args, strict=False)) | keywords)
+        arguments = dict(zip(signature.parameters, args, strict=False)) | keywords
+        _refuse_arrays(arguments)
         with noted_origins() as origins:
-            result = function(*args, **keywords)
-        if origins and hasattr(type(result), "origins"):
-            vars(result)["origins"] = tuple(origins)
+            try:
+                result = function(*args, **keywords)
+            except RequirementError as error:
+                _tell(error.model, arguments, origins)
+                raise
+        _tell(result, arguments, origins)
         return result
 
     vars(checked)["__signature__"] = signature
     return checked
+
+
+def _tell(result: Any, arguments: Mapping[str, Any], origins: list[Origin]) -> None:
+    if hasattr(type(result), "remember_call"):
+        result.remember_call(arguments, origins)
 
 
 def _spelled_out(signature: inspect.Signature) -> inspect.Signature:

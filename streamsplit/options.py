@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from datetime import date
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args
 
@@ -42,6 +43,7 @@ class SourceOptions(TypedDict, total=False):
     table: str | None
     query: str | None
     sheet: str | None
+    snapshot: int | str | date | None
     categorical: Names
     na: Markers
     delimiter: str | None
@@ -70,6 +72,8 @@ class EvidenceOptions(TypedDict, total=False):
 
 class CheckOptions(CountOptions, EvidenceOptions, total=False):
     """The keywords of `check`."""
+
+    stamp: bool
 
 
 class SearchOptions(CountOptions, total=False):
@@ -179,6 +183,7 @@ class Settings:
     table: str | None = None
     query: str | None = None
     sheet: str | None = None
+    snapshot: int | str | date | None = None
     where: str | None = None
     categorical: tuple[str, ...] = ()
     engine: EngineName = "auto"

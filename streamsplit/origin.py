@@ -1,4 +1,4 @@
-"""What a result was read from, so that saving it can never touch its source's own table."""
+"""What a result was read from: for `save`, which must leave that alone, and for `made`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Origin:
-    """A source in a database. It holds no URL or connection, as a result may be pickled."""
+    """A source in a database or a lake. It has no URL or connection, as it may be pickled."""
 
     kind: str | None
     """Which database; None if it may reach any."""
     sql: str
+    snapshot: int | None = None
+    """The version of a Delta or Iceberg table that was read."""
 
 
 _origins: ContextVar[list[Origin]] = ContextVar("origins")

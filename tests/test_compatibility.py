@@ -97,7 +97,7 @@ def test_a_saved_model_opens_whole(path, attributes):
 
 def test_a_saved_tree_opens_whole():
     tree = ss.Tree.load(FIRST / "tree.json")
-    assert tree.to_dict() == json.loads((FIRST / "tree.json").read_text())
+    assert tree.to_dict() == json.loads((FIRST / "tree.json").read_text()) | {"id": tree.id}
     leaves = tree.predict(FIRST / "rows.csv")["leaf"].value_counts().sort("leaf")
     assert leaves["count"].to_list() == [leaf.rows for leaf in tree.leaves]
 

@@ -28,6 +28,7 @@ LAYERS = [
         "options",
         "limits",
         "errors",
+        "passwords",
         "features",
         "__init__",
     ),

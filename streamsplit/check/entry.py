@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from streamsplit.check.calibration import calibration
@@ -47,6 +48,8 @@ class Check:
     requirements_met: bool | None = None
     failures: tuple[str, ...] = ()
     """The requirements that it does not meet, in words."""
+    stamp: tuple[str, datetime] | None = None
+    """The model's id and the time of the check, if they were asked for."""
     estimates: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
     """The metrics and other figures that the verdict rests on. A saved entry has none."""
     spread_weight: float = field(default=1.0, repr=False)
@@ -106,7 +109,10 @@ class Check:
     def to_dict(self) -> dict[str, Any]:
         names = ["feature", "verdict", "reasons", "requirements_met", "rows", "dropped", "psi"]
         names += ["parts", "metrics", *FIGURES, "entity", "intervals"]
-        return {"group": self.of_group.json, **{name: getattr(self, name) for name in names}}
+        fields = {"group": self.of_group.json, **{name: getattr(self, name) for name in names}}
+        if self.stamp:
+            fields |= {"model_id": self.stamp[0], "run_at": self.stamp[1].isoformat()}
+        return fields
 
 
 @dataclass(frozen=True)

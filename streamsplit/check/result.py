@@ -70,6 +70,7 @@ class Checks(ResultList[Check], PlottedResult):
 
         metrics = dict.fromkeys(name for entry in self for name in entry.reference.metric_names)
         measured = {n: column(n, [entry.metrics.get(n) for entry in self]) for n in metrics}
+        stamps = [entry.stamp for entry in self if entry.stamp]
         return frame_of(
             [
                 *group_series([entry.of_group for entry in self]),
@@ -83,6 +84,7 @@ class Checks(ResultList[Check], PlottedResult):
                 pl.Series("requirements_met", [e.requirements_met for e in self], pl.Boolean),
                 pl.Series("entity", [entry.entity for entry in self], pl.String),
                 *figures("effective_rows"),
+                *(pl.DataFrame(stamps, ["model_id", "run_at"], orient="row") if stamps else ()),
             ]
         )
 

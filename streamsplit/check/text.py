@@ -68,6 +68,8 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
     detailed = detailed[: 1 if entries[0].of_group.columns else _MOST_DETAILS]
     below = ["PSI under 0.1 is usually read as no shift, and over 0.25 as a real one."]
     below += entity_lines(entries)
+    if stamp := entries[0].stamp:
+        below.append(f"Model {stamp[0]}, checked at {stamp[1]:%Y-%m-%d %H:%M:%S} UTC.")
     if len(detailed) < len(entries):
         below.append("The parts of what moved most follow; the JSON has them all.")
     details = list(map(_detail_view, detailed))

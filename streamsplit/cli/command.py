@@ -1,5 +1,6 @@
 """What each command is made of. It is a thin call to one function."""
 
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,19 @@ def call(function: Callable[..., Any], source: Paths, options: dict[str, Any], *
     from streamsplit.cli.running import running
 
     with running(source, options):
-        return function(list(source), **options, **more)
+        return function(list(source), **_given(function, options), **more)
+
+
+def _given(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the defaults that the function has too, as a model records what it is given."""
+    context = click.get_current_context()
+    parameters = inspect.signature(function).parameters
+    return {
+        name: value
+        for name, value in options.items()
+        if context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT
+        or value != parameters[name].default
+    }
 
 
 def output_of(reads: Paths, options: dict[str, Any], has_sql: bool = True) -> "Output":

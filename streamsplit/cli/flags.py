@@ -240,6 +240,12 @@ reading = together(
         help="A SELECT on a database or, for files, on a table named source.",
         section=SOURCE,
     ),
+    once(
+        "--snapshot",
+        metavar="V",
+        help="A version, snapshot id or time of a Delta or Iceberg table.",
+        section=SOURCE,
+    ),
     once("--sheet", metavar="NAME", help="The sheet of a workbook.", section=SOURCE),
     flag(
         "--na",

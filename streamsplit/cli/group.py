@@ -56,8 +56,9 @@ class _Commands(click.Group):
     cls=_Commands,
     help="Find exact splits, trees, cut-offs and scorecards on data of any size.\n\n"
     "A SOURCE is a file, pattern or folder of Parquet, CSV, TSV, JSON Lines or Excel; - for CSV on "
-    "standard input; an s3:// URL; a Delta folder or an Iceberg *.metadata.json; or, with --table "
-    f"or --query, {registry.files_in_words()}, or a URL: {registry.urls_in_words()}.",
+    "standard input; an s3:// URL; a Delta folder; an Iceberg *.metadata.json or "
+    f"iceberg://CATALOG/NAMESPACE.TABLE; or, with --table or --query, "
+    f"{registry.files_in_words()}, or a URL: {registry.urls_in_words()}.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="\b\nExample:\n  streamsplit tree data.parquet -y label --max-depth 2 --holdout 20%",
 )

@@ -17,6 +17,7 @@ from streamsplit.errors import (
     UsageError,
     VerdictError,
 )
+from streamsplit.passwords import masked
 from streamsplit.runtime import panics
 from streamsplit.runtime.signals import STOPS
 
@@ -88,6 +89,8 @@ def run(arguments: list[str]) -> int:
         sys.stdout.flush()
         return done.exit_code
     except click.ClickException as error:
+        # It may quote any argument.
+        vars(error)["message"] = masked(error.message)
         error.show()
         return error.exit_code
     sys.stdout.flush()

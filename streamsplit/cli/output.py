@@ -63,9 +63,9 @@ class Output:
             self._draw(result)
             self.table.write_frames(result.pieces(), optional=result.optional_columns)
         elif is_for_a_person:
-            self._deliver(result, f"{_fitted(result, self.form)}\n".encode(), is_for_a_person)
+            self.deliver(result, f"{_fitted(result, self.form)}\n".encode(), is_for_a_person)
         else:
-            self._deliver(result, result.render(self.form, self.raw_csv))
+            self.deliver(result, result.render(self.form, self.raw_csv))
 
     def write_model(self, model: "Model", value: str | None, positive: str | None) -> None:
         """`value` and `positive` choose what its SQL gives."""
@@ -75,7 +75,7 @@ class Output:
         # Made in any case, as this refuses what the model lacks.
         sql = model.to_sql(value=value, positive=positive)
         if self.form == "sql":
-            self._deliver(model, f"{sql}\n".encode())
+            self.deliver(model, f"{sql}\n".encode())
             return
         warn(f"--{'value' if value else 'positive'} changes only the SQL; add --format sql")
         self.write(model)
@@ -84,7 +84,7 @@ class Output:
         if self.picture and isinstance(result, PlottedResult):
             result.plot(self.picture)
 
-    def _deliver(self, result: Result, content: bytes, is_for_a_person: bool = False) -> None:
+    def deliver(self, result: Result, content: bytes, is_for_a_person: bool = False) -> None:
         self._draw(result)
         if not content:
             print("streamsplit: there is no answer, so there is no SQL", file=sys.stderr)

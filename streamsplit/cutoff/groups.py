@@ -77,10 +77,19 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
             shared and shared.count(shared[0]) == len(shared), "its cut-offs are not of one model"
         )
         require(len(set(map(_group, cutoffs))) == len(cutoffs), "a group has two cut-offs")
+        cutoffs.made = cutoffs[0].made
         return cutoffs
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """Returns the entries of `--format json`. Each has the `id` of the whole list."""
+        provenance = self._provenance()
+        return [content | provenance for content in self._content()]
 
     def to_dict(self) -> list[dict[str, Any]]:
         return self.to_dicts()
+
+    def _content(self) -> list[dict[str, Any]]:
+        return [cutoff._content() for cutoff in self]
 
     def _name_of(self, entry: Cutoff) -> str:
         return ", ".join(_group(entry).texts)

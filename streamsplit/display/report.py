@@ -4,9 +4,11 @@ import base64
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from html import escape
 from typing import TYPE_CHECKING
 
+import streamsplit
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError, import_extra
 from streamsplit.values.text import harmless
@@ -69,6 +71,7 @@ def page(title: str, sections: Sequence[Section], terms: Mapping[str, str]) -> s
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
             f"<title>{_text(title)}</title>\n<style>{_STYLE}</style>\n<h1>{_text(title)}</h1>",
+            f"<p>Written on {date.today()} by streamsplit {streamsplit.__version__}.</p>",
             *map(_section, ordered),
             "</html>",
         ]

@@ -37,6 +37,12 @@ class Result(ABC):
     optional_columns: frozenset[str] = frozenset()
     """The columns of `to_polars` that are left out of a table which lacks them."""
 
+    def remember_call(self, arguments: Mapping[str, Any], origins: Sequence[Origin]) -> None:
+        """Keeps what it needs of the public call that made it."""
+        if origins:
+            # Some results are frozen.
+            vars(self)["origins"] = tuple(origins)
+
     @abstractmethod
     def _json(self) -> Any: ...
 

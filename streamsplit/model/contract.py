@@ -1,8 +1,9 @@
 """The Model seam: conditions that send each row to a part. All else follows from those."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, Unpack
 
@@ -21,6 +22,7 @@ from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
 from streamsplit.modelfile.fields import FileFields, encoded
 from streamsplit.modelfile.header import FitInfo, ModelKind
+from streamsplit.modelfile.provenance import made_by, made_facts, read_made, short_hash
 from streamsplit.options import (
     BinValue,
     CheckOptions,
@@ -32,19 +34,20 @@ from streamsplit.options import (
     check_choice,
     check_number,
 )
-from streamsplit.predict.columns import NewColumn, refuse_for_sql
+from streamsplit.origin import Origin
+from streamsplit.predict.columns import NewColumn, refuse_for_sql, stamp_columns
 from streamsplit.predict.matching import columns_of
 from streamsplit.predict.output import as_sql, to_table
 from streamsplit.predict.rows import predict
 from streamsplit.predict.unseen import UnseenRows
 from streamsplit.sinks.destination import Destination
-from streamsplit.values.dialects import Dialect
+from streamsplit.values.dialects import DUCKDB, Dialect
 
 
 class Model(PlottedResult):
     """What can be applied and checked. `save` writes it as JSON, which `streamsplit.load` reads.
 
-    Two models are equal if their files are.
+    Two models are equal if their files are, apart from `made`.
     """
 
     model_kind: ClassVar[ModelKind]
@@ -52,6 +55,19 @@ class Model(PlottedResult):
     """What `value=` may choose for its SQL. The first is the default."""
     holdout: Checks | None = None
     """What `check` gave for the rows that were held out, if any were."""
+
+    made: dict[str, Any] | None = None
+    """The release, command, source and options that made it. Files from before 0.2.0 do not say."""
+
+    @property
+    def id(self) -> str:
+        """A short hash of what it computes, the same for each model that adds the same columns."""
+        columns = () if self.unusable else self.outputs()
+        return short_hash(f"{column.name} {column.sql(DUCKDB)}" for column in columns)
+
+    def remember_call(self, arguments: Mapping[str, Any], origins: Sequence[Origin]) -> None:
+        super().remember_call(arguments, origins)
+        self.made = made_by(self.model_kind.tag, arguments, origins)
 
     @property
     @abstractmethod
@@ -126,6 +142,7 @@ class Model(PlottedResult):
     @classmethod
     def from_dict(cls, fields: Any) -> Self:
         model = cls._from_fields(fields, FitInfo.read(fields, cls.model_kind))
+        model.made = read_made(fields)
         if "holdout" in fields:
             model.holdout = read_holdout(
                 fields["holdout"], model.references, model.fit_info.outcome
@@ -134,6 +151,13 @@ class Model(PlottedResult):
 
     def to_dict(self) -> Any:
         """Returns what `--format json` prints: a dictionary or, for cut-offs by group, a list."""
+        return self._content() | self._provenance()
+
+    def _provenance(self) -> dict[str, Any]:
+        return {"id": self.id} | ({"made": self.made} if self.made else {})
+
+    def _content(self) -> Any:
+        """Returns the file without `id` and `made`."""
         header = encoded(self.fit_info.header(self.model_kind, self._format))
         leading = ("format", "model") if self.model_kind.answer_first else header
         fields = {name: header[name] for name in leading} | encoded(self._fields()) | header
@@ -175,7 +199,7 @@ class Model(PlottedResult):
         return [c.expr() for c in chosen] if isinstance(chosen, list) else chosen.expr()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self.to_dict() == other.to_dict()
+        return isinstance(other, Model) and self._content() == other._content()
 
     def __hash__(self) -> int:
         return hash((type(self), self.fit_info.outcome.column.name))
@@ -196,7 +220,9 @@ class Model(PlottedResult):
         return super()._sections()
 
     def _sections(self) -> Sequence[Section]:
-        sections = [*self._own_sections(), Section("How it was made", self.fit_info.view())]
+        facts = [("id", self.id), *made_facts(self.made), *self.fit_info.facts()]
+        settings = View(["setting", "value"], facts, (0, 1))
+        sections = [*self._own_sections(), Section("How it was made", settings)]
         sql = "" if self.unusable else self.to_sql()
         return sections + [Section("As SQL", code=sql)] * bool(sql)
 
@@ -214,6 +240,7 @@ class Model(PlottedResult):
         output_table: str | None = None,
         if_exists: IfExists | None = None,
         replace_where: str | None = None,
+        stamp: bool = False,
         **options: Unpack[SourceOptions],
     ) -> Any:
         """Returns the source's rows with the model's columns added.
@@ -226,10 +253,12 @@ class Model(PlottedResult):
         polars DataFrame. With `output` the rows stream to that Parquet or CSV file instead, or
         to `output_table` in that database. Of the source's own columns, only those in `keep` pass
         through, if it names any. With format="sql", gives the SELECT that a database could run.
+        `stamp` adds `model_id` and `run_at`.
         """
         settings = Settings.of(options)
         check_number("reasons", reasons, 0, whole=True)
         added = [*self._predicted(value), *(self.reason_columns(reasons) if reasons else ())]
+        added += stamp_columns(self.id) if stamp else ()
         unseen_rows = self.unseen_rows()
         run = partial(
             predict,
@@ -269,7 +298,11 @@ class Model(PlottedResult):
         """
         settings = Settings.of(options)
         requirements = requirements_of(tuple(map(str, as_names(require))))
-        return judged(check(self.references(), self.fit_info, source, by, settings), requirements)
+        checks = judged(check(self.references(), self.fit_info, source, by, settings), requirements)
+        if not options.get("stamp"):
+            return checks
+        stamp = self.id, datetime.now(UTC)
+        return Checks(replace(entry, stamp=stamp) for entry in checks)
 
 
 class FlagModel(Model):

@@ -8,7 +8,6 @@ from msgspec import UNSET, Meta, UnsetType
 
 from streamsplit.databases.dialects import dialect_named
 from streamsplit.display.outcomes import Classes, Numbers, Outcome
-from streamsplit.display.view import View
 from streamsplit.evidence.size import Evidence
 from streamsplit.modelfile.fields import (
     Count,
@@ -103,8 +102,8 @@ class FitInfo:
         assert isinstance(self.outcome, Classes)
         return self.outcome
 
-    def view(self) -> View:
-        """Returns the table of these settings, for the model's report."""
+    def facts(self) -> list[tuple[str, str]]:
+        """Lists these settings, for the model's report."""
         outcome = self.outcome
         facts = {
             "target": outcome.column.name,
@@ -115,7 +114,7 @@ class FitInfo:
             "rows left out if they lack": ", ".join(self.required),
             "SQL dialect": self.dialect.name,
         }
-        return View(["setting", "value"], [pair for pair in facts.items() if pair[1]], (0, 1))
+        return [pair for pair in facts.items() if pair[1]]
 
     def header(self, kind: ModelKind, format: int) -> Header:
         outcome = self.outcome

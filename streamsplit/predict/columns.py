@@ -1,5 +1,6 @@
 """The columns that a model adds, as SQL and as polars expressions."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from streamsplit.errors import UsageError, flag_of
 from streamsplit.values.conditions import Route
 from streamsplit.values.dialects import Dialect
-from streamsplit.values.types import Plain, ValueType
+from streamsplit.values.types import TEXT, Plain, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
@@ -89,6 +90,22 @@ class AddedColumn(NewColumn):
         from streamsplit.values.polars import pick
 
         return pick(self.series(), part_of(self.route))
+
+
+class _RunTime(AddedColumn):
+    """The time of the run. In SQL it is the database's, so that a view does not keep an old one."""
+
+    def sql(self, dialect: Dialect) -> str:
+        return dialect.now
+
+
+def stamp_columns(model_id: str) -> list[NewColumn]:
+    """Returns the columns that tell which model scored a row, and when."""
+    moment = ValueType.parse("timestamp[us,UTC]")
+    return [
+        AddedColumn("model_id", 0, TEXT, [model_id]),
+        _RunTime("run_at", 0, moment, [time.time_ns() // 1000 * 1000]),
+    ]
 
 
 def refuse_for_sql(**options: object) -> None:

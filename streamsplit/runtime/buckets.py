@@ -19,6 +19,8 @@ _RETRIES = {
         "base": 2,
     },
 }
+_LEAST_PART = 5 << 20
+_MOST_PARTS = 10_000
 
 
 def is_s3(path: object) -> bool:
@@ -30,16 +32,19 @@ def has_keys_in_environment() -> bool:
     return "AWS_ACCESS_KEY_ID" in os.environ
 
 
-def open_bucket(name: str) -> Any:
+def open_bucket(name: str, uploads: bool = False) -> Any:
     from obstore.store import S3Store
 
-    options: dict[str, Any] = {"retry_config": _RETRIES}
+    # The usual limit is 30 s for a whole body. A reply that stalls is still cut off, but no reply
+    # is due while a body is being sent.
+    client: dict[str, Any] = {"timeout": "1h"} | ({} if uploads else {"read_timeout": "30s"})
+    options: dict[str, Any] = {"retry_config": _RETRIES, "client_options": client}
     if not has_keys_in_environment() and find_spec("boto3"):
         from obstore.auth.boto3 import Boto3CredentialProvider
 
         options["credential_provider"] = Boto3CredentialProvider()
     if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
-        options["client_options"] = {"allow_http": True}
+        client["allow_http"] = True
     return S3Store(name, **options)
 
 
@@ -49,7 +54,7 @@ def _object(url: str, doing: str) -> Iterator[tuple[Any, str]]:
 
     bucket, _, key = url.removeprefix("s3://").partition("/")
     try:
-        yield open_bucket(bucket), key
+        yield open_bucket(bucket, uploads=doing == "write"), key
     except (BaseError, OSError, ValueError) as error:
         raise EngineError(f"cannot {doing} {url}: {first_line(error)}") from error
 
@@ -57,7 +62,8 @@ def _object(url: str, doing: str) -> Iterator[tuple[Any, str]]:
 def upload(url: str, file: IO[bytes]) -> None:
     """Uploads a file to S3, which shows an object only once all of it has come."""
     with _object(url, "write") as (bucket, key):
-        bucket.put(key, file)
+        size = os.fstat(file.fileno()).st_size
+        bucket.put(key, file, chunk_size=max(_LEAST_PART, size // _MOST_PARTS + 1))
 
 
 def download(url: str) -> bytes:

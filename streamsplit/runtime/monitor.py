@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from streamsplit.passwords import masked_sql
+
 log = logging.getLogger("streamsplit")
 
 
@@ -72,7 +74,7 @@ def doing(step: str) -> Iterator[None]:
 def running(query: str, fraction: Callable[[], float | None] | None = None) -> Iterator[None]:
     if log.isEnabledFor(logging.INFO):
         brief = re.sub(r"((?:\d+,){8})(?:\d+,)+", r"\1...,", " ".join(query.split()))
-        log.info("query: %s", brief)
+        log.info("query: %s", masked_sql(brief))
     activity = watcher.get() or Activity()
     activity.fraction = fraction
     started = time.perf_counter()

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import count
@@ -13,6 +13,9 @@ from pathlib import Path
 
 from streamsplit.errors import SourceChangedError, UsageError, flag
 from streamsplit.values.text import is_unicode
+
+Stamps = dict[str, object]
+"""For each file, a value that changes when it is rewritten."""
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?\s*", re.IGNORECASE)
 
@@ -62,7 +65,7 @@ class Workspace(ExitStack):
         self._numbers = count()
         self._lock = threading.Lock()
         self._folder: Path | None = None
-        self._stamps: dict[str, tuple[int, ...] | None] = {}
+        self._watched: list[tuple[Callable[[], Stamps], Stamps]] = []
 
     @property
     def suits_polars(self) -> bool:
@@ -93,22 +96,16 @@ class Workspace(ExitStack):
         """Returns a new name in the private folder."""
         return self.folder / f"{next(self._numbers)}{suffix}"
 
-    def watch(self, paths: Iterable[str]) -> None:
-        self._stamps |= {path: _stamp(path) for path in paths}
+    def watch(self, stamps: Callable[[], Stamps]) -> None:
+        """Notes the stamps of some files, for `check_unchanged` to ask for again."""
+        self._watched.append((stamps, stamps()))
 
     def check_unchanged(self) -> None:
         """Raises `SourceChangedError` if a file was rewritten.
 
         It can have the same class counts, so the rounds would not notice.
         """
-        for path, stamp in self._stamps.items():
-            if _stamp(path) != stamp:
-                raise SourceChangedError(f"{path} changed while it was being read")
-
-
-def _stamp(path: str) -> tuple[int, ...] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+        for stamps, before in self._watched:
+            for path, stamp in stamps().items():
+                if stamp != before[path]:
+                    raise SourceChangedError(f"{path} changed while it was being read")

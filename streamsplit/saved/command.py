@@ -9,6 +9,8 @@ from streamsplit.cli.flags import OUTPUT, TRUST, choice, flag
 from streamsplit.errors import RequirementError, UsageError, VerdictError
 from streamsplit.options import BinValue, check_number
 
+_STAMP = flag("--stamp", is_flag=True, help="Add model_id and run_at.", section=OUTPUT)
+
 
 @command(
     "streamsplit show tree.json --format sql --dialect postgres",
@@ -25,7 +27,11 @@ from streamsplit.options import BinValue, check_number
         help="For --value share.  [default: the last class]",
         section=OUTPUT,
     ),
-    *(flags.dialect, flags.output("table", "json", "csv", "sql", "rules", "words"), flags.plot),
+    *(
+        flags.dialect,
+        flags.output("table", "json", "csv", "sql", "rules", "words", "command"),
+        flags.plot,
+    ),
 )
 def show(
     model_file: str,
@@ -36,7 +42,15 @@ def show(
 ) -> None:
     """A saved model as a table, SQL or a picture."""
     output = output_of((model_file,), options)
-    output.write_model(streamsplit.load(model_file, dialect), value, positive)
+    model = streamsplit.load(model_file, dialect)
+    if output.form != "command":
+        output.write_model(model, value, positive)
+        return
+    from streamsplit.saved.command_line import command_line
+
+    if value or positive or dialect:
+        raise UsageError("--value, --positive and --dialect do not change --format command")
+    output.deliver(model, f"{command_line(model)}\n".encode())
 
 
 @command(
@@ -58,7 +72,7 @@ def show(
         help="Parquet or CSV, here or on S3; or a database.  [default: CSV on standard output]",
         section=OUTPUT,
     ),
-    flags.output_table,
+    *(flags.output_table, _STAMP),
     flag(
         "--keep",
         multiple=True,
@@ -99,7 +113,7 @@ def predict(model_file: str, source: Paths, **options: Any) -> None:
     flag(
         "--report-only", is_flag=True, help="Exit with status 0 whatever it finds.", section=TRUST
     ),
-    flags.entity,
+    *(flags.entity, _STAMP),
     *(flags.output("table", "json", "csv"), flags.plot, flags.reading),
 )
 def check(

@@ -16,7 +16,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 _ADVICE = {
     "Delta": "name the table's own folder, alone",
-    "Iceberg": "name its newest *.metadata.json",
+    "Iceberg": "name its newest *.metadata.json, or iceberg://CATALOG/NAMESPACE.TABLE",
     "Hudi": "open it with Spark and pass the frame",
 }
 
@@ -97,7 +97,9 @@ def files_at(location: str, store: Store) -> list[str]:
 def expand(location: str, store: Store) -> list[FilePart]:
     if "://" in location and store is DISK and not os.path.exists(location):
         scheme = location.partition("://")[0]
-        raise UsageError(f"cannot read {scheme}:// URLs; use a path, s3://, {urls_in_words()}")
+        raise UsageError(
+            f"cannot read {scheme}:// URLs; use a path, s3://, iceberg://, {urls_in_words()}"
+        )
     named, inner = _listing(location, store)
     parts = sorted(named + _data_files(inner, location), key=lambda part: part.path)
     if parts:

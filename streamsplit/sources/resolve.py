@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
@@ -14,7 +15,7 @@ from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.options import Settings
 from streamsplit.origin import Origin, note_origin
 from streamsplit.runtime.workspace import Workspace
-from streamsplit.sources.base import Source
+from streamsplit.sources.base import Source, is_a
 from streamsplit.sources.formats import FileKind, format_of, suffix_format
 from streamsplit.sources.paths import (
     expand_all,
@@ -33,6 +34,7 @@ _CELLS = ("decimal_comma", "date_format")
 _ONLY_FOR: dict[tuple[str, ...], tuple[tuple[SourceKind, ...], str]] = {
     ("table",): ((*registry.DATABASES, registry.OTHER), "is for databases"),
     ("sheet",): (("excel",), "is for Excel workbooks"),
+    ("snapshot",): (("delta", "iceberg"), "is for Delta and Iceberg tables"),
     ("delimiter",): (("csv",), "is for CSV and TSV files"),
     ("no_header",): (("csv", "excel"), "is for CSV files and workbooks"),
     ("encoding",): (("csv", "json"), "is for text files"),
@@ -70,6 +72,12 @@ def resolve(
     if isinstance(kind, Database):
         reading = filter(None, (settings.table, settings.query, settings.where, settings.holdout))
         note_origin(Origin(None if kind.federates else kind.name, "\n".join(reading)))
+    elif kind in ("delta", "iceberg"):
+        from streamsplit.sources.lakehouse.opening import open_lake_table
+
+        # Once, so that both sides of a hold-out are of one version.
+        found = open_lake_table(kind, found, settings)
+        note_origin(Origin(kind, "", found.snapshot))
     is_derived = settings.query and (not is_database or registry.of_table_object(source))
 
     def opener(side_settings: Settings) -> Source:
@@ -109,7 +117,7 @@ def _open(
         case "delta" | "iceberg":
             from streamsplit.sources.lakehouse.source import LakehouseSource
 
-            return LakehouseSource(kind, found, settings, workspace)
+            return LakehouseSource(found, settings, workspace)
         case "frame":
             from streamsplit.sources.frames import FrameSource
 
@@ -132,6 +140,15 @@ def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[S
     if database := registry.of_table_object(source):
         settings.refuse(["table"], "is for databases, and this is one table already")
         return database, source
+    if is_a(source, "deltalake", "DeltaTable"):
+        return "delta", source
+    if is_a(source, "pyiceberg.table", "Table"):
+        return "iceberg", source
+    if is_a(source, "pyarrow.dataset", "Dataset"):
+        import polars as pl
+
+        # Arrow's filters treat NaN otherwise than polars does.
+        return "frame", pl.scan_pyarrow_dataset(source, allow_pyarrow_filter=False)
     source = registry.unwrapped(source, workspace)
     if database := registry.of_connection(source):
         return database, source
@@ -160,6 +177,8 @@ def _recognise_locations(
     database = next(filter(None, map(registry.of_url, locations)), None)
     if database and database is not registry.SPARK:
         return database, _alone(locations)
+    if "iceberg" in schemes:
+        return "iceberg", _alone(locations)
     # Spark takes paths after its URL, and reads remote paths itself.
     if database or (settings.engine == "spark" and "" not in schemes):
         return registry.SPARK, locations
@@ -209,7 +228,7 @@ def _recognise_files(
     [kind] = formats
     if isinstance(kind, Database):
         return kind, _alone(parts).path
-    workspace.watch(part.path for part in parts if not part.is_remote)
+    workspace.watch(partial(store.stamps, [part.path for part in parts]))
     return kind, parts
 
 

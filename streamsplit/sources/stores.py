@@ -4,7 +4,7 @@ import glob
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
@@ -53,6 +53,10 @@ class Store(ABC):
     @abstractmethod
     def read(self, path: str, length: int) -> bytes:
         """Reads up to `length` bytes from the start or, if it is negative, from the end."""
+
+    @abstractmethod
+    def stamps(self, paths: Sequence[str]) -> dict[str, object]:
+        """Returns for each file a value that changes when it is rewritten or removed."""
 
     def identities(self, paths: Sequence[str]) -> list[str]:
         """Returns a text for each path, the same for paths that lead to the same file."""
@@ -104,6 +108,14 @@ class Disk(Store):
                 file.seek(max(0, os.fstat(file.fileno()).st_size + length))
             return file.read(abs(length))
 
+    def stamps(self, paths: Sequence[str]) -> dict[str, object]:
+        stamps: dict[str, object] = dict.fromkeys(paths)
+        for path in paths:
+            with suppress(OSError):
+                status = os.stat(path)
+                stamps[path] = status.st_ino, status.st_size, status.st_mtime_ns
+        return stamps
+
     def identities(self, paths: Sequence[str]) -> list[str]:
         @cache
         def real(path: str) -> str:
@@ -124,6 +136,9 @@ class S3(Store):
     def __init__(self) -> None:
         self._bucket = cache(open_bucket)
         self._sizes: dict[str, int] = {}
+        self._tags: dict[str, object] = {}
+        """The ETags that came with the last listings, and that `stamps` has not given out."""
+        self._listed: set[str] = set()
 
     @contextmanager
     def _object(self, url: str) -> Iterator[tuple[Any, str]]:
@@ -164,8 +179,11 @@ class S3(Store):
         top = "/".join(folder.split("/")[:3])
         with self._object(folder) as (bucket, key):
             pages = bucket.list(key.rstrip("/") or None, chunk_size=1_000)
-            sizes = {f"{top}/{item['path']}": item["size"] for page in pages for item in page}
+            items = {f"{top}/{item['path']}": item for page in pages for item in page}
+        sizes = {path: item["size"] for path, item in items.items()}
         self._sizes |= sizes
+        self._tags |= {path: item["e_tag"] for path, item in items.items()}
+        self._listed.add(folder)
         # Some tools mark a folder with an empty object of its name.
         folders = {path.rpartition("/")[0] for path in sizes}
         return [path for path in sizes if path not in folders and path != folder.rstrip("/")]
@@ -176,17 +194,31 @@ class S3(Store):
         inner = []
         for path in self.walk(pattern_root(pattern), lambda _: False):
             names = path.split("/")
-            if path == pattern or _matches_pattern(names, steps):
+            if path == pattern or matches_pattern(names, steps):
                 files.append(path)
-            elif any(_matches_pattern(names[:depth], steps) for depth in range(len(names))):
+            elif any(matches_pattern(names[:depth], steps) for depth in range(len(names))):
                 inner.append(path)
         return files, inner
 
     def size(self, path: str) -> int:
         if path not in self._sizes:
-            with self._object(path) as (bucket, key):
-                self._sizes[path] = bucket.head(key)["size"]
+            self._head(path)
         return self._sizes[path]
+
+    def _head(self, path: str) -> None:
+        with self._object(path) as (bucket, key):
+            item = bucket.head(key)
+        self._sizes[path], self._tags[path] = item["size"], item["e_tag"]
+
+    def stamps(self, paths: Sequence[str]) -> dict[str, object]:
+        """Returns the ETags: at first those that came with the listing, and later fresh ones."""
+        for folder in [] if self._tags else list(self._listed):
+            self.walk(folder, lambda _: False)
+        for path in set(paths) - set(self._tags):
+            with suppress(EngineError):
+                self._head(path)
+        tags, self._tags = self._tags, {}
+        return {path: tags.get(path) for path in paths}
 
     def read(self, path: str, length: int) -> bytes:
         size = self.size(path)
@@ -199,17 +231,13 @@ class S3(Store):
             file.writelines(bucket.get(key).stream())
 
 
-def _matches_pattern(names: Sequence[str], steps: Sequence[str]) -> bool:
+def matches_pattern(names: Sequence[str], steps: Sequence[str]) -> bool:
     """Matches a path like a shell's pattern, in which only ** crosses a slash."""
     if not steps:
         return not names
     if steps[0] == "**":
-        return any(
-            _matches_pattern(names[skipped:], steps[1:]) for skipped in range(len(names) + 1)
-        )
-    return (
-        bool(names) and fnmatchcase(names[0], steps[0]) and _matches_pattern(names[1:], steps[1:])
-    )
+        return any(matches_pattern(names[skipped:], steps[1:]) for skipped in range(len(names) + 1))
+    return bool(names) and fnmatchcase(names[0], steps[0]) and matches_pattern(names[1:], steps[1:])
 
 
 DISK = Disk()

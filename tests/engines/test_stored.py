@@ -205,11 +205,11 @@ def test_a_filter_that_leaves_no_rows(path):
 class TestWithoutRoom:
     @pytest.fixture
     def check(self, path, tmp_path, small_budget, options):
-        expected = ss.grow_tree(path, "y", engine="duckdb").to_json()
+        expected = ss.grow_tree(path, "y", engine="duckdb")
         (folder := tmp_path / "temporary").mkdir()
 
         def grow():
-            assert ss.grow_tree(path, "y", temp_dir=folder, **options).to_json() == expected
+            assert ss.grow_tree(path, "y", temp_dir=folder, **options) == expected
             assert not list(folder.iterdir())
 
         return grow

@@ -1,5 +1,6 @@
 """A night's job on a table that someone else owns: run twice, twice at once, and killed."""
 
+import datetime as dt
 import resource
 import signal
 import subprocess
@@ -272,6 +273,8 @@ def test_a_writer_needs_no_right_to_create_or_drop(owned):
         run(f"GRANT CREATE TEMPORARY TABLES ON test.* TO {account}")
     owned.write(night(2, 8), "month = 2", url)
     assert owned.nights() == {1: 5, 2: 8}
+    made = ss.find_cutoff(url, "x", "flagged", table=owned.name).made
+    assert made["source"] == [owned.database.server.url(user)]
 
 
 @pytest.mark.slow
@@ -290,3 +293,17 @@ def test_a_full_disk_leaves_sqlite_readable(owned, cli):
     cli("predict", "model.json", "night.parquet", *output, status=1, preexec_fn=limit)
     assert not (cli.folder / "out.sqlite-journal").exists()
     assert owned.nights() == {1: 60_000, 2: 5}
+
+
+def test_stamped_rows_from_here_and_from_there_share_a_table(database):
+    source, scored = database.create("month INT, x INT"), database.new()
+    database.run(f"INSERT INTO {source} VALUES (1, 1)")
+    options = {"output_table": scored, "if_exists": "append", "stamp": True}
+    MODEL.predict(database.url, database.url, table=source, **options)
+    MODEL.predict(night(2, 1), database.url, **options)
+    as_text = "toString(run_at)" if database.name == "clickhouse" else "concat(run_at, '')"
+    time = "run_at" if database.name == "sqlite" else as_text
+    rows = database.run(f"SELECT model_id, {time} FROM {scored} ORDER BY month")
+    assert [model_id for model_id, _ in rows] == [MODEL.id] * 2
+    there, here = (dt.datetime.fromisoformat(run_at) for _, run_at in rows)
+    assert dt.timedelta(0) <= here - there < dt.timedelta(minutes=5)

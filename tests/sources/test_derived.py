@@ -19,8 +19,8 @@ def test_a_query_is_the_table_that_it_makes(people, tmp_path, form, small_budget
         w=1 + pl.col("y"),
     )
     tree = ss.grow_tree(source, "bad", weight="w", query=QUERY)
-    assert tree.to_dict() == ss.grow_tree(made, "bad", weight="w").to_dict()
-    assert "source" not in tree.to_json()
+    assert tree == ss.grow_tree(made, "bad", weight="w")
+    assert "source" not in tree.to_sql()
     assert list(tree.predict(source, query=QUERY)["leaf"]) == list(tree.predict(made)["leaf"])
     assert tree.check(source, query=QUERY, weight="w").psi == 0
 

@@ -1,9 +1,12 @@
 """Delta and Iceberg tables, as their own libraries write them."""
 
+import datetime as dt
 import json
+import time
 from pathlib import Path
 
 import polars as pl
+import pyarrow.dataset
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyiceberg.types import DoubleType
@@ -102,3 +105,66 @@ def test_the_files_of_a_delta_table_are_refused(people, tmp_path):
     write_deltalake(tmp_path, plain(people))
     with pytest.raises(ss.StreamsplitError, match="Delta"):
         ranking(tmp_path / "*.parquet")
+
+
+def test_versions_of_delta(people, tmp_path):
+    write_deltalake(tmp_path, plain(people))
+    first = DeltaTable(tmp_path)
+    between = moment_between_commits()
+    write_deltalake(tmp_path, plain(people.head(300)), mode="overwrite")
+    then, now = ss.grow_tree(people, "y"), ss.grow_tree(people.head(300), "y")
+    for source, snapshot, expected, version in (
+        (tmp_path, None, now, 1),
+        (tmp_path, "0", then, 0),
+        (tmp_path, between.isoformat(), then, 0),
+        (first, None, then, 0),
+        (first, 1, now, 1),
+    ):
+        found = ss.grow_tree(source, "y", snapshot=snapshot)
+        assert (found, found.made["snapshot"]) == (expected, version)
+    assert first.version() == 0
+    for options, message in (
+        ({"snapshot": 7}, "cannot read the table"),
+        ({"snapshot": "2001-01-01"}, "no version as old"),
+        ({"snapshot": "last"}, "takes a version"),
+        ({"query": "SELECT * FROM source AT (VERSION => 0)"}, "give snapshot="),
+    ):
+        with pytest.raises(ss.StreamsplitError, match=message):
+            ranking(tmp_path, **options)
+    with pytest.raises(ss.UsageError, match="is for Delta and Iceberg"):
+        ranking(people, snapshot=0)
+
+
+def test_snapshots_and_catalogs_of_iceberg(people, tmp_path, cli):
+    table = iceberg_table(tmp_path, f"file://{tmp_path}", people)
+    first = table.current_snapshot().snapshot_id
+    between = moment_between_commits()
+    table.delete("age > 50")
+    with table.update_schema() as schema:
+        schema.rename_column("score", "points")
+    live = people.filter(pl.col("age") <= 50).rename({"score": "points"})
+    assert ranking(table) == ranking(live)
+    for snapshot in (first, between):
+        assert ranking(table, snapshot=snapshot) == ranking(people)
+    with pytest.raises(ss.DataError, match="no snapshot 5"):
+        ranking(table, snapshot=5)
+    name = table.catalog.name
+    settings = {f"PYICEBERG_CATALOG__{name.upper()}__URI": table.catalog.properties["uri"]}
+    url = f"iceberg://{name}/{'.'.join(table.name())}"
+    printed = cli("tree", url, "-y", "y", "--snapshot", first, "--format", "json", env=settings)
+    tree = ss.Tree.from_dict(json.loads(printed.stdout))
+    assert (tree, tree.made["snapshot"]) == (ss.grow_tree(people, "y"), first)
+
+
+def moment_between_commits():
+    time.sleep(0.02)
+    moment = dt.datetime.now(dt.UTC)
+    time.sleep(0.02)
+    return moment
+
+
+def test_an_arrow_dataset(people, tmp_path, engine):
+    people.drop_nulls("region").write_parquet(tmp_path, partition_by="region")
+    dataset = pyarrow.dataset.dataset(tmp_path)
+    assert ranking(dataset, engine=engine) == ranking(people.drop_nulls("region"))
+    assert ranking(dataset, where="age > 40") == ranking(tmp_path, where="age > 40")

@@ -51,3 +51,15 @@ def test_a_hudi_table_is_refused(tmp_path):
     (tmp_path / ".hoodie").mkdir()
     with pytest.raises(ss.StreamsplitError, match="Hudi"):
         ss.best_split(tmp_path / "*.parquet", "x", "y")
+
+
+def test_no_output_joins_its_source(people, tmp_path):
+    (tmp_path / "day=1").mkdir()
+    people.write_parquet(tmp_path / "day=1/0.parquet")
+    tree = ss.grow_tree(people, "y")
+    for source in (tmp_path, tmp_path / "day=*", tmp_path / "*/*.parquet", tmp_path / "**"):
+        with pytest.raises(ss.UsageError, match="would be read as part of it"):
+            tree.predict(source, tmp_path / "day=1/scored.parquet")
+    tree.predict(tmp_path / "*/*.parquet", tmp_path / "_scored.parquet")
+    tree.predict(tmp_path, tmp_path / "day=1/_scored.parquet")
+    assert len(tree.predict(tmp_path)) == len(people)

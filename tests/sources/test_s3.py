@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from streamsplit import StreamsplitError, best_split, best_splits, grow_tree, load
+from streamsplit.sources.parquet.source import ParquetSource
 from tests.backends import iceberg_table
 from tests.counting_store import counting_store
 
@@ -127,3 +128,26 @@ def test_a_listing_outlasts_a_busy_store(people, tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         assert best_split("s3://lake/*.parquet", "score", "y") == best_split(people, "score", "y")
     assert not refusals
+
+
+@pytest.mark.parametrize("key", ["changing/0.parquet", "changing"])
+def test_an_object_that_is_overwritten_meanwhile(bucket, people, monkeypatch, key):
+    def put(rows):
+        grow_tree(people, "y", max_depth=0).predict(rows, f"{bucket}/changing/0.parquet")
+
+    opened = ParquetSource.open
+
+    def open_then_overwrite(source, needs):
+        engine = opened(source, needs)
+        put(people.reverse())
+        return engine
+
+    put(people)
+    monkeypatch.setattr(ParquetSource, "open", open_then_overwrite)
+    with pytest.raises(StreamsplitError, match="changed while it was being read"):
+        best_split(f"{bucket}/{key}", "score", "y")
+
+
+def test_no_output_joins_its_source_in_s3(bucket, people):
+    with pytest.raises(StreamsplitError, match="would be read as part of it"):
+        grow_tree(people, "y").predict(f"{bucket}/people", f"{bucket}/people/band=0/new.parquet")

@@ -138,6 +138,7 @@ def test_a_tree_agrees_with_its_rows_everywhere(backend, spend, small_budget, tm
     assert entry.psi == 0
     assert entry.metrics == pytest.approx(
         {"rmse": np.sqrt(np.mean(errors**2)), "r2": 1 - errors.var() / spend["y"].var(ddof=0)}
+        | {"calibration": 1}
     )
 
 

@@ -13,7 +13,7 @@ FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "tree-format-1.json"
 
 def test_a_format_1_file_opens_whole():
     tree = Tree.load(FORMAT_1)
-    assert tree.to_dict() == json.loads(FORMAT_1.read_text())
+    assert tree.to_dict() == json.loads(FORMAT_1.read_text()) | {"id": tree.id}
     rows = pl.DataFrame(
         {"plan": ["free", "free", "paid", "paid", "new", None], "visits": [1.0, 9, 1, None, 1, 9]}
     )

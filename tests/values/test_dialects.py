@@ -4,8 +4,10 @@ import math
 from datetime import date, datetime
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pytest
+import sqlglot
 
 import streamsplit as ss
 
@@ -85,3 +87,13 @@ def test_a_dialect_that_is_never_run_says_so():
         assert "N'é'" in split_of(["é", "é", "ü", "ö"], pa.string())[1].to_sql("tsql")
     with pytest.warns(ss.StreamsplitWarning, match="tsql"):
         assert "(1 = 0)" not in split_of(*CASES["truth"][:2])[1].to_sql("tsql")
+
+
+def test_a_deep_tree_is_flat_for_sql_server(people):
+    rows = people.drop("region")
+    tree = ss.grow_tree(rows, "y", max_depth=12)
+    with pytest.warns(match="never been run"):
+        sql = tree.to_sql("tsql", "leaf")
+    assert sql.count("CASE") == 1
+    select = sqlglot.transpile(f"SELECT {sql} FROM rows", read="tsql", write="duckdb")[0]
+    assert duckdb.sql(select).pl().to_series().to_list() == tree.predict(rows)["leaf"].to_list()

@@ -1,6 +1,7 @@
 """A Delta table, as deltalake sees it."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from urllib.parse import unquote
 
 import polars as pl
@@ -26,11 +27,28 @@ class _DecodedRoot(DeltaTable):
 class Delta(LakeTable):
     """A Delta table, which stays at the version that it was opened at."""
 
-    def __init__(self, location: str) -> None:
-        self._table = _DecodedRoot(location)
+    def __init__(self, given: str | DeltaTable, snapshot: int | datetime | None) -> None:
+        if isinstance(given, str):
+            self._table = _DecodedRoot(given)
+        else:
+            # A copy, so that the user's own stays at its version.
+            options = given._storage_options
+            self._table = _DecodedRoot(given.table_uri, given.version(), options)
+        self.location = given if isinstance(given, str) else given.table_uri
+        if snapshot is not None:
+            self._travel(snapshot)
+        self.snapshot = self._table.version()
         if self._table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
             # Such files store columns under other names, so polars would see only nulls.
             raise DataError("it uses column mapping, which polars cannot read; use Spark")
+
+    def _travel(self, snapshot: int | datetime) -> None:
+        self._table.load_as_version(snapshot)
+        # For a time before the first commit, deltalake gives that commit.
+        if isinstance(snapshot, datetime) and self._table.version() == 0:
+            first = list(self._table.history())[-1].get("timestamp", 0)
+            if first > snapshot.timestamp() * 1000:
+                raise DataError(f"it has no version as old as {snapshot}")
 
     def scan(self) -> pl.LazyFrame:
         return pl.scan_delta(self._table)

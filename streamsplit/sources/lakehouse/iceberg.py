@@ -1,7 +1,9 @@
 """An Iceberg table, as pyiceberg sees it."""
 
+import copy
 import os
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.io.pyarrow import pyarrow_to_schema, schema_to_pyarrow
 from pyiceberg.manifest import DataFile, FileFormat
-from pyiceberg.table import FileScanTask, StaticTable
+from pyiceberg.table import FileScanTask, StaticTable, Table
 from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import NestedField, UUIDType
 
+from streamsplit.errors import DataError, UsageError
 from streamsplit.sources.lakehouse.table import LakeTable
 from streamsplit.values.types import Array
 
@@ -32,33 +35,38 @@ _BATCH_ROWS = 1 << 18
 
 
 class Iceberg(LakeTable):
-    """An Iceberg table at one metadata file, which never changes: each commit writes a new one."""
+    """An Iceberg table at one snapshot. An earlier one has the columns that it had then."""
 
-    def __init__(self, location: str) -> None:
-        store = {key: os.environ[name] for name, key in _PROPERTIES.items() if name in os.environ}
-        self._table = StaticTable.from_metadata(location, store)
-        fields = self._table.schema().fields
-        self.uuids = frozenset(f.name for f in fields if isinstance(f.field_type, UUIDType))
+    def __init__(self, given: str | Table, snapshot: int | datetime | None) -> None:
+        # A copy, so that a later commit through the user's own object changes nothing.
+        self._table = _table_at(given) if isinstance(given, str) else copy.copy(given)
+        self.location = given if isinstance(given, str) else given.location()
+        self._chosen = None if snapshot is None else _snapshot_id(self._table, snapshot)
+        self._scan = self._table.scan(snapshot_id=self._chosen)
+        self._snapshot = self._scan.snapshot()
+        self.snapshot = self._snapshot.snapshot_id if self._snapshot else None
+        self._fields = self._scan.projection().fields
+        self.uuids = frozenset(f.name for f in self._fields if isinstance(f.field_type, UUIDType))
 
     @cached_property
     def _tasks(self) -> list[FileScanTask]:
-        return list(self._table.scan().plan_files())
+        return list(self._scan.plan_files())
 
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_iceberg(self._table)
+        return pl.scan_iceberg(self._table, snapshot_id=self._chosen)
 
     def suits_polars(self) -> bool:
         """Tells whether no delete file spans data files.
 
         polars hands such a file to pyiceberg, which holds them whole.
         """
-        snapshot = self._table.current_snapshot()
+        snapshot = self._snapshot
         if not snapshot or (snapshot.summary and snapshot.summary["total-delete-files"] == "0"):
             return True
         return not any(_spans_files(file) for task in self._tasks for file in task.delete_files)
 
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        fields = [field for field in self._table.schema().fields if field.name in names]
+        fields = [field for field in self._fields if field.name in names]
         for task in self._tasks:
             yield from self._live_rows(task, fields)
 
@@ -106,6 +114,29 @@ class Iceberg(LakeTable):
                 for batch in file.iter_batches(_BATCH_ROWS, columns=["file_path", "pos"]):
                     is_live[pl.DataFrame(batch).filter(file_path=path)["pos"].to_numpy()] = False
         return is_live
+
+
+def _table_at(location: str) -> Table:
+    """Opens a metadata file, or a table of a catalog that pyiceberg's own configuration names."""
+    store = {key: os.environ[name] for name, key in _PROPERTIES.items() if name in os.environ}
+    if not location.startswith("iceberg://"):
+        return StaticTable.from_metadata(location, store)
+    from pyiceberg.catalog import load_catalog
+
+    catalog, _, name = location.removeprefix("iceberg://").partition("/")
+    if not catalog or "." not in name:
+        raise UsageError("name an Iceberg table as iceberg://CATALOG/NAMESPACE.TABLE")
+    return load_catalog(catalog).load_table(name)
+
+
+def _snapshot_id(table: Table, wanted: int | datetime) -> int:
+    if isinstance(wanted, int):
+        found = table.snapshot_by_id(wanted)
+    else:
+        found = table.snapshot_as_of_timestamp(int(wanted.timestamp() * 1000))
+    if found is None:
+        raise DataError(f"it has no snapshot {'as old as ' * isinstance(wanted, datetime)}{wanted}")
+    return found.snapshot_id
 
 
 def _spans_files(deletes: DataFile) -> bool:

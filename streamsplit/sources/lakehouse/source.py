@@ -1,21 +1,20 @@
 """Delta and Iceberg tables. Their libraries say which rows are live, and polars reads those."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
 
 import polars as pl
 
 from streamsplit.engines.polars.engine import Piece, PolarsEngine
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import DataError, StreamsplitError, first_line, import_extra
+from streamsplit.errors import DataError
 from streamsplit.options import Settings
 from streamsplit.runtime.frame_files import Write, write_frames
-from streamsplit.runtime.polars_queries import Query, check_can_run, collect
+from streamsplit.runtime.polars_queries import Query, collect
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source, to_read
 from streamsplit.sources.choice import Offer, choose_counting
+from streamsplit.sources.lakehouse.opening import reading
 from streamsplit.sources.lakehouse.table import LakeTable
 from streamsplit.sources.parquet.opening import from_polars
 from streamsplit.values.polars import type_of
@@ -29,45 +28,14 @@ _PIECE_ROWS = 1 << 31
 _CLAMPED = datetime(2262, 4, 11, 23, 47, 16, 854775)
 
 
-@contextmanager
-def _reading(location: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        # The two libraries, and those under them, have no common base for their errors.
-        if isinstance(error, StreamsplitError) and not isinstance(error, DataError):
-            raise
-        raise DataError(f"cannot read the table {location}: {first_line(error)}") from error
-
-
-def _open_table(kind: Literal["delta", "iceberg"], location: str) -> LakeTable:
-    if kind == "delta":
-        import_extra("deltalake", "delta")
-        from streamsplit.sources.lakehouse.delta import Delta
-
-        return Delta(location)
-    import_extra("pyiceberg.io.pyarrow", "iceberg")
-    from streamsplit.sources.lakehouse.iceberg import Iceberg
-
-    return Iceberg(location)
-
-
 class LakehouseSource(Source):
     """One version of a Delta or an Iceberg table."""
 
-    def __init__(
-        self,
-        kind: Literal["delta", "iceberg"],
-        location: str,
-        settings: Settings,
-        workspace: Workspace,
-    ) -> None:
-        self._location = location
+    def __init__(self, table: LakeTable, settings: Settings, workspace: Workspace) -> None:
+        self._table = table
         self._settings = settings
         self._workspace = workspace
-        check_can_run()
-        with _reading(location):
-            self._table = _open_table(kind, location)
+        with reading(table.location):
             self._frame = self._table.scan()
             self._schema = Query().run(self._frame.collect_schema)
         self.names = self._schema.names()
@@ -82,7 +50,7 @@ class LakehouseSource(Source):
             from streamsplit.sources.prefilter import prefilter
 
             wanted = prefilter(where, columns)
-        with _reading(self._location):
+        with reading(self._table.location):
             if not self._table.suits_polars() or _has_clamped_timestamps(frame, columns, wanted):
                 frame = self._copy(columns, wanted)
             pieces = [Piece(frame, None, _GROUP_ROWS)] if where else _counted_pieces(frame)

@@ -9,6 +9,9 @@ import polars as pl
 class LakeTable(ABC):
     """One version of a table, and two ways to read its live rows."""
 
+    location: str
+    snapshot: int | None
+    """Delta's version or Iceberg's snapshot id; None for an Iceberg table that has no rows yet."""
     uuids: frozenset[str] = frozenset()
     """The columns whose sixteen bytes are a UUID."""
 

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from streamsplit import UsageError, best_split, find_bins
+from tests.answers import answer
 
 
 def test_an_empty_class_adds_a_half():
@@ -48,8 +49,8 @@ def test_min_leaf(steps):
 
 def test_counts_are_repeated_rows(steps):
     counted = steps.group_by("x", "y").len()
-    expected = find_bins(steps, "x", "y").to_dict() | {"weight": "len", "count": "len"}
-    assert find_bins(counted, "x", "y", count="len").to_dict() == expected
+    expected = answer(find_bins(steps, "x", "y")) | {"weight": "len", "count": "len"}
+    assert answer(find_bins(counted, "x", "y", count="len")) == expected
 
 
 def test_sql_and_expression_agree_with_the_table(steps):

@@ -138,12 +138,10 @@ def test_many_values_give_the_same_bins_however_they_are_counted(engine):
     )
     for method in ("optimal", "mdl"):
         found = ss.bin_features(data, "y", engine=engine, method=method, max_bins=4)
-        assert (
-            found.to_dict()
-            == ss.bin_features(
-                data, "y", engine="duckdb", strategy="full", method=method, max_bins=4
-            ).to_dict()
+        full = ss.bin_features(
+            data, "y", engine="duckdb", strategy="full", method=method, max_bins=4
         )
+        assert found == full
         assert not found["x"].exact
         assert min(abs(cut - 0.7771) for cut in found["x"].cuts) < 5e-4
 

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import streamsplit as ss
+from tests.answers import answer, without_made
 
 XY = ("-x", "score", "-y", "y")
 
@@ -63,7 +64,7 @@ def test_a_command_prints_what_its_function_returns(
     result = function(people, *arguments, **options)
     printed = cli(*flags, data)
     assert (printed.stdout, printed.stderr) == (f"{result}\n", "")
-    assert cli(*flags, data, "--format", "json").stdout == result.to_json() + "\n"
+    assert without_made(cli(*flags, data, "--format", "json").stdout) == answer(result)
     assert cli(*flags, data, "-o", "out.parquet").stdout == ""
     assert pl.read_parquet(tmp_path / "out.parquet").equals(result.to_polars())
     rows = list(csv.reader(io.StringIO(cli(*flags, data, "--format", "csv").stdout)))

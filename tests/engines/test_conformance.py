@@ -1,7 +1,6 @@
 """The same questions on every engine."""
 
 import datetime as dt
-import json
 import math
 from decimal import Decimal
 from functools import cache
@@ -13,6 +12,7 @@ import pytest
 
 import streamsplit as ss
 from tests import oracle
+from tests.answers import answer
 from tests.backends import plain
 from tests.shapes import hard_shapes
 
@@ -248,10 +248,10 @@ def without_sql(value):
     ],
 )
 def test_every_function_agrees(backend, people, request, function, arguments, options):
-    expected = json.loads(function(people, *arguments, **options).to_json())
+    expected = answer(function(people, *arguments, **options))
     request.getfixturevalue("small_budget")
     found = backend.load(plain(people)).call(function, *arguments, **options)
-    assert without_sql(json.loads(found.to_json())) == without_sql(expected)
+    assert without_sql(answer(found)) == without_sql(expected)
 
 
 @pytest.mark.parametrize("multiway", [False, True])

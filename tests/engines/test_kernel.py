@@ -13,6 +13,7 @@ import pytest
 import streamsplit as ss
 from streamsplit.engines.polars import counters, engine, grouping, keeping, scan, sorter
 from streamsplit.search.key import Key
+from tests.answers import answer
 
 kernel = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
 NUMBERS = [
@@ -172,9 +173,8 @@ def test_a_forecast_that_misses_costs_only_a_scan(large, monkeypatch):
         .otherwise(pl.col("x") > 1)
     )
     for rows in (misleading, large.sort("x")):
-        assert (
-            ss.grow_tree(rows, "y", max_depth=2).to_json()
-            == ss.grow_tree(rows, "y", max_depth=2, engine="duckdb").to_json()
+        assert answer(ss.grow_tree(rows, "y", max_depth=2)) == answer(
+            ss.grow_tree(rows, "y", max_depth=2, engine="duckdb")
         )
 
 
@@ -184,7 +184,7 @@ def test_what_does_not_fit_in_memory_spills_and_gives_the_same(people, monkeypat
             people, "score", "y", by="region", strategy="full", weight="age", engine="polars"
         ),
         lambda: ss.rank_features(people, "y", engine="polars"),
-        lambda: ss.grow_tree(people, "y", max_depth=2, engine="polars").to_json(),
+        lambda: answer(ss.grow_tree(people, "y", max_depth=2, engine="polars")),
         lambda: ss.class_counts(people, "score", "y", by="region", engine="polars").rows(),
         lambda: ss.impurity_table(people, "y", by=["age", "region"], weight="age", engine="polars"),
     ]
@@ -197,9 +197,9 @@ def test_what_does_not_fit_in_memory_spills_and_gives_the_same(people, monkeypat
     # A table of one batch is sorted in memory.
     monkeypatch.setattr("streamsplit.engines.stored.copy.BATCH_ROWS", 400)
     monkeypatch.setattr(counters, "_MOST_VALUE_SUMS", 60)
-    for call, answer in zip(calls, expected, strict=True):
+    for call, wanted in zip(calls, expected, strict=True):
         spilled.clear()
-        assert call() == answer
+        assert call() == wanted
         assert spilled
 
 

@@ -25,6 +25,7 @@ if not has_kernel():
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.grouping import GroupBy
 from streamsplit.engines.stored import array_store, copy
+from tests.answers import answer
 
 ROWS = 3_000
 pytestmark = pytest.mark.filterwarnings("ignore:.*chance alone")
@@ -96,8 +97,8 @@ def scans(caplog):
 @pytest.mark.slow
 def test_every_route_is_read_once_and_gives_the_same(route, path, small_budget, caplog):
     calls = [
-        lambda **source: ss.grow_tree(target="y", max_depth=4, **source).to_json(),
-        lambda **source: ss.bin_features(target="y", **source).to_json(),
+        lambda **source: answer(ss.grow_tree(target="y", max_depth=4, **source)),
+        lambda **source: answer(ss.bin_features(target="y", **source)),
         lambda **source: ss.best_splits(
             feature="score", target="y", by="shop", weight="visits", **source
         ),
@@ -111,10 +112,10 @@ def test_every_route_is_read_once_and_gives_the_same(route, path, small_budget, 
 
 
 def test_a_wide_file_is_copied_some_columns_at_a_time(path, small_budget, monkeypatch, caplog):
-    expected = ss.grow_tree(path, "y", engine="duckdb").to_json()
+    expected = answer(ss.grow_tree(path, "y", engine="duckdb"))
     monkeypatch.setattr("streamsplit.engines.polars.engine._BYTES_IN_A_ROW_GROUP", 2 * 8 * ROWS)
     caplog.clear()
-    assert ss.grow_tree(path, "y", engine="polars").to_json() == expected
+    assert answer(ss.grow_tree(path, "y", engine="polars")) == expected
     assert scans(caplog) == 3
 
 
@@ -125,7 +126,7 @@ def test_columns_that_do_not_fit_in_memory_together(path, monkeypatch, caplog):
     monkeypatch.setattr(DuckDBEngine, "export", export)
     found = ss.grow_tree(path, "y", memory_limit="200MB")
     assert "no room for a copy" in caplog.text
-    assert found.to_json() == ss.grow_tree(path, "y", engine="duckdb").to_json()
+    assert answer(found) == answer(ss.grow_tree(path, "y", engine="duckdb"))
 
 
 def test_naming_duckdb_counts_by_group_by(path, caplog):
@@ -170,9 +171,9 @@ def test_each_type_is_stored_and_routed_exactly(kind, batch_rows, tmp_path, monk
     n = pl.concat([n[:1_100], gaps(n[1_100:], random)])
     rows = pl.DataFrame({"x": n, "other": random.integers(0, 2, ROWS), "y": y})
     rows.with_columns(x=TYPES[kind](pl.col("x"))).write_parquet(path := tmp_path / "t.parquet")
-    expected = ss.grow_tree(path, "y", engine="duckdb").to_json()
-    assert ss.grow_tree(path, "y", engine="polars").to_json() == expected
-    assert ss.grow_tree(path, "y", where="other >= 0").to_json() == expected
+    expected = answer(ss.grow_tree(path, "y", engine="duckdb"))
+    assert answer(ss.grow_tree(path, "y", engine="polars")) == expected
+    assert answer(ss.grow_tree(path, "y", where="other >= 0")) == expected
 
 
 @pytest.mark.parametrize(
@@ -190,10 +191,7 @@ def test_each_type_is_stored_and_routed_exactly(kind, batch_rows, tmp_path, monk
 @pytest.mark.slow
 def test_options_that_change_the_routes(path, small_budget, options):
     found = ss.grow_tree(path, "y", max_depth=4, where="visits >= 0", **options)
-    assert (
-        found.to_json()
-        == ss.grow_tree(path, "y", max_depth=4, engine="duckdb", **options).to_json()
-    )
+    assert answer(found) == answer(ss.grow_tree(path, "y", max_depth=4, engine="duckdb", **options))
 
 
 def test_a_filter_that_leaves_no_rows(path):
@@ -261,7 +259,7 @@ def test_a_tree_downloads_its_columns_once(loans, tmp_path, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         found = ss.grow_tree("s3://lake/rows.parquet", "y", max_depth=4)
-    assert found.to_json() == ss.grow_tree(path, "y", max_depth=4, engine="duckdb").to_json()
+    assert answer(found) == answer(ss.grow_tree(path, "y", max_depth=4, engine="duckdb"))
     assert 0.9 < sum(sent) / path.stat().st_size < 1.2
 
 

@@ -13,6 +13,7 @@ from streamsplit.search.criteria import criterion_named
 from streamsplit.search.job import Job
 from streamsplit.search.key import MAX_LEVEL, fit_key
 from streamsplit.search.ranges import sums_before
+from tests.answers import answer
 from tests.conftest import use_budget
 
 FLOATS = st.floats(allow_nan=False)
@@ -136,5 +137,5 @@ def test_no_round_asks_for_more_than_the_budget(monkeypatch, seed):
         lambda **options: ss.best_splits(data, "a", "y", by="g", **options),
         lambda **options: ss.grow_tree(data, "y", ["a", "b", "c"], **options),
     ):
-        assert call().to_json() == call(engine="duckdb", strategy="full").to_json()
+        assert answer(call()) == answer(call(engine="duckdb", strategy="full"))
     assert asked and max(asked) <= most

@@ -23,6 +23,15 @@ ROUNDED = re.compile(
 INTERVALS = re.compile(r"(.*/)?(intervals/\w+/|interval/|interval_)\w+")
 
 
+def without_try(pinned):
+    """Undoes the one change to released SQL: DuckDB's `try()` around a float that had gaps."""
+    if isinstance(pinned, dict):
+        return {name: without_try(value) for name, value in pinned.items()}
+    if isinstance(pinned, list):
+        return list(map(without_try, pinned))
+    return re.sub(r'try\((\\?"+\w+\\?"+)\)', r"\1", pinned) if isinstance(pinned, str) else pinned
+
+
 def still_holds(then, now, place="", exact=False):
     if isinstance(then, dict):
         for name, value in then.items():
@@ -36,7 +45,7 @@ def still_holds(then, now, place="", exact=False):
     elif isinstance(then, float) and ROUNDED.fullmatch(place):
         assert (type(now), now) == (float, pytest.approx(then, rel=0, abs=1e-14)), place
     elif exact or then is not None:
-        assert (type(now), now) == (type(then), then), place
+        assert (type(now), without_try(now)) == (type(then), then), place
 
 
 def keywords(function):

@@ -14,7 +14,7 @@ import duckdb
 import pytest
 
 import streamsplit as ss
-from tests.compatibility import FIXTURES, INTERVALS, ROUNDED, interface, still_holds
+from tests.compatibility import FIXTURES, INTERVALS, ROUNDED, interface, still_holds, without_try
 
 FIRST = FIXTURES / "b8fe380"
 SECOND = FIXTURES / "ad37142"
@@ -36,6 +36,8 @@ def upgraded(call, status):
     """Takes the upgrade steps of the changelog."""
     if call.startswith("check") and not status:
         call += " --report-only"
+    if call.startswith(("bins", "woe")) and "-y y" in call and "--positive" not in call:
+        call += " --positive good"
     return call
 
 
@@ -53,6 +55,9 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
     if "postgres" in call:
         # That release's bare 'NaN' was an error on a column of integers.
         then = then.replace("= 'NaN'", "= CAST('NaN' AS DOUBLE PRECISION)")
+    if call.startswith("predict tree.json") and release == SECOND:
+        # That release emptied a feature's cell if it was a value of --na.
+        then = then.replace("\n-0.21,,west", "\n-0.21,-999,west")
     if "sqlite" in call:
         # That release's SQL misplaced a date that was stored as its midnight.
         then = then.replace('"day" <=', 'substr("day", 1, 10) <=')
@@ -76,7 +81,7 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
                 is_figure = cells[0] and (ROUNDED.fullmatch(name) or INTERVALS.fullmatch(name))
                 still_holds(*(map(float, cells) if is_figure else cells), name)
     else:
-        assert now == then
+        assert without_try(now) == then
 
 
 @pytest.mark.slow
@@ -97,7 +102,8 @@ def test_a_saved_model_opens_whole(path, attributes):
 
 def test_a_saved_tree_opens_whole():
     tree = ss.Tree.load(FIRST / "tree.json")
-    assert tree.to_dict() == json.loads((FIRST / "tree.json").read_text()) | {"id": tree.id}
+    saved = json.loads((FIRST / "tree.json").read_text())
+    assert without_try(tree.to_dict()) == saved | {"id": tree.id}
     leaves = tree.predict(FIRST / "rows.csv")["leaf"].value_counts().sort("leaf")
     assert leaves["count"].to_list() == [leaf.rows for leaf in tree.leaves]
 

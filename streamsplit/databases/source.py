@@ -30,8 +30,7 @@ class ServerSource(Source):
         self.workspace = workspace
         self.link = self.linked(database)
         self.table_name = chosen_table(settings, self.tables)
-        relation = relation_of(settings, self.table_name, self.dialect)
-        self.relation = filtered(relation, settings.where)
+        self.relation = filtered(self.all_rows(), settings.where)
         fields = self.link.describe(self.relation)
         self.names = [name for name, _ in fields]
         self._types = [value_type for _, value_type in fields]
@@ -47,6 +46,10 @@ class ServerSource(Source):
     @abstractmethod
     def engine(self, columns: Sequence[Column]) -> SqlEngine:
         """Returns the engine that counts these columns on the server."""
+
+    def all_rows(self) -> str:
+        """Returns the user's query, or a SELECT of their table."""
+        return relation_of(self.settings, self.table_name, self.dialect)
 
     def renamed(self, columns: Sequence[Column]) -> str:
         """Spells the engine's FROM item, for a server that takes no names after a subquery."""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import StreamsplitError, UsageError, flag
+from streamsplit.sources.queries import QueryEffect
 from streamsplit.values.types import Column, Notation
 
 
@@ -29,6 +30,10 @@ class Needs:
     """Columns to leave as text, whatever they look like."""
     copied: frozenset[int] = frozenset()
     """Columns that only pass through to an output file, where 007 must not become 7."""
+    in_sql: frozenset[int] = frozenset()
+    """Columns that the user's SQL names. It may compare a month, such as 2011-11, with text."""
+    keeps_empty_rows: bool = False
+    """Whether a line with no text is a row of missing values, and not spacing."""
     padded: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """For some text columns, the cells to leave untrimmed, as a model knows them so."""
     notations: Mapping[int, Notation] = field(default_factory=dict)
@@ -56,10 +61,16 @@ class Source(ABC):
     names: Sequence[str]
     relation: str | None = None
     """On a database that counts: the SELECT of its rows, as the database's own SQL."""
+    query: QueryEffect | None = None
+    """What `--query` did to its columns, if one was given."""
 
     @abstractmethod
     def open(self, needs: Needs) -> Engine:
         """Opens the table on an engine, whose `columns` include every needed one."""
+
+    def as_written(self, index: int) -> int:
+        """Returns the index under which `open` gives a column's cells as a text file has them."""
+        return index
 
     def stored_fields(self) -> dict[str, Any]:
         """Returns the Arrow field of each column whose type an engine would change."""

@@ -67,11 +67,6 @@ class FrameSource(Source):
         offer = Offer("frame", open_on, is_small_arrays=are_arrays and is_simple)
         return choose_counting(offer, needs, settings, self._workspace)
 
-    @property
-    def _meets_sql(self) -> bool:
-        """Whether the user's own SQL may read it. A query's source is always opened on DuckDB."""
-        return bool(self._settings.where) or self._settings.engine == "duckdb"
-
     def _open_general(self, indices: list[int], engine: str) -> Engine:
         import polars as pl
 
@@ -112,7 +107,7 @@ class FrameSource(Source):
     def _converted(self, indices: list[int], problems: dict[int, Problem]) -> "pl.DataFrame":
         import polars as pl
 
-        from streamsplit.sources.series import to_series, with_nulls
+        from streamsplit.sources.series import to_series
 
         series = {}
         for index in indices:
@@ -120,7 +115,7 @@ class FrameSource(Source):
             if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
                 raise UsageError(f"column {self.names[index]!r} is not a sequence")
             try:
-                series[str(index)] = with_nulls(values) if self._meets_sql else to_series(values)
+                series[str(index)] = to_series(values)
             except (
                 TypeError,
                 ValueError,

@@ -50,6 +50,7 @@ class _ByFilter(Source):
             _with_filter(settings, f"NOT coalesce((\n{settings.holdout}\n), FALSE)")
         )
         self.names = self._rows.names
+        self.query = self._rows.query
 
     def open(self, needs: Needs) -> Engine:
         try:
@@ -139,6 +140,7 @@ class _ByShare(Source):
         self._rows = rows
         self._is_held_out = is_held_out
         self.names = rows.source.names
+        self.query = rows.source.query
 
     def open(self, needs: Needs) -> Engine:
         return self._rows.side(needs, self._is_held_out)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -12,6 +13,7 @@ from streamsplit.sources.formats import is_clutter, is_parquet, suffix_format
 from streamsplit.sources.stores import DISK, FilePart, Store, pattern_root
 from streamsplit.values.text import is_unicode
 
+_TABLES = re.compile(r"(?i)\.(xls[xmb]?|ods|avro|orc|arrow|feather)$")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 _ADVICE = {
@@ -66,6 +68,12 @@ def _data_files(parts: list[FilePart], location: str) -> list[FilePart]:
             kept.append(part)
         elif not is_clutter(part.path) and (magic := part.head()):
             (kept if is_parquet(magic) else skipped).append(part)
+    unread = [p for p in skipped if suffix_format(p.path) or _TABLES.search(p.path)]
+    if kept and unread:
+        raise DataError(
+            f"{unread[0]} holds rows, but cannot be read with the rest of {location}; convert it, "
+            f"or name the other files with a pattern, as in '*{os.path.splitext(kept[0].path)[1]}'"
+        )
     if kept and skipped:
         others = f" and {len(skipped) - 1} other files" if len(skipped) > 1 else ""
         warn(f"skipped {skipped[0]}{others} in {location}: not in a format that is read from there")

@@ -81,6 +81,4 @@ def _compared(subject: Any, compare: Any, value: Any, columns: Sequence[Column])
         return None
     literal = series("", column.type, [plain])
     test: pl.Expr = compare(pl.col(column.alias), pl.lit(literal[0], literal.dtype))
-    # Statistics leave NaN out, though it sorts above every number.
-    keeps_nan = family == "float" and compare in (operator.gt, operator.ge, operator.ne)
-    return test | pl.col(column.alias).is_nan() if keeps_nan else test
+    return test

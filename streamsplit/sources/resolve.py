@@ -24,6 +24,7 @@ from streamsplit.sources.paths import (
     refuse_table_files,
     table_refusal,
 )
+from streamsplit.sources.queries import effect_of
 from streamsplit.sources.stores import DISK, S3, FilePart, Store
 from streamsplit.values.text import is_unicode
 
@@ -82,7 +83,11 @@ def resolve(
 
     def opener(side_settings: Settings) -> Source:
         if not is_derived:
-            return _open(kind, found, side_settings, workspace, expected)
+            opened = _open(kind, found, side_settings, workspace, expected)
+            if settings.query is not None:
+                dialect = kind.name if isinstance(kind, Database) else "duckdb"
+                opened.query = effect_of(settings.query, dialect, None)
+            return opened
         from streamsplit.sources.derived import DerivedSource
 
         plain = replace(side_settings, query=None, where=None, engine="duckdb")
@@ -129,7 +134,7 @@ def _open(
 
         found = [sheet_as_csv(part, settings, workspace, expected) for part in found]
         settings = replace(settings, delimiter=",")
-    return TextSource(found, kind == "json", settings, workspace, expected)
+    return TextSource(found, kind == "json", settings, workspace, expected, kind == "excel")
 
 
 def _recognise(source: Any, settings: Settings, workspace: Workspace) -> tuple[SourceKind, Any]:

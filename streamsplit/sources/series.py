@@ -73,18 +73,6 @@ def to_series(values: Any) -> pl.Series:
     return _from_objects(np.fromiter(values, object, len(values)))
 
 
-def with_nulls(values: Any) -> pl.Series:
-    """Converts values to a series in which numpy's and pandas' NaN is null.
-
-    To them it is the mark of a gap, but to SQL it is a large number.
-    """
-    series = to_series(values)
-    has_real_nulls = isinstance(values, pl.Series) or is_a(
-        values, "pyarrow", "Array", "ChunkedArray"
-    )
-    return series.fill_nan(None) if series.dtype.is_float() and not has_real_nulls else series
-
-
 def _from_objects(cells: Any) -> pl.Series:
     """Converts Python objects to a series, whose type is decided on every value.
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -23,6 +23,8 @@ class Condition:
     not_among: tuple[Plain, ...] = ()
     missing: bool = False
     """Whether NULL and NaN pass."""
+    met_missing: bool = field(default=False, compare=False)
+    """Whether some of the rows that it was made for lacked a value, and so may have held NaN."""
 
     @staticmethod
     def only_missing(column: Column) -> "Condition":
@@ -48,6 +50,7 @@ def merged(conditions: Sequence[Condition]) -> list[Condition]:
             tuple(value for value in listed[-1] if value in allowed) if listed else None,
             () if listed else tuple(barred),
             all(c.missing for c in both),
+            any(c.met_missing for c in both),
         )
     return list(by_column.values())
 

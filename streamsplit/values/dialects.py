@@ -129,21 +129,25 @@ class Dialect:
 
     def predicate(self, condition: Condition, column: str | None = None) -> str:
         value_type = condition.column.type
+        # On Parquet DuckDB goes by statistics, which leave NaN out. try() hides them from it.
+        hides = not column and self.name == "duckdb" and condition.met_missing
         column = column or self.quote(condition.column.name)
-        nan = self.is_nan(value_type, column)
+        value = f"try({column})" if hides and value_type.family == "float" else column
+        nan = self.is_nan(value_type, value)
         marker = self.is_marker(condition.column, column)
         missing = " OR ".join(filter(None, (f"{column} IS NULL", nan, marker)))
         if not condition.takes_present:
             return missing if condition.missing else "1 = 0"
-        tests = self._value_tests(condition, column)
+        # NaN sorts above every number, so only a test with no upper end lets it in.
+        bars_nan = not condition.missing and (condition.at_most is not None or condition.among)
+        tests = self._value_tests(condition, value if bars_nan else column)
         if condition.missing:
             present = " AND ".join(tests)
             if len(tests) > 1:
                 present = f"({present})"
             return f"{present} OR {missing}" if tests else "1 = 1"
         tests = tests or [f"{column} IS NOT NULL"]
-        # NaN sorts above every number, so only a test with no upper end lets it in.
-        if nan and condition.at_most is None and not condition.among:
+        if nan and not bars_nan:
             tests.append(f"NOT {nan}")
         if marker:
             tests.append(f"NOT {marker}")

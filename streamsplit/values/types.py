@@ -197,6 +197,13 @@ class Problem:
 
     cause: Cause
     detail: str
+    holds_codes: bool = False
+    """Whether an unreadable column holds codes, and no numbers or dates that would be lost."""
+
+    @property
+    def hides_values(self) -> bool:
+        """Whether the column would be a feature if it were mended."""
+        return self.cause in (Cause.UNREADABLE, Cause.TYPES_CLASH) and not self.holds_codes
 
     @property
     def _is_a_state(self) -> bool:
@@ -216,12 +223,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class Notation:
-    """How a text file wrote a column's numbers or dates. None where it did not show."""
+    """How its source gave a column's numbers or dates. None where it did not show."""
 
     decimal_comma: bool | None = None
     percent: bool | None = None
     day_first: bool | None = None
     date_format: str | None = None
+    from_query: bool | None = None
+    """Whether `--query` gave it new values under its old name."""
 
 
 @dataclass(frozen=True)
@@ -241,6 +250,8 @@ class Column:
     spellings: Spellings = field(default_factory=dict, compare=False)
     """What else stands for a value, or under None for a missing one: ` Yes` for `yes`."""
     notation: Notation = field(default=Notation(), compare=False)
+    is_unnamed: bool = field(default=False, compare=False)
+    """Whether its cell of a text file's header is empty."""
 
     def spelled(self, values: Iterable[Plain]) -> tuple[Plain, ...]:
         """Returns the values in all their spellings, so that a test selects them in any copy."""

@@ -107,7 +107,7 @@ def test_duckdb_types():
         ]
     with pytest.warns(StreamsplitWarning, match="only in case"):
         found["c"] = best_split(relation, "c", "y")
-        assert best_split(relation, "y", "c").classes == ["K", "k"]
+    assert best_split(relation, "y", "c", categorical="c").classes == ["K", "k"]
     for split in found.values():
         assert sorted(relation.filter(b.sql).select("y").fetchall() for b in split.branches) == [
             [(0,)],

@@ -1,6 +1,7 @@
 """A workbook gives what the same table gives as CSV."""
 
 import csv
+import re
 import sys
 import zipfile
 from datetime import date, datetime, time, timedelta
@@ -136,9 +137,31 @@ def test_merged_cells_have_the_merged_value_and_a_title_stays_one(tmp_path):
     assert ss.class_counts(path, "x", "y").rows() == [("north", 0, 2), ("south", 1, 2)]
 
 
-def test_a_formula_without_a_result_gets_a_warning(tmp_path):
-    with pytest.warns(ss.StreamsplitWarning, match=r"no stored result \(1, as in A3\)"):
+def test_a_formula_without_a_result_is_refused(tmp_path):
+    with pytest.raises(ss.DataError, match="no stored result, as in A3"):
         ss.best_split(column(tmp_path, [1, "=A2+1", 3, 4]), "x", "y")
+
+
+@pytest.mark.parametrize("has_results", [False, True])
+def test_formulas_that_store_0_until_a_spreadsheet_opens_them(tmp_path, has_results):
+    rows = [["x", "twice", "y"], *([n, f"=2*A{n + 2}", n // 2] for n in range(4))]
+    path = workbook(tmp_path / "a.xlsx", data=[*rows, ["=SUM(A2:A5)"]])
+    with zipfile.ZipFile(path) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    assert b'fullCalcOnLoad="1"' in files["xl/workbook.xml"]
+    results = iter([0, 2, 4, 6, 0] if has_results else [0] * 5)
+    [sheet] = (name for name, content in files.items() if b"<f>" in content)
+    files[sheet] = re.sub(rb"<v ?/>|<v></v>", lambda _: b"<v>%d</v>" % next(results), files[sheet])
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    split = ss.best_split(path, "x", "y")
+    assert (split.threshold, split.dropped) == (1.5, 0)
+    if has_results:
+        assert ss.best_split(path, "twice", "y").threshold == 3
+    else:
+        with pytest.raises(ss.DataError, match="no stored result, as in B2"):
+            ss.grow_tree(path, "y")
 
 
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path):

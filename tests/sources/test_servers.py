@@ -172,12 +172,14 @@ def test_clickhouses_own_types(clickhouse):
             ss.best_split(client, "x", "y", query="SELECT typo")
 
 
-def test_rows_that_clickhouse_has_not_merged_get_a_warning(clickhouse):
+def test_rows_that_clickhouse_has_yet_to_replace_do_not_count(clickhouse):
     fields = "x SimpleAggregateFunction(max, Int64), y Int8"
     clickhouse.command(f"CREATE TABLE latest ({fields}) ENGINE = ReplacingMergeTree ORDER BY y")
+    clickhouse.command("SYSTEM STOP MERGES latest")
     clickhouse.command("INSERT INTO latest VALUES (1, 0), (2, 1)")
-    with pytest.warns(ss.StreamsplitWarning, match="FINAL"):
-        assert ss.best_split(clickhouse, "x", "y", table="latest").threshold == 1.5
+    clickhouse.command("INSERT INTO latest VALUES (4, 1)")
+    split = ss.best_split(clickhouse, "x", "y", table="latest", where="x > 0")
+    assert (split.threshold, split.rows) == (2.5, 2)
 
 
 def test_an_absent_embedded_clickhouse_is_not_made(tmp_path):

@@ -58,8 +58,10 @@ def test_a_common_placeholder_is_pointed_out(file):
 
 
 def test_two_digit_years_that_land_in_the_future(file):
-    with pytest.warns(ss.StreamsplitWarning, match="future"):
+    with pytest.raises(ss.DataError, match="may be 1966 or 2066"):
         ss.best_split(file(table("16-Mar-66", "16-Mar-99")), "x", "y", date_format="%d-%b-%y")
+    split = ss.best_split(file(table("16-Mar-99", "16-Mar-01")), "x", "y", date_format="%d-%b-%y")
+    assert (split.lower.year, split.upper.year) == (1999, 2001)
 
 
 @pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")

@@ -212,20 +212,14 @@ def test_a_stray_word_stops_only_its_own_column(saved):
     assert "'x' on line 4" in ranked[1].reason
 
 
-def test_labels_that_differ_only_in_case(saved):
-    with pytest.warns(StreamsplitWarning, match="'Good' and 'good'"):
-        assert len(best_split(saved("x,y\n1,good\n2,Good\n3,bad\n"), "x", "y").classes) == 3
-
-
-@pytest.mark.parametrize("twin", ["caf\u00e9.", "cafe\u0301", "\uff43af\u00e9"])
+@pytest.mark.parametrize("twin", ["Caf\u00e9", "caf\u00e9.", "cafe\u0301", "\uff43af\u00e9"])
 def test_labels_that_look_alike(saved, twin):
-    with pytest.warns(StreamsplitWarning, match="look alike"):
-        assert len(best_split(saved(f"x,y\n1,caf\u00e9\n2,{twin}\n"), "x", "y").classes) == 2
-
-
-def test_a_row_of_totals(saved):
-    with pytest.warns(StreamsplitWarning, match="looks like totals"):
-        assert best_split(saved("name,x,y\na,1,1\nb,2,1\nTotal,3,2\n"), "x", "y").rows == 3
+    path = saved(f"x,y\n1,caf\u00e9\n2,{twin}\n")
+    with pytest.raises(DataError, match=r"(look alike|only in case).*categorical="):
+        best_split(path, "x", "y")
+    assert len(best_split(path, "x", "y", categorical="y").classes) == 2
+    with pytest.warns(StreamsplitWarning, match="they stay apart"):
+        assert len(best_split(path, "y", "x").branches) == 2
 
 
 def test_names_that_differ_only_in_case(saved):

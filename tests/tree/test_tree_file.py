@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from streamsplit import DataError, StreamsplitWarning, Tree, grow_tree
+from tests.compatibility import without_try
 from tests.engines.test_conformance import ORDERED
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "tree-format-1.json"
@@ -13,7 +14,7 @@ FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "tree-format-1.json"
 
 def test_a_format_1_file_opens_whole():
     tree = Tree.load(FORMAT_1)
-    assert tree.to_dict() == json.loads(FORMAT_1.read_text()) | {"id": tree.id}
+    assert without_try(tree.to_dict()) == json.loads(FORMAT_1.read_text()) | {"id": tree.id}
     rows = pl.DataFrame(
         {"plan": ["free", "free", "paid", "paid", "new", None], "visits": [1.0, 9, 1, None, 1, 9]}
     )

@@ -11,13 +11,7 @@ from streamsplit.databases.clickhouse.engine import ClickHouseEngine
 from streamsplit.databases.clickhouse.link import connect, embedded_folder
 from streamsplit.databases.source import ServerSource
 from streamsplit.engines.sql.link import Link, LinkedEngine
-from streamsplit.errors import (
-    DataError,
-    UsageError,
-    flag,
-    flag_of,
-    warn,
-)
+from streamsplit.errors import DataError, UsageError, flag_of
 from streamsplit.values.types import Column
 
 
@@ -52,6 +46,11 @@ class ClickHouseSource(ServerSource):
             "ORDER BY database <> currentDatabase(), database, name"
         )
 
+    def all_rows(self) -> str:
+        # Until their parts are merged, these tables still hold the rows that later ones replace.
+        merges = re.search("Replacing|Collapsing|Summing|Aggregating|Coalescing", self._storage)
+        return super().all_rows() + " FINAL" * bool(merges)
+
     def engine(self, columns: Sequence[Column]) -> LinkedEngine:
         engine = ClickHouseEngine(self.link, self.renamed(columns), columns)
         engine.is_stored = self._storage.endswith("MergeTree")
@@ -66,11 +65,6 @@ class ClickHouseSource(ServerSource):
         [(storage,)] = self.link.rows(
             f"SELECT engine FROM system.tables WHERE database = {database} AND name = {name}"
         )
-        if re.search("Replacing|Collapsing|Summing|Aggregating|Coalescing", storage):
-            warn(
-                f"{self.table_name[-1]!r} is a {storage}, and rows that it has not merged yet all "
-                f"count; to count the merged ones, select from it with FINAL in {flag('--query')}"
-            )
         return str(storage)
 
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamsplit.errors import DataError, UsageError, first_line, flag, import_extra, warn
+from streamsplit.errors import DataError, UsageError, first_line, flag, import_extra
 from streamsplit.options import Settings
 from streamsplit.runtime.polars_queries import check_can_run
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import suggest
 from streamsplit.sources.excel.cells import spelled_columns
-from streamsplit.sources.excel.formulas import cells_without_a_result
+from streamsplit.sources.excel.formulas import cells_without_a_result, position_of
 from streamsplit.sources.stores import FilePart
+from streamsplit.sources.text.doubts import NO_RESULT
 from streamsplit.values.types import Array
 
 
@@ -37,21 +38,31 @@ def sheet_as_csv(
             f"{part} is not a workbook that can be read; if it is an archive or has a password, "
             f"save it as CSV or Parquet ({first_line(error)})"
         ) from error
-    if unworked := cells_without_a_result(content, name):
-        warn(
-            f"the sheet {name!r} of {part} has formulas with no stored result ({len(unworked):,}, "
-            f"as in {unworked[0]}), which count as missing; open it in a spreadsheet and save it"
-        )
     # (rows, columns), from A1 on. An empty cell is "", and so is an error.
     cells = np.array(sheet.to_python(skip_empty_area=False), dtype=object)
     if not (cells != "").any():
         raise DataError(f"the sheet {name!r} of {part} is empty")
+    cells = _with_formulas(cells, cells_without_a_result(content, name))
     _fill_merged(cells, sheet.merged_cell_ranges or [], expected)
     filled = cells[:, (cells != "").any(axis=0)]
     path = workspace.path(".csv")
     frame = pl.DataFrame(spelled_columns(filled, settings.decimal_comma))
     frame.write_csv(path, include_header=False)
     return FilePart(str(path), part.partition, f"{part} (sheet {name})")
+
+
+def _with_formulas(cells: Array, addresses: list[str]) -> Array:
+    """Marks the formulas that have no result, so that a call that uses their column is refused."""
+    if not addresses:
+        return cells
+    rows, columns = np.array(list(map(position_of, addresses))).T
+    lacking = np.maximum(0, np.array([rows.max(), columns.max()]) + 1 - cells.shape)
+    cells = np.pad(cells, [(0, more) for more in lacking], constant_values="")
+    cells[rows, columns] = ""
+    # Formulas alone in a row are totals or notes, and not data.
+    is_data = (cells[rows] != "").any(axis=1)
+    cells[rows[is_data], columns[is_data]] = np.char.add(NO_RESULT, addresses)[is_data]
+    return cells
 
 
 def _chosen_sheet(workbook: Any, wanted: str | None, part: FilePart) -> str:

@@ -106,16 +106,29 @@ def _select(data: DataSet, shape: Shape, parts: Sequence[FilePart]) -> str:
 def _table(data: DataSet, selects: Sequence[str], where: str | None) -> str:
     relation = " UNION ALL ".join(selects)
     if where:
-        relation = filtered(
-            f"SELECT {by_name(data.columns, data.any_case)} FROM ({relation})", where
-        )
+        relation = passing(relation, data.columns, where, data.any_case)
     return f"({relation}) AS t({aliased(data.columns)})"
 
 
+def passing(
+    relation: str, columns: Sequence[Column], where: str, any_case: frozenset[int] = frozenset()
+) -> str:
+    """Selects the rows that pass the user's filter, from a relation whose columns have aliases."""
+    # The filter sees NaN as NULL, but the rows that pass keep it.
+    floats = [column for column in columns if column.type.family == "float"]
+    stored = "".join(f", {column.alias} AS streamsplit_{column.alias}" for column in floats)
+    rows = filtered(f"SELECT {by_name(columns, any_case)}{stored} FROM ({relation})", where)
+    names = [f"seen_{c.alias}" if c.type.family == "float" else c.alias for c in columns]
+    names += [column.alias for column in floats]
+    return f"SELECT {aliased(columns)} FROM ({rows}) AS passed({', '.join(names)})"
+
+
 def by_name(columns: Sequence[Column], any_case: frozenset[int] = frozenset()) -> str:
-    """Returns a select list that gives the columns the names which the user's SQL knows."""
-    return ", ".join(
-        f"{column.alias}{' COLLATE NOCASE' if column.index in any_case else ''} "
-        f"AS {DUCKDB.quote(column.name or column.alias)}"
-        for column in columns
-    )
+    """Returns a select list of the columns as the user's SQL knows them: by name, NaN as NULL."""
+
+    def seen(column: Column) -> str:
+        if column.type.family == "float":
+            return f"CASE WHEN NOT isnan({column.alias}) THEN {column.alias} END"
+        return column.alias + " COLLATE NOCASE" * (column.index in any_case)
+
+    return ", ".join(f"{seen(c)} AS {DUCKDB.quote(c.name or c.alias)}" for c in columns)

@@ -9,7 +9,7 @@ from streamsplit.engines.duckdb_connection import Connection, name_of, path_lite
 from streamsplit.errors import StreamsplitError
 from streamsplit.options import Settings
 from streamsplit.sources.base import Needs
-from streamsplit.sources.text.readings import AS_TEXT, EMPTY, MARKER, Doubt, Reading
+from streamsplit.sources.text.readings import AS_TEXT, AS_WRITTEN, EMPTY, MARKER, Doubt, Reading
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import Spellings
 
@@ -73,7 +73,9 @@ class CellTyper:
             native = "BIGINT" if reading is EMPTY else name_of(reading.type)
             inner.append(f"r{index}")
             sql = "v"
-            if reading.value != "v":
+            if reading is AS_WRITTEN:
+                sql = "raw"
+            elif reading.value != "v":
                 fits = reading.fits if index in guessed else "true"
                 sql = (
                     f"WHEN v IS NULL OR {MARKER} THEN NULL "

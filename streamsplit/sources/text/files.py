@@ -7,19 +7,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from streamsplit.engines.duckdb_connection import Connection, path_literal
-from streamsplit.errors import DataError, flag, warn
+from streamsplit.errors import DataError, flag
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.stores import FilePart
 from streamsplit.sources.text.copies import compression_of, decoded_copy, open_text, tidy_copy
 from streamsplit.sources.text.layout import (
     TextLayout,
-    ends_with_totals,
     find_line,
     notes_length,
     read_layout,
 )
+from streamsplit.sources.text.totals import find_totals
 from streamsplit.values.dialects import DUCKDB
+
+MAY_BE_JOINED = "streamsplit: a cell is the name of a column"
 
 
 class TextFile(ABC):
@@ -28,7 +30,8 @@ class TextFile(ABC):
     names: Sequence[str]
     layout: TextLayout | None = None
     nested: frozenset[int] = frozenset()
-    has_decimal_commas = False
+    may_be_joined = False
+    """Whether its rows are compared with the header, since a scan met a column's name in one."""
 
     def __init__(self, part: FilePart, settings: Settings, workspace: Workspace) -> None:
         self.part = part
@@ -64,6 +67,10 @@ class TextFile(ABC):
         """Returns the test that a row is not just spacing."""
         return "true"
 
+    def is_no_seam(self) -> str:
+        """Returns the test that a row is not the header or the totals of files that were joined."""
+        return "true"
+
     @abstractmethod
     def line_of(self, position: int, cell: str) -> int | None: ...
 
@@ -84,18 +91,19 @@ class CsvFile(TextFile):
         layout = read_layout(part, settings, expected)
         self.layout = layout
         self.names = layout.names
-        self.has_decimal_commas = layout.has_decimal_commas
         if settings.encoding or compression_of(part) or layout.skip > 1:
             self.use_decoded_copy()
-        if notes := notes_length(self.path, layout):
-            self.use_decoded_copy()
-            os.truncate(self.path, max(0, os.path.getsize(self.path) - notes))
+        self._cut_off(notes_length(self.path, layout))
+        self._totals = find_totals(self.path, layout, part)
+        self._cut_off(self._totals.length)
         if layout.delimiter == " ":
             self.use_tidy_copy()
-        if ends_with_totals(self.path, layout):
-            warn(
-                f"the last row of {part} looks like totals; it counts as data unless you remove it"
-            )
+
+    def _cut_off(self, length: int) -> None:
+        """Switches to a copy without the last `length` bytes."""
+        if length:
+            self.use_decoded_copy()
+            os.truncate(self.path, max(0, os.path.getsize(self.path) - length))
 
     def rows(self) -> str:
         fields = [f"f{i}" for i in range(len(self.names))]
@@ -113,6 +121,32 @@ class CsvFile(TextFile):
         fields = ", ".join(f"f{i}" for i in range(len(self.names)))
         return f"CASE WHEN f0 >= '!' THEN true ELSE trim(concat({fields})) <> '' END"
 
+    def is_no_seam(self) -> str:
+        if not self._totals.label:
+            return self._is_no_header()
+        position, label = self._totals.label
+        return f"{self._is_no_header()} AND trim(f{position}) IS DISTINCT FROM {DUCKDB.text(label)}"
+
+    def _is_no_header(self) -> str:
+        header = self.layout.header
+        # The first cell may follow a BOM, which hides its quotes from the parser.
+        watched = next((i for i, name in enumerate(header) if i and name), None)
+        if watched is None:
+            return "true"
+        cells = [f"lower(trim(coalesce(f{i}, ''), ' \"\ufeff'))" for i in range(len(header))]
+        names = [f"lower({DUCKDB.text(name)})" for name in header]
+        is_a_name = f"lower(trim(f{watched})) IN ({', '.join(names)})"
+        if not self.may_be_joined:
+            # Only such a file pays for reading every column.
+            return f"CASE WHEN {is_a_name} THEN error('{MAY_BE_JOINED}') ELSE true END"
+        row, wanted = (f"[{', '.join(items)}]" for items in (cells, names))
+        # After this error `fault` finds the line.
+        return (
+            f"CASE WHEN ({is_a_name}) IS NOT TRUE THEN true WHEN {row} = {wanted} THEN false "
+            f"WHEN list_sort({row}) = list_sort({wanted}) "
+            "THEN error('a header has its columns in another order') ELSE true END"
+        )
+
     def line_of(self, position: int, cell: str) -> int | None:
         found = find_line(
             self.part, self.layout, self._encoding, lambda row: row[position:][:1] == [cell]
@@ -121,12 +155,22 @@ class CsvFile(TextFile):
 
     def fault(self) -> DataError | None:
         width = len(self.names)
-        found = find_line(
-            self.part, self.layout, self._encoding, lambda row: len(row) < width or any(row[width:])
-        )
-        if not found:
+        names = list(self.names)
+
+        def is_reordered(row: list[str]) -> bool:
+            return row != names and row[0] in names and sorted(row) == sorted(names)
+
+        def is_faulty(row: list[str]) -> bool:
+            return len(row) < width or any(row[width:]) or is_reordered(row)
+
+        if not (found := find_line(self.part, self.layout, self._encoding, is_faulty)):
             return None
         line, cells = found
+        if is_reordered(cells):
+            return DataError(
+                f"line {line} of {self.part} is a header with the columns in another order; give "
+                "the parts as separate files, whose columns are matched by name"
+            )
         return DataError(
             f"line {line} of {self.part} has {len(cells)} cells where {width} are expected, with "
             f"{self.layout.delimiter!r} between them; mend the line (is it cut off, or a quote "

@@ -23,6 +23,7 @@ _NOTE = re.compile(
     r"(?i)(\*|#|\(c\)|©|(sources?|notes?|n\.?b\.?)\b.?[: ]"
     r"|(generated|exported|printed|downloaded) )"
 )
+_DECIMAL_POINT = re.compile(r"-?(\d+\.(\d{1,2}|\d{4,})|0\.\d+)")
 # In order of trust: commas and spaces also turn up inside numbers and labels.
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
@@ -39,9 +40,12 @@ class TextLayout:
     has_decimal_commas: bool
     starts_with_numbers: bool = False
     """Whether the first column holds no letters."""
+    header: tuple[str, ...] = ()
+    """The header's cells as they stand, empty ones included."""
+    has_decimal_points: bool = False
 
 
-def _records(
+def records_of(
     lines: Any, delimiter: str, strict: bool = False
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Yields each record that has any text, with its first and last line."""
@@ -75,7 +79,7 @@ def _choose_delimiter(lines: list[str], settings: Settings, expected: str | None
         return delimiter
 
     def fit(delimiter: str) -> tuple[bool, bool, float]:
-        rows = [cells for _, _, cells in _records(lines, delimiter)]
+        rows = [cells for _, _, cells in records_of(lines, delimiter)]
         width, count = _usual_width(rows)
         named = any(len(row) > 1 and _has_name(row, expected) for row in rows[:20])
         if width < 2 and not named:
@@ -109,16 +113,17 @@ def read_layout(part: FilePart, settings: Settings, expected: str | None) -> Tex
     if re.match(r"(?i)\s*@relation\s", first):
         raise DataError(f"{part} is in the ARFF format, which is not read; save it as CSV")
     delimiter = _choose_delimiter(lines, settings, expected)
-    records = list(_records(lines, delimiter))
+    records = list(records_of(lines, delimiter))
     if not records:
         raise DataError(f"{part} is empty")
     rows = [cells for _, _, cells in records]
     width = _usual_width(rows)[0]
     commas = any(re.fullmatch(r"-?[\d.]+,(\d{1,2}|\d{4,})", cell) for row in rows for cell in row)
+    points = any(_DECIMAL_POINT.fullmatch(cell) for row in rows for cell in row)
     if settings.no_header:
-        return TextLayout(delimiter, tuple(f"c{i + 1}" for i in range(width)), 0, commas)
-    full = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width]
-    position = _header_position(records, full or [0], expected)
+        names = tuple(f"c{i + 1}" for i in range(width))
+        return TextLayout(delimiter, names, 0, commas, has_decimal_points=points)
+    position = _header_position(records, _full_rows(rows, width) or [0], expected)
     header = rows[position]
     below = rows[position + 1 :]
     while not header[-1] and not any(any(row[len(header) - 1 :]) for row in below):
@@ -127,7 +132,21 @@ def read_layout(part: FilePart, settings: Settings, expected: str | None) -> Tex
         header = [ROW_NAMES, *header]
     names = tuple(name or f"c{i + 1}" for i, name in enumerate(header))
     numbers = not any(re.search(r"[^\W\deE]", row[0]) for row in below if any(row[1:]))
-    return TextLayout(delimiter, names, records[position][1], commas, numbers)
+    return TextLayout(
+        delimiter, names, records[position][1], commas, numbers, tuple(header), points
+    )
+
+
+def _full_rows(rows: list[list[str]], width: int) -> list[int]:
+    """Lists the rows that are too full for a title. Notes beside the table do not widen it."""
+    filled = Counter(i for row in rows for i, cell in enumerate(row) if cell)
+    used = [i for i, count in filled.items() if 2 * count > len(rows)]
+    return [
+        number
+        for number, row in enumerate(rows)
+        if 2 * sum(map(bool, row)) > width
+        or (len(used) > 1 and all(any(row[i : i + 1]) for i in used))
+    ]
 
 
 def _header_position(
@@ -167,15 +186,16 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     )
 
 
-def _tail(path: str) -> list[bytes]:
+def last_lines(path: str) -> tuple[list[bytes], bool]:
+    """Returns a file's last whole lines, and whether those are all that it has."""
     with open(path, "rb") as file:
-        file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
-        return file.read().splitlines(keepends=True)[1:]
+        start = file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
+        return file.read().splitlines(keepends=True)[bool(start) :], not start
 
 
 def notes_length(path: str, layout: TextLayout) -> int:
     """Counts the bytes at the end that are one-cell notes under the table, and not rows of it."""
-    lines = _tail(path)
+    lines = last_lines(path)[0][1:]
     length = 0
     notes = 0
     if len(layout.names) < 2:
@@ -183,7 +203,7 @@ def notes_length(path: str, layout: TextLayout) -> int:
     for line, above in zip(reversed(lines), reversed([b"x", *lines[:-1]]), strict=False):
         text = line.decode(errors="replace")
         length += len(line)
-        cells = next(_records([text], layout.delimiter), (0, 0, []))[2]
+        cells = next(records_of([text], layout.delimiter), (0, 0, []))[2]
         if not cells:
             continue
         is_marked = bool(_NOTE.match(cells[0]))
@@ -199,18 +219,10 @@ def notes_length(path: str, layout: TextLayout) -> int:
     return notes
 
 
-def ends_with_totals(path: str, layout: TextLayout) -> bool:
-    """Tells whether the last row starts with the word Total, and is not one of several that do."""
-    lines = [line.decode(errors="replace") for line in _tail(path)]
-    starts = [next(filter(None, cells)) for _, _, cells in _records(lines, layout.delimiter)]
-    totals = [bool(re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", cell)) for cell in starts]
-    return sum(totals) == 1 and totals[-1]
-
-
 def find_line(
     part: FilePart, layout: TextLayout, encoding: str | None, is_faulty: Callable[[list[str]], bool]
 ) -> tuple[int, list[str]] | None:
     """Finds the first row of data with a known fault. Only a failing call pays for this pass."""
     with open_text(part, encoding) as file:
-        rows = ((first, cells) for first, _, cells in _records(file, layout.delimiter))
+        rows = ((first, cells) for first, _, cells in records_of(file, layout.delimiter))
         return next((row for row in rows if row[0] > layout.skip and is_faulty(row[1])), None)

@@ -30,8 +30,6 @@ class Reading:
     """A number that is also written with a zero at its end, if there is one."""
     padded: str | None = None
     """A whole number that loses its leading zeros, if there is one."""
-    had_commas: bool = False
-    """Whether its decimal points would mark thousands in the model's own file."""
     notation: Notation = Notation()  # noqa: RUF009 (it is frozen)
 
 
@@ -42,13 +40,17 @@ class Doubt:
     example: str
     what: str
     advice: str
+    holds_codes: bool = False
+    """Whether so many cells are codes, such as `PC 17599`, that the numbers are codes too."""
 
 
 AS_TEXT = Reading(TEXT)
+AS_WRITTEN = Reading(TEXT, value="raw")
 # Unlike in other text, a marker is missing here, as it would be among the numbers.
 AS_CODES = Reading(TEXT, value="(v)")
 EMPTY = Reading(NULL, "false", "NULL")
 PADDED = "regexp_matches(v, '^(0[0-9]|[+])')"
+ZERO_FIRST = "regexp_matches(v, '^-?0[0-9]')"
 _EXPONENT = r"([eE][-+]?\d+)?"
 _GAP = " '\u00a0\u202f"
 _POINT = rf"(\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity)"
@@ -58,6 +60,10 @@ _COMMA = rf"((\d+|[1-9]\d{{0,2}}([.{_GAP}]\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}|(?i
 
 def matches(pattern: str) -> str:
     return f"regexp_full_match(v, {DUCKDB.quoted_text(pattern)})"
+
+
+def first_cell(test: str) -> str:
+    return f"arg_min(v, line) FILTER ({test})"
 
 
 def _number(pattern: str, old: str = "", new: str = "") -> Reading:
@@ -148,7 +154,7 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 _NAMED_MONTHS = [
     f.replace("%b", m)
     for m in ("%b", "%B")
-    for f in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
+    for f in ("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y")
 ]
 
 
@@ -173,17 +179,30 @@ MONTH_FIRST = _both_ways(["%m/%d/%Y", "%m-%d-%Y"], _YEAR_LAST, day_first=False)
 OTHER_DATES = _both_ways(["%Y/%m/%d", "%Y.%m.%d"], r"\d{4}.*") + _both_ways(
     _NAMED_MONTHS, r".*\d{4}.*"
 )
+# Each stands for its first day. The guard keeps %Y from taking a two-digit year.
+MONTHS = [
+    replace(
+        spelled([form], False, matches(r".*(1[89]|2[01])\d\d.*")),
+        notation=Notation(date_format=form),
+    )
+    for form in ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b-%Y", "%b %Y", "%b%Y", "%B %Y", "%Y-%b")
+]
 DATE_LIKE = Reading(
-    TEXT, matches(r"\d{1,4}[-/](\d\d?|[A-Z][a-z]{2})[-/]\d{2,4}([ T].*)?|\d\d\.\d\d\.\d\d(\d\d)?")
+    TEXT,
+    matches(
+        r"\d{1,4}[-/](\d\d?|[A-Z][A-Za-z]{2})[-/]\d{2,4}([ T].*)?|\d\d\.\d\d\.\d\d(\d\d)?"
+        r"|(?i:\d\d? ?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) ?\d{2,4}([ :].*)?)"
+    ),
 )
 DECORATED = Reading(TEXT, matches(r"\(?-?[$€£¥]? ?-?\d[\d,.]* ?[%$€£¥]?\)?"))
+EITHER_MARK = f"give {flag('--decimal-comma')} or {flag('--no-decimal-comma')}"
 RIVALS = (
     *(
         (
             grouped,
             comma,
             "whose comma may mark decimals or thousands",
-            f"give {flag('--decimal-comma')} or {flag('--no-decimal-comma')}",
+            EITHER_MARK,
         )
         # Where prices are in dollars, pounds or yen, a comma before three digits marks thousands.
         for _, grouped, comma in (

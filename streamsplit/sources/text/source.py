@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamsplit.engines.duckdb_connection import connect, name_of, path_literal
+from streamsplit.engines.duckdb_connection import connect, name_of
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import DataError, flag, warn
+from streamsplit.errors import DataError, warn
 from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources import partitions
@@ -16,15 +16,20 @@ from streamsplit.sources.parquet.opening import open_dataset
 from streamsplit.sources.stores import FilePart
 from streamsplit.sources.text.cells import LOADED, CellTyper, is_uncheckable
 from streamsplit.sources.text.copies import check_encoding
-from streamsplit.sources.text.files import CsvFile, JsonFile, TextFile
+from streamsplit.sources.text.doubts import TypedCells, warn_of_codes
+from streamsplit.sources.text.files import MAY_BE_JOINED, CsvFile, JsonFile, TextFile
 from streamsplit.sources.text.filtering import keep_passing_rows
-from streamsplit.sources.text.readings import AS_CODES, AS_TEXT, EMPTY, Doubt, Reading
+from streamsplit.sources.text.readings import AS_CODES, AS_TEXT, AS_WRITTEN, EMPTY, Doubt, Reading
+from streamsplit.sources.text.sizes import Marks
 from streamsplit.sources.text.types import decide
 from streamsplit.values.types import NESTED, TEXT, Cause, Column, Problem, Spellings
 
 
 class TextSource(Source):
-    """Text files as one table, whose columns are matched by name."""
+    """Text files as one table, whose columns are matched by name.
+
+    Column `i` is also there untyped and untrimmed, under the index `i + len(names)`.
+    """
 
     def __init__(
         self,
@@ -33,12 +38,15 @@ class TextSource(Source):
         settings: Settings,
         workspace: Workspace,
         expected: str | None,
+        has_formulas: bool = False,
     ) -> None:
         check_encoding(settings.encoding)
         self._settings = settings
         self._workspace = workspace
         self._connection = connect(workspace)
         self._parts = parts
+        self._has_formulas = has_formulas
+        self._keeps_empty_rows = False
         self._files: list[TextFile] = []
         opened: dict[FilePart, TextFile] = {}
 
@@ -60,10 +68,19 @@ class TextSource(Source):
                 if name.casefold() not in map(str.casefold, self.names):
                     self.names.append(name)
 
+    def as_written(self, index: int) -> int:
+        return index + len(self.names)
+
+    def _name(self, index: int) -> str:
+        return self.names[index % len(self.names)]
+
     def open(self, needs: Needs) -> Engine:
         where = self._settings.where
-        data = self._stage(needs, where)
-        if where and needs.copied.intersection(mentioned(self.names, where)):
+        in_filter = mentioned(self.names, where)
+        # In one column an empty line is how programs write a missing value.
+        self._keeps_empty_rows = needs.keeps_empty_rows or len(self.names) == 1
+        data = self._stage(replace(needs, in_sql=needs.in_sql.union(in_filter)), where)
+        if where and any(index % len(self.names) in in_filter for index in needs.copied):
             typed = self._stage(Needs((), exported=True), where)
             path = str(self._workspace.path(".parquet"))
             keep_passing_rows(data, typed, where, path, self._connection)
@@ -77,8 +94,11 @@ class TextSource(Source):
     def _stage(self, needs: Needs, where: str | None) -> DataSet:
         """Writes the columns that the call and its filter read, typed, to a temporary file."""
         indices = to_read(self.names, needs, where)
-        self._partitions = partitions.typed_for(self._parts, self.names, needs, where)
-        for index in indices:
+        originals = tuple(sorted({index % len(self.names) for index in indices}))
+        self._partitions = partitions.typed_for(
+            self._parts, self.names, replace(needs, columns=originals), where
+        )
+        for index in originals:
             absent = [f.part for f in self._files if self._cell(f, index) == "NULL"]
             if absent:
                 warn(
@@ -100,60 +120,30 @@ class TextSource(Source):
         columns = [
             self._column(index, readings[index], spellings.get(index, {})) for index in indices
         ]
+        cells = TypedCells(self._connection, path)
+        columns = [replace(c, problem=self._late_problem(cells, c) or c.problem) for c in columns]
         for column in columns:
-            if column.problem and mentioned([column.name], where):
+            if column.problem and (column.index in needs.copied or mentioned([column.name], where)):
                 column.check_usable()
-        for column in columns:
-            self._warn_of_doubts(column, readings[column.index], needs, path)
+            if column.index in needs.features - needs.in_sql:
+                warn_of_codes(column, readings[column.index])
         any_case = frozenset(
             i for i, r in readings.items() if isinstance(r, Reading) and r.any_case
         )
         return staged(path, columns, any_case, unread=len(spellings))
 
-    def _warn_of_doubts(
-        self, column: Column, reading: Reading | Doubt, needs: Needs, path: str
-    ) -> None:
-        if isinstance(reading, Reading) and reading.padded and column.index in needs.features:
-            warn(
-                f"column {column.name!r} has leading zeros, as in {reading.padded}, and is read "
-                f"as numbers; if it holds codes, give it to {flag('--categorical')}"
-            )
-        if isinstance(reading, Reading) and reading.merged:
-            warn(
-                f"column {column.name!r} has {reading.merged} with and without a zero at its end, "
-                f"which are one number; if it holds codes, give it to {flag('--categorical')}"
-            )
-        if isinstance(reading, Reading) and reading.had_commas:
-            warn(
-                f"column {column.name!r} is read with decimal points, but the model's own file had "
-                f"commas; if its points mark thousands, give {flag('--decimal-comma')}"
-            )
-        scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
-        if reading is AS_TEXT and column.index in needs.features | needs.labels:
-            nulls = f"SELECT {column.alias} FROM {scan} WHERE {column.alias} IN ('NULL', '\\N')"
-            for (null,) in self._connection.rows(f"{nulls} LIMIT 1"):
-                warn(
-                    f"column {column.name!r} has the text {null}, which counts as a label; if it "
-                    f"means missing, as in a database's dump, give it to {flag('--na')}"
-                )
-        if "%y" in (self._settings.date_format or "") and column.type.family in (
-            "date",
-            "timestamp",
-        ):
-            [(latest,)] = self._connection.rows(
-                f"SELECT year(max({column.alias})) FROM {scan} WHERE {column.alias} > today() + 1"
-            )
-            if latest:
-                warn(
-                    f"column {column.name!r} has dates in the future, up to {latest}: a two-digit "
-                    "year below 69 is read as 20xx; if that is wrong, write the years in full"
-                )
+    def _late_problem(self, cells: TypedCells, column: Column) -> Problem | None:
+        if "%y" in (column.notation.date_format or ""):
+            return cells.century_in_doubt(column)
+        return cells.formula_without_result(column) if self._has_formulas else None
 
     def _recover(self, error: DataError) -> None:
-        """Switches to tidy copies, or raises if that was tried already.
-
-        DuckDB rejects mixed line ends and blank lines, which a tidy copy does not have.
-        """
+        """Switches to a more careful reading, or raises if that was tried already."""
+        if MAY_BE_JOINED in _cause(error) and not self._files[0].may_be_joined:
+            for file in self._files:
+                file.may_be_joined = True
+            return
+        # DuckDB rejects mixed line ends and blank lines, which a tidy copy does not have.
         copied = [file.use_tidy_copy() for file in self._files]
         if not any(copied):
             raise next(filter(None, (file.fault() for file in self._files)), None) or DataError(
@@ -161,6 +151,7 @@ class TextSource(Source):
             ) from error
 
     def _position(self, file: TextFile, index: int) -> int | None:
+        index %= len(self.names)
         name = self.names[index]
         if list(file.names[index : index + 1]) == [name]:
             return index
@@ -173,9 +164,9 @@ class TextSource(Source):
         position = self._position(file, index)
         if position is not None:
             return f"f{position}"
-        if self.names[index] not in file.part.partition:
+        if self._name(index) not in file.part.partition:
             return "NULL"
-        partition = self._partitions[self.names[index]]
+        partition = self._partitions[self._name(index)]
         return "''" if partition.of(file.part) is None else partition.sql(file.part)
 
     def _cells(self, indices: Sequence[int], spacing: bool = False) -> str:
@@ -183,8 +174,10 @@ class TextSource(Source):
 
         def select(file: TextFile) -> str:
             cells = (f"CAST({self._cell(file, i)} AS VARCHAR) AS r{i}" for i in indices)
+            is_data = spacing or self._keeps_empty_rows or file.has_text()
             return (
-                f"SELECT {', '.join(cells)} FROM {file.rows()} WHERE {spacing or file.has_text()}"
+                f"SELECT {', '.join(cells)} FROM {file.rows()} "
+                f"WHERE {is_data} AND {file.is_no_seam()}"
             )
 
         return " UNION ALL ".join(map(select, self._files))
@@ -229,32 +222,42 @@ class TextSource(Source):
     def _readings(
         self, typer: CellTyper, indices: list[int], needs: Needs
     ) -> dict[int, Reading | Doubt]:
-        commas = any(file.has_decimal_commas for file in self._files)
         fixed = dict.fromkeys(needs.codes, AS_CODES) | dict.fromkeys(needs.text, AS_TEXT)
         for index in indices:
-            partition = self._partitions.get(self.names[index])
-            if partition and all(self._position(file, index) is None for file in self._files):
+            partition = self._partitions.get(self._name(index))
+            if index >= len(self.names):
+                fixed[index] = AS_WRITTEN
+            elif partition and all(self._position(file, index) is None for file in self._files):
                 cast = Reading(partition.type, value=f"CAST(v AS {name_of(partition.type)})")
                 fixed[index] = AS_TEXT if partition.type == TEXT else cast
         typed = [index for index in indices if index not in fixed]
         verdicts = {}
         if typed:
-            commas_separate = all(not f.layout or f.layout.delimiter == "," for f in self._files)
-            verdicts = decide(typer.measure, typed, self._settings, commas, commas_separate, needs)
+            verdicts = decide(typer.measure, typed, self._settings, self._marks(), needs)
         readings = {index: fixed.get(index) or verdicts.get(index, EMPTY) for index in indices}
         for index in indices:
             if any(self._position(file, index) in file.nested for file in self._files):
                 readings[index] = replace(AS_TEXT, type=NESTED)
         return readings
 
+    def _marks(self) -> Marks:
+        layouts = [file.layout for file in self._files]
+        return Marks(
+            frozenset(layout.delimiter if layout else None for layout in layouts),
+            has_decimal_commas=any(layout and layout.has_decimal_commas for layout in layouts),
+            has_decimal_points=all(layout and layout.has_decimal_points for layout in layouts),
+        )
+
     def _column(self, index: int, verdict: Reading | Doubt, spellings: Spellings) -> Column:
         if isinstance(verdict, Reading):
+            layout = self._files[0].layout
             return Column(
-                self.names[index],
+                self._name(index),
                 index,
                 verdict.type,
                 spellings=spellings,
                 notation=verdict.notation,
+                is_unnamed=layout is not None and layout.header[index : index + 1] == ("",),
             )
         place = ""
         for file in self._files:
@@ -264,7 +267,8 @@ class TextSource(Source):
                 place = f" on line {line} of {file.part}"
                 break
         detail = f"{verdict.example[:60]!r}{place}, {verdict.what}; {verdict.advice}"
-        return Column(self.names[index], index, TEXT, Problem(Cause.UNREADABLE, detail))
+        problem = Problem(Cause.UNREADABLE, detail, verdict.holds_codes)
+        return Column(self.names[index], index, TEXT, problem)
 
 
 def _cause(error: DataError) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamsplit.engines.duckdb_connection import name_of
 from streamsplit.errors import flag
 from streamsplit.options import Settings
 from streamsplit.sources.base import Needs
@@ -20,29 +19,30 @@ from streamsplit.sources.text.readings import (
     GROUPED,
     ISO,
     MONTH_FIRST,
+    MONTHS,
     OTHER_DATES,
-    PADDED,
     POINT,
     RIVALS,
     WITH_SYMBOLS,
     WORDS,
     YES_OR_NO,
+    ZERO_FIRST,
     Doubt,
     Reading,
+    first_cell,
     in_format,
     matches,
 )
-from streamsplit.values.types import FLOAT64, INT64, NUMBERS, Notation, ValueType
+from streamsplit.sources.text.sizes import Marks, narrowest, size_facts
+from streamsplit.values.types import FLOAT64, INT64, NUMBERS, Notation
 
 Measure = Callable[[Sequence[str], Sequence[int], bool], dict[int, tuple[Any, ...]]]
 """Aggregates over some columns' cells, or just their first, that are neither empty nor a marker."""
 
 
-_ZERO_FIRST = "regexp_matches(v, '^-?0[0-9]')"
-
-
-def _first(test: str) -> str:
-    return f"arg_min(v, line) FILTER ({test})"
+_FEW_CELLS = 10
+# Where prices are in dollars, pounds or yen, a point marks decimals.
+_WITH_POINTS = (POINT, WITH_SYMBOLS["€"][0], WITH_SYMBOLS[""][0])
 
 
 @dataclass
@@ -52,6 +52,8 @@ class _Survey:
     cells: int
     with_digits: int
     example: str
+    codes: int
+    """How many cells start with a letter and have a digit."""
     fits: dict[Reading, tuple[int, str]]
     """How many cells each reading fits, and the first that it does not."""
 
@@ -66,18 +68,20 @@ def _survey(
     facts = [
         "count(*)",
         "count_if(regexp_matches(v, '[0-9]'))",
-        _first("regexp_matches(v, '[,./-]')"),
+        first_cell("regexp_matches(v, '[,./-]')"),
+        "count_if(regexp_matches(v, '^[A-Za-z].*[0-9]'))",
     ]
     for reading in readings:
-        facts += [f"count_if({reading.fits})", _first(f"NOT ({reading.fits})")]
+        facts += [f"count_if({reading.fits})", first_cell(f"NOT ({reading.fits})")]
     return {
         column: _Survey(
             cells,
             digits,
             example,
+            codes,
             dict(zip(readings, zip(rest[::2], rest[1::2], strict=True), strict=True)),
         )
-        for column, (cells, digits, example, *rest) in measure(facts, columns, few).items()
+        for column, (cells, digits, example, codes, *rest) in measure(facts, columns, few).items()
     }
 
 
@@ -85,8 +89,7 @@ def decide(
     measure: Measure,
     columns: Sequence[int],
     settings: Settings,
-    decimal_commas_seen: bool,
-    commas_separate: bool,
+    marks: Marks,
     needs: Needs,
 ) -> dict[int, Reading | Doubt]:
     """Decides how to read each column that has a value.
@@ -101,6 +104,7 @@ def decide(
     either_way = [] if given else DAY_FIRST + MONTH_FIRST
     rarer += [*ISO, DURATION, *OTHER_DATES, *either_way, DATE_LIKE, DECORATED]
     surveys = _survey(measure, columns, [*given, usual, *WORDS])
+    as_text = needs.labels | needs.categorical | needs.copied | needs.in_sql
     unclear = [
         c
         for c, found in surveys.items()
@@ -115,30 +119,28 @@ def decide(
             trial = _survey(measure, [column], hopeful)[column]
         surveys[column].fits |= trial.fits
     verdicts = {column: _verdict(found) for column, found in surveys.items()}
-    overruled = set()
+    for column in (needs.features - as_text).intersection(unclear):
+        if verdicts[column] is AS_TEXT:
+            verdicts[column] = _as_months(measure, column)
     for column in set(needs.notations) & set(surveys):
         known = _in_notation(needs.notations[column], settings, numbers)
         for reading in _survey(measure, [column], known)[column].complete[:1] if known else ():
-            if commas_separate and _has_another_mark(verdicts[column], reading):
-                overruled.add(column)
-            else:
+            # Between commas, and in JSON, a number's point is its own.
+            has_points = _has_another_mark(verdicts[column], reading)
+            if not (has_points and marks.delimiters <= {",", None}):
                 verdicts[column] = reading
     for style in numbers:
         styled = [column for column, verdict in verdicts.items() if verdict is style]
         if styled:
-            doubt_points = style is POINT and decimal_commas_seen and settings.decimal_comma is None
-            for column, facts in measure(_size_facts(style), styled, False).items():
+            may_mark_thousands = style in _WITH_POINTS and settings.decimal_comma is None
+            for column, facts in measure(size_facts(style), styled, False).items():
                 is_known = needs.notations.get(column, Notation()).decimal_comma is False
-                sized = _narrowest(
-                    style, facts, column in needs.copied, doubt_points and not is_known
-                )
-                verdicts[column] = _noted(sized, style, settings, decimal_commas_seen)
+                in_doubt = marks if may_mark_thousands and not is_known else None
+                sized = narrowest(style, facts, column in needs.copied, in_doubt)
+                verdicts[column] = _noted(sized, style, settings, marks.has_decimal_commas)
                 if style in with_symbols and column in needs.copied | needs.categorical:
                     verdicts[column] = AS_TEXT
     _note_merges(measure, verdicts, needs)
-    for column in overruled:
-        if isinstance(current := verdicts[column], Reading) and current.type.family == "float":
-            verdicts[column] = replace(current, had_commas=True)
     for column in (needs.labels | needs.categorical) & set(verdicts):
         verdict = verdicts[column]
         if isinstance(verdict, Reading) and verdict.type.family in NUMBERS:
@@ -147,6 +149,13 @@ def decide(
         if verdicts[column] is YES_OR_NO:
             verdicts[column] = replace(YES_OR_NO, value=AS_CODES.value)
     return verdicts
+
+
+def _as_months(measure: Measure, column: int) -> Reading:
+    """Reads a feature as months if all its cells are that, and otherwise as text."""
+    hopeful = _survey(measure, [column], MONTHS, few=True)[column].complete[:1]
+    complete = _survey(measure, [column], hopeful)[column].complete if hopeful else []
+    return complete[0] if complete else AS_TEXT
 
 
 def _has_another_mark(verdict: Reading | Doubt, remembered: Reading) -> bool:
@@ -162,7 +171,7 @@ def _has_another_mark(verdict: Reading | Doubt, remembered: Reading) -> bool:
 def _note_merges(measure: Measure, verdicts: dict[int, Reading | Doubt], needs: Needs) -> None:
     """Notes the columns in which two spellings would merge into one number.
 
-    A program writes a number one way, so 5.1 beside 5.10 are probably codes.
+    A program writes a number one way, so 5.1 beside 5.10 may be codes. A copy keeps them apart.
     """
     fractional = {
         column: verdict
@@ -178,13 +187,16 @@ def _note_merges(measure: Measure, verdicts: dict[int, Reading | Doubt], needs: 
         f"list(v) FILTER ({head})))"
     )
     for column, (merged,) in measure([twin], list(fractional), False).items() if fractional else ():
-        verdicts[column] = replace(fractional[column], merged=merged)
+        is_kept_apart = merged and column in needs.copied
+        verdicts[column] = AS_TEXT if is_kept_apart else replace(fractional[column], merged=merged)
 
 
 def _in_notation(notation: Notation, settings: Settings, numbers: list[Reading]) -> list[Reading]:
     """Returns the readings that a model's own file had, unless an option says otherwise."""
     if notation.decimal_comma is not None and settings.decimal_comma is None:
         return [r for r in numbers if bool(r.notation.decimal_comma) == notation.decimal_comma]
+    if months := [reading for reading in MONTHS if reading.notation == notation]:
+        return months
     if settings.date_format:
         return []
     if notation.date_format:
@@ -210,7 +222,7 @@ def _as_labels(measure: Measure, column: int, reading: Reading) -> Reading:
     """Reads labels as numbers, unless that would merge two spellings or lose a leading zero."""
     is_usual = f"CAST({reading.value} AS VARCHAR) = v"
     facts = [
-        f"count(DISTINCT v) > count(DISTINCT {reading.value}) OR bool_or({_ZERO_FIRST})",
+        f"count(DISTINCT v) > count(DISTINCT {reading.value}) OR bool_or({ZERO_FIRST})",
         f"bool_and({is_usual})",
     ]
     would_lose, all_usual = measure(facts, [column], False)[column]
@@ -252,72 +264,5 @@ def _verdict(found: _Survey) -> Reading | Doubt:
         else "which is a number with a unit, in a column that is not written one way throughout",
         f"give it to {flag('--na')} if it means missing, remove the line if it is a row of units "
         f"or totals, or give the column to {flag('--categorical')}",
-    )
-
-
-def _significant(text: str) -> str:
-    return f"trim(regexp_replace(regexp_replace({text}, '[eE].*', ''), '[^0-9]', '', 'g'), '0')"
-
-
-def _loses_digits(text: str) -> str:
-    """Spells the test that a double is too coarse: printing it back does not give these digits."""
-    back = _significant(f"CAST(TRY_CAST({text} AS DOUBLE) AS VARCHAR)")
-    safe = "length(v) <= 15 OR contains(lower(v), 'e')"
-    return f"CASE WHEN {safe} THEN false ELSE {_significant(text)} <> {back} END"
-
-
-def _size_facts(style: Reading) -> list[str]:
-    text = style.value
-    thousands = matches(r"-?[1-9]\d{0,2}\.\d{3}")
-    return [
-        f"bool_and(regexp_full_match({text}, '[-+]?[0-9]+'))",
-        f"bool_and(TRY_CAST({text} AS BIGINT) IS NOT NULL)",
-        f"max(length(ltrim(split_part({text}, '.', 1), '+-0')))",
-        f"max(length(split_part({text}, '.', 2)))",
-        "bool_or(regexp_matches(v, '[eEfF]'))",
-        _first(_loses_digits(text)),
-        f"bool_or({PADDED})",
-        _first(_ZERO_FIRST),
-        f"CASE WHEN bool_and({thousands} OR NOT contains(v, '.')) THEN {_first(thousands)} END",
-    ]
-
-
-def _narrowest(
-    style: Reading, facts: tuple[Any, ...], exact_text: bool, doubt_points: bool
-) -> Reading | Doubt:
-    """Gives a reading the narrowest type that holds every number exactly."""
-    whole, small, digits, scale, exponents, inexact, padded, zeros, thousands = facts
-    text = style.value
-    direct = style is POINT
-    if padded and exact_text:
-        return AS_TEXT
-    if thousands and doubt_points:
-        what = "whose point may mark thousands, since other columns have decimal commas"
-        return Doubt(
-            thousands, what, f"give {flag('--decimal-comma')} or {flag('--no-decimal-comma')}"
-        )
-    if whole and small:
-        fits = (
-            f"{style.fits} AND NOT regexp_matches({text}, '[.eE]') "
-            f"AND TRY_CAST({text} AS BIGINT) IS NOT NULL"
-        )
-        if exact_text or not zeros:
-            fits += f" AND NOT {PADDED if exact_text else _ZERO_FIRST}"
-        short = "strlen(raw) = 1" if direct else None
-        return Reading(INT64, fits, f"CAST({text} AS BIGINT)", short, padded=zeros)
-    if (whole or inexact) and not exponents and digits + scale <= 38:
-        value_type = ValueType("decimal", precision=min(38, digits + scale + 1), scale=scale)
-        # A longer value further on would be rounded, so this is never guessed from the head.
-        return Reading(value_type, "false", f"CAST({text} AS {name_of(value_type)})")
-    # Up to 17 digits beside exponents is how programs print doubles; more is more than we can hold.
-    if (inexact and sum(map(str.isdigit, inexact.lstrip("-+0.,"))) > 17 + 3 * exponents) or whole:
-        return Doubt(
-            inexact or "",
-            "whose digits neither a double nor a 38-digit decimal can hold",
-            "round the column",
-        )
-    short = "strlen(raw) <= 15 AND NOT contains(raw, '_')"
-    fits = f"{style.fits} AND NOT {_loses_digits(text)}"
-    return replace(
-        style, fits=fits, value=f"CAST({text} AS DOUBLE)", short=short if direct else None
+        holds_codes=best.type is FLOAT64 and found.codes > max(_FEW_CELLS, cells / 10),
     )

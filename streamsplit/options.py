@@ -9,7 +9,7 @@ from datetime import date
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args
 
-from streamsplit.errors import UsageError, flag, flag_of, warn
+from streamsplit.errors import UsageError, flag, flag_of
 
 _RANDOM_CALL = re.compile(
     r"(?i)\b(rand(?:om\w*|n|32|64|Canonical|Uniform|Normal)?|newid"
@@ -166,7 +166,7 @@ class RowLimit:
             ) from None
         check_number(keyword, number, 0, 100 if is_share else math.inf)
         if not is_share and not weighted and 0 < number < 1:
-            warn(
+            raise UsageError(
                 f"{flag_of(keyword)} counts rows, and {number:g} is less than one; "
                 f"for a share of the rows write {100 * number:g}%"
             )

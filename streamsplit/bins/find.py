@@ -20,6 +20,7 @@ from streamsplit.table.identifiers import IDENTIFIER
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, with_evidence
+from streamsplit.table.vetting import refuse_unlikely_event
 from streamsplit.values.public import in_both_widths, to_text
 from streamsplit.values.types import Array, Column, Problem
 
@@ -42,6 +43,9 @@ def bin_columns(
             f"{len(classes.classes):,}; make a label of two with {flag('--query')}"
         )
     event = classes.position(positive)
+    if positive is None and len(classes.classes) == 2:
+        others, events = population.totals[:, 0].tolist()
+        refuse_unlikely_event(classes, events, others)
     for column in table.features if many else ():
         if column.problem and column.problem is not IDENTIFIER:
             warn(f"column {column.name!r} is not binned: {column.problem.said_of('it')}")

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from streamsplit.display.result import PlottedResult, Result, terminal_width
+from streamsplit.display.result import PlottedResult, Result, terminal_width, write_answer
 from streamsplit.display.view import wrapped
-from streamsplit.errors import UsageError, warn
-from streamsplit.runtime.files import STDOUT, check_raw_csv, format_of, write_file
+from streamsplit.errors import UsageError
+from streamsplit.runtime.files import STDOUT, check_raw_csv, format_of
 from streamsplit.sinks.destination import Destination, database_kind
 from streamsplit.sources.protection import check_output
 
@@ -59,6 +59,8 @@ class Output:
 
     def write(self, result: Result) -> None:
         is_for_a_person = self.path == STDOUT and self.form in ("table", "words")
+        if self.path != STDOUT:
+            result.check_worth_saving()
         if self.table:
             self._draw(result)
             self.table.write_frames(result.pieces(), optional=result.optional_columns)
@@ -72,13 +74,12 @@ class Output:
         if value is None and positive is None:
             self.write(model)
             return
-        # Made in any case, as this refuses what the model lacks.
+        # Made first, as this refuses what the model lacks.
         sql = model.to_sql(value=value, positive=positive)
-        if self.form == "sql":
-            self.deliver(model, f"{sql}\n".encode())
-            return
-        warn(f"--{'value' if value else 'positive'} changes only the SQL; add --format sql")
-        self.write(model)
+        if self.form != "sql":
+            option = "--value" if value else "--positive"
+            raise UsageError(f"{option} changes only the SQL; add --format sql")
+        self.deliver(model, f"{sql}\n".encode())
 
     def _draw(self, result: Result) -> None:
         if self.picture and isinstance(result, PlottedResult):
@@ -86,13 +87,13 @@ class Output:
 
     def deliver(self, result: Result, content: bytes, is_for_a_person: bool = False) -> None:
         self._draw(result)
-        if not content:
+        if not content and self.path == STDOUT:
             print("streamsplit: there is no answer, so there is no SQL", file=sys.stderr)
         if is_for_a_person:
             # Users' text in it is harmless already, and its bold type must get through.
             sys.stdout.buffer.write(content)
         else:
-            write_file(self.path, content)
+            write_answer(self.path, content)
 
 
 def _fitted(result: Result, form: str) -> str:

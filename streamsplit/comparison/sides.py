@@ -1,14 +1,14 @@
 """Settles the two sides, and whether the target is a rate or a mean."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from streamsplit import limits
+from streamsplit.comparison.order import baseline_of
 from streamsplit.display.outcomes import Classes
-from streamsplit.errors import DataError, UsageError, flag, warn
+from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.search.terms import Listed
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.levels import levels
@@ -19,9 +19,6 @@ from streamsplit.values.public import to_text
 from streamsplit.values.types import Column, Plain
 
 _MOST_LISTED = 8
-# Of two sides in text, the one that sorts first is surely the baseline if it is named so.
-_FIRST = ("a", "before", "baseline", "control", "false", "no")
-_STARTS_WITH_A_YEAR = re.compile(r"\d{4}")
 
 
 def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed, float]:
@@ -81,22 +78,15 @@ def _chosen(between: Column, values: list[Plain], baseline: Any, other: Any) -> 
             f"{between.name!r} has {len(values):,} values ({listed}); name the two sides with "
             f"{flag('--baseline')} and {flag('--other')}"
         )
-    if first is None and second is None and between.type.textual and not _are_in_order(*texts):
-        warn(
-            f"the baseline is taken to be {texts[0]}, as that sorts first; name it with "
-            f"{flag('--baseline')}"
-        )
+    if first is None and second is None:
+        first = baseline_of(between.type, values)
+        if first is None:
+            raise UsageError(
+                f"it is not plain which of {texts[0]} and {texts[1]} comes first; name that side "
+                f"with {flag('--baseline')}"
+            )
     first = int(second == 0) if first is None else first
     second = 1 - first if second is None else second
     if first == second:
         raise UsageError(f"{flag('--baseline')} and {flag('--other')} are the same")
     return values[first], values[second]
-
-
-def _are_in_order(first: str, second: str) -> bool:
-    """Tells whether two sides' names, as sorted, are surely in order of time.
-
-    W10 sorts before W9, and Apr before Mar, but 2024-09 does before 2024-10.
-    """
-    has_one_shape = re.sub(r"\d", "0", first) == re.sub(r"\d", "0", second)
-    return first.casefold() in _FIRST or (has_one_shape and bool(_STARTS_WITH_A_YEAR.match(first)))

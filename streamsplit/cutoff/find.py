@@ -27,7 +27,7 @@ from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, surveyed
 from streamsplit.table.seen import missing_share
-from streamsplit.table.vetting import warn_of_guessed_event
+from streamsplit.table.vetting import refuse_unlikely_event, warn_of_guessed_event
 from streamsplit.table.weighing import cost_amount
 from streamsplit.values.public import nearest_plain
 from streamsplit.values.types import Array, Plain
@@ -56,6 +56,10 @@ def best_cutoffs(
     outcome = found[0][1]
     if positive is None:
         assert isinstance(outcome, Classes)
+        counts = [finding.confusion for finding, _ in found]
+        refuse_unlikely_event(
+            outcome, sum(c.tp + c.fn for c in counts), sum(c.fp + c.tn for c in counts)
+        )
         warn_of_guessed_event(outcome)
     return found
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, o
 
 from streamsplit.display.report import Section, page
 from streamsplit.display.view import View
-from streamsplit.errors import UsageError
+from streamsplit.errors import RequirementError, UsageError
 from streamsplit.options import IfExists, PathLike
 from streamsplit.origin import Origin
-from streamsplit.runtime.files import check_raw_csv, format_of, write_file
+from streamsplit.runtime.files import STDOUT, check_raw_csv, format_of, write_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +28,13 @@ _ENDS = ("threshold", "lower", "upper", "above", "at_most")
 def terminal_width() -> int:
     """Returns the terminal's width; 0 if the output goes elsewhere and COLUMNS is not set."""
     return shutil.get_terminal_size((0, 0)).columns
+
+
+def write_answer(path: Any, content: bytes) -> None:
+    """Writes a rendered result, but never empties a file for want of one."""
+    if not content and path != STDOUT:
+        raise RequirementError([f"there is no answer, so there is no SQL to write to {path}"])
+    write_file(path, content)
 
 
 class Result(ABC):
@@ -98,12 +105,16 @@ class Result(ABC):
         """
         from streamsplit.sinks.destination import Destination
 
+        self.check_worth_saving()
         if destination := Destination.of(path, output_table, if_exists, replace_where):
             check_raw_csv(raw_csv, None)
             destination.write_frames(self.pieces(), self.origins, self.optional_columns)
             return
         check_raw_csv(raw_csv, format_of(path))
-        write_file(path, self.render(format_of(path), raw_csv))
+        write_answer(path, self.render(format_of(path), raw_csv))
+
+    def check_worth_saving(self) -> None:  # noqa: B027 (most results always are)
+        """Raises `RequirementError` if it must not replace what an earlier run saved."""
 
     def render(self, form: str, raw_csv: bool = False) -> bytes:
         if form in ("csv", "parquet"):

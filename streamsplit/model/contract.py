@@ -18,7 +18,7 @@ from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.display.report import Section
 from streamsplit.display.result import PlottedResult
 from streamsplit.display.view import View
-from streamsplit.errors import UsageError, flag
+from streamsplit.errors import RequirementError, UsageError, flag
 from streamsplit.keywords import public
 from streamsplit.modelfile.fields import FileFields, encoded
 from streamsplit.modelfile.header import FitInfo, ModelKind
@@ -298,11 +298,15 @@ class Model(PlottedResult):
         """
         settings = Settings.of(options)
         requirements = requirements_of(tuple(map(str, as_names(require))))
+        self.vet_requirements([requirement.name for requirement in requirements])
         checks = judged(check(self.references(), self.fit_info, source, by, settings), requirements)
         if not options.get("stamp"):
             return checks
         stamp = self.id, datetime.now(UTC)
         return Checks(replace(entry, stamp=stamp) for entry in checks)
+
+    def vet_requirements(self, metrics: Sequence[str]) -> None:
+        """Refuses to judge a metric that may not mean what the user takes it to."""
 
 
 class FlagModel(Model):
@@ -310,6 +314,10 @@ class FlagModel(Model):
 
     @abstractmethod
     def _predicate(self, dialect: Dialect) -> str: ...
+
+    def check_worth_saving(self) -> None:
+        if self.unusable:
+            raise RequirementError([self.unusable], self)
 
     def _sql(self, dialect: Dialect, value: str | None, positive: Any) -> str:
         refuse_for_sql(positive=positive)

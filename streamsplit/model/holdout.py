@@ -54,6 +54,7 @@ def validated(
     is_held_out = table.settings.holdout is not None
     if not is_held_out and not requirements:
         return model
+    model.vet_requirements([requirement.name for requirement in requirements])
     if reason := model.unusable:
         if requirements:
             raise RequirementError(

@@ -109,6 +109,7 @@ def rank_features(
         chosen_features(features),
         exclude=exclude,
         numeric=measure.numeric,
+        lists_unreadable=True,
     ) as opened:
         if not opened.features:
             raise UsageError("there is no feature to rank")

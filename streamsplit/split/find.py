@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamsplit.display.outcomes import Tally
-from streamsplit.errors import flag, for_caller, warn
+from streamsplit.errors import UsageError, flag, for_caller, warn
 from streamsplit.search import rounds
 from streamsplit.search.categories import category_cuts, named_order
 from streamsplit.search.criteria import Criterion
@@ -36,12 +36,12 @@ def min_leaf_counts(table: Table, population: Population) -> Array:
         return np.asarray(size.amount * population.totals.sum(axis=0))
     least = np.asarray(size.amount / population.weighing.count_weight)
     if table.weight:
-        _warn_of_weights(size.amount, least, population)
+        _check_is_a_weight(size.amount, least, population)
     return least
 
 
-def _warn_of_weights(amount: float, least: Array, population: Population) -> None:
-    """Warns where a user may have taken `min_leaf`, which is a weight, for rows or a share."""
+def _check_is_a_weight(amount: float, least: Array, population: Population) -> None:
+    """Refuses a `min_leaf` that makes sense only as a share, and warns if only as rows."""
     weighing = population.weighing
     totals = population.totals.sum(axis=0)
     rows = totals * population.rows_per_count
@@ -52,7 +52,7 @@ def _warn_of_weights(amount: float, least: Array, population: Population) -> Non
             f"weight, so nothing can be split; {advice}"
         )
     elif 0 < amount < 1 and (least <= weighing.least).all():
-        warn(
+        raise UsageError(
             f"{flag('--min-leaf')} is a weight, and every row weighs at least {amount:g}, so it "
             f"changes nothing; {advice}"
         )

@@ -78,6 +78,8 @@ class Question:
     @cached_property
     def conditions(self) -> list[Condition]:
         tests = self._tests(self.threshold, with_missing=True)
+        if self.missing_seen or not self.missing or self.kind == "missing":
+            tests = [replace(test, met_missing=True) for test in tests]
         if self.categories:
             rest = self.largest
             others = tuple(chain(*self.categories[:rest], *self.categories[rest + 1 :]))

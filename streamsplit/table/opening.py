@@ -23,7 +23,7 @@ from streamsplit.table.evidence import EntityQuestion, settle_share
 from streamsplit.table.identifiers import IDENTIFIER
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.public import with_na
-from streamsplit.values.types import NUMBERS, Array, Column
+from streamsplit.values.types import NUMBERS, Array, Column, Problem
 
 # Features in one sample: 8 MB of it.
 SAMPLED_FEATURES = 32
@@ -54,11 +54,19 @@ class Table:
     entities: Entities
     many_rounds: bool = False
     """Whether one search will follow another."""
+    lists_unreadable: bool = False
+    """Whether the answer lists a feature that cannot be read, where a model would lack it."""
     _last_sample: dict[tuple[Column, ...], Sample] = field(default_factory=dict)
 
     @property
     def is_counted(self) -> bool:
         return self.entities.is_counted
+
+    def check_readable(self, column: Column, problem: Problem | None) -> None:
+        """Refuses to go on without a feature that has only to be mended."""
+        if problem and problem.hides_values and not self.lists_unreadable:
+            way_out = f"; to do without it, give it to {flag('--exclude')}"
+            raise DataError(f"{problem.error(column)}{way_out * (len(self.features) > 1)}")
 
     def sample(self, columns: Sequence[Column], rows: int) -> Sample:
         if tuple(columns) not in self._last_sample:
@@ -137,9 +145,14 @@ def open_columns(
 ) -> tuple[Engine, dict[int, Column]]:
     """Returns the engine, and its columns by position with what the user said of them."""
     engine = opened.open(needs)
+    redefined = opened.query.redefined if opened.query else ()
     return engine, {
         column.index: replace(
-            with_na(column, na), categorical=column.categorical or column.index in needs.categorical
+            with_na(column, na),
+            categorical=column.categorical or column.index in needs.categorical,
+            notation=replace(
+                column.notation, from_query=column.name.casefold() in redefined or None
+            ),
         )
         for column in engine.columns
     }
@@ -171,6 +184,7 @@ def open_table(
     exported: bool = False,
     many_rounds: bool = False,
     finds_entity: bool = True,
+    lists_unreadable: bool = False,
 ) -> Iterator[Table]:
     """Opens a source on an engine, and settles the part that each column plays.
 
@@ -254,7 +268,7 @@ def open_table(
                 check_numbers(role, columns[index])
         if features is None:
             chosen = [index for index in chosen if not _is_row_number(columns[index])]
-        yield Table(
+        table = Table(
             source=opened,
             engine=engine,
             settings=settings,
@@ -268,10 +282,16 @@ def open_table(
             amounts={name: columns[index] for name, index in further.items()},
             entities=entities,
             many_rounds=many_rounds,
+            lists_unreadable=lists_unreadable,
         )
+        for column in table.features:
+            table.check_readable(column, column.problem)
+        yield table
 
 
 def _is_row_number(column: Column) -> bool:
+    if column.is_unnamed and column.index == 0:
+        return column.type.family == "integer"
     return bool(_ROW_NUMBERS.fullmatch(column.name)) and column.type.family in ("integer", "text")
 
 

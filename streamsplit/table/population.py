@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Classes, Group, Numbers, Outcome, Tally
-from streamsplit.errors import DataError, warn
+from streamsplit.errors import DataError, flag, warn
 from streamsplit.evidence.clusters import NO_LABEL, Clusters
 from streamsplit.evidence.size import Evidence
 from streamsplit.runtime.monitor import log
@@ -24,7 +24,7 @@ from streamsplit.table.evidence import target_request
 from streamsplit.table.levels import FOR_A_MEAN, check_classes, check_groups, grouping, levels
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
-from streamsplit.table.vetting import check_spelling
+from streamsplit.table.vetting import alike_labels
 from streamsplit.table.weighing import (
     Weighing,
     check_weights,
@@ -38,6 +38,8 @@ from streamsplit.values.types import Array, Column, Plain
 T = TypeVar("T")
 # A target with more classes than this, of which some are fractions, is probably a measurement.
 _MANY_CLASSES = 20
+# How databases, R, pandas and spreadsheets write a missing label.
+_GAPS = ("null", "\\n", "na", "n/a", "#n/a", "nan", "?")
 
 
 @dataclass(frozen=True)
@@ -315,17 +317,25 @@ def _refuse_early(table: Table, by: Sequence[Column]) -> None:
 
 
 def _vet_classes(table: Table, classes: Sequence[Plain], rows: int) -> None:
+    """Refuses classes that were probably not meant. A call that only lists them is warned."""
     target = table.target
     check_classes(target, len(classes))
-    check_spelling(target, classes)
-    if (
-        target.type.family in ("float", "decimal")
-        and len(classes) > _MANY_CLASSES
-        and not target.categorical
-    ):
+    doubt = None if target.categorical else _doubt_about(table, classes, rows)
+    if doubt and table.features:
+        raise DataError(f"{doubt}; if its classes are right, give it to {flag('--categorical')}")
+    if doubt:
+        warn(doubt)
+
+
+def _doubt_about(table: Table, classes: Sequence[Plain], rows: int) -> str | None:
+    target = table.target
+    subject = f"the target {target.name!r}"
+    if alike := alike_labels(target, classes):
+        return f"{subject} has {alike}; to join them, use {flag('--query')}"
+    if target.type.textual and (gaps := [c for c in map(str, classes) if c.lower() in _GAPS]):
+        return f"{subject} has the class {gaps[0]}; if it means missing, give it to {flag('--na')}"
+    if target.type.family in ("float", "decimal") and len(classes) > _MANY_CLASSES:
         has_fractions = any(math.isfinite(value) and value % 1 for value in map(float, classes))
         if has_fractions or (len(classes) > rows / 2 and not table.weight):
-            warn(
-                f"the target {target.name!r} looks continuous, but each of its values counts as a "
-                f"class; {FOR_A_MEAN}"
-            )
+            return f"{subject} looks continuous, but each of its values is a class; {FOR_A_MEAN}"
+    return None

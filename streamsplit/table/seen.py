@@ -1,5 +1,6 @@
 """What a feature held when a model was made."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from streamsplit.values.conditions import Condition
@@ -13,12 +14,18 @@ class Seen:
     missing: float
     """The share of rows that lacked it."""
     categories: tuple[Plain, ...] | None = None
+    is_flag: bool = False
+    """Whether it was cut between 0 and 1, and held no other number."""
 
     def unseen_test(self, column: Column) -> Condition | None:
         """Returns the test for values that the feature did not hold, if there can be any."""
         if self.categories is not None:
             return Condition(column, not_among=self.categories, missing=not self.missing)
         return None if self.missing else Condition.only_missing(column)
+
+
+def flags_in(seen: Mapping[str, Seen] | None) -> set[str]:
+    return {name for name, held in (seen or {}).items() if held.is_flag}
 
 
 def missing_share(missing: float, rows: float) -> float:

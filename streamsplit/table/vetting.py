@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.display.figures import share_text
 from streamsplit.display.outcomes import Classes
-from streamsplit.errors import flag, warn
+from streamsplit.errors import UsageError, flag, warn
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.two_way import Cut
 from streamsplit.table.opening import Table
+from streamsplit.table.text_values import hidden_order
+from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Cause, Column, Problem
 
 TOO_MANY = Problem(
@@ -23,12 +24,6 @@ TOO_MANY = Problem(
 TOO_MANY_COUNTS = Problem(
     Cause.TOO_MANY_CATEGORIES, f"{TOO_MANY.detail}, or more than {limits.COUNTS:,} counts"
 )
-_NUMBER = re.compile(r"\s*[-+]?[$€£¥]?(\d[\d,.]*|\.\d+)([eE][-+]?\d+)?%?\s*")
-_MONTH = re.compile(
-    r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .']*\d\d(\d\d)?"
-    r"|\d\d(\d\d)?[-/ ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-    r"|(0?[1-9]|1[012])[-/](19|20)\d\d"
-)
 _ID_NAME = re.compile(
     r"(?i:(^|.*[\W_])(id|key|index|idx)|id[\W_].*|row.?(id|n\w*)|unnamed: 0)|.*[a-z]I[Dd]"
 )
@@ -36,17 +31,28 @@ _PLAIN_EVENTS = (("0", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("f",
 _ROWS_TO_TELL_AN_ID = 10_000
 
 
+def loosely_spelled(label: str) -> str:
+    """Returns what is left of a label without its case, accent encoding, padding and full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().strip(" .") or label
+
+
+def alike_labels(column: Column, labels: Sequence[Any]) -> str | None:
+    """Names labels that were probably meant to be one, if there are any."""
+    if not column.type.textual:
+        return None
+    loose = list(map(loosely_spelled, labels))
+    [(spelling, count)] = Counter(loose).most_common(1) or [("", 0)]
+    if count < 2:
+        return None
+    twins = sorted(text for text, like in zip(labels, loose, strict=True) if like == spelling)
+    how = "differ only in case" if len(set(map(str.casefold, twins))) == 1 else "look alike"
+    return f"{' and '.join(map(repr if how != 'look alike' else ascii, twins[:4]))}, which {how}"
+
+
 def check_spelling(column: Column, labels: Sequence[Any]) -> None:
     """Warns of labels that were probably meant to be one."""
-    if not column.type.textual:
-        return
-    loose = [unicodedata.normalize("NFKC", text).casefold().strip(" .") or text for text in labels]
-    [(spelling, count)] = Counter(loose).most_common(1) or [("", 0)]
-    if count > 1:
-        twins = sorted(text for text, like in zip(labels, loose, strict=True) if like == spelling)
-        how = "differ only in case" if len(set(map(str.casefold, twins))) == 1 else "look alike"
-        listed = " and ".join(map(repr if how != "look alike" else ascii, twins[:4]))
-        warn(f"column {column.name!r} has {listed}, which {how}; they stay apart")
+    if alike := alike_labels(column, labels):
+        warn(f"column {column.name!r} has {alike}; they stay apart")
 
 
 def with_too_many_categories(table: Table, job: Job, columns: Sequence[Column]) -> list[Column]:
@@ -68,13 +74,9 @@ def vet_categories(
     if len(names) > limits.CATEGORIES:
         return TOO_MANY
     if column.type.family == "text" and not column.categorical:
-        _warn_of_numbers(column, counted, job, names)
-        if len(names) > 1 and 2 * sum(map(bool, map(_MONTH.fullmatch, names))) > len(names):
-            warn(
-                f"column {column.name!r} looks like dates, as in {names[0]!r}, but is split by "
-                f"categories; in a text file give {flag('--date-format')}, such as %b-%Y, or else "
-                f"cast the column or give it to {flag('--categorical')}"
-            )
+        sizes = job.scope.target.rows(counted.ranges.sums)
+        if problem := hidden_order(column, names, counted.ranges.low, sizes):
+            return problem
     may_be_an_id = refuse_ids and not column.categorical and column.type.family != "boolean"
     if may_be_an_id and (len(names) > max(20, rows / 2) or len(names) >= max(5, 0.9 * rows)):
         detail = f"nearly unique, like an id: {len(names):,} values in {rows:,.0f} rows"
@@ -83,32 +85,10 @@ def vet_categories(
     return None
 
 
-def _warn_of_numbers(column: Column, counted: Counted, job: Job, names: list[str]) -> None:
-    words = [name for name in names if not _NUMBER.fullmatch(name)]
-    numbers = len(names) - len(words)
-    rows = job.scope.target.rows(counted.ranges.sums)
-    is_mostly_numbers = numbers > max(2, len(names) / 2)
-    if len(words) == 1 and numbers > 1:
-        share = float(rows[counted.ranges.low == words[0]].sum() / rows.sum())
-        if is_mostly_numbers or share >= 0.5:
-            warn(
-                f"column {column.name!r} holds numbers, but {words[0]!r} in {share_text(share)} "
-                "of its rows, so it is split by categories; if that means missing in a text "
-                f"file, give it to {flag('--na')}, and otherwise cast the column or give it to "
-                f"{flag('--categorical')}"
-            )
-    elif is_mostly_numbers:
-        warn(
-            f"column {column.name!r} is text that looks like numbers, so it is split by "
-            f"categories; cast it for a threshold, or give it to {flag('--categorical')}"
-        )
-
-
 def warn_of_ids(table: Table, rows: int) -> None:
     """Warns of ids, which can part the classes well and tell nothing about a new row."""
-    unnamed = [] if table.settings.no_header or rows < 20 else ["c1"]
     integers = [c for c in table.features if c.type.family == "integer" and not c.problem]
-    suspects = [c for c in integers if _ID_NAME.fullmatch(c.name) or c.name in unnamed]
+    suspects = [c for c in integers if _ID_NAME.fullmatch(c.name)]
     head = min(rows, _ROWS_TO_TELL_AN_ID)
     if suspects and head > 3:
         for column, size in zip(
@@ -121,10 +101,29 @@ def warn_of_ids(table: Table, rows: int) -> None:
                 )
 
 
+def _is_a_guess(classes: Classes) -> bool:
+    """Tells whether the labels leave it open that the last class is the event."""
+    labels = tuple(text.strip().casefold() for text in classes.texts)
+    return len(labels) > 1 and labels not in _PLAIN_EVENTS and classes.classes != (0, 1)
+
+
+def is_unlikely_event(classes: Classes, events: float, others: float) -> bool:
+    """Tells whether the last class is the commoner, and the labels do not make it the event."""
+    return _is_a_guess(classes) and bool(tie_key(events) > tie_key(others))
+
+
+def refuse_unlikely_event(classes: Classes, events: float, others: float) -> None:
+    """Refuses to guess that the last class is the event, if it is the commoner."""
+    if is_unlikely_event(classes, events, others):
+        raise UsageError(
+            f"name the event with {flag('--positive')}, one of {', '.join(classes.texts[:20])}; "
+            f"{classes.class_names[-1]} sorts last, but most rows have it"
+        )
+
+
 def warn_of_guessed_event(classes: Classes) -> None:
     """Warns that the last class is taken as the event, unless the labels make that plain."""
-    labels = tuple(text.strip().casefold() for text in classes.texts)
-    if len(labels) > 1 and labels not in _PLAIN_EVENTS and classes.classes != (0, 1):
+    if _is_a_guess(classes):
         warn(
             f"the event is taken to be {classes.class_names[-1]}, as that class sorts last; "
             f"name the event with {flag('--positive')}"

@@ -160,7 +160,7 @@ def test_verbose_logs_queries_and_survivors(cli, data):
 
 def test_warnings_go_to_stderr(cli):
     result = cli("impurity", "-", "-y", "y", "--format", "json", stdin="x,y\n1,a\n2,A\n")
-    assert result.stderr.startswith("streamsplit: warning: column 'y' has 'A' and 'a'")
+    assert result.stderr.startswith("streamsplit: warning: the target 'y' has 'A' and 'a'")
     assert json.loads(result.stdout)[0]["classes"] == ["A", "a"]
 
 

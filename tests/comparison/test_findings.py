@@ -214,18 +214,25 @@ def test_flat_output_has_the_held_out_differences(broken):
     assert flat[0][0] != found.segments[0].difference
 
 
-@pytest.mark.parametrize(
-    "sides", [("W9", "W10"), ("Mar", "Apr"), ("before", "after"), ("2024-9", "2024-10")]
-)
-def test_sides_whose_order_is_a_guess_get_a_warning(sides):
-    def compared(sides, **options):
-        return ss.compare({"s": [*sides] * 2, "x": [1] * 4, "y": [0, 1] * 2}, "y", "s", **options)
+def compared(sides, **options):
+    return ss.compare({"s": [*sides] * 2, "x": [1] * 4, "y": [0, 1] * 2}, "y", "s", **options)
 
-    with pytest.warns(ss.StreamsplitWarning, match=f"baseline is taken to be {sides[1]}"):
-        compared(sides)
-    assert compared(sides, baseline=sides[0]).difference == 1
-    for in_order in [("2024-09", "2024-10"), ("A", "B"), ("No", "Yes"), ("false", "true")]:
-        assert compared(in_order).difference == 1
+
+def test_sides_whose_order_is_plain():
+    for sides in [
+        *[("before", "after"), ("Pre-launch", "Post-launch"), ("old_page", "new_page")],
+        *[("control", "banner"), ("A", "B"), ("No", "Yes"), ("false", "true"), (False, True)],
+        *[("W9", "W10"), ("2024-9", "2024-10"), ("2023-Q4", "2024-Q1"), (0, 1), (2019, 2024)],
+    ]:
+        assert compared(sides).difference == 1, sides
+
+
+def test_sides_whose_order_is_a_guess_are_refused():
+    for sides in [(52, 1), (12, 1), ("W52", "W01"), ("Mar", "Apr"), ("Q4 2023", "Q1 2024")]:
+        with pytest.raises(ss.UsageError, match="baseline="):
+            compared(sides)
+        assert compared(sides, baseline=sides[0]).difference == 1
+        assert compared(sides, other=sides[1]).difference == 1
 
 
 def test_a_check_says_whether_the_pattern_recurs(broken):

@@ -52,7 +52,8 @@ def test_labels_on_real_data(shared, name, kind):
     }[name]
     if ";" in (shared / name).read_text()[:200]:
         options["separator"] = ";"
-    rows = pl.read_csv(shared / name, **options)
+    # polars takes a number after a space for text.
+    rows = pl.read_csv((shared / name).read_bytes().replace(b", ", b","), **options)
     if name == "adult.data":
         x, y = rows.columns[0], rows.columns[-1]
     assert_readable(RESULTS[kind](rows, x, y).plot())

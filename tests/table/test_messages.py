@@ -45,12 +45,9 @@ def test_arrays_are_pointed_to_the_estimators(people, call):
         call(people, people["y"])
 
 
-@pytest.mark.parametrize(
-    ("options", "message"), [({"min_leaf": 0.05}, "5%"), ({"max_leaves": 20}, "max_depth")]
-)
-def test_a_warning_names_keywords_and_points_at_the_caller(people, options, message):
-    with pytest.warns(ss.StreamsplitWarning, match=message) as caught:
-        ss.grow_tree(people, "y", **options)
+def test_a_warning_names_keywords_and_points_at_the_caller(people):
+    with pytest.warns(ss.StreamsplitWarning, match="max_depth=") as caught:
+        ss.grow_tree(people, "y", max_leaves=20, max_depth=3)
     assert (caught[0].filename, "--" in str(caught[0].message)) == (__file__, False)
 
 
@@ -138,7 +135,7 @@ def test_a_gain_that_chance_explains(people):
 
 
 def test_a_number_taken_as_classes(people):
-    with pytest.warns(ss.StreamsplitWarning, match="variance"):
+    with pytest.raises(ss.DataError, match="variance"):
         ss.best_split(people.with_columns(fare=pl.col("score").round(2)), "age", "fare")
 
 

@@ -57,12 +57,6 @@ def test_a_leak_is_not_ranked_last_in_silence(values, sizes, events):
         ss.bin_features(rows_of(values, sizes, events), "y")
 
 
-def test_woe_says_why_it_drops_a_column(tmp_path):
-    (tmp_path / "a.csv").write_text("x,z,y\n1,1,0\n2,1,0\noops,1,1\n4,1,1\n")
-    with warns("'x' is not binned.*'oops'"):
-        ss.bin_features(tmp_path / "a.csv", "y")
-
-
 @pytest.mark.parametrize(
     ("options", "pattern"),
     [
@@ -137,13 +131,12 @@ def test_categorical_may_be_a_mask():
         ExactTreeClassifier(categorical=[False, True]).fit(X, [0, 1, 0] * 2)
 
 
-@pytest.mark.parametrize(
-    ("weights", "min_leaf", "pattern"),
-    [([0.25] * 4, 2, "nothing can be split"), ([1, 2, 1, 2], 0.2, "changes nothing")],
-)
-def test_min_leaf_is_a_weight(weights, min_leaf, pattern):
-    with warns(f"min_leaf= is a weight.*{pattern}"):
-        ExactTreeClassifier(min_leaf=min_leaf).fit([[1], [2], [3], [4]], Y, weights)
+def test_min_leaf_is_a_weight():
+    X = [[1], [2], [3], [4]]
+    with warns("min_leaf= is a weight.*nothing can be split"):
+        ExactTreeClassifier(min_leaf=2).fit(X, Y, [0.25] * 4)
+    with pytest.raises(ss.UsageError, match=r"min_leaf= is a weight.*changes nothing"):
+        ExactTreeClassifier(min_leaf=0.2).fit(X, Y, [1, 2, 1, 2])
 
 
 def test_bins_do_not_advise_an_option_that_they_lack():

@@ -13,13 +13,14 @@ from streamsplit.check.result import Checks
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import Names, Settings, as_names
-from streamsplit.predict.matching import columns_of, matched, text_needs
+from streamsplit.predict.matching import check_alike, columns_of, matched, text_needs
 from streamsplit.sources.base import Source
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.evidence import EntityQuestion
 from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source
 from streamsplit.table.weighing import check_weights, warn_of_whole_weights
 from streamsplit.values.conditions import Condition, first_passed
+from streamsplit.values.types import Notation
 
 
 def check(
@@ -66,6 +67,12 @@ def count_parts(
         entity = next(iter(_present(opened, [remembered])), None)
     question = EntityQuestion.of(opened, entity, {*groups, *weights, *labels, *costs.values()})
     engine, columns, restated = matched(opened, routes, question.added_to(needs), settings.na)
+    for name, index in _present(opened, [outcome.column.name, *costs]).items():
+        if index in columns:
+            check_alike(fit_info.notations.get(name, Notation()), columns[index], opened)
+    if weights and settings.weight_or_count in (None, fit_info.weight):
+        then = fit_info.notations.get(fit_info.weight or "", Notation())
+        check_alike(then, columns[weights[0]], opened)
     is_given = settings.weight_or_count is not None
     is_counted = bool(settings.count) if is_given else fit_info.is_counted
     for index in (*groups, *labels, *required):

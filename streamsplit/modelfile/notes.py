@@ -10,18 +10,21 @@ from streamsplit.values.types import Column, Notation, Plain, ValueType
 
 
 class Written(FileFields):
-    """How a text file wrote one column."""
+    """How a text file wrote one column, and whether a query made it."""
 
     decimal_comma: bool | None = None
     percent: bool | None = None
     day_first: bool | None = None
     date_format: str | None = None
+    from_query: bool | None = None
     spellings: list[list[JsonValue]] = []
     """Each is a value, or null for a missing one, and then its other spellings."""
 
     @property
     def notation(self) -> Notation:
-        return Notation(self.decimal_comma, self.percent, self.day_first, self.date_format)
+        return Notation(
+            self.decimal_comma, self.percent, self.day_first, self.date_format, self.from_query
+        )
 
 
 class SeenFields(FileFields):
@@ -29,6 +32,7 @@ class SeenFields(FileFields):
 
     missing: Proportion
     categories: list[JsonValue] | None = None
+    is_flag: bool = False
 
 
 def written_fields(known: Iterable[tuple[Column, Iterable[Plain | None]]]) -> dict[str, Written]:
@@ -49,7 +53,7 @@ def written_fields(known: Iterable[tuple[Column, Iterable[Plain | None]]]) -> di
 def seen_fields(columns: Sequence[Column], seen: Mapping[str, Seen]) -> dict[str, SeenFields]:
     def of(column: Column, held: Seen) -> SeenFields:
         if held.categories is None:
-            return SeenFields(held.missing)
+            return SeenFields(held.missing, is_flag=held.is_flag)
         return SeenFields(held.missing, [to_json(column.type, name) for name in held.categories])
 
     return {column.name: of(column, seen[column.name]) for column in columns}
@@ -58,7 +62,7 @@ def seen_fields(columns: Sequence[Column], seen: Mapping[str, Seen]) -> dict[str
 def read_seen(fields: Mapping[str, SeenFields], columns: Mapping[str, Column]) -> dict[str, Seen]:
     def of(column: Column, held: SeenFields) -> Seen:
         if held.categories is None:
-            return Seen(held.missing)
+            return Seen(held.missing, is_flag=held.is_flag)
         return Seen(held.missing, tuple(from_json(column.type, name) for name in held.categories))
 
     require(columns.keys() <= fields.keys(), "it does not say what its features held")

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from streamsplit.engines.protocol import Engine
-from streamsplit.errors import DataError, flag, warn
+from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.opening import open_columns
 from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, Total, conditions_of
 from streamsplit.values.public import from_text
-from streamsplit.values.types import FLOAT64, NUMBERS, Column, Plain, Spellings, ValueType
+from streamsplit.values.types import FLOAT64, NUMBERS, Column, Notation, Plain, Spellings, ValueType
 
 _YES_AND_NO = frozenset(["yes", "no"])
+_DAY = 86_400 * 10**9
 
 
 def columns_of(routes: Sequence[Route]) -> list[Column]:
@@ -65,6 +66,8 @@ def with_routes(opened: Source, routes: Sequence[Route], needs: Needs) -> Needs:
         codes=needs.codes | text.codes,
         text=(needs.text - asked) | text.text,
         copied=needs.copied - retyped,
+        # With no other column to tell rows by, each must keep its place.
+        keeps_empty_rows=len(asked) == len(opened.names) and bool(needs.copied),
         padded={**needs.padded, **text.padded},
         notations={**needs.notations, **{i: column.notation for column, i in places.items()}},
     )
@@ -80,9 +83,9 @@ def matched(
     columns: dict[Column, Column | None] = {}
     for trained, index in places.items():
         given = found[index]
+        check_alike(trained.notation, given, opened)
         given.check_usable()
         if given.type.family != "null" and _comparable(trained.type, given.type):
-            _warn_of_percentages(trained, given)
             columns[trained] = replace(given, spellings=_spellings(trained, given, known[trained]))
         elif given.type.family == "null" or _is_all_missing(engine, given):
             # pandas and text files give an empty column whatever type they like.
@@ -110,12 +113,23 @@ def _spellings(trained: Column, given: Column, names: set[Plain]) -> Spellings:
     return spellings
 
 
-def _warn_of_percentages(trained: Column, given: Column) -> None:
-    if trained.notation.percent != given.notation.percent:
+def check_alike(then: Notation, given: Column, opened: Source) -> None:
+    """Refuses a column whose values may be on another scale than the model's own were."""
+    if_prepared = f"give an empty {flag('--query')}"
+    if then.from_query and opened.query is None:
+        raise UsageError(
+            f"the model was made with a {flag('--query')} that gave {given.name!r} new values; "
+            f"give it again (the model's file has it under made) or, if these rows are prepared "
+            f"already, {if_prepared}"
+        )
+    is_vouched_for = given.notation.from_query or (opened.query and opened.query.is_empty)
+    has_signs_once = then.percent != given.notation.percent and given.type.family in NUMBERS
+    if has_signs_once and not is_vouched_for:
         has_signs = "here" if given.notation.percent else "in the model's own file"
-        warn(
+        raise DataError(
             f"column {given.name!r} has % signs only {has_signs}, and 5% is read as 5; if the "
-            f"other source holds that as 0.05, rescale the column with {flag('--query')}"
+            f"other source holds that as 0.05, rescale the column with {flag('--query')}, and "
+            f"if as 5, {if_prepared}"
         )
 
 
@@ -127,9 +141,21 @@ def _comparable(trained: ValueType, given: ValueType) -> bool:
     families = {trained.family, given.family}
     if families <= {*NUMBERS} or families <= {"text", "label"}:
         return True
+    if _is_midnight(trained, given):
+        return True
     return families == {"boolean", "integer"} or (
         len(families) == 1 and trained.zoned == given.zoned
     )
+
+
+def _is_midnight(trained: ValueType, given: ValueType) -> bool:
+    """Tells whether bare dates stand for timestamps, as programs write those at midnight."""
+    return trained.family == "timestamp" and not trained.zoned and given.family == "date"
+
+
+def _day_of(moment: Any) -> Any:
+    """Returns the last date whose midnight is not after a timestamp."""
+    return moment // _DAY if isinstance(moment, int) else moment
 
 
 def _restated(route: Route, columns: dict[Column, Column | None]) -> Route:
@@ -162,6 +188,8 @@ def _moved_lookup(lookup: CutLookup, columns: dict[Column, Column | None]) -> Cu
         given = columns[trained]
         if not given or (given.type.family == "boolean") != (trained.type.family == "boolean"):
             return None
+        if _is_midnight(trained.type, given.type):
+            return None
         moved.append(given)
     cuts = lookup.cuts
     if _is_narrowed(lookup.column, moved[-1]):
@@ -186,6 +214,18 @@ def _as_float32(threshold: Any) -> Any:
 
 
 def _moved(test: Condition, column: Column) -> Condition:
+    if _is_midnight(test.column.type, column.type):
+
+        def days(moments: Sequence[Any]) -> tuple[Plain, ...]:
+            return tuple(_day_of(moment) for moment in moments if not moment % _DAY)
+
+        test = replace(
+            test,
+            above=_day_of(test.above),
+            at_most=_day_of(test.at_most),
+            among=None if test.among is None else days(test.among),
+            not_among=days(test.not_among),
+        )
     if _is_narrowed(test.column, column):
         test = replace(test, above=_as_float32(test.above), at_most=_as_float32(test.at_most))
     if (test.column.type.family == "boolean") != (column.type.family == "boolean"):

@@ -63,7 +63,8 @@ def predict(
         if as_query and not opened.relation:
             raise UsageError(f"{flag('--format')} sql needs a source that is a table in a database")
         kept = find_columns(opened, keep) or list(range(len(opened.names)))
-        copied = frozenset(() if in_place or as_query else kept)
+        read = list(map(opened.as_written, kept)) if as_text else kept
+        copied = frozenset(() if in_place or as_query else read)
         needs = Needs(
             tuple(copied),
             categorical=frozenset(find_columns(opened, settings.categorical)),
@@ -73,7 +74,7 @@ def predict(
         )
         unseen_routes = [unseen.route for unseen in unseen_rows]
         engine, _, restated = matched(opened, [*routes, *unseen_routes], needs, settings.na)
-        warn_of_unseen(engine, unseen_rows, restated[len(routes) :])
+        warn_of_unseen(engine, unseen_rows, restated[len(routes) :], settings.query)
         by_old = dict(zip(map(id, routes), restated, strict=False))
         # In ClickHouse a new column would hide a feature of its name.
         taken = [
@@ -93,7 +94,7 @@ def predict(
         if in_place:
             return _attach(source, _new_columns(engine, added, workspace, len(source)))
         by_index = {column.index: column for column in engine.columns}
-        columns = [by_index[index] for index in kept]
+        columns = [by_index[index] for index in read]
         if output is None or as_text or not (fields := opened.stored_fields()):
             return _copy(engine, columns, added, output, workspace, raw_csv)
         from streamsplit.sources.parquet.restoring import copy_with_types

@@ -16,10 +16,11 @@ from streamsplit.values.types import INFINITE_DAYS, INFINITE_TICKS
 Write = Callable[[pl.DataFrame], None]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 _ROWS_IN_A_PIECE = 1 << 17
-# A spreadsheet runs a cell that starts like this, unless it is a number or a lone sign.
+# A spreadsheet runs a cell that starts like this, unless it is a figure or a lone sign: with no
+# letter it can name no function, cell or program.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
-_INERT = r"^([-+]+|[-+](inf|(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?))$"
+_INERT = r"^ *([-+]+|[-+](inf|(\d+\.?\d*|\.\d+)[eE][-+]?\d+|[-0-9 .,'()/%$€£¥\u00a0\u202f]+)) *$"
 
 
 def frame_bytes(frame: pl.DataFrame, form: str, raw_csv: bool = False) -> bytes:

@@ -42,7 +42,7 @@ def rows_for_saved(opened: Source, binning: Binning, settings: Settings) -> Rout
         na=then.na,
     )
     engine, columns, restated = matched(opened, every, needs, then.na)
-    warn_of_unseen(engine, unseen_rows, restated[len(routes) :])
+    warn_of_unseen(engine, unseen_rows, restated[len(routes) :], settings.query)
     restated = restated[: len(routes)]
     weight = columns[weights[0]] if weights else None
     if weight:

@@ -38,6 +38,8 @@ class _BinningEstimator(Estimator):
             raise DataError("weight of evidence needs two classes, and y has only one class")
         options = self.get_params()
         del options["class_weight"]
+        if options["positive"] is None:
+            options["positive"] = to_series(self.classes_)[-1]
         rows = self._rows(frame, y, weights)
         if weights is not None and self.class_weight is None and not (weights % 1).any():
             # To scikit-learn, a whole `sample_weight` is that many copies of the row.
@@ -105,7 +107,7 @@ class WoeEncoder(base.TransformerMixin, _BinningEstimator):  # type: ignore[misc
         for bins in self.binning_.selected:
             column = frame.get_column(bins.feature).to_frame()
             encoded[:, frame.get_column_index(bins.feature)] = (
-                bins.predict(column).to_series(1).to_numpy()
+                bins.predict(column, query="").to_series(1).to_numpy()
             )
         return np.asarray(encoded[:, kept])
 
@@ -166,8 +168,6 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
         keywords = self._keywords(X, y, sample_weight)
         if len(self.classes_) > 2:
             raise DataError("Only binary classification is supported, and y has more classes")
-        if self.positive is None:
-            keywords["positive"] = to_series(self.classes_)[-1]
         with without_chance_warnings():
             self.scorecard_ = fit_scorecard(**keywords)
         spans = {feature.feature: np.ptp(feature.points) for feature in self.scorecard_.features}
@@ -182,7 +182,7 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
         ]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "there is already a column", StreamsplitWarning)
-            scores, chances = self.scorecard_.predict(frame).get_columns()[frame.width :]
+            scores, chances = self.scorecard_.predict(frame, query="").get_columns()[frame.width :]
         return scores.to_numpy(), chances.to_numpy()
 
     def predict_points(self, X: Any) -> Array:

@@ -114,18 +114,27 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
             "target": target,
             "features": names,
             "weight": None if weights is None else weight,
-            "categorical": chosen,
+            # scikit-learn takes any labels for classes, as they are.
+            "categorical": [*chosen, target] if hasattr(self, "classes_") else chosen,
         }
 
-    def _labels(self, y: Any, sample_weight: Any, class_weight: Any) -> tuple[Array, Array | None]:
-        """Sets `classes_`, and gives the labels and each row's weight."""
+    def _labels(
+        self, y: Any, sample_weight: Any, class_weight: Any, balances_rows: bool = False
+    ) -> tuple[Array, Array | None]:
+        """Sets `classes_`, and gives the labels and each row's weight.
+
+        "balanced" evens out the classes' weights or, as in scikit-learn's trees, their rows.
+        """
         y = checked_target(self, y)
         multiclass.check_classification_targets(y)
         self.classes_, position = np.unique(y, return_inverse=True)
         weights = checked_weights(sample_weight, y)
         if class_weight is not None:
             by_class = class_weights.compute_class_weight(
-                class_weight, classes=self.classes_, y=y, sample_weight=weights
+                class_weight,
+                classes=self.classes_,
+                y=y,
+                sample_weight=None if balances_rows else weights,
             )
             weights = by_class[position] * (1 if weights is None else weights)
         return y, weights

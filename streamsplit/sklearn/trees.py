@@ -2,7 +2,7 @@
 
 import warnings
 from itertools import takewhile
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -71,7 +71,8 @@ class _TreeEstimator(Estimator):
         asked = frame[self.tree_.features or frame.columns[:1]]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "there is already a column", StreamsplitWarning)
-            return np.asarray(self.tree_.predict(asked).to_series(asked.width).to_numpy())
+            # With an empty query a respelled category is a new one, and stops no cross-validation.
+            return np.asarray(self.tree_.predict(asked, query="").to_series(asked.width).to_numpy())
 
 
 class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
@@ -80,7 +81,7 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
     def __init__(
         self,
         *,
-        criterion: CriterionName = "entropy",
+        criterion: CriterionName | Literal["log_loss"] = "entropy",
         max_depth: int | None = 3,
         max_leaves: int | None = None,
         min_leaf: float | str | None = None,
@@ -106,8 +107,8 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
         if self.criterion == "variance":
             raise UsageError("variance is for a numeric target; use ExactTreeRegressor")
         frame = self._frame(X, reset=True)
-        y, weights = self._labels(y, sample_weight, self.class_weight)
-        self._grow(frame, y, weights, self.criterion)
+        y, weights = self._labels(y, sample_weight, self.class_weight, balances_rows=True)
+        self._grow(frame, y, weights, "entropy" if self.criterion == "log_loss" else self.criterion)
         # A class whose rows all have weight 0 is not in the tree.
         seen = np.unique(y if weights is None else y[weights > 0])
         self._shares = np.zeros((len(self.tree_.leaves), len(self.classes_)))

@@ -98,7 +98,7 @@ def test_every_way_to_apply_bins_gives_each_row_the_same_woe(backend, loans, tmp
         .cast({"id": pl.Int64})
     )
     names = [f"{bins.feature}_woe" for bins in binning]
-    expected = fitted.predict(rows).select(names)
+    expected = fitted.predict(rows, query="").select(names)
     assert expected["score_woe"][-4:].to_list() == [
         score.bins[0].woe,
         score.bins[-1].woe,
@@ -116,7 +116,7 @@ def test_every_way_to_apply_bins_gives_each_row_the_same_woe(backend, loans, tmp
     assert rows.select(binning.to_expr()).equals(expected)
     loaded = backend.load(plain(rows))
     assert loaded.sql(f"SELECT {binning.to_sql()} FROM t ORDER BY id") == expected.rows()
-    loaded.call(binning.predict, output=tmp_path / "out.parquet")
+    loaded.call(binning.predict, output=tmp_path / "out.parquet", query="")
     assert pl.read_parquet(tmp_path / "out.parquet").sort("id").select(names).equals(expected)
     trained = backend.load(plain(loans))
     assert [trained.counts(b.sql, [0, 1]) for b in months.bins] == [b.counts for b in months.bins]

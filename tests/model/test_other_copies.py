@@ -104,15 +104,17 @@ def test_the_spelling_of_dates_is_remembered(tmp_path, days, options, later):
     assert not cutoff.predict(written(tmp_path, "c.csv", "id,x\n1,2020-02-12\n"))["flagged"].item()
 
 
-def test_percentages_on_one_side_only_get_a_warning(tmp_path):
+def test_percentages_on_one_side_only_are_refused(tmp_path):
     fractions = {"x": [0.05, 0.1, 0.4, 0.5], "y": [0, 0, 1, 1]}
     percentages = written(tmp_path, "a.csv", "x,y\n5%,0\n10%,0\n40%,1\n50%,1\n")
-    with pytest.warns(ss.StreamsplitWarning, match="% signs only here"):
+    with pytest.raises(ss.DataError, match="% signs only here"):
         ss.find_cutoff(fractions, "x", "y").predict(percentages)
     cutoff = reloaded(ss.find_cutoff(percentages, "x", "y"), tmp_path)
     assert cutoff.predict(percentages)["flagged"].to_list() == [False, False, True, True]
-    with pytest.warns(ss.StreamsplitWarning, match="% signs only in the model's own file"):
+    with pytest.raises(ss.DataError, match="% signs only in the model's own file"):
         cutoff.check(fractions)
+    assert cutoff.check(fractions, query="SELECT 100 * x AS x, y FROM source").psi == 0
+    assert cutoff.predict({"x": [5, 50]}, query="")["flagged"].to_list() == [False, True]
 
 
 def test_sql_of_floats_runs_on_integers(backend):
@@ -137,7 +139,7 @@ def test_unseen_values_are_counted_and_shown(engine, make, tmp_path):
     model = reloaded(make(own, "y", ["sex"]), tmp_path)
     new = written(tmp_path, "b.csv", "sex,age\nFemale,1\nFemale,2\nmale,3\nother,4\n")
     with pytest.warns(ss.StreamsplitWarning, match="^3 rows have .*'sex'.* such as 'Female'$"):
-        model.predict(new, engine=engine)
+        model.predict(new, engine=engine, query="")
     assert model.check(new, engine=engine)[0].unseen == 0.75
     with pytest.warns(ss.StreamsplitWarning, match="1 row has .*it is missing there"):
         model.predict(pd.read_csv(io.StringIO("sex,age\n,1\nmale,3\n")))
@@ -198,9 +200,10 @@ def test_dates_that_pandas_wrote_to_sqlite_as_midnights(tmp_path):
 )
 def test_a_remembered_decimal_comma_does_not_multiply_a_files_own_decimals(tmp_path, name, text):
     cutoff = ss.find_cutoff(written(tmp_path, "a.csv", "x;y\n2,5;0\n10,5;1\n"), "x", "y")
-    with pytest.warns(ss.StreamsplitWarning, match="if its points mark thousands"):
-        scored = cutoff.predict(written(tmp_path, name, text))
+    scored = cutoff.predict(written(tmp_path, name, text))
     assert scored.select("x", "flagged").rows() == [(1.125, False), (12.375, True)]
+    with pytest.raises(ss.DataError, match="decimal_comma="):
+        cutoff.predict(written(tmp_path, "c.csv", "id,x\n1,850\n2,1.200\n"))
 
 
 def test_a_value_at_a_cut_stays_in_its_bin_as_a_float32(backend):

@@ -83,12 +83,39 @@ def test_a_full_disk_is_no_damaged_file(model, tmp_path, engine):
         model.predict(tmp_path / "in.parquet", tmp_path / "out.parquet", engine=engine)
 
 
-def test_codes_that_one_number_would_merge_get_a_warning(tmp_path):
-    (tmp_path / "a.csv").write_text("x,sku\n1,1.10\n4,1.1\n")
-    cutoff = ss.find_cutoff({"x": [1, 4], "y": [0, 1]}, "x", "y")
-    with pytest.warns(ss.StreamsplitWarning, match="'sku' has 1.1 with and without a zero"):
-        cutoff.predict(tmp_path / "a.csv")
-    assert cutoff.predict(tmp_path / "a.csv", categorical="sku")["sku"].to_list() == ["1.10", "1.1"]
+@pytest.mark.parametrize("codes", [["1.10", "1.1"], ["12E3", "7"], ["007", "7"]])
+@pytest.mark.parametrize("query", [None, "SELECT sku, x + 0 AS x FROM source"])
+def test_codes_that_a_number_would_change_stay_text(model, tmp_path, codes, query):
+    (tmp_path / "a.csv").write_text("x,sku\n1,{}\n4,{}\n".format(*codes))
+    model.predict(tmp_path / "a.csv", tmp_path / "a.parquet", query=query)
+    assert pl.read_parquet(tmp_path / "a.parquet")["sku"].to_list() == codes
+
+
+@pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
+@pytest.mark.parametrize("where", [(), ("--where", "x IS NOT NULL OR y = 1")])
+def test_text_to_text_returns_each_cell_as_it_was_written(cli, where):
+    for cells in [
+        ("02134", "02139", "10001", "NA"),
+        ("0.50%", "1.00%", "7.25%", "9%"),
+        ("01/02/2020", "13/02/2020", "01/03/2020", "02/03/2020"),
+        (" No", "NO ", "Yes", "YES"),
+    ]:
+        others = ('"-1,200.50"', "-3.5%", "+44 20 7946 0958", " n/a ")
+        lines = [f"{x},{y},{other}" for x, y, other in zip(cells, ROWS["y"], others, strict=True)]
+        (cli.folder / "a.csv").write_text("\n".join(["x,y,other", *lines]))
+        cli("tree", "a.csv", "-x", "x", "-y", "y", "--na", "n/a", "-o", "tree.json")
+        scored = cli("predict", "tree.json", "a.csv", *where).stdout.splitlines()[1:]
+        assert [line.rsplit(",", 4)[0] for line in scored] == lines
+        assert [line.split(",")[-3] for line in scored] == ["0", "0", "1", "1"]
+
+
+@pytest.mark.filterwarnings("ignore:.*never saw")
+def test_a_row_comes_out_for_each_that_goes_in(model, tmp_path):
+    pl.DataFrame({"x": [1, None, 4, None]}).write_csv(tmp_path / "a.csv")
+    assert model.predict(tmp_path / "a.csv")["flagged"].to_list() == [False, False, True, False]
+    tree = ss.grow_tree({"a": [1, 1, 2, 2], "b": [1, 2, 1, 2], "y": [0, 1, 1, 1]}, "y")
+    pl.DataFrame({"a": [1, None, 2], "b": [1, None, 2]}).write_csv(tmp_path / "b.csv")
+    assert tree.predict(tmp_path / "b.csv")["a"].to_list() == [1, None, 2]
 
 
 def test_a_column_that_is_not_kept_takes_no_name():

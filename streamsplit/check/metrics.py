@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streamsplit.display.figures import count_text, number_text, share_text
+from streamsplit.display.figures import count_text, number_text, share_range_text, share_text
 
 
 def _plain(value: float) -> str:
@@ -157,6 +157,8 @@ def metric_text(name: str, value: Any) -> str:
 
 
 def interval_text(name: str, interval: Sequence[float] | None) -> str:
+    if name == "rate" or (name in METRICS and METRICS[name].text is share_text):
+        return share_range_text(interval or ())
     return " to ".join(metric_text(name, end) for end in interval or ())
 
 

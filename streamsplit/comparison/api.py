@@ -21,6 +21,7 @@ from streamsplit.search.terms import Listed
 from streamsplit.table import vetting
 from streamsplit.table.opening import Table, chosen_features, find_columns, open_table
 from streamsplit.table.population import Population, count_population, with_evidence
+from streamsplit.tree.flags import with_flags
 from streamsplit.values.conditions import Condition
 
 
@@ -91,7 +92,7 @@ def compare(
             sides=sides.values,
             event=event,
             dropped=dropped,
-            seen=finder.seen,
+            seen=with_flags(finder.seen, root, table.engine),
         )
         comparison = Comparison(finding)
         _warn_of_separation(comparison)
@@ -105,6 +106,8 @@ def _sided_target(
     outcome = population.outcome
     if isinstance(outcome, Classes):
         if positive is None:
+            *others, events = population.totals[:, 0].tolist()
+            vetting.refuse_unlikely_event(outcome, events, sum(others))
             vetting.warn_of_guessed_event(outcome)
         inner = EventTarget(table.target, inner.count, outcome.classes, outcome.position(positive))
     assert isinstance(inner, EventTarget | NumberTarget)

@@ -7,7 +7,7 @@ from functools import cached_property
 from streamsplit.comparison.segment import SegmentNode, changes
 from streamsplit.display.words import CATEGORIES_SHOWN, path_in_words
 from streamsplit.modelfile.header import FitInfo
-from streamsplit.table.seen import Seen
+from streamsplit.table.seen import Seen, flags_in
 from streamsplit.values.conditions import Route
 from streamsplit.values.public import to_text
 from streamsplit.values.rounding import tie_key
@@ -46,11 +46,18 @@ class ComparisonFinding:
     def words_of(self) -> dict[SegmentNode, str]:
         """What selects each node, for a table: a long list of categories is cut short."""
         paths = self.root.walk(shown=True)
-        return {node: path_in_words(path, CATEGORIES_SHOWN) for node, path in paths}
+        flags = flags_in(self.seen)
+        return {node: path_in_words(path, CATEGORIES_SHOWN, flags) for node, path in paths}
 
     @property
     def words(self) -> list[str]:
         return [self.words_of[leaf] for leaf in self.leaves]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Each leaf's name in a check, whose JSON keeps the midpoints."""
+        paths = dict(self.root.walk(shown=True))
+        return [path_in_words(paths[leaf], CATEGORIES_SHOWN) for leaf in self.leaves]
 
     @property
     def side_texts(self) -> list[str]:

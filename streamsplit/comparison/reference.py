@@ -59,7 +59,7 @@ def comparison_reference(finding: ComparisonFinding) -> Reference:
     route = Fork((*branches, (Condition(between, missing=True), 2 * size)))
 
     def part(leaf: int, numbers: list[int], cell: Cell) -> ReferencePart:
-        label = f"leaf {leaf}: {finding.words[leaf]}"
+        label = f"leaf {leaf}: {finding.labels[leaf]}"
         return ReferencePart(label, numbers, _tally(finding, cell), finding.event or 0)
 
     def on_a_side(onward: Route) -> Route:

@@ -1,6 +1,6 @@
 """The record of one cut-off, which its model, file, words and picture all read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streamsplit.cutoff.objective import CutoffKind
 from streamsplit.cutoff.options import CutoffOptions
@@ -51,15 +51,17 @@ class CutoffFinding:
 
     def test(self, threshold: Plain | None = None) -> Condition:
         """Returns the test for the flagged rows. Another `threshold` may replace the real one."""
+        is_dropped = self.options.drop_missing and self.dropped
+        present = Condition(self.column, met_missing=bool(self.missing_share or is_dropped))
         if self.kind == "everything":
-            return Condition(self.column)
+            return present
         if self.kind != "threshold":
             return Condition(self.column, among=())
         if threshold is None:
             threshold = self.threshold
         if self.direction == "above":
-            return Condition(self.column, above=threshold)
-        return Condition(self.column, at_most=threshold)
+            return replace(present, above=threshold)
+        return replace(present, at_most=threshold)
 
     def group_cut(self, first: int) -> GroupCut:
         """Returns the cut as an entry of a lookup, which numbers its parts from `first`."""

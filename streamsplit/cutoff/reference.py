@@ -45,7 +45,9 @@ def cutoff_reference(
         fitted["value"] = finding.value
     missing_is_unseen = finding.missing_share == 0 and not options.drop_missing
     parts = [
-        part(f"flagged: {rule_text(finding)}", [flagged], counts.tp, counts.fp),
+        part(
+            f"flagged: {rule_text(finding, keeps_midpoint=True)}", [flagged], counts.tp, counts.fp
+        ),
         part("not flagged", unflagged, counts.fn, counts.tn),
     ]
     most = _most_flagged(finding)

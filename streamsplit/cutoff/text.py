@@ -4,18 +4,17 @@ import math
 
 from streamsplit.cutoff.finding import CutoffFinding
 from streamsplit.cutoff.options import CutoffOptions
-from streamsplit.display.figures import count_text, number_text, share_text
+from streamsplit.display.figures import count_text, number_text, share_range_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
-from streamsplit.display.words import in_words
+from streamsplit.display.words import in_whole_numbers, in_words
 from streamsplit.values.public import short_threshold, to_text
 
 
-def rule_text(finding: CutoffFinding) -> str:
+def rule_text(finding: CutoffFinding, keeps_midpoint: bool = False) -> str:
     if finding.kind == "threshold":
-        return in_words(
-            finding.test(short_threshold(finding.threshold, finding.lower, finding.upper))
-        )
+        test = finding.test(short_threshold(finding.threshold, finding.lower, finding.upper))
+        return in_words(test if keeps_midpoint else in_whole_numbers(test))
     return {
         "everything": f"every row that has {finding.column.name}",
         "nothing": "nothing",
@@ -89,7 +88,7 @@ def _metrics_view(finding: CutoffFinding) -> View:
         "specificity": counts.specificity,
     }
     rows = [
-        [name, share_text(share.value), " to ".join(map(share_text, share.interval))]
+        [name, share_text(share.value), share_range_text(share.interval)]
         for name, share in shares.items()
         if share.interval
     ]

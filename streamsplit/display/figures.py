@@ -1,6 +1,7 @@
 """Counts, shares and scores as text for people."""
 
 import math
+from collections.abc import Sequence
 
 from streamsplit.search.criteria import Criterion
 
@@ -19,11 +20,18 @@ def score_text(score: float | None) -> str:
 
 def share_text(share: float | None) -> str:
     """Formats a share. A rare class keeps two digits, so that it never reads as none."""
-    if share is None:
-        return ""
+    return "" if share is None else f"{share:.{_share_decimals(share)}%}"
+
+
+def share_range_text(ends: Sequence[float]) -> str:
+    """Formats an interval of shares, with the same digits at both ends."""
+    decimals = max(map(_share_decimals, ends), default=0)
+    return " to ".join(f"{end:.{decimals}%}" for end in ends)
+
+
+def _share_decimals(share: float) -> int:
     nearest_end = min(abs(share), abs(1 - share))
-    decimals = 1 if not 0 < nearest_end < 0.01 else min(8, -1 - math.floor(math.log10(nearest_end)))
-    return f"{share:.{decimals}%}"
+    return 1 if not 0 < nearest_end < 0.01 else min(8, -1 - math.floor(math.log10(nearest_end)))
 
 
 def number_text(number: float | None, spread: float | None = None) -> str:

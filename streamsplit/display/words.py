@@ -1,6 +1,9 @@
 """Conditions in words, for people."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 from streamsplit.values.conditions import Condition, merged
 from streamsplit.values.public import to_text
@@ -14,6 +17,20 @@ def value_in_words(column: Column, value: Plain | None) -> str:
     if isinstance(value, str) and value in column.spellings:
         return str(column.spellings[value][0]).strip().strip('"')
     return to_text(column.type, value)
+
+
+def in_whole_numbers(condition: Condition, is_flag: bool = False) -> Condition:
+    """Restates a threshold on whole numbers as people say it: `x <= 1`, or of a flag `x = 0`."""
+    ends: Any = (condition.above, condition.at_most)
+    is_whole = is_flag or condition.column.type.family == "integer"
+    if not is_whole or ends == (None, None):
+        return condition
+    above, at_most = (None if end is None else math.floor(end) for end in ends)
+    low = -1 if is_flag and above is None else above
+    high = 1 if is_flag and at_most is None else at_most
+    if low is not None and high == low + 1:
+        return replace(condition, above=None, at_most=None, among=(high,))
+    return replace(condition, above=above, at_most=at_most)
 
 
 def in_words(condition: Condition, most: int | None = CATEGORIES_SHOWN) -> str:
@@ -40,9 +57,16 @@ def in_words(condition: Condition, most: int | None = CATEGORIES_SHOWN) -> str:
     return f"{text} or missing" if condition.missing else text
 
 
-def path_in_words(path: Sequence[Condition], most: int | None = None) -> str:
-    """Puts the conditions that lead to a part in words, with one test for each feature."""
+def path_in_words(
+    path: Sequence[Condition], most: int | None = None, flags: Collection[str] | None = None
+) -> str:
+    """Puts the conditions that lead to a part in words, with one test for each feature.
+
+    With `flags`, the features that hold only 0 and 1, whole numbers get whole thresholds.
+    """
     tests = merged(path)
+    if flags is not None:
+        tests = [in_whole_numbers(test, test.column.name in flags) for test in tests]
     words = []
     for test in tests:
         has_an_or = test.missing and test.takes_present

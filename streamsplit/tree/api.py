@@ -24,9 +24,12 @@ from streamsplit.stats.leaks import warn_of_leak
 from streamsplit.table.opening import Table, chosen_features, open_table
 from streamsplit.tree.chance import leak_in, warn_of_chance
 from streamsplit.tree.find import Grown, NodeRows, grow
+from streamsplit.tree.flags import with_flags
 from streamsplit.tree.model import Tree
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import chosen_size, longest_lived_first, weakest_links
+
+_DEPTH = 3
 
 
 @public
@@ -36,7 +39,7 @@ def grow_tree(
     features: Names | None = None,
     exclude: Names = (),
     *,
-    max_depth: int = 3,
+    max_depth: int | None = None,
     min_gain: float = 0.0,
     max_leaves: int | None = None,
     prune: bool = False,
@@ -49,6 +52,7 @@ def grow_tree(
     A node stays a leaf if its target has one value, or no split gains more than 0 and at least
     `min_gain`. With `max_leaves`, the splits that remove most impurity are taken first. With
     `prune`, it is cut back to the size that does as well as any on the rows of `holdout`.
+    `max_depth` is 3 by default, or 12 where `prune` or more than 8 `max_leaves` set the size.
     """
     settings = Settings.of(options)
     measure = criterion_named(criterion, unit)
@@ -61,7 +65,10 @@ def grow_tree(
     check_number("max_depth", max_depth, 0, whole=True)
     check_number("min_gain", min_gain, 0)
     check_number("max_leaves", max_leaves, 1, whole=True)
-    if max_depth is None or max_depth > limits.TREE_DEPTH:
+    if max_depth is None:
+        is_sized_otherwise = prune or (max_leaves or 0) > 2**_DEPTH
+        max_depth = limits.TREE_DEPTH if is_sized_otherwise else _DEPTH
+    if max_depth > limits.TREE_DEPTH:
         raise UsageError(
             f"{flag('--max-depth')} is {max_depth}, and the limit is {limits.TREE_DEPTH}"
         )
@@ -102,7 +109,9 @@ def _finished(grown: Grown, table: Table) -> Tree:
         return Node(tally.counts, growing.content.split, children, None, tally, outcome)
 
     seen = {column.name: held for column, held in grown.seen.items()}
-    return Tree(node_of(grown.root), FitInfo.of(table, outcome, grown.required), seen)
+    root = node_of(grown.root)
+    fit_info = FitInfo.of(table, outcome, grown.required)
+    return Tree(root, fit_info, with_flags(seen, root, table.engine))
 
 
 def _pruned(tree: Tree, table: Table) -> Tree:

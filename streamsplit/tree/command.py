@@ -12,7 +12,12 @@ from streamsplit.tree import TreeValue
 @command(
     "streamsplit tree data.parquet -y label --max-depth 2 -o tree.json",
     *(flags.sources, flags.target, flags.features),
-    flag("--max-depth", type=int, default=3, show_default=True, metavar="N"),
+    flag(
+        "--max-depth",
+        type=int,
+        metavar="N",
+        help="[default: 3; 12 with --prune or over 8 --max-leaves]",
+    ),
     flag("--max-leaves", type=int, metavar="N", help="The best splits are taken first."),
     flag("--min-gain", type=float, default=0.0, metavar="G", help="The least gain worth a split."),
     flags.validating,

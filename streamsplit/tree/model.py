@@ -15,14 +15,15 @@ from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike
 from streamsplit.predict.columns import AddedColumn, NewColumn
 from streamsplit.predict.unseen import UnseenRows
-from streamsplit.table.seen import Seen
+from streamsplit.table.seen import Seen, flags_in
+from streamsplit.table.vetting import is_unlikely_event, refuse_unlikely_event
 from streamsplit.tree import TreeValue
 from streamsplit.tree.file import TREE, TreeFields, TreeReader, tree_fields, tree_format
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
 from streamsplit.tree.reference import TreeRoutes, seen_in_splits
 from streamsplit.tree.text import rules_text, tree_view, unpredicted_text
-from streamsplit.values.conditions import merged
+from streamsplit.values.conditions import Condition, merged
 from streamsplit.values.text import harmless
 from streamsplit.values.types import FLOAT64, ValueType
 
@@ -90,7 +91,21 @@ class Tree(Model):
 
     def rules_in_words(self) -> list[str]:
         """Returns each leaf's rule for a person to read, with one test for each feature."""
-        return [path_in_words(path) for node, path in self.root.walk(shown=True) if not node.split]
+        return [path_in_words(path, flags=flags_in(self._seen)) for path in self._shown_paths()]
+
+    def _shown_paths(self) -> list[tuple[Condition, ...]]:
+        return [path for node, path in self.root.walk(shown=True) if not node.split]
+
+    def vet_requirements(self, metrics: Sequence[str]) -> None:
+        outcome, counts = self._outcome, self.root.counts
+        asked = [name for name in metrics if name in ("precision", "recall")]
+        if not (asked and isinstance(outcome, Classes) and len(counts) == 2):
+            return
+        if is_unlikely_event(outcome, counts[1], counts[0]):
+            raise UsageError(
+                f"this tree's {asked[0]} is that of {outcome.class_names[-1]}, which sorts last "
+                f"but most rows have; to require it, make a 0/1 label with {flag('--query')}"
+            )
 
     def _prediction(self) -> AddedColumn:
         outcome = self._outcome
@@ -114,6 +129,9 @@ class Tree(Model):
         if value == "share":
             if not isinstance(self._outcome, Classes):
                 raise UsageError("a tree of a numeric target has no class shares")
+            if positive is None:
+                *others, events = self.root.counts
+                refuse_unlikely_event(self._outcome, events, sum(others))
             return self._share(self._outcome.position(positive))
         if positive is not None:
             raise UsageError(f"{flag('--positive')} names the class for {flag('--value')} share")
@@ -132,7 +150,7 @@ class Tree(Model):
                 pl.Series("rows", [leaf.rows for leaf in self.leaves]),
                 *tally_series(self._outcome, [leaf.tally for leaf in self.leaves]),
                 pl.Series("rule", self.rules()),
-                pl.Series("words", self.rules_in_words()),
+                pl.Series("words", list(map(path_in_words, self._shown_paths()))),
                 *interval_series("interval", [leaf.interval for leaf in self.leaves]),
             ]
         )
@@ -162,7 +180,7 @@ class Tree(Model):
         """Draws the tree, on `ax` if one is given, and also saves it to `path`."""
         from streamsplit.tree.plot import plot_tree
 
-        return plot_tree(self.root, self.sizes, path, ax)
+        return plot_tree(self.root, flags_in(self._seen), self.sizes, path, ax)
 
     def _text(self, form: str) -> str:
         if form == "rules":
@@ -173,4 +191,4 @@ class Tree(Model):
         return super()._text(form)
 
     def _view(self, most: int | None) -> View:
-        return tree_view(self.root, self.sizes)
+        return tree_view(self.root, flags_in(self._seen), self.sizes)

@@ -7,12 +7,11 @@ import numpy as np
 
 from streamsplit.display import canvas
 from streamsplit.display.canvas import Axes, Figure, inches, label
-from streamsplit.display.words import in_words
 from streamsplit.errors import UsageError
 from streamsplit.options import PathLike
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
-from streamsplit.tree.text import loss_name, prediction_text
+from streamsplit.tree.text import loss_name, prediction_text, tests_in_words
 
 _MOST_LEAVES = 64
 _POINTS = 8
@@ -42,7 +41,11 @@ class Box:
 
 
 def plot_tree(
-    root: Node, sizes: list[TreeSize] | None, path: PathLike | None, ax: Axes | None
+    root: Node,
+    flags: set[str],
+    sizes: list[TreeSize] | None,
+    path: PathLike | None,
+    ax: Axes | None,
 ) -> Figure:
     outcome = root.outcome
     means = [node.tally.mean or 0.0 for node, _ in root.walk()]
@@ -63,7 +66,7 @@ def plot_tree(
             note += f", {outcome.gist(node.tally)} {outcome.class_names[-1]}"
         elif not node.split:
             note += f", predict {prediction_text(node)} ({max(shares):.0%})"
-        tests = map(in_words, node.tests(shown=True))
+        tests = tests_in_words(node, flags)
         return Box(
             question, note, shares, list(map(box, node.children, tests)), (origin - least) / span
         )

@@ -4,7 +4,7 @@ from streamsplit.check.metrics import interval_text
 from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.outcomes import Classes
 from streamsplit.display.view import View
-from streamsplit.display.words import in_words
+from streamsplit.display.words import in_whole_numbers, in_words
 from streamsplit.errors import flag, for_caller
 from streamsplit.tree.node import Node
 from streamsplit.tree.pruning import TreeSize
@@ -59,7 +59,13 @@ def unpredicted_text(root: Node) -> list[str]:
     ]
 
 
-def tree_view(root: Node, sizes: list[TreeSize] | None) -> View:
+def tests_in_words(node: Node, flags: set[str]) -> list[str]:
+    """Puts the condition that leads to each child in words."""
+    tests = node.tests(shown=True)
+    return [in_words(in_whole_numbers(test, test.column.name in flags)) for test in tests]
+
+
+def tree_view(root: Node, flags: set[str], sizes: list[TreeSize] | None) -> View:
     outcome = root.outcome
     classes = len(outcome.classes)
     total = (root.tally.mean or 0) * root.rows
@@ -74,9 +80,9 @@ def tree_view(root: Node, sizes: list[TreeSize] | None) -> View:
         interval = "" if node.split else interval_text("rate" if classes else "mean", node.interval)
         lift = [_lift(node, root)] if classes == 2 else []
         rows.append([label, *outcome.cells(node.tally, brief=True), interval, *lift, last, number])
-        for test, child in zip(node.tests(shown=True), node.children, strict=True):
+        for test, child in zip(tests_in_words(node, flags), node.children, strict=True):
             joint, rail = ("`- ", "   ") if child is node.children[-1] else ("|- ", "|  ")
-            add(child, indent + joint + in_words(test), indent + rail)
+            add(child, indent + joint + test, indent + rail)
 
     add(root, "all rows", "")
     last_header = "predict" if classes else "share of total"

@@ -98,8 +98,10 @@ def test_weights_are_not_headed_rows(people):
 
 
 def test_rules_in_words_merge_the_tests_of_a_feature():
-    tree = ss.grow_tree({"x": [1, 1, 2, 3], "y": [0, 0, 1, 0]}, "y")
-    assert tree.rules_in_words() == ["x <= 1.5", "1.5 < x <= 2.5", "x > 2.5"]
+    rows = {"x": [1.0, 1.0, 2.0, 3.0], "y": [0, 0, 1, 0]}
+    assert ss.grow_tree(rows, "y").rules_in_words() == ["x <= 1.5", "1.5 < x <= 2.5", "x > 2.5"]
+    whole = ss.grow_tree(rows | {"x": [1, 1, 2, 3]}, "y")
+    assert whole.rules_in_words() == ["x <= 1", "x = 2", "x > 2"]
 
 
 def test_a_trees_sql_gives_a_share(people):

@@ -157,9 +157,9 @@ def entry_of(reference: Reference, group: Group, counted: CheckedRows) -> Check:
     }
     spread_weight = counted.row_weight * counted.spread_effect
     ratio = Estimate(None)
-    if reference.flags and before[0]:
-        flagged = Share(observed.rows[0], sum(observed.rows), spread_weight, spread_weight)
-        ratio = flagged.estimate.through(lambda share: share / (before[0] / sum(before)))
+    if reference.flags and reference.flagged_share:
+        flagged = Share(sum(observed.rows[:-1]), sum(observed.rows), spread_weight, spread_weight)
+        ratio = flagged.estimate.through(lambda share: share / reference.flagged_share)
     psi = None
     if any(observed.rows) and any(before):
         row_then = reference.outcome.evidence.of_row(reference.whole.counts)

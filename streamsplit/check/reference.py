@@ -113,7 +113,7 @@ class Reference:
     missing_then: float | None = None
     """An upper bound on the share of training rows that were missing or dropped, if known."""
     flags: bool = False
-    """Whether the first part is what a cut-off flags."""
+    """Whether it flags the rows of every part but the last."""
     feature: str | None = None
     name: str = "all rows"
     """What its entry is called if it has no feature or group."""
@@ -138,6 +138,12 @@ class Reference:
     def whole(self) -> Tally:
         """The tally of all the model's own rows."""
         return Tally.pooled([part.tally for part in self.parts])
+
+    @property
+    def flagged_share(self) -> float:
+        """The share of its own rows that it flags, if it `flags`."""
+        rows = [part.tally.rows for part in self.parts]
+        return sum(rows[:-1]) / (sum(rows) or 1)
 
     @property
     def routes(self) -> list[Route]:

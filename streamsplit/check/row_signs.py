@@ -68,7 +68,7 @@ def _flagged(judge: Judge) -> Iterator[Concern]:
     )
     if (most := entry.reference.limits.get("flagged")) is not None:
         # The limit is on all the rows, and the ratio on those that the model does not leave out.
-        then = entry.parts[0]["share_then"] * entry.rows / (entry.rows + entry.dropped)
+        then = entry.reference.flagged_share * entry.rows / (entry.rows + entry.dropped)
         if near[0] * then > most:
             now = share_text(ratio.value * then)
             text = f"its limits are not met: it flags {now}, and {share_text(most)} is the most"

@@ -8,14 +8,13 @@ from streamsplit.cli.command import Paths, call, command, output_of
 from streamsplit.cli.flags import choice, flag
 from streamsplit.options import Direction, Metric
 
-_ALERTING = flags.together(
+GOAL_FLAGS = flags.together(
     flags.positive,
     *(
         flag(f"--min-{name}", type=float, metavar="P", help="A limit, from 0 to 1.")
         for name in ("precision", "recall", "specificity")
     ),
     flag("--max-flagged", metavar="N", help="A limit on rows, or a share, as in 5%."),
-    choice("--direction", among=Direction, help="The side to flag", default="by Youden's index"),
     choice("--maximize", among=Metric, help="The objective", default="by the limits given"),
     flag(
         "--beta",
@@ -25,6 +24,10 @@ _ALERTING = flags.together(
     ),
     flags.once("--cost-fp", metavar="C", help="The cost of a false alarm: a number or a column."),
     flags.once("--cost-fn", metavar="C", help="The cost of a miss: a number or a column."),
+)
+_ALERTING = flags.together(
+    GOAL_FLAGS,
+    choice("--direction", among=Direction, help="The side to flag", default="by Youden's index"),
     flag(
         "--resamples",
         type=int,

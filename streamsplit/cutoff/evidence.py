@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamsplit.cutoff.finding import PARTS, CutoffFinding
+from streamsplit.cutoff.flagging import Flagging, event_tally
 from streamsplit.display.outcomes import Outcome
 from streamsplit.evidence.clusters import NO_LABEL
 from streamsplit.table.evidence import target_request
@@ -21,16 +22,14 @@ def with_evidence(
     outcomes = list(map(population.outcome_in, range(len(findings))))
     if table.entities.candidates:
         findings, outcomes = _with_entity(table, population, findings, outcomes)
-    return [(f, _sized(f, outcome)) for f, outcome in zip(findings, outcomes, strict=True)]
+    return [(f, sized(f, outcome)) for f, outcome in zip(findings, outcomes, strict=True)]
 
 
-def _sized(finding: CutoffFinding, outcome: Outcome) -> Outcome:
+def sized(finding: Flagging, outcome: Outcome) -> Outcome:
+    """Fills in the effective rows of the outcome."""
     counts = finding.confusion
-    # One of the other classes stands for all.
-    by_class = [0.0] * len(outcome.classes)
-    by_class[finding.event - 1] = counts.fp + counts.tn
-    by_class[finding.event] = counts.tp + counts.fn
-    return replace(outcome, evidence=outcome.evidence.of_rows(counts.rows, by_class))
+    whole = event_tally(outcome, finding.event, counts.tp + counts.fn, counts.fp + counts.tn)
+    return replace(outcome, evidence=outcome.evidence.of_rows(counts.rows, whole.counts))
 
 
 def _with_entity(

@@ -1,12 +1,19 @@
 """The saved form of a cut-off. docs/models.md describes it."""
 
-from typing import Annotated, Any, get_args
+from dataclasses import replace
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta
 
 from streamsplit.cutoff.finding import CutoffFinding
+from streamsplit.cutoff.goal_fields import (
+    LimitFields,
+    confusion_fields,
+    goal_fields,
+    read_confusion,
+    read_goal,
+)
 from streamsplit.cutoff.objective import CutoffKind
-from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.outcomes import Group
 from streamsplit.modelfile.fields import (
     Count,
@@ -17,27 +24,16 @@ from streamsplit.modelfile.fields import (
     Positive,
     Proportion,
     decoded,
-    encoded,
     read_ends,
     require,
 )
 from streamsplit.modelfile.header import FitInfo, ModelKind
 from streamsplit.modelfile.notes import Written, read_columns, written_fields
-from streamsplit.options import Direction, Metric, Missing, RowLimit
-from streamsplit.stats.confusion import Confusion, weights_of_cells
+from streamsplit.options import Direction, Missing
 from streamsplit.values.public import from_json, to_json
 from streamsplit.values.types import Column
 
 CUTOFF = ModelKind("cutoff", "a cut-off", newest_format=1, answer_first=True)
-
-
-class LimitFields(FileFields, forbid_unknown_fields=True):
-    """The limits that were asked for. One that this release does not know must not be ignored."""
-
-    min_precision: Proportion | None = None
-    min_recall: Proportion | None = None
-    min_specificity: Proportion | None = None
-    max_flagged: Count | str | None = None
 
 
 class CutoffFields(FileFields, kw_only=True):
@@ -87,12 +83,8 @@ def cutoff_fields(finding: CutoffFinding, fit_info: FitInfo, sql: str | None) ->
     options = finding.options
     counts = finding.confusion
     group = finding.group or Group()
-    is_cost = options.objective == "cost"
-    most: float | str | None = None
-    if limit := options.max_flagged:
-        most = f"{100 * limit.amount:.12g}%" if limit.is_share else limit.amount
-    least = {f"min_{name}": share for name, share in options.least.items()}
     return CutoffFields(
+        **goal_fields(options),
         group=finding.group.json if finding.group else None,
         feature=column.name,
         target=fit_info.outcome.column.name,
@@ -102,54 +94,18 @@ def cutoff_fields(finding: CutoffFinding, fit_info: FitInfo, sql: str | None) ->
         threshold=to_json(column.type, finding.threshold),
         lower=to_json(column.type, finding.lower),
         upper=to_json(column.type, finding.upper),
-        objective=options.objective,
         value=finding.value,
-        tp=counts.tp,
-        fp=counts.fp,
-        fn=counts.fn,
-        tn=counts.tn,
-        flagged=counts.flagged,
-        precision=counts.precision.value,
-        recall=counts.recall.value,
-        specificity=counts.specificity.value,
-        precision_interval=counts.precision.interval,
-        recall_interval=counts.recall.interval,
+        **confusion_fields(counts),
         spread=[to_json(column.type, end) for end in finding.spread] if finding.spread else None,
         sql=sql,
         reason=finding.reason,
         cost_of_nothing=finding.cost_of_nothing,
-        rows=counts.rows,
         dropped=finding.dropped,
-        limits=LimitFields(**least, max_flagged=most),
         missing="drop" if options.drop_missing else "best",
-        cost_fp=options.cost_fp if is_cost else None,
-        cost_fn=options.cost_fn if is_cost else None,
-        beta=options.beta if options.objective == "f1" else None,
         types={c.name: str(c.type) for c in (column, *group.columns)},
         missing_share=finding.missing_share,
         design_effects=list(counts.design_effects) if fit_info.outcome.evidence.entity else None,
         written=written_fields([(column, []), *zip(group.columns, zip(group.keys), strict=True)]),
-    )
-
-
-def _read_options(fields: CutoffFields) -> CutoffOptions:
-    limits = encoded(fields.limits)
-    most = limits.pop("max_flagged", None)
-    objective = fields.objective
-    require(objective in (*get_args(Metric), "cost"), f"{objective!a:.40} is no objective")
-    needed = {
-        "cost": (fields.cost_fp, fields.cost_fn, fields.cost_of_nothing),
-        "f1": (fields.beta,),
-    }
-    require(None not in needed.get(objective, ()), "it lacks a field of its objective")
-    return CutoffOptions(
-        objective=objective,
-        beta=1.0 if fields.beta is None else fields.beta,
-        cost_fp=1.0 if fields.cost_fp is None else fields.cost_fp,
-        cost_fn=1.0 if fields.cost_fn is None else fields.cost_fn,
-        least={name.removeprefix("min_"): share for name, share in limits.items()},
-        max_flagged=RowLimit.of("max_flagged", most, weighted=True),
-        drop_missing=fields.missing == "drop",
     )
 
 
@@ -177,22 +133,17 @@ def read_cutoff(parsed: Any, fit_info: FitInfo) -> CutoffFinding:
     is_none = fields.kind == "none"
     require((fields.reason if is_none else fields.value) is not None, "it has no value or reason")
     event = fit_info.read_event(fields.positive)
-    counts = {"tp": fields.tp, "fp": fields.fp, "fn": fields.fn, "tn": fields.tn}
     return CutoffFinding(
         column=column,
         event=event,
-        options=_read_options(fields),
+        options=replace(read_goal(fields), drop_missing=fields.missing == "drop"),
         direction=fields.direction,
         kind=fields.kind,
         threshold=threshold,
         lower=lower,
         upper=upper,
         value=None if is_none else fields.value,
-        confusion=Confusion(
-            **counts,
-            row_weights=weights_of_cells(fit_info.outcome.evidence, event),
-            design_effects=fields.design_effects or Confusion.design_effects,
-        ),
+        confusion=read_confusion(fields, fit_info, event),
         missing_share=fields.missing_share,
         dropped=fields.dropped,
         cost_of_nothing=fields.cost_of_nothing,

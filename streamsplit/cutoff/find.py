@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.cutoff.event import event_job, event_position
 from streamsplit.cutoff.evidence import with_evidence
 from streamsplit.cutoff.finding import CutoffFinding, TriedThresholds
 from streamsplit.cutoff.objective import CutoffChoice, CutoffGoal, CutoffObjective
@@ -12,14 +13,12 @@ from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.cutoff.spread import shares_to_try, spread
 from streamsplit.cutoff.unmet_limits import unmet_limits
 from streamsplit.display.outcomes import Classes, Outcome
-from streamsplit.errors import DataError, flag
 from streamsplit.options import Direction
 from streamsplit.search import rounds
-from streamsplit.search.job import Counted, Job, MisjudgedError
+from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
 from streamsplit.search.quantiles import EdgesAt
 from streamsplit.search.sweep import Edges
-from streamsplit.search.targets import Amount, EventTarget
 from streamsplit.search.threshold import midpoint
 from streamsplit.search.windows import Placer, Windows
 from streamsplit.stats.confusion import Confusion, weights_of_cells
@@ -28,7 +27,6 @@ from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, surveyed
 from streamsplit.table.seen import missing_share
 from streamsplit.table.vetting import refuse_unlikely_event, warn_of_guessed_event
-from streamsplit.table.weighing import cost_amount
 from streamsplit.values.public import nearest_plain
 from streamsplit.values.types import Array, Plain
 
@@ -72,16 +70,8 @@ def _start(
     direction: Direction | None,
 ) -> "_CutoffFinder":
     """Counts round one, and settles the direction."""
-    assert isinstance(population.outcome, Classes)
-    if positive is None and len(population.outcome.classes) == 1:
-        if population.job.totals is None:
-            raise MisjudgedError
-        raise DataError(
-            f"every row has {population.outcome.class_names[0]}, so there is nothing to tell "
-            f"apart; if that class is the event, give it to {flag('--positive')}"
-        )
-    event = population.outcome.position(positive)
-    job = _event_job(table, population, options, event)
+    event = event_position(population, positive)
+    job = event_job(table, population, options, event)
     all_rows = np.array([float(job.rows)]) if job.totals is None else job.totals.sum(axis=0)
     likely = [
         options.goal(side, all_rows, population.weighing.count_weight)
@@ -92,35 +82,6 @@ def _start(
     )
     direction = direction or _better_direction(job, first, options.drop_missing)
     return _CutoffFinder(population, job, first, options, event, direction)
-
-
-def _event_job(table: Table, population: Population, options: CutoffOptions, event: int) -> Job:
-    """Returns the population's job, with one class against the rest for its target."""
-
-    def cost_of(cost: float | str, of_events: bool) -> Amount | None:
-        lines = population.lines
-        if not isinstance(cost, str) or not lines:
-            return None
-        applies = (lines.label == event) == of_events
-        found = lines.amounts[cost][applies]
-        slots = job.scope.slots
-        return cost_amount(
-            table.amounts[cost], found, lines.slot[applies], population.weighing, slots
-        )
-
-    job = population.job
-    target = EventTarget(
-        table.target,
-        population.weighing.count,
-        population.outcome.classes,
-        event,
-        cost_of(options.cost_fn, of_events=True),
-        cost_of(options.cost_fp, of_events=False),
-    )
-    totals = job.totals
-    if totals is not None:
-        totals = np.stack([totals[event], np.delete(totals, event, axis=0).sum(axis=0)])
-    return replace(job, scope=replace(job.scope, target=target), totals=totals)
 
 
 def _buckets(job: Job, first: Counted) -> Windows:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 from streamsplit.check.reference import Reference
 from streamsplit.cutoff.file import CUTOFF, CutoffFields, cutoff_fields, read_cutoff
 from streamsplit.cutoff.finding import FLAGS, PARTS, CutoffFinding
+from streamsplit.cutoff.flagging import FlaggingFigures
 from streamsplit.cutoff.reference import cutoff_reference
 from streamsplit.cutoff.text import cutoff_view, rule_text
 from streamsplit.display.outcomes import Group
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _ENDS = ("threshold", "lower", "upper")
 
 
-class Cutoff(FlagModel):
+class Cutoff(FlagModel, FlaggingFigures):
     """A threshold for flagging rows, with the fields of its JSON as attributes.
 
     It is falsy if the limits cannot be met.
@@ -41,7 +42,6 @@ class Cutoff(FlagModel):
         self._fit_info = fit_info
         value_type = finding.column.type
         outcome = fit_info.outcome
-        counts = finding.confusion
         self.feature = finding.column.name
         self.target = outcome.column.name
         self.positive = outcome.values[finding.event]
@@ -52,21 +52,7 @@ class Cutoff(FlagModel):
         self.threshold, self.lower, self.upper = to_python(
             value_type, finding.threshold, finding.lower, finding.upper
         )
-        self.objective = finding.options.objective
-        self.value = finding.value
-        self.cost_of_nothing = finding.cost_of_nothing
-        self.tp = counts.tp
-        self.fp = counts.fp
-        self.fn = counts.fn
-        self.tn = counts.tn
-        self.flagged = counts.flagged
-        self.rows = counts.rows
-        self.dropped = finding.dropped
-        self.precision = counts.precision.value
-        self.precision_interval = counts.precision.interval
-        self.recall = counts.recall.value
-        self.recall_interval = counts.recall.interval
-        self.specificity = counts.specificity.value
+        FlaggingFigures.__init__(self, finding)
         self.spread = to_python(value_type, *finding.spread) if finding.spread else None
         self.group = finding.group.values if finding.group else None
         self.sql = fit_info.dialect.predicate(finding.test()) if self else None

@@ -1,7 +1,7 @@
 """What a user may ask of a cut-off, and its checks."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from streamsplit.cutoff.objective import CutoffGoal
 from streamsplit.errors import UsageError, flag
@@ -18,11 +18,10 @@ from streamsplit.options import (
 from streamsplit.values.types import Array
 
 
-class CutoffKeywords(SearchOptions, ModelOptions, total=False):
-    """The keywords of `find_cutoff` and `find_cutoffs`."""
+class GoalKeywords(TypedDict, total=False):
+    """The keywords that say which rows to flag: the event, the objective and the limits."""
 
     positive: Any
-    direction: Direction | None
     maximize: Metric | None
     beta: float | None
     cost_fp: float | str | None
@@ -31,6 +30,12 @@ class CutoffKeywords(SearchOptions, ModelOptions, total=False):
     min_recall: float | None
     min_specificity: float | None
     max_flagged: float | str | None
+
+
+class CutoffKeywords(SearchOptions, ModelOptions, GoalKeywords, total=False):
+    """The keywords of `find_cutoff` and `find_cutoffs`."""
+
+    direction: Direction | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +51,7 @@ class CutoffOptions:
     drop_missing: bool = False
 
     @staticmethod
-    def of(keywords: CutoffKeywords, settings: Settings) -> "CutoffOptions":
+    def of(keywords: GoalKeywords, settings: Settings) -> "CutoffOptions":
         limits = {
             "precision": keywords.get("min_precision"),
             "recall": keywords.get("min_recall"),
@@ -97,7 +102,7 @@ class CutoffOptions:
         )
 
 
-def _objective(keywords: CutoffKeywords, least: dict[str, float], most: RowLimit | None) -> str:
+def _objective(keywords: GoalKeywords, least: dict[str, float], most: RowLimit | None) -> str:
     has_costs = keywords.get("cost_fp") is not None or keywords.get("cost_fn") is not None
     metric = keywords.get("maximize")
     if metric is not None:

@@ -1,24 +1,14 @@
-"""A cut-off as `check` sees it: its two sides, and how well it does on new rows."""
+"""A cut-off as `check` sees it: its two sides."""
 
-import math
-from functools import partial
+from dataclasses import replace
 
-import numpy as np
-
-from streamsplit.check.reference import Metrics, Observed, Reference, ReferencePart, RowSet
+from streamsplit.check.reference import Reference, ReferencePart, RowSet
 from streamsplit.cutoff.finding import PARTS, CutoffFinding
+from streamsplit.cutoff.flagging import event_tally, flagging_reference
 from streamsplit.cutoff.text import rule_text
-from streamsplit.display.outcomes import Group, Outcome, Tally
-from streamsplit.search.objective import LIMIT_SLACK
-from streamsplit.stats.estimates import Estimate
+from streamsplit.display.outcomes import Group, Outcome
 from streamsplit.stats.leaks import parts_leak
-from streamsplit.stats.sums import PartSums
 from streamsplit.values.conditions import Route
-from streamsplit.values.types import Array
-
-# How far the upper end of an interval is stretched for long tails. Found by simulation.
-_LONG_TAILS = 0.25
-_METRICS = ("tp", "fp", "fn", "tn", "precision", "recall", "value", "limits_met")
 
 
 def cutoff_reference(
@@ -26,145 +16,28 @@ def cutoff_reference(
 ) -> Reference:
     """Builds a cut-off's reference, for a route that numbers its parts from `first`."""
     flagged, not_flagged, lacking = range(first, first + PARTS)
-    options = finding.options
+    drops_missing = finding.options.drop_missing
     counts = finding.confusion
 
     def part(label: str, numbers: list[int], events: float, others: float) -> ReferencePart:
-        # Its file does not tell the other classes apart, so one of them stands for all.
-        by_class = [0.0] * len(outcome.classes)
-        by_class[finding.event - 1] = others
-        by_class[finding.event] = events
-        return ReferencePart(label, numbers, Tally(events + others, by_class), finding.event)
+        tally = event_tally(outcome, finding.event, events, others)
+        return ReferencePart(label, numbers, tally, finding.event)
 
-    unflagged = [not_flagged] if options.drop_missing else [not_flagged, lacking]
-    fitted = {"precision": counts.precision.value, "recall": counts.recall.value}
-    is_cost = options.objective == "cost"
-    if is_cost:
-        fitted["cost_per_row"] = (finding.value or 0.0) / (counts.rows or 1)
-    elif options.objective not in fitted:
-        fitted["value"] = finding.value
-    missing_is_unseen = finding.missing_share == 0 and not options.drop_missing
+    unflagged = [not_flagged] if drops_missing else [not_flagged, lacking]
+    missing_is_unseen = finding.missing_share == 0 and not drops_missing
     parts = [
         part(
             f"flagged: {rule_text(finding, keeps_midpoint=True)}", [flagged], counts.tp, counts.fp
         ),
         part("not flagged", unflagged, counts.fn, counts.tn),
     ]
-    most = _most_flagged(finding)
-    return Reference(
-        outcome=outcome,
-        route=route,
-        parts=parts,
-        measure=partial(_metrics, finding),
-        metric_names=(*_METRICS, "cost_per_row", "cost_ratio") if is_cost else _METRICS,
-        headlines=("precision", "recall"),
-        fitted=fitted,
-        fitted_shares={n: getattr(counts, n) for n in ("precision", "recall", "specificity")},
-        dropped=[lacking] if options.drop_missing else [],
+    return replace(
+        flagging_reference(finding, outcome, route, parts),
+        dropped=[lacking] if drops_missing else [],
         missing=RowSet(route, [lacking]),
         unseen=RowSet(route, [lacking] if missing_is_unseen else []),
         missing_then=finding.missing_share,
-        flags=True,
         feature=finding.column.name,
         group=finding.group or Group(),
-        cost_columns=options.cost_columns,
-        limits=options.least | ({} if most is None else {"flagged": most}),
         leak=finding.column.name if parts_leak(outcome, [p.tally for p in parts]) else None,
-    )
-
-
-def _metrics(finding: CutoffFinding, now: Observed) -> Metrics:
-    options = finding.options
-    counts = now.confusion(now.sums.is_part(0), finding.event)
-    tp, fp, fn, tn = counts.tp, counts.fp, counts.fn, counts.tn
-    costs = _costs(finding, now)
-    misses, false_alarms = (float(cost[0].sum()) for cost in costs)
-    # The sums of an EventTarget, for one slot. Only the costs that are paid matter here.
-    flagged = np.array([[tp], [fp], [0], [false_alarms]], float)
-    total = np.array([[tp + fn], [fp + tn], [misses], [false_alarms]], float)
-    goal = options.goal(finding.direction, np.ones(1), np.ones(1))
-    found = float(goal.measure(options.objective, flagged, total)[0])
-    # Adding zero turns -0.0 into 0.0.
-    value: float | None = (-found if options.objective == "cost" else found) + 0.0
-    # An empty set has no precision.
-    if math.isnan(found) or (options.objective == "precision" and not counts.flagged):
-        value = None
-    [meets] = goal.within_limits(flagged, total, np.zeros(1), np.zeros(1, int))
-    meets &= bool(counts.flagged) or "precision" not in options.least
-    metrics: Metrics = {
-        "tp": Estimate(tp),
-        "fp": Estimate(fp),
-        "fn": Estimate(fn),
-        "tn": Estimate(tn),
-        "precision": counts.precision.estimate,
-        "recall": counts.recall.estimate,
-        "specificity": counts.specificity.estimate,
-        "value": Estimate(value),
-        "limits_met": bool(meets) and _flags_few_enough(finding, now),
-    }
-    if options.objective == "cost":
-        prices = (goal.cost_fn, goal.cost_fp)
-        paid = sum(np.array([[[p]], [[p**2]]]) * c for p, c in zip(prices, costs, strict=True))
-        per_row = Estimate(None) if value is None else _mean_cost(now.sums, value, np.asarray(paid))
-        then = (finding.value or 0.0) / (finding.confusion.rows or 1)
-        metrics["cost_per_row"] = per_row
-        metrics["cost_ratio"] = (
-            per_row.through(lambda cost: cost / then) if then else Estimate(None)
-        )
-    return metrics
-
-
-def _most_flagged(finding: CutoffFinding) -> float | None:
-    """Returns `max_flagged` as a share of all rows, as the new rows may be more or fewer."""
-    most = finding.options.max_flagged
-    if most is None:
-        return None
-    rows_then = finding.confusion.rows
-    if finding.options.drop_missing:
-        rows_then += finding.dropped
-    return most.amount if most.is_share else most.amount / (rows_then or 1)
-
-
-def _flags_few_enough(finding: CutoffFinding, now: Observed) -> bool:
-    """Tells whether `max_flagged` holds over all rows, labelled or not."""
-    share = _most_flagged(finding)
-    return share is None or now.rows[0] <= share * (sum(now.rows) + now.dropped) * (1 + LIMIT_SLACK)
-
-
-def _costs(finding: CutoffFinding, now: Observed) -> list[Array]:
-    """Returns what the misses cost and then the false alarms, each shaped as in `Observed.costs`.
-
-    A cost that is no column is 1 here, for the goal to price. NaN if the new rows lack the column.
-    """
-    sums = now.sums
-    is_flagged = sums.is_part(0)
-    is_event = sums.is_class(finding.event)
-    costs = []
-    for cost, applies in (
-        (finding.options.cost_fn, ~is_flagged & is_event),
-        (finding.options.cost_fp, is_flagged & ~is_event),
-    ):
-        totals = np.array([sums.counts] * 2, float)
-        if isinstance(cost, str) and cost not in now.costs:
-            costs.append(totals * math.nan)
-        else:
-            costs.append(np.where(applies, now.costs[cost] if isinstance(cost, str) else totals, 0))
-    return costs
-
-
-def _mean_cost(sums: PartSums, total: float, paid: Array) -> Estimate:
-    """Estimates the cost for each row. `paid` has each cell's total, and that of the squares."""
-    rows = float(sums.counts.sum())
-    mean = total / rows
-    if not total:
-        return Estimate(mean)
-    scatter = np.fmax(paid[1] - 2 * mean * paid[0] + mean**2 * sums.counts, 0)
-    of_cells = paid[0] / np.where(sums.counts > 0, sums.counts, 1)
-    variance = float((scatter * sums.row_weights).sum()) * sums.effect(of_cells - mean)
-    error = math.sqrt(variance) / total
-    # For the logarithm. A few large costs make the mean skewed, and are mostly seen too seldom.
-    even = float((of_cells**2 * sums.counts).sum())
-    stretch = 1 + _LONG_TAILS * math.log(max(float(paid[1].sum()) / (even or 1), 1))
-    return Estimate.within(
-        mean, lambda z: [mean * math.exp(min(k * z * error, 50)) for k in (-1, stretch)]
     )

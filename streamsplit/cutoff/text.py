@@ -3,11 +3,13 @@
 import math
 
 from streamsplit.cutoff.finding import CutoffFinding
+from streamsplit.cutoff.flagging import Flagging
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.figures import count_text, number_text, share_range_text, share_text
 from streamsplit.display.outcomes import Outcome
 from streamsplit.display.view import View
 from streamsplit.display.words import in_whole_numbers, in_words
+from streamsplit.stats.confusion import Confusion
 from streamsplit.values.public import short_threshold, to_text
 
 
@@ -40,7 +42,7 @@ def spread_text(finding: CutoffFinding) -> str:
     return " to ".join(to_text(finding.column.type, end) for end in (low, high))
 
 
-def value_text(finding: CutoffFinding) -> str:
+def value_text(finding: Flagging) -> str:
     if finding.options.objective in ("accuracy", "precision", "recall"):
         return share_text(finding.value)
     return number_text(finding.value)
@@ -76,12 +78,11 @@ def cutoff_view(finding: CutoffFinding, outcome: Outcome) -> View:
             ["not flagged", *map(count_text, (counts.fn, counts.tn, counts.not_flagged))],
         ],
         above=[title, f"{options}: {value_text(finding)}; {size}"],
-        details=[_metrics_view(finding)],
+        details=[metrics_view(counts, finding.cost_of_nothing, spread_text(finding))],
     )
 
 
-def _metrics_view(finding: CutoffFinding) -> View:
-    counts = finding.confusion
+def metrics_view(counts: Confusion, cost_of_nothing: float | None, spread: str = "") -> View:
     shares = {
         "precision": counts.precision,
         "recall": counts.recall,
@@ -93,8 +94,8 @@ def _metrics_view(finding: CutoffFinding) -> View:
         if share.interval
     ]
     below = []
-    if finding.spread:
-        below.append(f"Spread of the cut (an estimate, from resampling): {spread_text(finding)}")
-    if finding.cost_of_nothing is not None:
-        below.append(f"Flagging nothing would cost {number_text(finding.cost_of_nothing)}.")
+    if spread:
+        below.append(f"Spread of the cut (an estimate, from resampling): {spread}")
+    if cost_of_nothing is not None:
+        below.append(f"Flagging nothing would cost {number_text(cost_of_nothing)}.")
     return View(["", "value", "95% interval"], rows, below=below)

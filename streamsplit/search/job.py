@@ -18,7 +18,7 @@ from streamsplit.search.ranges import (
     sum_by,
     value_ranges,
 )
-from streamsplit.search.request import Counter, Forecast, Lines, Request, UnlistedError
+from streamsplit.search.request import Consume, Counter, Forecast, Lines, Request, UnlistedError
 from streamsplit.values.types import Array
 
 # Dense sums of one feature's values that may be held: 128 MB.
@@ -122,10 +122,11 @@ class Job:
             return None
         counted = Counted.of(probe, reply, self.scope)
         if not probe.survivors:
-            self._check(counted.present + counted.missing)
+            self.check_totals(counted.present + counted.missing)
         return counted
 
-    def _check(self, totals: Array) -> None:
+    def check_totals(self, totals: Array) -> None:
+        """Raises unless a scan's sums (width, slots) are those that the job expects."""
         target = self.scope.target
         if self.totals is None:
             agrees = target.holds(totals)
@@ -158,8 +159,12 @@ class Job:
         def convert(position: int, lines: Lines) -> None:
             consume(position, probes[position].batch(lines))
 
+        self.send(request, convert)
+
+    def send(self, request: Request, consume: Consume) -> None:
+        """Has the engine answer a request of this job's rows."""
         try:
-            self.counter.count(request, convert)
+            self.counter.count(request, consume)
         except UnlistedError:
             raise self._misfit() from None
 

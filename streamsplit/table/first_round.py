@@ -201,6 +201,7 @@ class FirstRound:
         rows = float(counts.sum())
         if not weighing.count.whole or self._table.is_counted:
             rows = float((counts * self._population.rows_per_count[: len(counts)]).sum())
-        problem = vetting.vet_categories(column, counted, job, rows, self._refuse_ids)
+        sizes = job.scope.target.rows(counted.ranges.sums)
+        problem = vetting.vet_categories(column, counted.ranges.low, sizes, rows, self._refuse_ids)
         self._table.check_readable(column, problem)
         return problem or counted

@@ -11,12 +11,12 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.display.outcomes import Classes
 from streamsplit.errors import UsageError, flag, warn
-from streamsplit.search.job import Counted, Job
+from streamsplit.search.job import Job
 from streamsplit.search.two_way import Cut
 from streamsplit.table.opening import Table
 from streamsplit.table.text_values import hidden_order
 from streamsplit.values.rounding import tie_key
-from streamsplit.values.types import Cause, Column, Problem
+from streamsplit.values.types import Array, Cause, Column, Problem
 
 TOO_MANY = Problem(
     Cause.TOO_MANY_CATEGORIES, f"more than {limits.CATEGORIES:,} categories, which is the limit"
@@ -64,25 +64,36 @@ def with_too_many_categories(table: Table, job: Job, columns: Sequence[Column]) 
 
 
 def vet_categories(
-    column: Column, counted: Counted, job: Job, rows: float, refuse_ids: bool
+    column: Column, values: Array, sizes: Array, rows: float, refuse_ids: bool
 ) -> Problem | None:
     """Returns why these categories should not be used, if so, and warns of likely mistakes.
 
-    `rows` is how many rows have a category.
+    `sizes` has the count of each of `values`, and `rows` is how many rows have a category.
     """
-    names = sorted(set(counted.ranges.low))
+    names = sorted(set(values))
     if len(names) > limits.CATEGORIES:
         return TOO_MANY
-    if column.type.family == "text" and not column.categorical:
-        sizes = job.scope.target.rows(counted.ranges.sums)
-        if problem := hidden_order(column, names, counted.ranges.low, sizes):
-            return problem
+    is_text = column.type.family == "text" and not column.categorical
+    if is_text and (problem := hidden_order(column, names, values, sizes)):
+        return problem
     may_be_an_id = refuse_ids and not column.categorical and column.type.family != "boolean"
     if may_be_an_id and (len(names) > max(20, rows / 2) or len(names) >= max(5, 0.9 * rows)):
         detail = f"nearly unique, like an id: {len(names):,} values in {rows:,.0f} rows"
         return Problem(Cause.LIKE_AN_ID, detail)
     check_spelling(column, names)
     return None
+
+
+def without(
+    columns: Sequence[Column], problems: dict[Column, Problem], purpose: str
+) -> list[Column]:
+    """Leaves out the features that have a problem, with a warning for each."""
+    for column, problem in problems.items():
+        warn(f"column {column.name!r} is left out: {problem.said_of('it')}")
+    kept = [column for column in columns if column not in problems]
+    if not kept:
+        raise UsageError(f"there is no feature to {purpose}")
+    return kept
 
 
 def warn_of_ids(table: Table, rows: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Tally
-from streamsplit.errors import DataError, UsageError, flag, warn
+from streamsplit.errors import DataError, flag
 from streamsplit.runtime import monitor
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.growth import GrowingNode, route_to_slots, waiting_leaves
@@ -82,12 +82,7 @@ def grow(
 
 
 def _without(columns: list[Column], problems: dict[Column, Problem]) -> list[Column]:
-    for column, problem in problems.items():
-        warn(f"column {column.name!r} is left out: {problem.said_of('it')}")
-    kept = [column for column in columns if column not in problems]
-    if not kept:
-        raise UsageError("there is no feature to grow a tree from")
-    return kept
+    return vetting.without(columns, problems, "grow a tree from")
 
 
 class _TreeGrower:

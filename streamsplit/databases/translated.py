@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 
-from streamsplit.values.conditions import Condition, Fork, Route
+from streamsplit.values.conditions import Condition, Fork, Route, first_match
 from streamsplit.values.dialects import CONTROL, PlainNames, finite
 from streamsplit.values.types import Column, Plain, ValueType
 
@@ -76,20 +76,15 @@ class TransactSQL(Translated):
         if not isinstance(route, Fork):
             return super().case(route, outcome, name, indent)
         *tested, (_, rest) = _paths(route, ())
-        lines = [
-            f"WHEN {self.all_of(tests)} THEN {self.case(end, outcome)}" for tests, end in tested
-        ]
-        if not lines:
-            return self.case(rest, outcome)
-        lines.append(f"ELSE {self.case(rest, outcome)}")
-        return "CASE" + "".join(f"{indent}  {line}" for line in lines) + f"{indent}END"
+        return super().case(first_match(tested, rest), outcome, name, indent)
 
 
 def _paths(
     route: Route, passed: tuple[Condition, ...]
-) -> Iterator[tuple[tuple[Condition, ...], Route]]:
+) -> Iterator[tuple[tuple[Condition, ...], int | None]]:
     """Yields each end with its tests. A last branch needs none, as the others come before it."""
     if not isinstance(route, Fork):
+        assert route is None or isinstance(route, int)
         yield passed, route
         return
     *tested, (_, rest) = route.branches

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsplit.engines.protocol import Engine, carrier_dtype
 from streamsplit.search import budget
-from streamsplit.search.request import Carried, Consume, Lines, Request, Value
+from streamsplit.search.request import Carried, Consume, Lines, Request, RowDraw, Value
 from streamsplit.search.terms import Listed
 from streamsplit.values.dialects import DUCKDB
 from streamsplit.values.types import Array, Column
@@ -79,6 +79,9 @@ class ArrayEngine:
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
         return self.general.sample(target, features, wanted, rows)
+
+    def draw_rows(self, draw: RowDraw) -> list[Carried]:
+        return self.general.draw_rows(draw)
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
         return self.general.distinct_in_head(columns, rows)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamsplit.errors import EngineError
 from streamsplit.search.budget import Budget
-from streamsplit.search.request import Carried, Counter
+from streamsplit.search.request import Carried, Counter, RowDraw
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import Array, Column, ValueType
 
@@ -37,6 +37,9 @@ class Engine(Counter, Protocol):
 
         Features come as doubles, with NaN for missing.
         """
+
+    def draw_rows(self, draw: RowDraw) -> list[Carried]:
+        """Fetches the columns of the drawn rows, in one scan."""
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
         """Counts each column's distinct values in some `rows` rows: a quick lower bound."""

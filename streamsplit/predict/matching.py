@@ -12,7 +12,16 @@ from streamsplit.errors import DataError, UsageError, flag
 from streamsplit.sources.base import Needs, Source, find_column
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.opening import open_columns
-from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, Total, conditions_of
+from streamsplit.values.conditions import (
+    Condition,
+    CutLookup,
+    FirstMatch,
+    Fork,
+    Route,
+    Total,
+    conditions_of,
+    first_match,
+)
 from streamsplit.values.public import from_text
 from streamsplit.values.types import FLOAT64, NUMBERS, Column, Notation, Plain, Spellings, ValueType
 
@@ -162,6 +171,13 @@ def _restated(route: Route, columns: dict[Column, Column | None]) -> Route:
     """Restates a route in the source's columns. A column of None is missing in every row."""
     if isinstance(route, Total):
         return Total(tuple(_restated(term, columns) for term in route.routes))
+    if isinstance(route, FirstMatch):
+        rules = (
+            ([_moved(test, column) for test in tests if (column := columns[test.column])], part)
+            for tests, part in route.rules
+            if all(columns[test.column] or test.missing for test in tests)
+        )
+        return first_match(rules, route.otherwise)
     if not isinstance(route, Fork):
         return route
     branches = []

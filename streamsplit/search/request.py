@@ -43,6 +43,24 @@ class Draw:
 
 
 @dataclass(frozen=True, eq=False)
+class RowDraw:
+    """Asks for some of the rows themselves: those that a route leads somewhere.
+
+    With `rates`, a row is kept if the fraction of `position * Draw.STEP` is under its part's rate
+    times its weight. Positions start at 1, so engines that read in one order keep the same rows.
+    """
+
+    columns: tuple[Column, ...]
+    route: Route
+    most: int
+    """The reply is cut short at this many rows."""
+    purpose: str
+    weight: Column | None = None
+    """Rows whose weight is not above 0 are left out."""
+    rates: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class RowPlan:
     """What a request's groupings share: the rows, the slot and label of each, and what it adds."""
 

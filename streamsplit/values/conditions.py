@@ -1,7 +1,7 @@
 """Which rows go where, as data. Dialects and polars each spell these their own way."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -106,7 +106,18 @@ class Total:
     routes: tuple["Route", ...]
 
 
-Route = Fork | Total | int | None
+@dataclass(frozen=True, eq=False)
+class FirstMatch:
+    """Leads a row to the number of the first rule whose conditions it all passes.
+
+    It can be a part of a crosstab or a term of a `Total`, but no slot, and no step of a fork.
+    """
+
+    rules: tuple[tuple[tuple[Condition, ...], int | None], ...]
+    otherwise: int | None
+
+
+Route = Fork | Total | FirstMatch | int | None
 """Leads a row to a numbered slot, or to None if the row is not wanted."""
 
 
@@ -173,7 +184,23 @@ def first_passed(tests: Sequence[Condition], parts: Sequence[int]) -> Route:
     return Fork((*zip(tests, parts, strict=True), (anything, None)))
 
 
+def first_match(
+    rules: Iterable[tuple[Sequence[Condition], int | None]], otherwise: int | None
+) -> Route:
+    """Makes a `FirstMatch`. A rule with no conditions takes every row that is left."""
+    tested = []
+    for conditions, part in rules:
+        if not conditions:
+            otherwise = part
+            break
+        tested.append((tuple(conditions), part))
+    return FirstMatch(tuple(tested), otherwise) if tested else otherwise
+
+
 def conditions_of(route: Route) -> Iterator[Condition]:
+    if isinstance(route, FirstMatch):
+        for conditions, _ in route.rules:
+            yield from conditions
     if isinstance(route, Total):
         for term in route.routes:
             yield from conditions_of(term)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from streamsplit.errors import UsageError, flag
-from streamsplit.values.conditions import Condition, Fork, Route, Total
+from streamsplit.values.conditions import Condition, FirstMatch, Fork, Route, Total
 from streamsplit.values.public import to_json
 from streamsplit.values.types import CLOCKS, Column, Plain, ValueType
 
@@ -153,12 +153,19 @@ class Dialect:
             tests.append(f"NOT {marker}")
         return " AND ".join(tests)
 
-    def all_of(self, conditions: Sequence[Condition], one_line: bool = False) -> str:
+    def all_of(
+        self,
+        conditions: Sequence[Condition],
+        one_line: bool = False,
+        name: Callable[[Column], str] | None = None,
+    ) -> str:
         tests = []
         for condition in conditions:
-            name = condition.column.name
-            is_broken = one_line and name.splitlines() not in ([], [name])
-            sql = self.predicate(condition, self.on_one_line(name) if is_broken else None)
+            given = condition.column.name
+            column = name(condition.column) if name else None
+            if one_line and given.splitlines() not in ([], [given]):
+                column = self.on_one_line(given)
+            sql = self.predicate(condition, column)
             tests.append(f"({sql})" if condition.missing and len(conditions) > 1 else sql)
         return " AND ".join(tests) or "1 = 1"
 
@@ -194,9 +201,16 @@ class Dialect:
             return f"{indent}+ ".join(
                 self.case(term, outcome, name, indent) for term in route.routes
             )
+        inner = indent + "  "
+        if isinstance(route, FirstMatch):
+            lines = [
+                f"WHEN {self.all_of(tests, name=name)} THEN {self.case(part, outcome)}"
+                for tests, part in route.rules
+            ]
+            lines.append(f"ELSE {self.case(route.otherwise, outcome)}")
+            return f"CASE{inner}{inner.join(lines)}{indent}END"
         if not isinstance(route, Fork):
             return "NULL" if route is None else outcome(route)
-        inner = indent + "  "
         *tested, (_, rest) = route.branches
         if not tested:
             return self.case(rest, outcome, name, indent)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from streamsplit.errors import DataError, flag
-from streamsplit.values.conditions import Condition, CutLookup, Fork, Route, Total
+from streamsplit.values.conditions import Condition, CutLookup, FirstMatch, Fork, Route, Total
 from streamsplit.values.types import (
     BOOLEAN,
     CLOCKS,
@@ -213,6 +213,12 @@ def slot_of(route: Route, locate: Callable[[Column], pl.Expr]) -> pl.Expr:
         return pl.sum_horizontal(
             (slot_of(term, locate) for term in route.routes), ignore_nulls=False
         )
+    if isinstance(route, FirstMatch):
+        slot = pl.lit(route.otherwise, pl.Int32)
+        for tests, part in reversed(route.rules):
+            matches = pl.all_horizontal(passes(test, locate(test.column)) for test in tests)
+            slot = pl.when(matches).then(pl.lit(part, pl.Int32)).otherwise(slot)
+        return slot
     if not isinstance(route, Fork):
         return pl.lit(route, pl.Int32)
     if route.lookup:

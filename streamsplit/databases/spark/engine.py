@@ -113,5 +113,7 @@ class SparkEngine(SqlEngine):
                 return f"({ticks} DIV {divisor})" if divisor > 1 else ticks
         return x
 
+    row_position = "row_number() OVER (ORDER BY monotonically_increasing_id())"
+
     def sampled(self, share: float) -> str:
         return f"{self.table} WHERE rand(1) < {share:.12f}"

@@ -21,8 +21,9 @@ from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import collect, in_parallel, stream
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search import budget
-from streamsplit.search.request import Carried, Consume, Grouping, Part, Request
+from streamsplit.search.request import Carried, Consume, Draw, Grouping, Part, Request, RowDraw
 from streamsplit.values.dialects import DUCKDB
+from streamsplit.values.polars import at_alias, pick, slot_of
 from streamsplit.values.types import Array, Column
 
 # Reading any rows of a row group costs nearly as much as reading it all. So a sample takes from
@@ -120,6 +121,25 @@ class PolarsEngine:
         with monitor.doing("sampling"), monitor.running("polars: sample"):
             labels, *values = collect(pl.concat(s.select(named) for s in samples)).get_columns()
         return carried(target, labels), [series.to_numpy() for series in values]
+
+    def draw_rows(self, draw: RowDraw) -> list[Carried]:
+        part = slot_of(draw.route, at_alias)
+        weight = double(draw.weight) if draw.weight else pl.lit(1.0)
+        fields = {str(i): carrier_of(column) for i, column in enumerate(draw.columns)}
+        frames = []
+        before = 0
+        for piece in self.pieces:
+            rows = piece.frame
+            is_kept = part.is_not_null() & (weight > 0)
+            if draw.rates:
+                rows = rows.with_row_index("position")
+                turns = (pl.col("position").cast(pl.Float64) + (before + 1)) * Draw.STEP
+                is_kept &= turns - turns.floor() < pick(pl.Series(draw.rates), part) * weight
+            frames.append(rows.filter(is_kept).select(**fields))
+            before += piece.rows or 0
+        with monitor.doing(draw.purpose), monitor.running(f"polars: {draw.purpose}"):
+            drawn = collect(pl.concat(frames).head(draw.most))
+        return list(map(carried, draw.columns, drawn))
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
         counts = [

@@ -9,10 +9,11 @@ import numpy as np
 
 from streamsplit.engines.protocol import carrier_dtype
 from streamsplit.engines.sql.query import CountQuery
-from streamsplit.engines.sql.spelling import Spelling, null_flag
+from streamsplit.engines.sql.row_steps import alias_of
+from streamsplit.engines.sql.spelling import Spelling, null_flag, where_all
 from streamsplit.runtime import monitor
 from streamsplit.search import budget
-from streamsplit.search.request import Bucket, Carried, Consume, Request, Value
+from streamsplit.search.request import Bucket, Carried, Consume, Draw, Request, RowDraw, Value
 from streamsplit.values.types import Array, Column
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ class SqlEngine(Spelling):
     """Whether it is a server that works row by row, and so counts many features slowly."""
     random: str | None = None
     """A number from 0 to 1 for each row, on an engine that takes a scan to count its rows."""
+
+    row_position = "row_number() OVER ()"
+    """Numbers the rows from 1, in the order in which they are read."""
 
     def __init__(self, table: str, columns: Sequence[Column]) -> None:
         self.table = table
@@ -132,6 +136,33 @@ class SqlEngine(Spelling):
             labels, flags, *values = self.fetch(f"{_select(fields)} {rest}", dtypes, bounded=False)
         monitor.note(scans=scans, rows=len(labels))
         return Carried(labels, flags == 1), values
+
+    def draw_rows(self, draw: RowDraw) -> list[Carried]:
+        fields = []
+        dtypes = []
+        for column in draw.columns:
+            fields += [
+                self.on_wire(column.type, self.carried(column)),
+                null_flag(self.carried(column)),
+            ]
+            dtypes += [carrier_dtype(column.type), np.int64]
+        source = self.table
+        tests = [f"{self.double(draw.weight)} > 0"] if draw.weight else []
+        if draw.rates:
+            source = f"(SELECT t.*, {self.row_position} AS row_position FROM {source}) AS t"
+            turns = f"(row_position * {self.dialect.double(Draw.STEP)})"
+            rates = list(map(self.dialect.double, draw.rates))
+            chance = self.dialect.case(draw.route, rates.__getitem__, alias_of)
+            chance += f" * {self.double(draw.weight)}" if draw.weight else ""
+            tests.append(f"{turns} - {self.floor(turns)} < {chance}")
+        else:
+            tests.append(f"({self.dialect.case(draw.route, str, alias_of)}) IS NOT NULL")
+        sql = f"{_select(fields)} FROM {source}{where_all(tests)} LIMIT {draw.most}"
+        with monitor.doing(draw.purpose):
+            # As if unbounded, which rules out a parallel plan and so a changing order of rows.
+            arrays = self.fetch(sql, dtypes, bounded=False)
+        monitor.note(scans=1, rows=len(arrays[0]))
+        return [Carried(x, flags == 1) for x, flags in zip(arrays[::2], arrays[1::2], strict=True)]
 
     def fingerprint(self, column: Column) -> str:
         """Returns SQL that tells the column's values apart, and is short if it can be."""

@@ -33,7 +33,7 @@ from streamsplit.search.request import (
     Value,
 )
 from streamsplit.search.terms import Listed, Number
-from streamsplit.values.conditions import Fork, Total
+from streamsplit.values.conditions import FirstMatch, Fork, Total
 from streamsplit.values.types import Array, Column, ValueType
 
 # DuckDB nests the branches of a union, and refuses a depth of 1,000.
@@ -126,7 +126,7 @@ class CountQuery:
         if isinstance(key, Part):
             if isinstance(key.route, Fork) and key.route.lookup:
                 return rows.looked_up(key.route.lookup)
-            if isinstance(key.route, Fork | Total):
+            if isinstance(key.route, Fork | Total | FirstMatch):
                 return sql.dialect.case(key.route, str, alias_of)
             return str(NO_PART if key.route is None else key.route)
         if key.key is None:

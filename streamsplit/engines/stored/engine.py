@@ -32,7 +32,7 @@ from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search import budget
-from streamsplit.search.request import Carried, Consume, Groups, Lines, Request, RowPlan
+from streamsplit.search.request import Carried, Consume, Groups, Lines, Request, RowDraw, RowPlan
 from streamsplit.values.conditions import Fork, conditions_of
 from streamsplit.values.polars import at_alias, slot_of
 from streamsplit.values.types import Array, Column
@@ -223,6 +223,9 @@ class StoredEngine:
                 for column in features
             ]
         return carried(target, labels), values
+
+    def draw_rows(self, draw: RowDraw) -> list[Carried]:
+        return self.reader.draw_rows(draw)
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
         aliases = {column.alias for column in columns}

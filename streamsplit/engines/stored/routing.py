@@ -10,7 +10,7 @@ from streamsplit.engines import kernel
 from streamsplit.engines.polars.columns import Columns
 from streamsplit.engines.polars.rows import Lookup
 from streamsplit.runtime.polars_queries import to_array
-from streamsplit.values.conditions import Condition, Fork, Route, Total, conditions_of
+from streamsplit.values.conditions import Condition, FirstMatch, Fork, Route, Total, conditions_of
 from streamsplit.values.polars import carrier_series
 from streamsplit.values.types import Array, Column, Plain
 
@@ -74,7 +74,7 @@ class Router:
     def _add(self, route: Route, depth: int) -> int:
         """Numbers the nodes below this one and then itself, and returns its number."""
         self._depth = max(self._depth, depth)
-        assert not isinstance(route, Total)
+        assert not isinstance(route, Total | FirstMatch)
         if not isinstance(route, Fork):
             slot = NOWHERE if route is None else route
             return self._node(0, np.full(3, len(self._nodes)), 0.0, slot)

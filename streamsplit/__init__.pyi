@@ -24,6 +24,9 @@ from .errors import StreamsplitError as StreamsplitError
 from .errors import StreamsplitWarning as StreamsplitWarning
 from .errors import UsageError as UsageError
 from .model.contract import Model as Model
+from .rules.api import find_rules as find_rules
+from .rules.model import Rule as Rule
+from .rules.model import Rules as Rules
 from .saved.api import load as load
 from .scorecard.api import fit_scorecard as fit_scorecard
 from .scorecard.card import ScorecardFeature as ScorecardFeature

@@ -25,6 +25,7 @@ class Feature:
 FEATURES = (
     Feature("tree", EXPLAIN, ("tree",), ("Tree",)),
     Feature("comparison", EXPLAIN, ("compare",), ("Comparison",)),
+    Feature("rules", EXPLAIN, ("rules",), ("Rules",)),
     Feature("cutoff", EXPLAIN, ("cutoff",), ("Cutoff",)),
     Feature("scorecard", SCORE, ("scorecard",), ("Scorecard",)),
     Feature("bins", SCORE, ("bins", "woe"), ("Bins", "Binning")),

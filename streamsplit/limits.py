@@ -17,6 +17,11 @@ ENUMERATED_CATEGORIES = 16
 GROUPED_CATEGORIES = 12
 # Bins of one feature under the method `optimal`.
 OPTIMAL_BINS = 100
+# Which rules a row matches is counted as the bits of one number.
+RULES = 20
+RULE_CONDITIONS = 8
+# A sample of all of them is held in memory.
+RULE_FEATURES = 500
 RESAMPLES = 100_000
 # Lines of a check: groups times parts times classes.
 CHECKED_PARTS = 1_000_000

@@ -13,6 +13,7 @@ MAKERS = {
     "cut-off with costs": lambda rows, **options: _cutoff(
         rows, cost_fn="miss", cost_fp="alarm", **options
     ),
+    "rules": lambda rows, **options: ss.find_rules(rows, "y", FEATURES, **options),
     "bins": lambda rows, **options: ss.find_bins(rows, "a", "y", method="optimal", **options),
     "scorecard": lambda rows, **options: ss.fit_scorecard(rows, "y", FEATURES, **options),
     "comparison": lambda rows, **options: ss.compare(rows, "y", "side", FEATURES, **options),

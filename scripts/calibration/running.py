@@ -11,11 +11,13 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from . import intervals, noise, verdicts
+from . import intervals, noise, rules, verdicts
 from .records import Covers, FalseAlarm, Found, judged
 from .shapes import SHAPES
 
-CLAIMS = {claim.__name__: claim for part in (intervals, noise, verdicts) for claim in part.CLAIMS}
+CLAIMS = {
+    claim.__name__: claim for part in (intervals, noise, rules, verdicts) for claim in part.CLAIMS
+}
 
 
 def simulate(name, shape, runs, seed=0):

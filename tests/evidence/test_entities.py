@@ -47,6 +47,7 @@ MAKERS = {
     ),
     "cutoff": lambda rows, **options: ss.find_cutoff(rows, "x", "y", **options),
     "cutoffs": lambda rows, **options: ss.find_cutoffs(rows, "x", "y", by="side", **options),
+    "rules": lambda rows, **options: ss.find_rules(rows, "y", "x", **options),
     "bins": lambda rows, **options: ss.find_bins(rows, "x", "y", **options),
     "binning": lambda rows, **options: ss.bin_features(rows, "y", "x", **options),
     "scorecard": lambda rows, **options: ss.fit_scorecard(rows, "y", "x", **options),

@@ -18,6 +18,7 @@ BY_NAME = {shape.name: shape for shape in SHAPES}
         ("of_cutoffs", "sampled", 20),
         ("of_segments", "users", 8),
         ("of_segments", "rates", 20),
+        ("of_rules", "users", 10),
         ("of_own_population", "200", 10),
         ("of_changes", "plain", 3),
     ],

@@ -15,6 +15,7 @@ MAKERS = {
     "numeric tree": lambda rows: ss.grow_tree(rows, "age", criterion="variance"),
     "cut-off": lambda rows: ss.find_cutoff(rows, "score", "y", min_precision=0.7),
     "cut-offs": lambda rows: ss.find_cutoffs(rows, "score", "y", by="region"),
+    "rules": lambda rows: ss.find_rules(rows, "y"),
     "bins": lambda rows: ss.find_bins(rows, "score", "y"),
     "binning": lambda rows: ss.bin_features(rows, "y"),
     "scorecard": lambda rows: ss.fit_scorecard(rows, "y"),

@@ -14,6 +14,7 @@ MAKERS = {
     ),
     "cut-off": lambda source, **more: ss.find_cutoff(source, "score", "y", **more),
     "cut-offs": lambda source, **more: ss.find_cutoffs(source, "score", "y", by="region", **more),
+    "rules": lambda source, **more: ss.find_rules(source, "y", ["score", "region"], **more),
     "bins": lambda source, **more: ss.find_bins(source, "score", "y", **more),
     "binning": lambda source, **more: ss.bin_features(source, "y", ["age", "region"], **more),
 }

@@ -30,6 +30,9 @@ MAKERS = {
     "cutoffs": lambda rows, **more: ss.find_cutoffs(
         rows, "score", "y", by="region", min_precision=0.8, **more
     ),
+    "rules": lambda rows, **more: ss.find_rules(
+        rows, "y", **{name: value for name, value in more.items() if name != "missing"}
+    ),
     "comparison": lambda rows, **more: ss.compare(
         rows,
         "y",
@@ -84,7 +87,7 @@ def test_a_saved_model_is_the_same_and_its_own_rows_have_not_drifted(
         for part in entry.parts
     )
     for entry, cut in zip(
-        checks, {"cutoff": [model], "cutoffs": model}.get(kind, []), strict=False
+        checks, {"cutoff": [model], "rules": [model], "cutoffs": model}.get(kind, []), strict=False
     ):
         names = ("tp", "fp", "fn", "tn", "precision", "recall", "value")
         per_row = (

@@ -18,6 +18,7 @@ N = np.arange(100)
 ROWS = pl.DataFrame({"x": N, "side": N % 2, "y": (N >= 60).astype(int)})
 MAKERS = {
     "tree": ss.grow_tree,
+    "rules": ss.find_rules,
     "woe": ss.bin_features,
     "scorecard": ss.fit_scorecard,
     "compare": partial(ss.compare, between="side", min_leaf=10),

@@ -1,0 +1,5 @@
+"""The best few rules of two or three conditions.
+
+`find.py` has the steps. `sample.py` draws rows, `coding.py` puts each value in a byte, `search.py`
+finds rules in those, `refit.py` makes their cuts exact, and `counting.py` counts them.
+"""

@@ -12,6 +12,7 @@ from contextlib import closing
 
 import duckdb
 import pytest
+import sqlglot
 
 import streamsplit as ss
 from tests.compatibility import FIXTURES, INTERVALS, ROUNDED, interface, still_holds, without_try
@@ -80,6 +81,12 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
                     continue
                 is_figure = cells[0] and (ROUNDED.fullmatch(name) or INTERVALS.fullmatch(name))
                 still_holds(*(map(float, cells) if is_figure else cells), name)
+    elif "tsql" in call:
+        # That release nested its CASEs, which SQL Server allows only ten deep.
+        assert now.count("CASE") == 1
+        rows = duckdb.read_csv(release / "rows.csv", na_values=["", "NA"])
+        old, new = (sqlglot.transpile(sql, read="tsql", write="duckdb")[0] for sql in (then, now))
+        assert rows.select(new).fetchall() == rows.select(old).fetchall()
     else:
         assert without_try(now) == then
 

@@ -1,11 +1,11 @@
 """What every part of the benchmark does: make a file, time some tools on it, and judge them."""
 
-import json
 import os
 import sys
 from pathlib import Path
 
 from scripts.bench.measure import Run, peer, python, side_by_side
+from tests.answers import without_made
 
 OURS, FLOOR, LEARNER = "streamsplit", "floor", "scikit-learn"
 XY = ("-x", "x", "-y", "y")
@@ -23,7 +23,7 @@ def best(source, *flags, **options):
 
 
 def answer(run):
-    return json.loads(run.stdout)
+    return without_made(run.stdout)
 
 
 class Judge:

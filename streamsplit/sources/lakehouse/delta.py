@@ -18,6 +18,15 @@ class _DecodedRoot(DeltaTable):
     polars matches the root against decoded paths, and takes no match for no deleted rows.
     """
 
+    def __init__(self, given: str | DeltaTable) -> None:
+        """Opens a path, or a user's table anew, so that theirs stays at its version."""
+        if isinstance(given, str):
+            super().__init__(given)
+        else:
+            # deltalake has no public way to read a table's storage options.
+            vars(self).update(vars(given))
+            super().__init__(given.table_uri, given.version(), self._storage_options)
+
     @property
     def table_uri(self) -> str:
         uri = super().table_uri
@@ -28,12 +37,7 @@ class Delta(LakeTable):
     """A Delta table, which stays at the version that it was opened at."""
 
     def __init__(self, given: str | DeltaTable, snapshot: int | datetime | None) -> None:
-        if isinstance(given, str):
-            self._table = _DecodedRoot(given)
-        else:
-            # A copy, so that the user's own stays at its version.
-            options = given._storage_options
-            self._table = _DecodedRoot(given.table_uri, given.version(), options)
+        self._table = _DecodedRoot(given)
         self.location = given if isinstance(given, str) else given.table_uri
         if snapshot is not None:
             self._travel(snapshot)

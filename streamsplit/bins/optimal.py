@@ -1,12 +1,12 @@
-"""The bins with the largest information value, by dynamic programming over candidate edges."""
+"""The bins with the largest information value among candidate edges, and the rules they keep."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import NormalDist
 
 import numpy as np
 
+from streamsplit.bins.chains import GRAIN, BinChains, PossibleBins
 from streamsplit.options import Trend
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.values.types import Array
@@ -22,15 +22,14 @@ _SHAPES: dict[str, list[tuple[int, ...]]] = {
     "one-turn": [(UP, DOWN), (DOWN, UP)],
     "any": [(FREE,)],
 }
-# Each bin's IV is rounded to this, so that sums are exact and ties do not hang on rounding.
-_GRAIN = 2.0**-40
 # A bin must add more than its rounding could, or equal rates would be left in separate bins.
-_COST_OF_A_BIN = 4 * _GRAIN
+_COST_OF_A_BIN = 4 * GRAIN
 # Entries in one table of the search: 100 MB.
 _MOST_ENTRIES = 13_000_000
 # Each zoom tries this many places to either side of a cut.
 _PLACES = 8
-Differ = Callable[[Array, int, Array], Array]
+# More than rounding can move an event rate.
+_RATE_SLACK = 1e-7
 
 
 def evidence(events: Array, others: Array) -> tuple[Array, Array]:
@@ -106,7 +105,7 @@ def worth_of(events: Array, others: Array, rules: BinRules) -> Array:
     )
     with np.errstate(all="ignore"):
         iv = evidence(events / rules.totals[0], others / rules.totals[1])[1]
-    return np.where(allowed, np.rint(iv / _GRAIN) * _GRAIN - _COST_OF_A_BIN, -np.inf)
+    return np.where(allowed, np.rint(iv / GRAIN) * GRAIN - _COST_OF_A_BIN, -np.inf)
 
 
 def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
@@ -115,110 +114,55 @@ def best_bins(left: Array, present: Array, rules: BinRules) -> Solution:
     The counts are of events and others: `left` (2, edges) of each edge, `present` (2,) with an x.
     """
     points = np.column_stack([np.zeros(2), left, present])
-    # Entry [i, j] is about the bin from point i to point j.
-    events, others = (row[None, :] - row[:, None] for row in points)
-    worth = worth_of(events, others, rules)
-    with np.errstate(all="ignore"):
-        rate = np.where(worth > -np.inf, events / (events + others), 0)
     best = Solution([], -np.inf, rules.trend)
     for shape in _SHAPES[rules.trend]:
-        bins = min(rules.most_bins(), len(worth) - 1)
-        cuts, total = _solve(worth, rate, shape, bins)
+        bins = _possible_bins(points, shape, rules)
+        chains = BinChains(bins, shape, rules.most_bins())
+        cuts, total = chains.best()
         sums = np.diff(points[:, [0, *(cut + 1 for cut in cuts), -1]])
         # The test makes the search far slower, and the best bins without it often pass it.
         if total > best.iv and rules.significance and not rules.neighbours_differ(sums):
-            differ = partial(_neighbours_differ, points, rules.significance)
-            cuts, total = _solve(worth, rate, shape, bins, differ)
+            cuts, total = chains.best_differing(rules.significance.differ)
         if total > best.iv:
             trend = rules.trend if rules.trend != "monotone" else "up" if shape == (UP,) else "down"
             best = Solution(cuts, total, trend)
     return best
 
 
-def _neighbours_differ(
-    points: Array, test: Significance, starts: Array, point: int, ends: Array
-) -> Array:
-    """Tells whether the bin that ends at a point differs from the next: (ends, starts)."""
-    before = points[:, [point]] - points[:, starts]
-    after = points[:, ends] - points[:, [point]]
-    return test.differ(before[:, None, :], after[:, :, None])
+def _possible_bins(points: Array, shape: Sequence[int], rules: BinRules) -> PossibleBins:
+    """Lists the bins between `points` (2, points) that are allowed, and can be part of the shape.
 
-
-def _solve(
-    worth: Array, rate: Array, shape: Sequence[int], bins: int, differ: Differ | None = None
-) -> tuple[list[int], float]:
-    """Returns the best cuts for one shape of trend, and their worth, by dynamic programming.
-
-    best[leg][i, j, k] is the most that k + 1 bins are worth, if the last runs from i to j.
+    On a first leg that rises, a bin's rate is at least that of all the rows before it. On a last
+    one, it is at most that of all the rows after it. This rules out most bins.
     """
-    size = len(worth)
-    best = [np.full((size, size, bins), -np.inf) for _ in shape]
-    best[0][0, :, 0] = worth[0]
-    for point in range(1, size - 1 if bins > 1 else 0):
-        starts = np.flatnonzero(worth[:point, point] > -np.inf)
-        ends = np.flatnonzero(worth[point] > -np.inf)
-        if not len(starts) or not len(ends):
-            continue
-        differing = differ(starts, point, ends) if differ else None
-        for leg, direction in enumerate(shape):
-            key = direction * rate[starts, point]
-            if differing is not None:
-                fits = differing & (key <= direction * rate[point, ends, None])
-                most = _best_fitting(_reached(best, leg, starts, point)[:, :-1], fits)
-                best[leg][point, ends, 1:] = most + worth[point, ends, None]
-                continue
-            # Sorted by rate, the bins that may come before a new one are a prefix.
-            order = np.argsort(key)
-            earlier = _reached(best, leg, starts[order], point)[:, :-1]
-            running = np.maximum.accumulate(earlier, axis=0)
-            prefix = np.searchsorted(key[order], direction * rate[point, ends], side="right")
-            fitting = ends[prefix > 0]
-            best[leg][point, fitting, 1:] = (
-                running[prefix[prefix > 0] - 1] + worth[point, fitting, None]
-            )
-    return _trace_back(best, worth, rate, shape, differ)
+    least = shape[0] * _rate(points) - _RATE_SLACK
+    most = shape[-1] * _rate(points[:, -1:] - points) + _RATE_SLACK
+    is_one_leg = len(shape) == 1
+    # The first and the last point have no rows on one side, and their NaN rules out nothing.
+    usable = np.flatnonzero(~((least > most) & is_one_leg))
+    events, others = (row[None, usable] - row[usable, None] for row in points)
+    rate = _rate([events, others])
+    off_first = shape[0] * rate < least[usable, None]
+    off_last = shape[-1] * rate > most[usable]
+    is_off = off_first | off_last if is_one_leg else off_first & off_last
+    first, last = np.nonzero(~is_off & (usable[:, None] < usable))
+    sums = np.array([events[first, last], others[first, last]])
+    worth = worth_of(sums[0], sums[1], rules)
+    kept = np.flatnonzero(worth > -np.inf)
+    sums = sums.take(kept, axis=1)
+    return PossibleBins(
+        start=usable[first[kept]],
+        end=usable[last[kept]],
+        last_point=points.shape[1] - 1,
+        sums=sums,
+        rate=_rate(sums),
+        worth=worth[kept],
+    )
 
 
-def _best_fitting(earlier: Array, fits: Array) -> Array:
-    """Returns the greatest of `earlier` (starts, k) where `fits` (ends, starts), as (ends, k)."""
-    most = np.full((len(fits), earlier.shape[1]), -np.inf)
-    for k, values in enumerate(earlier.T):
-        order = np.argsort(-values)[: np.count_nonzero(values > -np.inf)]
-        if len(order):
-            first = order[fits[:, order].argmax(axis=1)]
-            most[:, k] = np.where(fits[np.arange(len(fits)), first], values[first], -np.inf)
-    return most
-
-
-def _reached(best: list[Array], leg: int, starts: Array, end: int) -> Array:
-    """Returns the best worths that a leg may go on from: its own, or the previous leg's."""
-    this_leg = best[leg][starts, end]
-    return np.asarray(np.maximum(this_leg, best[leg - 1][starts, end]) if leg else this_leg)
-
-
-def _trace_back(
-    best: list[Array], worth: Array, rate: Array, shape: Sequence[int], differ: Differ | None
-) -> tuple[list[int], float]:
-    end = len(worth) - 1
-    finals = np.array([table[:, end] for table in best])
-    leg, start, count = map(int, np.unravel_index(finals.argmax(), finals.shape))
-    total = float(finals.max())
-    cuts = []
-    while count:
-        cuts.append(start - 1)
-        needed = best[leg][start, end, count] - worth[start, end]
-        fits = shape[leg] * rate[:, start] <= shape[leg] * rate[start, end]
-        if differ:
-            fits &= differ(np.arange(len(worth)), start, np.array([end]))[0]
-        legs = range(max(leg - 1, 0), leg + 1)
-        step, previous = np.argwhere(
-            [fits & (best[i][:, start, count - 1] == needed) for i in legs]
-        )[0]
-        leg = legs[step]
-        end = start
-        start = int(previous)
-        count -= 1
-    return cuts[::-1], total
+def _rate(sums: Array | list[Array]) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(sums[0] / (sums[0] + sums[1]))
 
 
 def refined(left: Array, present: Array, rules: BinRules, cuts: list[int], reach: int) -> Solution:

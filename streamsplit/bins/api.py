@@ -7,6 +7,7 @@ from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.find import bin_columns
 from streamsplit.bins.model import Bins
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
+from streamsplit.bins.turns import warn_of_turns
 from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.errors import UsageError
 from streamsplit.keywords import public
@@ -56,12 +57,14 @@ def find_bins(
         source, asked.applied_to(settings), target, [feature], many_rounds=True
     ) as opened:
         opened.features[0].check_usable()
-        classes, event, [layout], _ = bin_columns(opened, asked.plan(opened), positive, many=False)
+        plan = asked.plan(opened, settings.min_leaf)
+        classes, event, [layout], _ = bin_columns(opened, plan, positive, many=False)
         asked.warn_of_doubts([layout], classes, event, settings.min_leaf)
         # Ranges by the default method give NULL for a missing value that they never saw.
         is_plain = layout.method == "mdl" and not layout.groups and not special
         fit_info = FitInfo.of(opened, classes)
         bins = Bins(layout, fit_info, event, settings.missing == "drop", None if is_plain else 0.0)
+        warn_of_turns([bins])
         if settings.holdout is None:
             warn_of_noise([bins])
         return validated(bins, opened, requirements)
@@ -88,11 +91,12 @@ def bin_features(
 ) -> Binning:
     """Bins every feature for a target of two classes, and sorts by falling information value.
 
-    The bins have the largest IV under `trend` (by default "monotone"), `min_leaf` ("5%") and
-    `max_bins` (10); with `alpha`, neighbours must also differ at that significance. `trend`,
-    `max_bins` and `special` are each for every feature, or a mapping of features. `cuts` and
-    `groups` map features to bins taken as given. With `merge_small`, a special or missing bin under
-    `min_leaf` joins the nearest in event rate. Features under `min_iv` are listed, not applied.
+    The bins have the largest IV under `trend` (by default "monotone"), `min_leaf` (5% of the rows,
+    or less where most are alike) and `max_bins` (10); with `alpha`, neighbours must also differ at
+    that significance. Codes such as -999 get bins of their own. `trend`, `max_bins` and `special`
+    are each for every feature, or a mapping of features. `cuts` and `groups` map features to bins
+    taken as given. With `merge_small`, a special or missing bin under `min_leaf` joins the nearest
+    in event rate. Features under `min_iv` are listed, not applied.
     """
     settings = Settings.of(options)
     requirements = requirements_for_a_fit(settings)
@@ -120,11 +124,14 @@ def binning_of(
     """Bins every feature of an open table. `min_leaf` is the user's own, and not the default."""
     if not table.features:
         raise UsageError("there is no feature to bin")
-    classes, event, layouts, rows = bin_columns(table, asked.plan(table), positive, many=True)
+    plan = asked.plan(table, min_leaf)
+    classes, event, layouts, rows = bin_columns(table, plan, positive, many=True)
     asked.warn_of_doubts(layouts, classes, event, min_leaf)
     vetting.warn_of_ids(table, rows)
     fit_info = FitInfo.of(table, classes)
     drops_missing = table.settings.missing == "drop"
-    return Binning(
+    binning = Binning(
         [Bins(layout, fit_info, event, drops_missing, 0.0) for layout in layouts], min_iv
     )
+    warn_of_turns(binning.features)
+    return binning

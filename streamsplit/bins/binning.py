@@ -211,8 +211,7 @@ class Binning(Model):
                     ", ".join(filter(None, notes)),
                 ]
             )
-            details.append(bins.view())
-            details[-1].above = [f"{bins.feature}: IV {bins.iv:.4f}"]
+            details.append(replace(bins.view(), above=[f"{bins.feature}: IV {bins.iv:.4f}"]))
         above = [
             f"The event is {self._event_text}.",
             "WoE is above 0 where the event is rarer than usual, and below 0 where it is commoner.",

@@ -31,22 +31,24 @@ class _Interval:
 class MdlCutter:
     """Cuts the features of one scan."""
 
-    def __init__(self, population: Population, plan: BinPlan, min_leaf: float) -> None:
+    def __init__(
+        self, population: Population, plan: BinPlan, min_leaves: dict[Column, float]
+    ) -> None:
         self._population = population
         self._job = population.job
         self._target = population.job.scope.target
         self._plan = plan
-        self._min_leaf = min_leaf
+        self._min_leaves = min_leaves
         self._least = population.weighing.least_count()
 
     def cut(self, firsts: dict[Column, Counted]) -> dict[Column, ChosenEdges]:
         """Chooses each feature's edges. Each turn cuts all open intervals, in shared scans."""
-        goal = SplitGoal(criterion_named("entropy", "bits"), np.array([self._min_leaf]))
+        entropy = criterion_named("entropy", "bits")
         weight = self._population.least_evidence_per_count()
         roots = {
             column: GrowingNode(
                 _Interval(0 * first.present[:, 0], first.present[:, 0]),
-                self._can_cut(first.present[:, 0]),
+                self._can_cut(column, first.present[:, 0]),
             )
             for column, first in firsts.items()
         }
@@ -58,7 +60,7 @@ class MdlCutter:
             searches = [
                 IntervalSearch(
                     firsts[column],
-                    goal,
+                    SplitGoal(entropy, np.array([self._min_leaves[column]])),
                     self._target,
                     before=np.column_stack([node.content.before for node in nodes]),
                     sums=np.column_stack([node.content.sums for node in nodes]),
@@ -68,14 +70,14 @@ class MdlCutter:
                 for column, nodes in waiting.items()
             ]
             rounds.run(self._job, searches)
-            for search, nodes in zip(searches, waiting.values(), strict=True):
+            for search, (column, nodes) in zip(searches, waiting.items(), strict=True):
                 cuts = search.objective.cuts(search.sweep, search.column.type)
                 for node, cut, winner in zip(nodes, cuts, search.sweep.winners(), strict=True):
                     cut = replace(
                         cut, branches=np.where(cut.branches < self._least / 2, 0.0, cut.branches)
                     )
                     if winner and passes_mdl(cut, weight):
-                        self._divide(node, winner.edge, cut.branches, cut.gain)
+                        self._divide(column, node, winner.edge, cut.branches, cut.gain)
         return {
             column: ChosenEdges(
                 _edges_below(root, self._target.width), varies=len(firsts[column].ranges) > 1
@@ -83,20 +85,24 @@ class MdlCutter:
             for column, root in roots.items()
         }
 
-    def _can_cut(self, sums: Array) -> bool:
-        return bool(
-            np.count_nonzero(sums) > 1 and sums.sum() >= 2 * self._min_leaf * (1 - LIMIT_SLACK)
-        )
+    def _can_cut(self, column: Column, sums: Array) -> bool:
+        least = 2 * self._min_leaves[column] * (1 - LIMIT_SLACK)
+        return bool(np.count_nonzero(sums) > 1 and sums.sum() >= least)
 
     def _divide(
-        self, node: GrowingNode[_Interval], edge: Edges, branches: Array, gain: float
+        self,
+        column: Column,
+        node: GrowingNode[_Interval],
+        edge: Edges,
+        branches: Array,
+        gain: float,
     ) -> None:
         interval = node.content
         middle = interval.before + branches[:, 0]
         interval.edge = replace(edge, left=middle[:, None])
         node.saving = gain * interval.sums.sum()
         for before, sums in zip((interval.before, middle), branches.T, strict=True):
-            node.add_child(_Interval(before, sums), self._can_cut(sums))
+            node.add_child(_Interval(before, sums), self._can_cut(column, sums))
 
 
 def _edges_below(node: GrowingNode[_Interval], width: int) -> Edges:

@@ -17,3 +17,6 @@ class ChosenEdges:
     separates: bool = False
     groups: list[list[int]] | None = None
     """The ranks of each bin's categories, where that beats every cut of their order."""
+    searched_parts: int | None = None
+    iv_lost_to_trend: float | None = None
+    """Like `searched_parts`, it is as in `BinLayout`."""

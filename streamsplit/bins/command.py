@@ -84,7 +84,7 @@ def bins(source: Paths, value: str | None, **options: Any) -> None:
 def woe(source: Paths, value: str | None, **options: Any) -> None:
     """Every feature binned for a scorecard, best IV first.
 
-    Each bin holds at least 5% of the rows, unless --min-leaf says otherwise.
+    Unless --min-leaf is given, a bin holds at least 5% of the rows, or fewer where most are alike.
     """
     output = output_of(source, options)
     _write_bins(call(streamsplit.bin_features, source, options), output, value, options)

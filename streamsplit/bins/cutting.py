@@ -7,7 +7,10 @@ import numpy as np
 
 from streamsplit.bins.by_iv import IvCutter
 from streamsplit.bins.by_mdl import MdlCutter
+from streamsplit.bins.candidates import find_candidates
 from streamsplit.bins.chosen import ChosenEdges
+from streamsplit.bins.least_bin import LeastBin
+from streamsplit.bins.optimal import most_edges
 from streamsplit.bins.plan import BinPlan
 from streamsplit.options import Trend
 from streamsplit.search.categories import named_order
@@ -23,7 +26,7 @@ from streamsplit.values.types import INT64, Array, Column, Plain, ValueType
 
 # Chance gives k categories an IV of about k / (rows * p * (1 - p)). So where there are many, each
 # needs this much of that product to stand alone, which holds chance below about 0.03.
-FEW_CATEGORIES = 20
+_FEW_CATEGORIES = 20
 _LEAST_EVIDENCE = 30
 
 
@@ -40,6 +43,10 @@ class ValueBins:
     exact: bool = False
     varies: bool = True
     separates: bool = False
+    searched_parts: int | None = None
+    iv_lost_to_trend: float | None = None
+    min_leaf: float | None = None
+    """The least count in a bin, if the bins were searched for."""
 
 
 class BinCutter:
@@ -60,17 +67,29 @@ class BinCutter:
         for column, first in firsts.items():
             if not column.has_order:
                 names[column], ordered[column] = self._ranked(column, first)
-        if self._plan.method == "mdl":
-            chosen = MdlCutter(self._population, self._plan, self._min_leaf).cut(ordered)
+        population = self._population
+        least = LeastBin(population, self._min_leaf, self._plan.adapts_min_leaf)
+        by_mdl = self._plan.method == "mdl"
+        # That method needs the candidates only to see how common the commonest value is.
+        wanted = {c: f for c, f in ordered.items() if not by_mdl or least.may_shrink(f, totals[c])}
+        most = {c: most_edges(self._plan.max_bins[c], self._min_leaf, totals[c]) for c in wanted}
+        candidates = find_candidates(population.job, wanted, most)
+        min_leaves = dict.fromkeys(ordered, self._min_leaf) | {
+            column: least.of(found.edges, ordered[column], totals[column])
+            for column, found in candidates.items()
+        }
+        if by_mdl:
+            chosen = MdlCutter(population, self._plan, min_leaves).cut(ordered)
         else:
-            cutter = IvCutter(self._population, self._plan, self._min_leaf, self._event)
-            chosen = cutter.cut(ordered, totals, set(names))
-        return {
+            cutter = IvCutter(population, self._plan, min_leaves, self._event)
+            chosen = cutter.cut(ordered, candidates, totals, set(names))
+        found = {
             column: _categories_in_bins(choice, ordered[column], names[column])
             if column in names
             else _numbers_in_bins(choice, ordered[column], column.type)
             for column, choice in chosen.items()
         }
+        return {c: replace(bins, min_leaf=min_leaves[c]) for c, bins in found.items()}
 
     def _ranked(self, column: Column, first: Counted) -> tuple[list[tuple[Plain, ...]], Counted]:
         """Returns the names at each rank, and the feature as if its values were those ranks."""
@@ -81,7 +100,7 @@ class BinCutter:
         all_rows = self._population.totals.sum(axis=1)
         share = all_rows[self._event] / all_rows.sum()
         evidence = rows * self._population.evidence_per_count() * share * (1 - share)
-        rare = (evidence < _LEAST_EVIDENCE * (1 - LIMIT_SLACK)) & (len(names) > FEW_CATEGORIES)
+        rare = (evidence < _LEAST_EVIDENCE * (1 - LIMIT_SLACK)) & (len(names) > _FEW_CATEGORIES)
         if rare.any():
             names = [*zip(plains[~rare].tolist()), tuple(plains[rare].tolist())]
             sums = np.column_stack([sums[:, ~rare], sums[:, rare].sum(axis=1)])
@@ -110,6 +129,8 @@ def _numbers_in_bins(choice: ChosenEdges, first: Counted, value_type: ValueType)
         exact=choice.exact,
         varies=choice.varies,
         separates=choice.separates,
+        searched_parts=choice.searched_parts,
+        iv_lost_to_trend=choice.iv_lost_to_trend,
     )
 
 
@@ -132,4 +153,5 @@ def _categories_in_bins(
         exact=choice.exact and categories == len(names),
         varies=categories > 1,
         separates=choice.separates,
+        searched_parts=len(names) or None,
     )

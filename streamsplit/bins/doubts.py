@@ -26,11 +26,12 @@ def separates(left: Array, present: Array, least_count: float) -> bool:
 
 
 def warn_of_separation(
-    name: str, left: Array, present: Array, rows_per_count: float, iv: float
+    name: str, left: Array, present: Array, every: Array, rows_per_count: float, iv: float
 ) -> None:
     """Warns of a part with only one class, which optimal bins hide, as each holds both.
 
     `left` (2, edges) and `present` (2,) are the classes' counts, and `iv` is that of the bins.
+    `every` (2,) includes the special and missing rows, as the IV is measured against those too.
     """
     totals = present[:, None] * rows_per_count
     if not totals.all():
@@ -39,6 +40,7 @@ def warn_of_separation(
     pure = sides[:, sides.min(axis=0) <= totals.sum() * 1e-12]
     pure = pure[:, (pure * -np.log(totals / totals.sum())).sum(axis=0) > _SURPRISE]
     hidden = sum(evidence(*((part + 0.5) / totals))[1] for part in (pure, totals - pure))
+    hidden = hidden * (present / every).mean()
     if np.max(hidden, initial=0) > max(_STRONG_IV, 2 * iv):
         share = pure[:, np.argmax(hidden)].sum() / totals.sum()
         warn(

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from msgspec import UNSET
+from msgspec import UNSET, Meta
 
+from streamsplit import limits
 from streamsplit.bins.layout import BinLayout
 from streamsplit.bins.woe import Bin, BinKind
 from streamsplit.modelfile.fields import (
@@ -15,6 +16,7 @@ from streamsplit.modelfile.fields import (
     FileFields,
     Finite,
     JsonValue,
+    Positive,
     Proportion,
     require,
 )
@@ -24,16 +26,18 @@ from streamsplit.options import Missing, Trend
 from streamsplit.values.public import from_json, to_json
 from streamsplit.values.types import Plain
 
-BINS = ModelKind("bins", "a set of bins", newest_format=2)
-BINNING = ModelKind("binning", "a binning", newest_format=2)
+BINS = ModelKind("bins", "a set of bins", newest_format=3)
+BINNING = ModelKind("binning", "a binning", newest_format=3)
 _KINDS = get_args(BinKind)
 
 
 def format_for(layouts: Sequence[BinLayout]) -> int:
     """Returns the file format that these layouts need.
 
-    A release that knows nothing of merged bins must refuse them, and may read all others.
+    A release that knows nothing of merged or neutral bins must refuse them, and may read the rest.
     """
+    if any(layout.neutral for layout in layouts):
+        return 3
     return 2 if any(layout.merged for layout in layouts) else 1
 
 
@@ -50,6 +54,7 @@ class BinFields(FileFields, kw_only=True):
     iv: Derived = UNSET
     kind: BinKind
     categories: list[JsonValue] | None
+    neutral: bool = False
     points: int | None = None
 
 
@@ -79,6 +84,8 @@ class BinsFields(FileFields, kw_only=True):
     unseen_woe: Finite | None
     merged: list[_MergedFields] = []
     merged_missing_share: Proportion | None = None
+    searched_parts: Annotated[int, Meta(ge=1, le=limits.CATEGORIES + 1)] | None = None
+    iv_lost_to_trend: Positive | None = None
     reason: str | None = None
     written: dict[str, Written] = {}
     selected: Derived = UNSET
@@ -104,8 +111,11 @@ def layout_fields(layout: BinLayout, bins: Sequence[Bin]) -> dict[str, Any]:
         "feature": column.name,
         "cuts": listed(layout.cuts),
         "bins": [
-            BinFields(**vars(replace(entry, categories=listed(test.among or ()) or None)))
-            for entry, test in zip(bins, layout.tests(), strict=True)
+            BinFields(
+                **vars(replace(entry, categories=listed(test.among or ()) or None)),
+                neutral=number in layout.neutral,
+            )
+            for number, (entry, test) in enumerate(zip(bins, layout.tests(), strict=True))
         ],
         "type": "null" if layout.reason else str(column.type),
         "method": layout.method,
@@ -115,6 +125,8 @@ def layout_fields(layout: BinLayout, bins: Sequence[Bin]) -> dict[str, Any]:
         "unseen_specials": listed(layout.unseen_specials),
         "merged": [_MergedFields(to_json(column.type, v), number) for v, number in layout.merged],
         "merged_missing_share": layout.merged_missing_share if layout.merged else None,
+        "searched_parts": layout.searched_parts,
+        "iv_lost_to_trend": layout.iv_lost_to_trend,
         "reason": layout.reason,
         "written": {} if layout.reason else written_fields([(column, named)]),
     }
@@ -162,6 +174,9 @@ def read_layout(fields: BinsFields, fit_info: FitInfo) -> BinLayout:
         trend=fields.trend,
         exact=fields.exact,
         reason=fields.reason,
+        searched_parts=fields.searched_parts,
+        iv_lost_to_trend=fields.iv_lost_to_trend,
+        neutral=tuple(number for number, entry in enumerate(fields.bins) if entry.neutral),
     )
     _check_layout(layout, kinds)
     return layout

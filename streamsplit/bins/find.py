@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.bins.codes import find_codes
 from streamsplit.bins.cutting import BinCutter, ValueBins
 from streamsplit.bins.layout import BinLayout, with_small_merged
 from streamsplit.bins.plan import BinPlan, CategoryGroups
@@ -22,7 +23,9 @@ from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, with_evidence
 from streamsplit.table.vetting import refuse_unlikely_event
 from streamsplit.values.public import in_both_widths, to_text
-from streamsplit.values.types import Array, Column, Problem
+from streamsplit.values.types import Array, Column, Plain, Problem
+
+_MOST_LISTED = 6
 
 
 def bin_columns(
@@ -40,7 +43,8 @@ def bin_columns(
     if len(classes.classes) != 2 and (many or plan.method == "optimal"):
         raise DataError(
             f"weight of evidence needs exactly two classes, and {classes.column.name!r} has "
-            f"{len(classes.classes):,}; make a label of two with {flag('--query')}"
+            f"{_classes_in_words(population)}; leave rows out with {flag('--where')}, or make a "
+            f"label of two with {flag('--query')}"
         )
     event = classes.position(positive)
     if positive is None and len(classes.classes) == 2:
@@ -51,6 +55,16 @@ def bin_columns(
             warn(f"column {column.name!r} is not binned: {column.problem.said_of('it')}")
     layouts = _Binner(table, population, plan, event, many).layouts()
     return classes, event, layouts, population.job.rows
+
+
+def _classes_in_words(population: Population) -> str:
+    """Lists the classes with their sizes, the commonest first."""
+    outcome = population.outcome
+    sizes = population.weighing.weights(population.totals[:, 0]).tolist()
+    order = sorted(range(len(sizes)), key=lambda k: -sizes[k])
+    listed = [f"{outcome.texts[k]!r} ({outcome.size_text(sizes[k])})" for k in order[:_MOST_LISTED]]
+    more = f" and {len(order) - len(listed):,} more" if len(order) > len(listed) else ""
+    return f"{len(order):,}: {', '.join(listed)}{more}"
 
 
 class _Binner:
@@ -78,15 +92,13 @@ class _Binner:
             column=column, cuts=cuts or (), has_ranges=True, specials=specials, has_missing=True
         )
 
-    def _count_listed(self) -> dict[Column, Array]:
+    def _count_listed(self, features: list[Column]) -> dict[Column, Array]:
         """Counts the classes in each part of `_outline`, in one scan."""
         plan = self._plan
         table = self._table
         population = self._population
         columns = [
-            c
-            for c in table.features
-            if (c in plan.given_cuts or plan.specials.get(c)) and not c.flaw
+            c for c in features if (c in plan.given_cuts or plan.specials.get(c)) and not c.flaw
         ]
         if not columns:
             return {}
@@ -118,20 +130,34 @@ class _Binner:
         return {column: counts[i, :, : parts[i]] for i, column in enumerate(columns)}
 
     def layouts(self) -> list[BinLayout]:
-        self._listed = self._count_listed()
+        features = self._table.features
+        found, codes = self._binned(features, self._plan.finds_codes)
+        if codes:
+            # These features start again, as if their codes had been given as special values.
+            specials = dict(self._plan.specials)
+            specials |= {c: tuple(sorted((*specials.get(c, ()), *codes[c]))) for c in codes}
+            self._plan = replace(self._plan, specials=specials)
+            found |= self._binned([in_both_widths(c, codes[c]) for c in codes], False)[0]
+        return [found[column] for column in features]
+
+    def _binned(
+        self, features: list[Column], finds_codes: bool
+    ) -> tuple[dict[Column, BinLayout], dict[Column, tuple[Plain, ...]]]:
+        """Returns the bins of the features that have no codes, and the codes of the others."""
+        self._listed = self._count_listed(features)
         table = self._table
         plan = self._plan
-        found = {c: self._given(c) for c in table.features if c in plan.given_cuts and not c.flaw}
+        job = self._population.job
+        found = {c: self._given(c) for c in features if c in plan.given_cuts and not c.flaw}
+        codes: dict[Column, tuple[Plain, ...]] = {}
         # To the search, a special value is missing.
         searched = {
-            replace(c, na=(*c.na, *plan.specials.get(c, ()))): c
-            for c in table.features
-            if c not in found
+            replace(c, na=(*c.na, *plan.specials.get(c, ()))): c for c in features if c not in found
         }
         first_round = FirstRound(
             replace(table, features=list(searched)), self._population, refuse_ids=self._many
         )
-        for firsts in first_round.scans(self._population.job, list(searched)):
+        for firsts in first_round.scans(job, list(searched), extents=finds_codes):
             usable: dict[Column, Counted] = {}
             for column, first in firsts.items():
                 if not isinstance(first, Problem):
@@ -148,12 +174,15 @@ class _Binner:
                 first = usable.pop(column)
                 grouped = _grouped(column, first, plan.given_groups[column])
                 found[column] = self._finished(column, grouped, first.missing[:, 0], "given")
+            if finds_codes:
+                codes |= find_codes(table, job, usable)
+                usable = {column: first for column, first in usable.items() if column not in codes}
             totals = {column: self._totals(column, first) for column, first in usable.items()}
             for column, cuts in self._cutter.cut(usable, totals).items():
                 found[column] = self._finished(
                     column, cuts, usable[column].missing[:, 0], plan.method
                 )
-        return [found[column] for column in table.features]
+        return found, codes
 
     def _totals(self, column: Column, first: Counted) -> Array:
         """Returns the class counts that WoE is measured against."""
@@ -203,10 +232,13 @@ class _Binner:
             trend=cuts.trend,
             exact=cuts.exact,
             separates=cuts.separates,
+            searched_parts=cuts.searched_parts,
+            iv_lost_to_trend=cuts.iv_lost_to_trend,
         )
         if not self._plan.merge_small:
             return layout
-        least = self._min_leaf * self._population.weighing.weight_of_a_count()
+        min_leaf = self._min_leaf if cuts.min_leaf is None else cuts.min_leaf
+        least = min_leaf * self._population.weighing.weight_of_a_count()
         return with_small_merged(layout, self._event, least)
 
 

@@ -42,6 +42,12 @@ class BinLayout:
     """Why the feature cannot be used."""
     separates: bool = False
     """Whether one cut parts the classes entirely. Optimal bins hide that."""
+    searched_parts: int | None = None
+    """About how many parts the search could tell apart, if known. More make noise look better."""
+    iv_lost_to_trend: float | None = None
+    """How much more IV a turn would give than the default trend does, if that is much."""
+    neutral: tuple[int, ...] = ()
+    """The bins whose WoE is taken as 0, as too few rows are in them."""
 
     @property
     def missing_bin(self) -> int | None:

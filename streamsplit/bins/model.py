@@ -58,11 +58,16 @@ class Bins(Model):
         """The position of `positive` among `classes`."""
         self.drops_missing = drops_missing
         self._unseen_woe = unseen_woe
+        self._keeps_sides = keeps_sides
         self._tests = layout.tests()
         self._route = layout.route()
         column = layout.column
         evidence = WoeTotals.of(layout.counts, event, fit_info.outcome.evidence.row_weights)
         evidence = replace(evidence, keeps_sides=keeps_sides)
+        weighed = [
+            (0.0, 0.0) if number in layout.neutral else evidence.of_bin(held)
+            for number, held in enumerate(layout.counts)
+        ]
         self.feature: str = column.name
         self.target: str = fit_info.outcome.column.name
         self.classes: list[Any] = list(fit_info.outcome.values)
@@ -76,17 +81,34 @@ class Bins(Model):
                 sum(held),
                 sum(held) / sum(evidence.totals),
                 held[event] / sum(held) if any(held) else None,
-                *evidence.of_bin(held),
+                *woe_and_iv,
                 kind=self._kind(test),
                 categories=to_python(column.type, *test.among) if test.among else None,
             )
-            for (test, *joined), held in zip(layout.alternatives(), layout.counts, strict=True)
+            for (test, *joined), held, woe_and_iv in zip(
+                layout.alternatives(), layout.counts, weighed, strict=True
+            )
         ]
-        self.iv: float | None = evidence.total_iv(layout.counts)
+        ivs = [iv for _, iv in weighed if iv is not None]
+        self.iv: float | None = sum(ivs) if ivs else None
         self.method = layout.method
         self.trend = layout.trend
         self.exact = layout.exact
         self.reason = layout.reason
+
+    def with_neutral(self, numbers: tuple[int, ...]) -> "Bins":
+        """Returns the same bins, but with a WoE of 0 in those of these numbers."""
+        if numbers == self.layout.neutral:
+            return self
+        layout = replace(self.layout, neutral=numbers)
+        return Bins(
+            layout,
+            self._fit_info,
+            self.event,
+            self.drops_missing,
+            self._unseen_woe,
+            self._keeps_sides,
+        )
 
     def _kind(self, test: Condition) -> BinKind:
         if not test.among:

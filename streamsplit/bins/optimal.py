@@ -81,11 +81,17 @@ class BinRules:
         return test is None or bool(test.differ(bins[:, :-1], bins[:, 1:]).all())
 
     def most_bins(self) -> int:
-        fitting = self.totals.sum() / self.min_leaf * (1 + LIMIT_SLACK) if self.min_leaf else np.inf
-        return max(1, int(min(self.max_bins, fitting)))
+        return _most_bins(self.max_bins, self.min_leaf, self.totals)
 
-    def most_edges(self) -> int:
-        return int((_MOST_ENTRIES / self.most_bins()) ** 0.5) - 2
+
+def _most_bins(max_bins: float, min_leaf: float, totals: Array) -> int:
+    fitting = totals.sum() / min_leaf * (1 + LIMIT_SLACK) if min_leaf else np.inf
+    return max(1, int(min(max_bins, fitting)))
+
+
+def most_edges(max_bins: float, min_leaf: float, totals: Array) -> int:
+    """Returns how many candidate edges a search has room for."""
+    return int((_MOST_ENTRIES / _most_bins(max_bins, min_leaf, totals)) ** 0.5) - 2
 
 
 @dataclass(frozen=True)
@@ -170,7 +176,8 @@ def refined(left: Array, present: Array, rules: BinRules, cuts: list[int], reach
 
     The cuts themselves are always candidates, so the IV never falls.
     """
-    places = max(1, min(_PLACES, (rules.most_edges() // len(cuts) - 1) // 2))
+    room = most_edges(rules.max_bins, rules.min_leaf, rules.totals)
+    places = max(1, min(_PLACES, (room // len(cuts) - 1) // 2))
     while True:
         step = -(-reach // max(places, 2))
         around = np.array(cuts)[:, None] + step * np.arange(-places, places + 1)

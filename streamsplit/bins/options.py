@@ -63,16 +63,22 @@ class BinOptions:
                 if "=" not in str(item):
                     checked(item)
 
+    @property
+    def _is_for_points(self) -> bool:
+        """Whether the bins get the defaults that a scorecard needs."""
+        return self.many or self.method == "optimal"
+
     def applied_to(self, settings: Settings) -> Settings:
-        if settings.min_leaf is None and (self.many or self.method == "optimal"):
+        if settings.min_leaf is None and self._is_for_points:
             return replace(settings, min_leaf=RowLimit(_USUAL_SHARE, is_share=True))
         if settings.min_leaf is None and self.merge_small:
             raise UsageError(f"{flag('--merge-small')} needs {flag('--min-leaf')}")
         return settings
 
-    def plan(self, table: Table) -> BinPlan:
+    def plan(self, table: Table, min_leaf: RowLimit | None) -> BinPlan:
+        """Fills in the defaults for a table's features. `min_leaf` is the user's own."""
         features = table.features
-        usual = _USUAL_BINS if self.method == "optimal" or self.many else math.inf
+        usual = _USUAL_BINS if self._is_for_points else math.inf
         trends = _for_each(self.trend, features, flag("--trend"))
         most = _for_each(self.max_bins, features, flag("--max-bins"))
         specials = self._specials(features)
@@ -93,6 +99,9 @@ class BinOptions:
             given_groups=self._given_groups(features, specials),
             merge_small=bool(self.merge_small),
             alpha=self.alpha,
+            adapts_min_leaf=min_leaf is None and self._is_for_points,
+            finds_codes=self._is_for_points,
+            untold_trends=set(features) - set(trends),
         )
 
     def _most_bins(self, given: Any) -> int:

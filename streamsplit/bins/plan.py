@@ -1,6 +1,6 @@
 """What is asked of the bins of each feature."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from streamsplit.options import Method, Trend
@@ -21,3 +21,9 @@ class BinPlan:
     given_groups: Mapping[Column, CategoryGroups]
     merge_small: bool
     alpha: float | None
+    adapts_min_leaf: bool
+    """Whether the least bin is the default one, which is smaller where most rows are alike."""
+    finds_codes: bool
+    """Whether codes for "unknown" become special values."""
+    untold_trends: Collection[Column]
+    """The features whose trend is only the default."""

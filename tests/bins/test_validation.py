@@ -38,6 +38,7 @@ def counted(seed, values=9):
     return counts, pl.DataFrame({"x": x, "y": [0, 1] * values, "n": counts.ravel()})
 
 
+@pytest.mark.filterwarnings("ignore:monotone bins miss a turn in the event rate of 'z'")
 @pytest.mark.parametrize("trend", ["up", "down", "monotone", "one-turn", "any"])
 @pytest.mark.parametrize("seed", range(5))
 def test_neighbours_that_differ(seed, trend):

@@ -129,6 +129,7 @@ def test_every_way_to_apply_bins_gives_each_row_the_same_woe(backend, loans, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:monotone bins miss a turn in the event rate of 'zeros'")
 def test_many_values_give_the_same_bins_however_they_are_counted(engine):
     random = np.random.default_rng(0)
     x = random.normal(size=250_000)

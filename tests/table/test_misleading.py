@@ -76,7 +76,7 @@ def test_cuts_and_specials_that_the_rows_do_not_bear_out(options, pattern):
 
 def test_small_categories_at_both_ends_share_a_bin():
     rows = rows_of(["a", "main", "z"], [20, 940, 40], [1, 94, 30])
-    bins = ss.find_bins(rows, "x", "y", method="optimal")
+    bins = ss.find_bins(rows, "x", "y", method="optimal", min_leaf="5%")
     assert [part.categories for part in bins.bins] == [["main"], ["a", "z"]]
     assert (round(bins.iv, 3), bins.exact) == (0.486, True)
 

@@ -42,9 +42,31 @@ def upgraded(call, status):
     return call
 
 
+def refitted(then, now):
+    """Checks a card whose small bins now get no points, and returns what that leaves unchanged."""
+    assert set(then) <= set(now)
+    assert now["metrics"] == pytest.approx(then["metrics"], abs=0.01)
+    assert now["base_points"] == pytest.approx(then["base_points"], abs=1)
+    for old, new in zip(then["left_out"], now["left_out"], strict=True):
+        assert new["reason"].startswith(old.pop("reason"))
+    for old, new in zip(then["features"], now["features"], strict=True):
+        for name in ("coefficient", "standard_error", "iv"):
+            assert new[name] == pytest.approx(old.pop(name), rel=0.02)
+        for old_bin, new_bin in zip(old["bins"], new["bins"], strict=True):
+            if old_bin["rows"] < 30:
+                old_bin |= {"woe": 0.0, "iv": 0.0, "points": 0}
+            else:
+                assert new_bin["points"] == pytest.approx(old_bin.pop("points"), abs=1)
+    moved = ("intercept", "intercept_standard_error", "base_points", "metrics", "scores", "holdout")
+    return {name: then[name] for name in then if name not in moved} | {"format": 2}
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_names_keywords_and_flags(release):
     pinned = json.loads((release / "interface.json").read_text())
+    for name in {"WoeEncoder", "ScorecardClassifier"} & set(pinned.get("estimators", ())):
+        # A break of the changelog: the least bin now follows the feature, unless it is given.
+        assert pinned["estimators"][name]["defaults"].pop("min_leaf") == "5%"
     still_holds(pinned, interface(pinned))
 
 
@@ -71,6 +93,8 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
         kept = json.loads(
             then, object_pairs_hook=lambda pairs: {k: v for k, v in pairs if k != mended}
         )
+        if call.startswith("scorecard"):
+            kept = refitted(kept, json.loads(now))
         still_holds(kept, json.loads(now), exact=True)
     elif call.endswith("csv") or call.startswith("predict"):
         (names, *old), (new_names, *new) = (csv.reader(text.splitlines()) for text in (then, now))

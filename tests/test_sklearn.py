@@ -66,7 +66,7 @@ SEPARATING_CHECKS = [
 
 @pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
 @parametrize_with_checks(
-    [ScorecardClassifier(min_iv=0)],
+    [ScorecardClassifier(min_iv=0, max_p=1)],
     expected_failed_checks=lambda _: dict.fromkeys(SEPARATING_CHECKS, "the classes separate"),
 )
 def test_scikit_learns_own_checks_of_the_scorecard(estimator, check):

@@ -37,7 +37,8 @@ th, td { padding: 0.15em 0.6em; vertical-align: top; }
 th { border-bottom: 1px solid #555; vertical-align: bottom; white-space: normal !important; }
 td { border-bottom: 1px solid #e6e6e6; height: 0.6em; }
 td[style*="text-align:left"] { white-space: pre-wrap !important; overflow-wrap: anywhere; }
-tr, img, .with-picture { break-inside: avoid; }
+td[style*="text-align:left"]:first-child { min-width: 6em; }
+tr, img, .whole { break-inside: avoid; }
 img { display: block; max-width: 100%; max-height: 22cm; }
 pre { font-size: 0.75em; white-space: pre-wrap; background: #f6f6f6; padding: 0.8em; }
 @page { margin: 18mm; }
@@ -54,6 +55,8 @@ class Section:
     plot: Callable[[], "Figure"] | None = None
     code: str = ""
     """Code that is shown on a screen, and not printed."""
+    stays_whole: bool = False
+    """Whether to print it on one page, as is always done with a picture."""
 
 
 def page(title: str, sections: Sequence[Section], terms: Mapping[str, str]) -> str:
@@ -83,7 +86,7 @@ def _text(text: str) -> str:
 
 
 def _section(section: Section) -> str:
-    kind = "code" if section.code else "with-picture" if section.plot else "plain"
+    kind = "code" if section.code else "whole" if section.plot or section.stays_whole else "plain"
     lines = [f'<section class="{kind}">', f"<h2>{_text(section.title)}</h2>"]
     if section.plot:
         lines.append(_picture(section.plot, section.title))

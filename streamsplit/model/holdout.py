@@ -28,7 +28,9 @@ class OpenedSource:
     settings: Settings
 
 
-def count_held_out(table: Table, references: list[Reference], fit_info: FitInfo) -> CheckLines:
+def count_held_out(
+    table: Table | OpenedSource, references: list[Reference], fit_info: FitInfo
+) -> CheckLines:
     return _count(table, table.source.held_out(), references, fit_info)
 
 

@@ -3,15 +3,17 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
+
 from streamsplit.bins.api import binning_of
 from streamsplit.bins.binning import Binning
 from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
 from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.databases.dialects import chosen_dialect, dialect_named
-from streamsplit.errors import UsageError, flag, flag_of
+from streamsplit.errors import UsageError, flag, flag_of, warn
 from streamsplit.keywords import public
-from streamsplit.model.holdout import OpenedSource, validated
+from streamsplit.model.holdout import OpenedSource, count_held_out, validated
 from streamsplit.modelfile.fields import read_model
 from streamsplit.options import (
     BinningOptions,
@@ -20,18 +22,22 @@ from streamsplit.options import (
     PathLike,
     Settings,
     as_names,
-    check_number,
 )
-from streamsplit.scorecard.card import Scaling
+from streamsplit.scorecard.card import Card, Limits, Scaling, Scores
 from streamsplit.scorecard.fit import RoutedRows, fit_card, routes_of
 from streamsplit.scorecard.model import Scorecard
+from streamsplit.scorecard.reference import scorecard_references
 from streamsplit.scorecard.saved_bins import rows_for_saved
+from streamsplit.scorecard.screening import screen
 from streamsplit.sources.base import find_column
-from streamsplit.table.opening import chosen_features, open_source, open_table
+from streamsplit.table.opening import Table, chosen_features, open_source, open_table
 from streamsplit.table.vetting import warn_of_guessed_event
 from streamsplit.values.dialects import DUCKDB
 
 _MIN_IV = 0.02
+_MAX_P = 0.05
+# An event with more than this share of the rows is likely the good outcome.
+_COMMON_EVENT = 2 / 3
 _SCORES_ALL = "a scorecard gives every row a score"
 
 
@@ -47,6 +53,7 @@ def fit_scorecard(
     odds: float = 50,
     pdo: float = 20,
     max_correlation: float = 0.8,
+    max_p: float = _MAX_P,
     min_iv: float | None = None,
     positive: Any = None,
     method: Method | None = None,
@@ -62,18 +69,21 @@ def fit_scorecard(
     """Bins as `bin_features` does, regresses the event on their WoE, and gives whole points.
 
     The score is `points` at `odds` of non-events to one event, and `pdo` more double the odds.
-    Features under `min_iv` (0.02) are left out, as is the weaker of two whose WoE correlate more
-    than `max_correlation`, and any whose coefficient has the wrong sign. `bins` is a binning, or
-    its file, to take as it is.
+    A feature is left out if its IV is under `min_iv` (0.02), if its WoE correlates more than
+    `max_correlation` with a stronger one's, if its coefficient has the wrong sign, or if the
+    p-value of its bins or its coefficient is over `max_p`. `bins` is a binning, or its file, to
+    take as it is.
     """
     settings = Settings.of(options)
     requirements = requirements_for_a_fit(settings)
     scaling = Scaling(points, odds, pdo)
-    check_number("min_iv", min_iv, 0)
+    limits = Limits(
+        _MIN_IV if min_iv is None else min_iv,
+        1 if max_p is None else max_p,
+        1 if max_correlation is None else max_correlation,
+    )
     if settings.missing == "drop":
         raise UsageError(f"{flag('--missing')} cannot be drop, as {_SCORES_ALL}")
-    max_correlation = 1 if max_correlation is None else max_correlation
-    check_number("max_correlation", max_correlation, 0, 1)
     asked = BinOptions(
         method or "optimal", trend, max_bins, special, cuts, groups, merge_small, alpha, many=True
     )
@@ -86,25 +96,48 @@ def fit_scorecard(
             exclude=exclude,
             many_rounds=True,
         ) as table:
-            least_iv = _MIN_IV if min_iv is None else min_iv
-            binning = binning_of(table, asked, positive, least_iv, settings.min_leaf)
+            binning = binning_of(table, asked, positive, limits.min_iv, settings.min_leaf)
             if positive is None:
                 warn_of_guessed_event(binning.fit_info.class_outcome)
-            rows = RoutedRows(
-                table.engine, routes_of(binning), table.weight, binning.fit_info, table.entities
-            )
-            scorecard = Scorecard(
-                *fit_card(binning, rows, scaling, max_correlation, table.workspace)
-            )
+            screened = screen(binning, limits)
+            routes = routes_of(screened.kept)
+            rows = RoutedRows(table.engine, routes, table.weight, binning.fit_info, table.entities)
+            card, scores = fit_card(screened, rows, scaling, table.workspace)
+            if positive is None:
+                _warn_of_common_event(card, scores)
             if settings.holdout is None:
-                warn_of_noise([feature.bins for feature in scorecard.features])
-            return validated(scorecard, table, requirements)
+                warn_of_noise([feature.bins for feature in card.features], _MAX_P)
+            return validated(_with_holdout(card, scores, table), table, requirements)
     for keyword, given in (vars(asked) | {"method": method, "many": None}).items():
         if given is not None and given is not False:
             raise UsageError(f"{flag_of(keyword)} makes bins, and {flag('--bins')} has them made")
     settings.refuse(["min_leaf", "strategy"], f"cannot change the {flag('--bins')}")
     binning = _given_binning(bins, target, positive, features, exclude, min_iv)
-    return _fitted_to_saved(source, binning, scaling, max_correlation, settings)
+    return _fitted_to_saved(source, binning, scaling, limits, settings)
+
+
+def _warn_of_common_event(card: Card, scores: Scores) -> None:
+    share = scores.counts[:, card.event].sum() / scores.counts.sum()
+    if share > _COMMON_EVENT:
+        warn(
+            f"the event, {card.fit_info.outcome.class_names[card.event]}, is the commoner class, "
+            f"and more points mean that it is less likely; name the event with {flag('--positive')}"
+        )
+
+
+def _with_holdout(card: Card, scores: Scores, table: Table | OpenedSource) -> Scorecard:
+    """Makes the model. If rows are held out, one count gives their check and their scores."""
+    if table.settings.holdout is None:
+        return Scorecard(card, scores)
+    references = scorecard_references(card, scores)
+    lines = count_held_out(table, references, card.fit_info)
+    checks = lines.checks(references)
+    cells = lines.observed(0, references[0]).cells
+    assert cells
+    held_out = Scores.of(card.lowest, np.array([tally.counts for tally in cells.tallies]))
+    scorecard = Scorecard(card, scores, held_out if len(held_out.scores) else None)
+    scorecard.holdout = checks
+    return scorecard
 
 
 def _given_binning(
@@ -142,7 +175,7 @@ def _binning_of_file(fields: Any) -> Binning:
 
 
 def _fitted_to_saved(
-    source: Any, binning: Binning, scaling: Scaling, max_correlation: float, settings: Settings
+    source: Any, binning: Binning, scaling: Scaling, limits: Limits, settings: Settings
 ) -> Scorecard:
     if unknown := set(settings.na) - set(binning.fit_info.na):
         raise UsageError(
@@ -153,13 +186,14 @@ def _fitted_to_saved(
         raise UsageError(f"{flag('--categorical')} cannot change the {flag('--bins')}")
     if any(bins.drops_missing for bins in binning):
         raise UsageError(f"the {flag('--bins')} leave out missing values, and {_SCORES_ALL}")
+    screened = screen(binning, replace(limits, min_iv=binning.min_iv))
     asked_dialect = chosen_dialect(settings.dialect, DUCKDB)
     settings = replace(settings, na=binning.fit_info.na)
     with open_source(source, settings, binning.target, [binning.target]) as (opened, workspace):
-        rows = rows_for_saved(opened, binning, settings)
+        rows = rows_for_saved(opened, screened.kept, settings)
         dialect = asked_dialect if settings.dialect else dialect_named(rows.engine.dialect.name)
         rows = replace(rows, fit_info=replace(rows.fit_info, dialect=dialect))
-        card, scores = fit_card(binning, rows, scaling, max_correlation, workspace)
+        card, scores = fit_card(screened, rows, scaling, workspace)
         doubt = None
         if settings.holdout is not None and not card.was_binned_on(scores):
             doubt = (
@@ -167,6 +201,5 @@ def _fitted_to_saved(
                 "them with the same hold-out"
             )
         requirements = requirements_for_a_fit(settings)
-        return validated(
-            Scorecard(card, scores), OpenedSource(opened, settings), requirements, doubt
-        )
+        table = OpenedSource(opened, settings)
+        return validated(_with_holdout(card, scores, table), table, requirements, doubt)

@@ -10,6 +10,7 @@ import numpy as np
 from streamsplit import limits
 from streamsplit.bins.model import Bins
 from streamsplit.errors import UsageError, flag
+from streamsplit.evidence.size import rounded
 from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import check_number
 from streamsplit.values.conditions import Route
@@ -39,6 +40,27 @@ class Scaling:
         return round(self.points + self.of_log_odds(intercept + math.log(self.odds)))
 
 
+@dataclass(frozen=True)
+class Limits:
+    """What a feature must meet to get points."""
+
+    min_iv: float
+    max_p: float
+    max_correlation: float
+
+    def __post_init__(self) -> None:
+        check_number("min_iv", self.min_iv, 0)
+        check_number("max_p", self.max_p, 0, 1)
+        check_number("max_correlation", self.max_correlation, 0, 1)
+
+
+def p_value(coefficient: float, error: float) -> float:
+    """Returns the two-sided p-value of Wald's test that a coefficient is 0."""
+    if not error:
+        return float(not coefficient)
+    return rounded(math.erfc(abs(coefficient) / error / math.sqrt(2)))
+
+
 def woes_of(bins: Bins) -> list[float]:
     """Returns the WoE for each number of the route. The last, for unseen values, is neutral."""
     return [*(entry.woe or 0.0 for entry in bins.bins), 0.0]
@@ -46,22 +68,33 @@ def woes_of(bins: Bins) -> list[float]:
 
 @dataclass(frozen=True)
 class ScorecardFeature:
-    """One feature of a scorecard. `points` has an entry for each of `bins.bins`."""
+    """One feature of a scorecard.
+
+    `bins` is a model, and `bins.bins` its list of bins. `points` has an entry for each of those.
+    """
 
     feature: str
     bins: Bins
     coefficient: float
     standard_error: float
     points: list[int]
+    vif: float | None = None
+    """The variance inflation factor of its WoE. Files from before 0.2.0 do not say."""
+
+    @property
+    def p_value(self) -> float:
+        return p_value(self.coefficient, self.standard_error)
 
     @property
     def iv(self) -> float | None:
         return self.bins.iv
 
     @staticmethod
-    def of(bins: Bins, coefficient: float, error: float, scaling: Scaling) -> "ScorecardFeature":
+    def of(
+        bins: Bins, coefficient: float, error: float, vif: float | None, scaling: Scaling
+    ) -> "ScorecardFeature":
         points = [round(scaling.of_log_odds(coefficient * woe)) for woe in woes_of(bins)[:-1]]
-        return ScorecardFeature(bins.feature, bins, coefficient, error, points)
+        return ScorecardFeature(bins.feature, bins, coefficient, error, points, vif)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +109,9 @@ class Card:
     features: Sequence[ScorecardFeature]
     left_out: Mapping[str, str]
     """The reason for each feature that is left out."""
+    limits: Limits | None
+    correlations: Sequence[Sequence[float]] | None
+    """Those of the features' WoE. Like `limits`, they are not in files from before 0.2.0."""
 
     def __post_init__(self) -> None:
         if self.highest - self.lowest >= limits.SCORES:
@@ -113,16 +149,22 @@ class Card:
 
 @dataclass(frozen=True)
 class Scores:
-    """How the rows that a scorecard was fitted to scored."""
+    """How some labelled rows scored: those that a scorecard was fitted to, or the held-out ones."""
 
     scores: Array
     """The scores that occur, rising: (scores,)."""
     counts: Array
     """The class counts of each score: (scores, classes)."""
 
-    def band_ends(self) -> list[int]:
-        """Returns the highest score of each tenth but the last. Equal scores stay together."""
+    @staticmethod
+    def of(lowest: int, counts: Array) -> "Scores":
+        """Keeps the scores that occur. `counts` (scores, classes) is of all, from `lowest` on."""
+        occur = np.flatnonzero(counts.any(axis=1))
+        return Scores(lowest + occur, counts[occur])
+
+    def band_ends(self, bands: int = _BANDS) -> list[int]:
+        """Returns the highest score of each even band but the last. Equal scores stay together."""
         reached = np.cumsum(self.counts.sum(axis=1)) / self.counts.sum()
-        places = np.searchsorted(reached, np.arange(1, _BANDS) / _BANDS - 1e-9)
+        places = np.searchsorted(reached, np.arange(1, bands) / bands - 1e-9)
         ends: list[int] = self.scores[np.unique(places[places < len(self.scores) - 1])].tolist()
         return ends

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from streamsplit.predict.columns import AddedColumn, NewColumn
-from streamsplit.scorecard.card import Card, woes_of
+from streamsplit.scorecard.card import Card, ScorecardFeature, woes_of
 from streamsplit.values.conditions import Route
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.types import FLOAT64, INT64, TEXT
@@ -115,11 +115,18 @@ def probability_column(card: Card) -> NewColumn:
     return _Probability("probability", terms, card.intercept)
 
 
+def _best_points(feature: ScorecardFeature) -> int:
+    """Returns the points of the best ordinary bin. Nobody can aim to have a value missing."""
+    pairs = zip(feature.bins.bins, feature.points, strict=True)
+    ordinary = [points for entry, points in pairs if entry.kind in ("range", "categories")]
+    return max(ordinary or feature.points)
+
+
 def reason_columns(card: Card, reasons: int) -> list[NewColumn]:
     size = len(card.features)
     terms = []
     for position, (feature, route) in enumerate(zip(card.features, card.routes, strict=True)):
-        costs = [max(feature.points) - points for points in card.points[position]]
+        costs = [_best_points(feature) - points for points in card.points[position]]
         # Of equal costs, that of the feature with more IV comes first.
         keys = [cost * size + (size - 1 - position) if cost > 0 else 0 for cost in costs]
         terms.append(AddedColumn(feature.feature, route, INT64, keys))

@@ -24,6 +24,7 @@ _SCORING = flags.together(
                 "R",
                 "Of two features that are more alike, one is left out.",
             ),
+            ("--max-p", 0.05, "P", "Features that chance could give are left out; 1 keeps them."),
         )
     ),
     flag(

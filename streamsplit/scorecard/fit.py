@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamsplit.bins.binning import Binning
+from streamsplit.display.outcomes import Outcome
 from streamsplit.engines.protocol import Engine
 from streamsplit.errors import DataError, flag, warn
-from streamsplit.evidence.size import rounded
 from streamsplit.modelfile.header import FitInfo
 from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.scorecard import combinations
 from streamsplit.scorecard.card import Card, Scaling, ScorecardFeature, Scores, woes_of
 from streamsplit.scorecard.combinations import Combinations
-from streamsplit.scorecard.selection import Selection, reasons_before_fitting
+from streamsplit.scorecard.reasons import none_left
+from streamsplit.scorecard.screening import Screened
+from streamsplit.scorecard.selection import Selection
 from streamsplit.scorecard.standard_errors import StandardErrors
 from streamsplit.table.crosstab import CrosstabRequest
 from streamsplit.table.entities import Entities, EntitySample
@@ -36,9 +38,6 @@ class RoutedRows:
 
 
 def routes_of(binning: Binning) -> list[Route]:
-    if binning.unusable:
-        reasons_before_fitting(binning)
-        raise DataError(f"there is no scorecard: {binning.unusable}")
     outcome = binning.fit_info.outcome
     event = binning.features[0].event
     target = outcome.column
@@ -50,56 +49,44 @@ def routes_of(binning: Binning) -> list[Route]:
             (Condition(target), combinations.STRANGER),
         )
     )
-    return [*(bins.layout.route() for bins in binning.selected), label]
+    return [*(bins.layout.route() for bins in binning), label]
 
 
 def fit_card(
-    binning: Binning,
-    rows: RoutedRows,
-    scaling: Scaling,
-    max_correlation: float,
-    workspace: Workspace,
+    screened: Screened, rows: RoutedRows, scaling: Scaling, workspace: Workspace
 ) -> tuple[Card, Scores]:
-    reasons = reasons_before_fitting(binning)
-    selected = binning.selected
-    woes = [np.array(woes_of(bins)) for bins in selected]
+    features = screened.kept.features
+    woes = [np.array(woes_of(bins)) for bins in features]
     evidence = rows.fit_info.outcome.evidence
     usual_weight = max(evidence.row_weights, default=None)
     counts = Combinations(workspace.path(".bin"), list(map(len, woes)), usual_weight)
     with monitor.doing("counting combinations of bins"):
         counts.count(rows.engine, rows.routes, rows.weight)
-    _check_labels(counts, binning)
-    selection = Selection([bins.feature for bins in selected], woes, counts)
-    selection.leave_out_redundant(max_correlation)
-    fit = selection.fit()
-    positions = selection.design.positions
-    if not positions:
-        name, reason = next(iter(selection.reasons.items()))
-        raise DataError(f"there is no scorecard: every feature is left out, {name!r} as {reason}")
-    reasons |= selection.reasons
-    # In so many digits, all engines agree.
-    intercept, *coefficients = (float(f"{value:.10g}") for value in fit.coefficients)
-    # Rounding may leave a coefficient of 0 just above it.
-    coefficients = [min(value, 0.0) for value in coefficients]
-    found = StandardErrors(counts, _entity_sample(rows, counts)).of(fit, selection.design)
-    intercept_error, *errors = map(rounded, found)
+    _check_labels(counts, screened.kept, rows.fit_info.outcome)
+    errors = StandardErrors(counts, _entity_sample(rows, counts))
+    names = [bins.feature for bins in features]
+    chosen = Selection(names, woes, counts, errors, screened.limits).run()
+    if not chosen.positions:
+        raise none_left(chosen.left_out)
+    left_out = screened.left_out | chosen.left_out
+    terms = zip(chosen.coefficients[1:], chosen.errors[1:], chosen.vifs, strict=True)
     card = Card(
         fit_info=rows.fit_info,
-        event=selected[0].event,
+        event=features[0].event,
         scaling=scaling,
-        intercept=intercept,
-        intercept_error=intercept_error,
+        intercept=chosen.coefficients[0],
+        intercept_error=chosen.errors[0],
         features=[
-            ScorecardFeature.of(selected[position], coefficient, error, scaling)
-            for position, coefficient, error in zip(positions, coefficients, errors, strict=True)
+            ScorecardFeature.of(features[position], *term, scaling)
+            for position, term in zip(chosen.positions, terms, strict=True)
         ],
-        left_out={
-            bins.feature: reasons[bins.feature] for bins in binning if bins.feature in reasons
-        },
+        left_out={name: left_out[name] for name in screened.names if name in left_out},
+        limits=screened.limits,
+        correlations=chosen.correlations,
     )
     if card.lowest == card.highest:
         warn(f"every bin rounds to 0 points; raise {flag('--pdo')}")
-    return card, _scores(card, counts, positions)
+    return card, _scores(card, counts, chosen.positions)
 
 
 def _entity_sample(rows: RoutedRows, counts: Combinations) -> EntitySample | None:
@@ -113,10 +100,13 @@ def _entity_sample(rows: RoutedRows, counts: Combinations) -> EntitySample | Non
     return entities.sample(request, size, labelled=False)
 
 
-def _check_labels(counts: Combinations, binning: Binning) -> None:
+def _check_labels(counts: Combinations, binning: Binning, outcome: Outcome) -> None:
     classes = " and ".join(binning.fit_info.outcome.texts)
-    if counts.by_label[combinations.STRANGER]:
-        raise DataError(f"the target {binning.target!r} has other classes than the bins' {classes}")
+    if strangers := counts.by_label[combinations.STRANGER]:
+        raise DataError(
+            f"the target {binning.target!r} has other classes than the bins' {classes} "
+            f"({outcome.size_text(strangers)}); leave those out with {flag('--where')}"
+        )
     if not counts.by_label[[combinations.OTHER, combinations.EVENT]].all():
         raise DataError(f"a scorecard needs rows of both {classes} in {binning.target!r}")
 
@@ -132,8 +122,6 @@ def _scores(card: Card, counts: Combinations, positions: Sequence[int]) -> Score
         label = piece.is_event == bool(card.event)
         totals += np.bincount(2 * above_lowest + label, piece.weight, 2 * size)
     by_class = totals.reshape(size, 2)
-    occur = np.flatnonzero(by_class.any(axis=1))
-    by_class = by_class[occur]
     if not (totals % 1).any() and totals.sum() < EXACT_IN_DOUBLE:
         by_class = by_class.astype(np.int64)
-    return Scores(card.lowest + occur, by_class)
+    return Scores.of(card.lowest, by_class)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 
 from streamsplit import limits
 from streamsplit.check.reference import Reference, values_of
-from streamsplit.check.text import holdout_view
 from streamsplit.display.report import Section
 from streamsplit.display.view import View
 from streamsplit.model.contract import Model
@@ -13,9 +12,17 @@ from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike, check_number
 from streamsplit.predict.columns import NewColumn
 from streamsplit.predict.unseen import UnseenRows
-from streamsplit.scorecard import ScoreValue, columns, text
-from streamsplit.scorecard.card import Card, ScorecardFeature, Scores
-from streamsplit.scorecard.file import SCORECARD, ScorecardFields, read_scorecard, scorecard_fields
+from streamsplit.scorecard import ScoreValue, columns, report, text
+from streamsplit.scorecard.card import Card, ScorecardFeature, Scores, p_value
+from streamsplit.scorecard.file import (
+    SCORECARD,
+    ScorecardFields,
+    format_of,
+    read_scorecard,
+    scorecard_fields,
+)
+from streamsplit.scorecard.performance import Rows, calibration, strategy
+from streamsplit.scorecard.reasons import spelled
 from streamsplit.scorecard.reference import score_metrics, scorecard_references
 from streamsplit.values.text import harmless
 
@@ -24,16 +31,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_DERIVED = ("metrics", "calibration", "strategy", "holdout_calibration", "holdout_strategy")
+
 
 class Scorecard(Model):
     """A row's score is `base_points` plus the points of its bin in each of `features`."""
 
     model_kind = SCORECARD
     sql_values = get_args(ScoreValue)
+    optional_columns = frozenset(["p_value", "vif"])
 
-    def __init__(self, card: Card, scores: Scores) -> None:
+    def __init__(self, card: Card, scores: Scores, held_out: Scores | None = None) -> None:
         self._card = card
         self._scores = scores
+        self._held_out = held_out
         outcome = card.fit_info.outcome
         self.target: str = outcome.column.name
         self.classes: list[Any] = list(outcome.values)
@@ -43,10 +54,16 @@ class Scorecard(Model):
         self.features: list[ScorecardFeature] = list(card.features)
         """The features that have points, by falling IV."""
         self.left_out: list[dict[str, str]] = [
-            {"feature": name, "reason": why} for name, why in card.left_out.items()
+            {"feature": name, "reason": spelled(why)} for name, why in card.left_out.items()
         ]
         self.metrics = values_of(score_metrics(card, scores))
         """`auc`, `gini` and `ks`, of the whole points on the rows that it was fitted to."""
+        self.calibration: Rows = calibration(card, scores, scores)
+        """For each tenth of the score: its `rows`, and the events `expected` and `observed`."""
+        self.strategy: Rows = strategy(card, scores, scores)
+        """For some values of `score`: the share `approved`, `event_rate` and `events_avoided`."""
+        self.holdout_calibration = calibration(card, scores, held_out) if held_out else None
+        self.holdout_strategy = strategy(card, scores, held_out) if held_out else None
 
     @property
     def fit_info(self) -> FitInfo:
@@ -57,7 +74,12 @@ class Scorecard(Model):
         return cls(*read_scorecard(fields, fit_info))
 
     def _fields(self) -> ScorecardFields:
-        return scorecard_fields(self._card, self._scores, self.metrics)
+        derived = {name: value for name in _DERIVED if (value := getattr(self, name))}
+        return scorecard_fields(self._card, self._scores, self._held_out, derived)
+
+    @property
+    def _format(self) -> int:
+        return format_of(self._card)
 
     def outputs(self) -> list[NewColumn]:
         return [columns.score_column(self._card), columns.probability_column(self._card)]
@@ -83,14 +105,19 @@ class Scorecard(Model):
             )
 
         frames = [row_of(None, [self.base_points], self.intercept, self._card.intercept_error)]
+        tests: list[tuple[float, float | None]] = [
+            (p_value(self.intercept, self._card.intercept_error), None)
+        ]
         for feature in self.features:
             first = row_of(
                 feature.feature, feature.points, feature.coefficient, feature.standard_error
             )
             frames.append(first.hstack(feature.bins.to_polars().drop("above", "at_most")))
+            tests += [(feature.p_value, feature.vif)] * len(feature.points)
         frame: pl.DataFrame = pl.concat(frames, how="diagonal_relaxed")
         leading = ["feature", "bin", "range"]
-        return frame.select(*leading, pl.exclude(leading))
+        last = pl.DataFrame(tests, {"p_value": pl.Float64, "vif": pl.Float64}, orient="row")
+        return frame.select(*leading, pl.exclude(leading)).hstack(last)
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """Draws the scores of each class, above the event rate along the score."""
@@ -108,18 +135,8 @@ class Scorecard(Model):
         ]
         return view
 
+    def _terms(self) -> dict[str, str]:
+        return super()._terms() | report.TERMS
+
     def _own_sections(self) -> Sequence[Section]:
-        card = self._card
-        no_holdout = View((), (), above=["No rows were held out, so these figures are optimistic."])
-        sections = [
-            Section("Summary", View((), (), above=text.opening(card, self._scores, self.metrics))),
-            Section("Points", text.points_view(card)),
-            Section("Scores", text.bands_view(card, self._scores), self.plot),
-            Section("On held-out rows", holdout_view(self.holdout) if self.holdout else no_holdout),
-            Section("The regression", text.coefficients_view(card)),
-            *[Section("What was left out", text.left_out_view(card))] * bool(card.left_out),
-        ]
-        for feature in self.features:
-            view = View(text.POINTS_HEADERS, text.points_rows(feature))
-            sections.append(Section(f"Feature: {feature.feature}", view, feature.bins.plot))
-        return sections
+        return report.Report(self._card, self._scores, self._held_out, self.holdout).sections()

@@ -1,4 +1,6 @@
-"""The scores of each class, and the event rate along the score."""
+"""A scorecard's pictures: the scores of each class, and expected against observed events."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from streamsplit.display import canvas
 from streamsplit.display.canvas import Axes, Figure, label
 from streamsplit.options import PathLike
 from streamsplit.scorecard.card import Card, Scores
+from streamsplit.scorecard.performance import Rows
 
 _BARS = 40
 
@@ -44,3 +47,29 @@ def _draw_rates(axes: Axes, card: Card, scores: Scores) -> None:
     axes.plot(middles, rates, "o", color=canvas.ORANGE, label="seen in each tenth")
     axes.legend(frameon=False, fontsize=9)
     axes.set(xlabel="score", ylabel="event rate", ylim=(0, None))
+
+
+def plot_calibration(
+    fitted: Rows, held_out: Rows, intervals: Sequence[Sequence[float] | None]
+) -> Figure:
+    """Draws each tenth's event rate against the expected one. `intervals` are the held-out ones."""
+    axes = canvas.main_axes(None, 6.0, 4.0)
+    axes.axline((0, 0), slope=1, color=canvas.GREY, linewidth=1, label="as expected")
+    for bands, colour, marker, name in (
+        (fitted, canvas.BLUE, "o", "fitted"),
+        (held_out, canvas.ORANGE, "D", "held out, with its 95% interval"),
+    ):
+        rates = [(b["expected"] / b["rows"], b["observed"] / b["rows"]) for b in bands if b["rows"]]
+        if rates:
+            axes.plot(*np.transpose(rates), marker, color=colour, markersize=5, label=name)
+    for band, interval in zip(held_out, intervals, strict=True):
+        if interval and band["rows"]:
+            axes.plot([band["expected"] / band["rows"]] * 2, interval, color=canvas.ORANGE, lw=1)
+    axes.legend(frameon=False, fontsize=9, loc="upper left")
+    axes.set(xlabel="expected event rate", ylabel="observed event rate")
+    axes.set(xlim=(0, None), ylim=(0, None))
+    axes.set_title("Each tenth of the score", loc="left", fontsize=11)
+    canvas.as_percent(axes.xaxis)
+    canvas.as_percent(axes.yaxis)
+    canvas.plain(axes)
+    return canvas.finished(axes, None)

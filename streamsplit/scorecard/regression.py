@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Design:
             self.woes[position].take(piece.bins[position], out=row, mode="clip")
         return columns
 
-    @property
+    @cached_property
     def reach(self) -> Array:
         """(1 + features,): the most that a coefficient of 1 moves a row's log-odds."""
         return np.array([1.0, *(np.abs(self.woes[position]).max() for position in self.positions)])

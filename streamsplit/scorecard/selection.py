@@ -1,100 +1,120 @@
-"""Chooses a scorecard's features, and says why each of the others is left out."""
+"""Chooses a scorecard's features by regression, and says why each of the others is left out."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamsplit.bins.binning import Binning
 from streamsplit.errors import DataError, flag
+from streamsplit.evidence.size import rounded
 from streamsplit.runtime import monitor
+from streamsplit.scorecard import reasons
+from streamsplit.scorecard.card import Limits, p_value
 from streamsplit.scorecard.combinations import EVENT, OTHER, Combinations
-from streamsplit.scorecard.regression import Design, Fit, NoFitError, covariances, fitted
+from streamsplit.scorecard.redundancy import Likeness
+from streamsplit.scorecard.regression import Design, Fit, NoFitError, fitted
+from streamsplit.scorecard.standard_errors import StandardErrors
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Array
 
-# With less than this share of its variance its own, a feature is a sum of others.
-_LEAST_OWN_SHARE = 1e-9
-# Of the sum of squares of a WoE: less variance than this is rounding.
-_CONSTANT = 1e-12
 
+@dataclass(frozen=True, kw_only=True)
+class Chosen:
+    """The last regression, in digits on which all engines agree. The intercept comes first."""
 
-def reasons_before_fitting(binning: Binning) -> dict[str, str]:
-    """Returns the reason for each feature that is not worth counting."""
-    reasons = {}
-    for bins in binning:
-        if bins.layout.separates:
-            raise DataError(
-                f"the classes separate: {bins.feature!r} tells them apart without a miss, so no "
-                f"regression has an answer; if it is a leak, give it to {flag('--exclude')}"
-            )
-        if bins.iv is None:
-            reasons[bins.feature] = bins.reason or "one class has no value of it"
-        elif bins.iv < binning.min_iv:
-            reasons[bins.feature] = f"its IV, {bins.iv:.4f}, is under {binning.min_iv:g}"
-    return reasons
+    positions: Sequence[int]
+    coefficients: list[float]
+    errors: list[float]
+    correlations: list[list[float]]
+    vifs: list[float]
+    left_out: dict[str, str]
 
 
 class Selection:
-    """Leaves out redundant features, and then those with the wrong sign."""
+    """Leaves out one feature at a time, until all have the right sign and are significant."""
 
-    def __init__(self, names: Sequence[str], woes: Sequence[Array], counts: Combinations) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        woes: Sequence[Array],
+        counts: Combinations,
+        errors: StandardErrors,
+        limits: Limits,
+    ) -> None:
         """Starts with all the features, which come by falling IV."""
         self._names = names
         self._counts = counts
+        self._errors = errors
+        self._max_p = limits.max_p
         self.design = Design(range(len(names)), woes)
-        self.reasons: dict[str, str] = {}
-
-    def leave_out_redundant(self, max_correlation: float) -> None:
         with monitor.doing("correlating features"):
-            covariance = covariances(self._counts.pieces, self.design)
-        varies = covariance.diagonal() > _CONSTANT * self.design.reach[1:] ** 2
-        stds = np.sqrt(np.where(varies, covariance.diagonal(), 1))
-        correlation = covariance / np.outer(stds, stds)
-        kept: list[int] = []
-        for position, name in enumerate(self._names):
-            reason = self._redundancy(correlation, kept, position, max_correlation)
-            if not varies[position]:
-                self.reasons[name] = "its WoE is the same in every row"
-            elif reason:
-                self.reasons[name] = reason
-            else:
-                kept.append(position)
+            self._likeness = Likeness(names, counts.pieces, self.design, limits.max_correlation)
+        self._wrong_signs: dict[int, float] = {}
+        self._p_values: dict[int, float] = {}
+
+    def run(self) -> Chosen:
+        kept, redundant = self._likeness.distinct(gone=())
         self.design = replace(self.design, positions=kept)
-
-    def _redundancy(
-        self, correlation: Array, kept: list[int], position: int, most: float
-    ) -> str | None:
-        if not kept:
-            return None
-        with_kept = correlation[position, kept]
-        closest = int(tie_key(np.abs(with_kept)).argmax())
-        if tie_key(abs(with_kept[closest])) > most:
-            other = self._names[kept[closest]]
-            size = with_kept[closest]
-            return f"its WoE correlates with that of {other} ({size:.2f}), which has more IV"
-        explained = with_kept @ np.linalg.solve(correlation[np.ix_(kept, kept)], with_kept)
-        if 1 - explained < _LEAST_OWN_SHARE:
-            return "its WoE follows from that of features with more IV"
-        return None
-
-    def fit(self) -> Fit:
-        """Leaves out the feature with the largest positive coefficient, until there is none."""
         start = self._start()
         while True:
-            with monitor.doing(f"fitting {len(self.design.positions)} features"):
+            with monitor.doing(f"fitting {len(kept)} features"):
                 fit = self._fitted(start)
-            wrong = tie_key(fit.coefficients[1:], size=1)
-            if wrong.max(initial=0) <= 0:
-                return fit
-            worst = int(wrong.argmax())
-            kept = list(self.design.positions)
-            self.reasons[self._names[kept.pop(worst)]] = (
-                f"beside the others its coefficient has the wrong sign ({wrong[worst]:+.3f})"
-            )
+            worst = self._with_wrong_sign(fit)
+            if worst is None:
+                # Rounding may leave a coefficient of 0 just above it.
+                intercept, *slopes = (float(f"{value:.10g}") for value in fit.coefficients)
+                coefficients = [intercept, *(min(value, 0.0) for value in slopes)]
+                errors = list(map(rounded, self._errors.of(fit, self.design)))
+                worst = self._least_significant(coefficients, errors)
+                if worst is None:
+                    break
+            staying = [*kept[:worst], *kept[worst + 1 :]]
+            intercept, *slopes = fit.without(1 + worst)
+            known = dict(zip(staying, slopes, strict=True))
+            kept = staying
+            if redundant:
+                # What was left out for its likeness to the one that goes is tried again.
+                kept, redundant = self._likeness.distinct({*self._wrong_signs, *self._p_values})
             self.design = replace(self.design, positions=kept)
-            start = fit.without(1 + worst)
+            start = np.array([intercept, *(known.get(position, 0.0) for position in kept)])
+        return Chosen(
+            positions=kept,
+            coefficients=coefficients,
+            errors=errors,
+            correlations=self._likeness.among(kept),
+            vifs=self._likeness.vifs(kept),
+            left_out=self._reasons(redundant),
+        )
+
+    def _with_wrong_sign(self, fit: Fit) -> int | None:
+        """Notes and returns the feature with the largest positive coefficient, if there is one."""
+        slopes = tie_key(fit.coefficients[1:], size=1)
+        if slopes.max(initial=0) <= 0:
+            return None
+        worst = int(slopes.argmax())
+        self._wrong_signs[self.design.positions[worst]] = slopes[worst]
+        return worst
+
+    def _least_significant(self, coefficients: list[float], errors: list[float]) -> int | None:
+        """Notes and returns the feature with the largest p-value, if that is too large."""
+        p_values = list(map(p_value, coefficients[1:], errors[1:]))
+        if max(p_values, default=0) <= self._max_p:
+            return None
+        # Of equals, the one with less IV goes.
+        worst = max(reversed(range(len(p_values))), key=p_values.__getitem__)
+        self._p_values[self.design.positions[worst]] = p_values[worst]
+        return worst
+
+    def _reasons(self, redundant: dict[int, str]) -> dict[str, str]:
+        found = dict(redundant)
+        for position, coefficient in self._wrong_signs.items():
+            closest = self._likeness.closest(position, self.design.positions)
+            name = None if closest is None else self._names[closest]
+            found[position] = reasons.wrong_sign(coefficient, name)
+        for position, p in self._p_values.items():
+            found[position] = reasons.insignificant(p, self._max_p)
+        return {self._names[position]: found[position] for position in sorted(found)}
 
     def _start(self) -> Array:
         by_label = self._counts.by_label

@@ -60,7 +60,7 @@ class WoeEncoder(base.TransformerMixin, _BinningEstimator):  # type: ignore[misc
         method: Method = "optimal",
         trend: Trends | None = None,
         max_bins: MostBins = 10,
-        min_leaf: float | str = "5%",
+        min_leaf: float | str | None = None,
         min_iv: float = 0.0,
         special: Any = None,
         cuts: Any = None,
@@ -120,6 +120,9 @@ class WoeEncoder(base.TransformerMixin, _BinningEstimator):  # type: ignore[misc
 class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ignore[misc]
     """`fit_scorecard` as a classifier. Once it is fitted, `scorecard_` is the `Scorecard`."""
 
+    # For an estimator that was pickled without it.
+    max_p: float = 0.05
+
     def __init__(
         self,
         *,
@@ -127,10 +130,11 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
         odds: float = 50,
         pdo: float = 20,
         max_correlation: float = 0.8,
+        max_p: float = 0.05,
         method: Method = "optimal",
         trend: Trends | None = None,
         max_bins: MostBins = 10,
-        min_leaf: float | str = "5%",
+        min_leaf: float | str | None = None,
         min_iv: float = 0.02,
         special: Any = None,
         cuts: Any = None,
@@ -145,6 +149,7 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
         self.odds = odds
         self.pdo = pdo
         self.max_correlation = max_correlation
+        self.max_p = max_p
         self.method = method
         self.trend = trend
         self.max_bins = max_bins
@@ -186,7 +191,7 @@ class ScorecardClassifier(base.ClassifierMixin, _BinningEstimator):  # type: ign
         return scores.to_numpy(), chances.to_numpy()
 
     def predict_points(self, X: Any) -> Array:
-        """Returns each row's score. More is safer."""
+        """Returns each row's score. More points mean that the event is less likely."""
         if self.positive is None:
             warn_of_guessed_event(self.scorecard_.fit_info.class_outcome)
         return self._scored(X)[0]

@@ -168,7 +168,11 @@ MODELS = {
     ),
     # The features separate the classes of y, and so a regression needs another target.
     "scorecard": lambda source, features, options: (
-        [ss.fit_scorecard(source, "shop", features, positive="South", min_iv=0, **options)],
+        [
+            ss.fit_scorecard(
+                source, "shop", features, positive="South", min_iv=0, max_p=1, **options
+            )
+        ],
         {},
     ),
     "comparison": lambda source, features, options: (

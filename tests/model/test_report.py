@@ -48,6 +48,7 @@ def test_a_scorecards_page(cli, people, tmp_path):
     cli("scorecard", "rows.parquet", "-y", "y", "--holdout", "30%", "-o", "card.html")
     page = Page(tmp_path / "card.html")
     headings = ("Points", "Scores", "On held-out rows", "What was left out", f"Feature: {HOSTILE}")
+    headings += ("Correlations", "Calibration", "Approval rate", "Stability", "p-value", "VIF")
     assert [heading for heading in headings if heading not in page.text] == []
     assert page.tags <= TAGS and "A coin gets 0.5" in page.text
-    assert len(page.sources) == 1 + page.text.count("Feature: ")
+    assert len(page.sources) == 2 + page.text.count("Feature: ")

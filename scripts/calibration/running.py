@@ -11,13 +11,12 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from . import intervals, noise, rules, verdicts
+from . import intervals, noise, rules, scorecards, verdicts
 from .records import Covers, FalseAlarm, Found, judged
 from .shapes import SHAPES
 
-CLAIMS = {
-    claim.__name__: claim for part in (intervals, noise, rules, verdicts) for claim in part.CLAIMS
-}
+_PARTS = (intervals, noise, rules, scorecards, verdicts)
+CLAIMS = {claim.__name__: claim for part in _PARTS for claim in part.CLAIMS}
 
 
 def simulate(name, shape, runs, seed=0):

@@ -10,7 +10,7 @@ from streamsplit.cutoff.command import GOAL_FLAGS
 
 
 @command(
-    "streamsplit rules data.parquet -y fraud --holdout 20% -o rules.json",
+    "streamsplit rules data.parquet -y label --holdout 20% -o rules.json",
     *(flags.sources, flags.target, flags.features),
     flag("--max-rules", type=int, default=5, show_default=True, metavar="N"),
     flag(

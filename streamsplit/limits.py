@@ -23,6 +23,8 @@ RULE_CONDITIONS = 8
 # A sample of all of them is held in memory.
 RULE_FEATURES = 500
 RESAMPLES = 100_000
+# Values within a budget that is also for held-out or unlabelled rows. They are held in memory.
+BUDGET_VALUES = 5_000_000
 # Lines of a check: groups times parts times classes.
 CHECKED_PARTS = 1_000_000
 # The distinct text of one feature, in local Parquet.

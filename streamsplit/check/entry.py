@@ -54,6 +54,8 @@ class Check:
     """The metrics and other figures that the verdict rests on. A saved entry has none."""
     spread_weight: float = field(default=1.0, repr=False)
     """What an independent row weighs, in the shares of the parts."""
+    flagged: float = field(default=0, repr=False)
+    """The rows that are flagged, with a label or without. A saved entry does not say."""
     of_group: Group = field(repr=False)
     outcome: Outcome = field(repr=False)
     reference: Reference = field(repr=False)
@@ -196,6 +198,7 @@ def entry_of(reference: Reference, group: Group, counted: CheckedRows) -> Check:
             if isinstance(found, Estimate)
         },
         spread_weight=spread_weight,
+        flagged=sum(observed.rows[:-1]) if reference.flags else 0,
         of_group=group,
         outcome=observed.outcome,
         reference=reference,

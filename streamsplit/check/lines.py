@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.check.budget import with_shared_budget
 from streamsplit.check.entry import Check, CheckedRows, entry_of
 from streamsplit.check.index import LineIndex
 from streamsplit.check.labels import class_positions
@@ -117,7 +118,7 @@ class CheckLines:
             )
         strays = self._stray_shares()
         entries = [self._entry(slot, references[i], strays[slot]) for slot, i in sorted(pairs)]
-        return Checks(with_verdicts(entries))
+        return Checks(with_verdicts(with_shared_budget(entries)))
 
     def _stray_shares(self) -> list[float]:
         """Returns each slot's share of rows that the model's first route leads nowhere."""

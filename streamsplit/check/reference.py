@@ -121,6 +121,8 @@ class Reference:
     cost_columns: Sequence[str] = ()
     limits: Mapping[str, float] = field(default_factory=dict)
     """The least precision, recall or specificity that was asked for, or the most share flagged."""
+    shared_budget: float | None = None
+    """The most share that all the model's groups may flag together."""
     expecting: Literal["parts", "cells"] | None = "parts"
     """Which division's levels say how many events to expect, or what mean."""
     choices: int = 1

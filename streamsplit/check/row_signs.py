@@ -24,6 +24,7 @@ def row_signs(judge: Judge) -> Iterator[Concern]:
         yield Concern(f"the model leaves out every row, {reference.dropped_because}", "fails")
         return
     yield from _flagged(judge)
+    yield from _over_budget(judge)
     yield from _shift(judge, entry.psi)
     then = judge.spread_sizes[0]
     what = "a group or a value" if reference.group.columns else "a value"
@@ -73,6 +74,15 @@ def _flagged(judge: Judge) -> Iterator[Concern]:
             now = share_text(ratio.value * then)
             text = f"its limits are not met: it flags {now}, and {share_text(most)} is the most"
             yield Concern(text, "fails" if wide[0] * then > most else "look")
+
+
+def _over_budget(judge: Judge) -> Iterator[Concern]:
+    most = judge.entry.reference.shared_budget
+    share = judge.entry.estimate("flagged_by_all")
+    if most is not None and share.at(judge.z)[0] > most:
+        now = share_text(share.value)
+        text = f"its limits are not met: all groups flag {now}, and {share_text(most)} is the most"
+        yield Concern(text, "fails" if share.at(judge.z_of_spreads)[0] > most else "look")
 
 
 def _shift(judge: Judge, psi: float) -> Iterator[Concern]:

@@ -5,10 +5,12 @@ from typing import Any, Unpack
 
 from streamsplit import limits
 from streamsplit.check.requirements import requirements_for_a_fit
-from streamsplit.cutoff.find import best_cutoffs
+from streamsplit.cutoff.find import CutoffFinder, Findings, find_cuts
 from streamsplit.cutoff.groups import Cutoffs
 from streamsplit.cutoff.model import Cutoff
 from streamsplit.cutoff.options import CutoffKeywords, CutoffOptions
+from streamsplit.cutoff.policies import cuts_with_review, given_cuts, shared_cuts
+from streamsplit.errors import UsageError, flag
 from streamsplit.keywords import public
 from streamsplit.model.holdout import AnyModel, validated
 from streamsplit.modelfile.header import FitInfo
@@ -16,10 +18,13 @@ from streamsplit.options import (
     Direction,
     Names,
     Settings,
+    as_names,
     check_choice,
     check_number,
 )
 from streamsplit.table.opening import open_table
+
+_RESAMPLES = 200
 
 
 @public
@@ -28,7 +33,7 @@ def find_cutoff(
     feature: str,
     target: str,
     *,
-    resamples: int = 200,
+    resamples: int = _RESAMPLES,
     **options: Unpack[CutoffKeywords],
 ) -> Cutoff:
     """Finds the exact best threshold for flagging the `positive` class, by default the last.
@@ -36,6 +41,9 @@ def find_cutoff(
     With a cost, which is a number or a column, the total cost is minimised. Otherwise `maximize`
     is precision if `min_recall` is the only limit, recall under any other limit, and else Youden's
     index. The result is falsy if the limits cannot be met; its `reason` says how near they can be.
+
+    With `threshold` the result is that cut, and its `best` is what the search would give. With
+    `cost_review` it is two cuts, between which rows are reviewed.
     """
     return _find(source, feature, target, (), resamples, options, lambda cutoffs: cutoffs[0])
 
@@ -47,10 +55,13 @@ def find_cutoffs(
     target: str,
     *,
     by: Names,
-    resamples: int = 200,
+    resamples: int = _RESAMPLES,
     **options: Unpack[CutoffKeywords],
 ) -> Cutoffs:
-    """Finds a cut-off for each group, like `find_cutoff`. All flag in the same direction."""
+    """Finds a cut-off for each group, like `find_cutoff`. All flag in the same direction.
+
+    If `shared`, `max_flagged` is one budget for all the groups.
+    """
     return _find(source, feature, target, by, resamples, options, lambda cutoffs: cutoffs)
 
 
@@ -65,16 +76,28 @@ def _find(
 ) -> AnyModel:
     settings = Settings.of(keywords)
     requirements = requirements_for_a_fit(settings)
-    options = CutoffOptions.of(keywords, settings)
+    options = CutoffOptions.of(keywords, settings).with_policy(keywords, bool(as_names(by)))
     check_number("resamples", resamples, 0, limits.RESAMPLES, whole=True)
+    resamples = _RESAMPLES if resamples is None else resamples
+    if (options.is_shared or options.cost_review is not None) and resamples not in (0, _RESAMPLES):
+        raise UsageError(
+            f"a shared budget or a band for review has no spread; leave out {flag('--resamples')}"
+        )
     direction = keywords.get("direction")
     if direction is not None:
         check_choice("direction", direction, Direction)
+
+    def policy(finder: CutoffFinder) -> Findings:
+        if (threshold := keywords.get("threshold")) is not None:
+            return given_cuts(finder, threshold, resamples)
+        if options.cost_review is not None:
+            return cuts_with_review(finder)
+        return shared_cuts(finder) if options.is_shared else finder.best(resamples)
+
     with open_table(
         source, settings, target, [feature], by=by, amounts=options.cost_columns
     ) as opened:
-        resamples = 200 if resamples is None else resamples
-        found = best_cutoffs(opened, options, keywords.get("positive"), direction, resamples)
+        found = find_cuts(opened, options, keywords.get("positive"), direction, policy)
         cutoffs = Cutoffs(
             Cutoff(finding, FitInfo.of(opened, outcome)) for finding, outcome in found
         )

@@ -27,6 +27,14 @@ GOAL_FLAGS = flags.together(
 )
 _ALERTING = flags.together(
     GOAL_FLAGS,
+    flags.once(
+        "--cost-review",
+        type=float,
+        metavar="C",
+        help="The cost of a review, which is always right; adds a band for it.",
+    ),
+    flags.once("--threshold", metavar="T", help="Judge this cut, beside the best."),
+    flag("--shared", is_flag=True, default=None, help="--max-flagged is for all groups together."),
     choice("--direction", among=Direction, help="The side to flag", default="by Youden's index"),
     flag(
         "--resamples",

@@ -22,20 +22,28 @@ class TradeOff:
     recall: Array
 
 
+@dataclass(frozen=True)
+class CutMarks:
+    """What is drawn over the curves."""
+
+    cuts: dict[str, float]
+    """At most two positions, by name."""
+    span: Array
+    """Two positions, or none."""
+    span_name: str
+    reviewed_cost: float | None = None
+
+
 def draw_cutoff(
     feature: Column,
     trade: TradeOff,
     title: str,
     objective: str,
-    cut: Array,
-    spread: Array,
+    marks: CutMarks,
     path: PathLike | None,
     ax: Axes | None,
 ) -> Figure:
-    """Draws the objective above precision and recall, along the feature.
-
-    `cut` has one position or none, and `spread` two or none.
-    """
+    """Draws the objective above precision and recall, along the feature."""
     top, bottom = canvas.two_axes(ax, 8, 6, stacked=True)
     top.plot(
         trade.x,
@@ -50,24 +58,23 @@ def draw_cutoff(
         top.plot(trade.x, within, ".-", ms=2, color=canvas.DARK, lw=1.5, label="within the limits")
     bottom.plot(trade.x, trade.precision, color=canvas.BLUE, label="precision")
     bottom.plot(trade.x, trade.recall, color=canvas.GREEN, label="recall")
+    if marks.reviewed_cost is not None:
+        top.lines[0].set_label("one cut")
+        top.axhline(marks.reviewed_cost, color=canvas.GREEN, lw=1.1, label="with reviews")
     for axes in (top, bottom):
         is_named = axes is top
-        for position in cut:
+        for (name, position), style in zip(marks.cuts.items(), ("--", ":"), strict=False):
             axes.axvline(
-                position,
-                color=canvas.ORANGE,
-                lw=1.1,
-                ls="--",
-                label="cut-off" if is_named else None,
+                position, color=canvas.ORANGE, lw=1.3, ls=style, label=name if is_named else None
             )
-        if len(spread):
-            name = "its spread (estimate)" if is_named else None
-            axes.axvspan(spread[0], spread[1], color=canvas.ORANGE, alpha=0.18, lw=0, label=name)
+        if len(marks.span):
+            span_name = marks.span_name if is_named else None
+            axes.axvspan(*marks.span, color=canvas.ORANGE, alpha=0.18, lw=0, label=span_name)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(
                 loc="lower left",
                 bbox_to_anchor=(0, 1),
-                ncols=4,
+                ncols=5,
                 frameon=False,
                 fontsize=8,
                 borderpad=0,

@@ -10,7 +10,7 @@ from streamsplit.display.outcomes import Outcome
 from streamsplit.evidence.clusters import NO_LABEL
 from streamsplit.table.evidence import target_request
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, advise_on_weights, in_classes
+from streamsplit.table.population import Population, in_classes
 from streamsplit.values.conditions import CutLookup, by_cuts
 
 
@@ -18,7 +18,6 @@ def with_evidence(
     table: Table, population: Population, findings: list[CutoffFinding]
 ) -> list[tuple[CutoffFinding, Outcome]]:
     """Returns each finding with its design effects, and the outcome with its group's evidence."""
-    advise_on_weights(table, population)
     outcomes = list(map(population.outcome_in, range(len(findings))))
     if table.entities.candidates:
         findings, outcomes = _with_entity(table, population, findings, outcomes)
@@ -36,7 +35,7 @@ def _with_entity(
     table: Table, population: Population, findings: list[CutoffFinding], outcomes: list[Outcome]
 ) -> tuple[list[CutoffFinding], list[Outcome]]:
     first = findings[0]
-    cuts = tuple(finding.group_cut(PARTS * slot) for slot, finding in enumerate(findings))
+    cuts = tuple(finding.flagging.group_cut(PARTS * slot) for slot, finding in enumerate(findings))
     route = by_cuts(CutLookup(table.by, first.column, cuts))
     request = replace(target_request(table.target, table.weight, None), routes=[route])
     rows = sum(finding.confusion.rows + finding.dropped for finding in findings)

@@ -1,18 +1,22 @@
 """The record of one cut-off, which its model, file, words and picture all read."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from streamsplit.cutoff.objective import CutoffKind
 from streamsplit.cutoff.options import CutoffOptions
 from streamsplit.display.outcomes import Group
 from streamsplit.options import Direction
 from streamsplit.stats.confusion import Confusion
-from streamsplit.values.conditions import Condition, GroupCut
+from streamsplit.values.conditions import Condition, Fork, GroupCut
+from streamsplit.values.public import short_threshold
 from streamsplit.values.types import Array, Column, Plain
 
 # A cut-off leads rows to three parts: flagged, not flagged, and those that lack x.
 PARTS = 3
-FLAGS = [True, False, False]
+# A band for review is a fourth.
+FLAGS = [True, False, False, True]
+ACTIONS = ["decline", "approve", "approve", "review"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,53 @@ class TriedThresholds:
     admissible: Array
     precision: Array
     recall: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class RivalCut:
+    """The cut that a policy is measured against, in the same direction and on the same rows."""
+
+    kind: CutoffKind
+    threshold: Any
+    lower: Any
+    upper: Any
+    value: float | None
+    tp: float
+    fp: float
+    spread: Any = None
+    reason: str | None = None
+
+    @staticmethod
+    def of(finding: "CutoffFinding") -> "RivalCut":
+        known = vars(finding) | vars(finding.confusion)
+        return RivalCut(**{each.name: known[each.name] for each in fields(RivalCut)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Band:
+    """The rows that are reviewed: those that this cut flags, and that are not declined."""
+
+    kind: CutoffKind
+    threshold: Plain | None
+    lower: Plain | None
+    upper: Plain | None
+    events: float
+    others: float
+
+    @property
+    def rows(self) -> float:
+        return self.events + self.others
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sharing:
+    """How a shared budget does over all the groups."""
+
+    value: float
+    bound: float
+    """No other cuts within the budget have a better value than this."""
+    exact: bool
+    groups: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +99,75 @@ class CutoffFinding:
     reason: str | None = None
     group: Group | None = None
     tried: TriedThresholds | None = field(default=None, compare=False)
+    flagged_of_all: float | None = None
+    """The weight that it flags of the options' `rows_read`."""
+    best: RivalCut | None = None
+    """What the search would give, if the threshold was given."""
+    limits_met: bool | None = None
+    """Whether a given threshold meets the limits, if there are any."""
+    sharing: Sharing | None = None
+    band: Band | None = None
+    """With a band, the cut declines, and `confusion` takes the reviewed rows as flagged too."""
+    one_cut: RivalCut | None = None
+    """The best that one threshold can do, beside a shared budget or a band."""
+
+    @property
+    def parts(self) -> int:
+        return PARTS + bool(self.band)
+
+    @property
+    def flagging(self) -> "CutoffFinding":
+        """The one cut that flags the same rows."""
+        if not (band := self.band):
+            return self
+        return replace(
+            self,
+            kind=band.kind,
+            threshold=band.threshold,
+            lower=band.lower,
+            upper=band.upper,
+            band=None,
+        )
+
+    @property
+    def actions(self) -> dict[str, tuple[float, float]]:
+        """The events and the others under each action, where there is a band."""
+        band = self.band
+        assert band
+        counts = self.confusion
+        declined = (max(counts.tp - band.events, 0), max(counts.fp - band.others, 0))
+        return {
+            "decline": declined,
+            "review": (band.events, band.others),
+            "approve": (counts.fn, counts.tn),
+        }
+
+    def review_test(self, shown: bool = False) -> Condition:
+        """Returns the test for the reviewed rows. If `shown`, its thresholds are short."""
+        outer, inner = (
+            short_threshold(cut.threshold, cut.lower, cut.upper) if shown else cut.threshold
+            for cut in (self.flagging, self)
+        )
+        if not self.band or not self.band.rows:
+            return Condition(self.column, among=())
+        test = self.flagging.test(outer)
+        return (
+            replace(test, at_most=inner)
+            if self.direction == "above"
+            else replace(test, above=inner)
+        )
+
+    def route(self, first: int = 0) -> Fork:
+        """Leads the rows of its group to its parts, which are numbered from `first`."""
+        flagged, not_flagged, lacking, reviewed = range(first, first + len(FLAGS))
+        return Fork(
+            (
+                (Condition.only_missing(self.column), lacking),
+                (self.test(), flagged),
+                *([(self.flagging.test(), reviewed)] if self.band else []),
+                (Condition(self.column), not_flagged),
+            )
+        )
 
     def test(self, threshold: Plain | None = None) -> Condition:
         """Returns the test for the flagged rows. Another `threshold` may replace the real one."""

@@ -105,12 +105,13 @@ def _metrics(finding: Flagging, now: Observed) -> Metrics:
     counts = now.confusion(_is_flagged(now), finding.event)
     tp, fp, fn, tn = counts.tp, counts.fp, counts.fn, counts.tn
     costs = _costs(finding, now)
-    misses, false_alarms = (float(cost[0].sum()) for cost in costs)
+    misses, false_alarms, reviews = (float(cost[0].sum()) for cost in costs)
+    review = options.cost_review or 0.0
     # The sums of an EventTarget, for one slot. Only the costs that are paid matter here.
     flagged = np.array([[tp], [fp], [0], [false_alarms]], float)
     total = np.array([[tp + fn], [fp + tn], [misses], [false_alarms]], float)
     goal = options.goal("above", np.ones(1), np.ones(1))
-    found = float(goal.measure(options.objective, flagged, total)[0])
+    found = float(goal.measure(options.objective, flagged, total)[0]) - review * reviews
     # Adding zero turns -0.0 into 0.0.
     value: float | None = (-found if options.objective == "cost" else found) + 0.0
     # An empty set has no precision.
@@ -130,7 +131,7 @@ def _metrics(finding: Flagging, now: Observed) -> Metrics:
         "limits_met": bool(meets) and _flags_few_enough(finding, now),
     }
     if options.objective == "cost":
-        prices = (goal.cost_fn, goal.cost_fp)
+        prices = (goal.cost_fn, goal.cost_fp, review)
         paid = sum(np.array([[[p]], [[p**2]]]) * c for p, c in zip(prices, costs, strict=True))
         per_row = Estimate(None) if value is None else _mean_cost(now.sums, value, np.asarray(paid))
         then = (finding.value or 0.0) / (finding.confusion.rows or 1)
@@ -144,11 +145,12 @@ def _metrics(finding: Flagging, now: Observed) -> Metrics:
 def _most_flagged(finding: Flagging) -> float | None:
     """Returns `max_flagged` as a share of all rows, as the new rows may be more or fewer."""
     most = finding.options.max_flagged
-    if most is None:
+    if most is None or finding.options.is_shared:
         return None
     rows_then = finding.confusion.rows
     if finding.options.drop_missing:
         rows_then += finding.dropped
+    rows_then = finding.options.rows_read or rows_then
     return most.amount if most.is_share else most.amount / (rows_then or 1)
 
 
@@ -160,17 +162,20 @@ def _flags_few_enough(finding: Flagging, now: Observed) -> bool:
 
 
 def _costs(finding: Flagging, now: Observed) -> list[Array]:
-    """Returns what the misses cost and then the false alarms, each shaped as in `Observed.costs`.
+    """Returns the costs of misses, false alarms and reviews, each shaped as in `Observed.costs`.
 
     A cost that is no column is 1 here, for the goal to price. NaN if the new rows lack the column.
     """
     sums = now.sums
     is_flagged = _is_flagged(now)
     is_event = sums.is_class(finding.event)
+    # A band for review is the second part.
+    is_reviewed = sums.is_part(1) & (finding.options.cost_review is not None)
     costs = []
     for cost, applies in (
         (finding.options.cost_fn, ~is_flagged & is_event),
-        (finding.options.cost_fp, is_flagged & ~is_event),
+        (finding.options.cost_fp, is_flagged & ~is_reviewed & ~is_event),
+        (finding.options.cost_review, is_reviewed),
     ):
         totals = np.array([sums.counts] * 2, float)
         if isinstance(cost, str) and cost not in now.costs:

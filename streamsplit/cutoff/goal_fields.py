@@ -16,6 +16,8 @@ class LimitFields(FileFields, forbid_unknown_fields=True):
     min_recall: Proportion | None = None
     min_specificity: Proportion | None = None
     max_flagged: Count | str | None = None
+    of_rows: Count | None = None
+    """The rows that `max_flagged` is for, if some were held out or unlabelled."""
 
 
 class GoalFields(Protocol):
@@ -43,7 +45,7 @@ def goal_fields(options: CutoffOptions) -> dict[str, Any]:
     least = {f"min_{name}": share for name, share in options.least.items()}
     return {
         "objective": options.objective,
-        "limits": LimitFields(**least, max_flagged=most),
+        "limits": LimitFields(**least, max_flagged=most, of_rows=options.rows_read),
         "cost_fp": options.cost_fp if is_cost else None,
         "cost_fn": options.cost_fn if is_cost else None,
         "beta": options.beta if options.objective == "f1" else None,
@@ -54,6 +56,7 @@ def read_goal(fields: GoalFields) -> CutoffOptions:
     """Reads what was asked for."""
     limits = encoded(fields.limits)
     most = limits.pop("max_flagged", None)
+    rows_read = limits.pop("of_rows", None)
     objective = fields.objective
     require(objective in (*get_args(Metric), "cost"), f"{objective!a:.40} is no objective")
     needed = {
@@ -68,6 +71,7 @@ def read_goal(fields: GoalFields) -> CutoffOptions:
         cost_fn=1.0 if fields.cost_fn is None else fields.cost_fn,
         least={name.removeprefix("min_"): share for name, share in limits.items()},
         max_flagged=RowLimit.of("max_flagged", most, weighted=True),
+        rows_read=rows_read,
     )
 
 

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 from streamsplit.check.reference import Reference
 from streamsplit.check.result import Checks
 from streamsplit.cutoff.file import CUTOFF
-from streamsplit.cutoff.finding import FLAGS, PARTS
-from streamsplit.cutoff.model import Cutoff, cutoff_frame
+from streamsplit.cutoff.finding import PARTS, RivalCut
+from streamsplit.cutoff.groups_text import groups_view
+from streamsplit.cutoff.model import Cutoff, added_columns, cutoff_frame
+from streamsplit.cutoff.policy_text import as_finding
 from streamsplit.cutoff.reference import cutoff_reference
-from streamsplit.cutoff.text import objective_name, options_text, spread_text, value_text
-from streamsplit.display.figures import count_text, share_text
+from streamsplit.cutoff.text import objective_name, review_text, rule_text, spread_text, value_text
+from streamsplit.display.figures import count_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.result import ResultList
 from streamsplit.display.view import View
@@ -21,17 +23,17 @@ from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike
 from streamsplit.predict.columns import AddedColumn
 from streamsplit.predict.unseen import UnseenRows
-from streamsplit.stats.confusion import Confusion
 from streamsplit.values.conditions import (
     Condition,
     CutLookup,
     Route,
     by_cuts,
+    by_group,
     equal_to,
     first_passed,
 )
 from streamsplit.values.dialects import Dialect
-from streamsplit.values.types import BOOLEAN, Column
+from streamsplit.values.types import Column
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,6 +70,8 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
                 c.finding.column,
                 c.finding.event,
                 c.finding.options,
+                c.finding.sharing,
+                bool(c.finding.best),
                 _group(c).columns,
                 encoded(c.fit_info.header(CUTOFF, 1)) | dict.fromkeys(_OF_EACH_GROUP),
             )
@@ -98,6 +102,16 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
     def effective_rows(self) -> float | None:
         sizes = [cutoff.effective_rows for cutoff in self]
         return None if None in sizes else sum(filter(None, sizes))
+
+    @property
+    def exact(self) -> bool:
+        """Whether the cuts are proved best. Only those of a shared budget may not be."""
+        return all(cutoff.exact for cutoff in self)
+
+    @property
+    def one_cut(self) -> RivalCut | None:
+        """With a shared budget: the best that one threshold for all the groups can do."""
+        return self[0].one_cut if self and self[0].finding.sharing else None
 
     @property
     def unusable(self) -> str | None:
@@ -131,12 +145,16 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
     def _route(self) -> Route:
         if self.unusable:
             raise UsageError(self.unusable)
+        if self[0].finding.band:
+            onward = {
+                _group(c).keys: c.finding.route(c.finding.parts * i) for i, c in enumerate(self)
+            }
+            return by_group(self._columns(), onward)
         cuts = [cutoff.finding.group_cut(PARTS * i) for i, cutoff in enumerate(self)]
         return by_cuts(CutLookup(self._columns(), self[0].finding.column, tuple(cuts)))
 
     def outputs(self) -> list[AddedColumn]:
-        flags = [flagged if cutoff else None for cutoff in self for flagged in FLAGS]
-        return [AddedColumn("flagged", self._route(), BOOLEAN, flags)]
+        return added_columns(self, self._route())
 
     def unseen_rows(self) -> list[UnseenRows]:
         tests = []
@@ -150,14 +168,22 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
 
     def references(self) -> list[Reference]:
         route = self._route()
-        return [
-            cutoff_reference(cutoff.finding, cutoff.fit_info.outcome, route, PARTS * i)
-            for i, cutoff in enumerate(self)
-            if cutoff
+        references = [
+            cutoff_reference(c.finding, c.fit_info.outcome, route, c.finding.parts * i)
+            for i, c in enumerate(self)
+            if c
         ]
+        options = self[0].finding.options
+        if not (options.is_shared and (most := options.max_flagged)):
+            return references
+        rows = options.rows_read or sum(c.rows + c.dropped * options.drop_missing for c in self)
+        share = most.amount if most.is_share else most.amount / (rows or 1)
+        return [replace(reference, shared_budget=share) for reference in references]
 
     def _predicate(self, dialect: Dialect) -> str:
         """Gives each group a line."""
+        if self and self[0].finding.band:
+            return self.outputs()[0].sql(dialect)
         tests = [
             f"({dialect.all_of([*_group(c).conditions, c.finding.test()])})" for c in self if c
         ]
@@ -180,64 +206,34 @@ class Cutoffs(ResultList[Cutoff], FlagModel):
         """Draws a bar for each group's objective, with its rule."""
         from streamsplit.display.bars import Bar, draw_bars
 
+        first = self[0].finding
         bars = [
-            Bar(
-                ", ".join(_group(c).texts),
-                c.value or 0,
-                f"{c.rule} ({spread_text(c.finding)})" if c.spread else c.rule,
-            )
+            Bar(self._name_of(c), (c.tp + c.fp if first.sharing else c.value) or 0, _note(c))
             for c in self
         ]
-        return draw_bars(
-            bars,
-            f"{self._heading()}, with their spreads",
-            objective_name(self[0].finding.options),
-            path,
-            ax,
-        )
+        title = f"{self._heading()}, with their spreads"
+        measure = objective_name(first.options)
+        if first.sharing:
+            title = f"{self._heading()}, which share one budget"
+            measure = f"{self.fit_info.outcome.size_word} flagged"
+        elif first.band or first.best:
+            title = f"{self._heading()}, " + ("with reviews" if first.band else "beside the best")
+        return draw_bars(bars, title, measure, path, ax)
 
     def _view(self, most: int | None) -> View:
         if not self:
             return View((), ())
-        first = self[0]
-        keys = _group(self[0]).names
-        has_value = first.objective not in ("precision", "recall")
-        rows = [
-            [
-                *_group(c).texts,
-                c.rule,
-                spread_text(c.finding),
-                *([value_text(c.finding)] if has_value else []),
-                *map(count_text, (c.flagged, c.tp, c.fn)),
-                *map(share_text, (c.precision, c.recall) if c else (None, None)),
-            ]
-            for c in self[:most]
-        ]
-        if len(self) > 1:
-            sums: Any = {n: sum(getattr(c, n) for c in self) for n in ("tp", "fp", "fn", "tn")}
-            total = Confusion(**sums)
-            rows.append(
-                [
-                    "total",
-                    *[""] * (len(keys) + 1 + has_value),
-                    *map(count_text, (total.flagged, total.tp, total.fn)),
-                    *map(share_text, (total.precision.value, total.recall.value)),
-                ]
-            )
-        headers = [
-            *keys,
-            "flag",
-            "spread (estimate)",
-            *([objective_name(first.finding.options)] if has_value else []),
-        ]
-        headers += ["flagged", "caught", "missed", "precision", "recall"]
-        above = [self._heading(), f"in each group: {options_text(first.finding.options)}"]
-        below = [f"{', '.join(_group(c).texts)}: {c.reason}" for c in self[:most] if not c]
-        return View(
-            headers,
-            rows,
-            range(len(keys) + 2),
-            above,
-            below,
-            optional=[len(headers) - 3, len(headers) - 4],
-        )
+        return groups_view([cutoff.finding for cutoff in self], self._heading(), most)
+
+
+def _note(cutoff: Cutoff) -> str:
+    """Returns what stands beside a group's bar."""
+    finding = cutoff.finding
+    if finding.band:
+        return f"decline {cutoff.rule}; review {review_text(finding)}"
+    if finding.best:
+        best = as_finding(finding, finding.best, finding.confusion)
+        return f"best: {rule_text(best)} ({value_text(best)})"
+    if finding.sharing:
+        return f"{cutoff.rule} (catches {count_text(cutoff.tp)})"
+    return f"{cutoff.rule} ({spread_text(finding)})" if cutoff.spread else cutoff.rule

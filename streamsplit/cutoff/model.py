@@ -1,13 +1,17 @@
 """A cut-off that flags rows on one side of a threshold."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from streamsplit.check.reference import Reference
-from streamsplit.cutoff.file import CUTOFF, CutoffFields, cutoff_fields, read_cutoff
-from streamsplit.cutoff.finding import FLAGS, PARTS, CutoffFinding
+from streamsplit.cutoff.file import CUTOFF, CutoffFields, cutoff_fields, format_of, read_cutoff
+from streamsplit.cutoff.finding import ACTIONS, FLAGS, CutoffFinding, RivalCut
 from streamsplit.cutoff.flagging import FlaggingFigures
+from streamsplit.cutoff.policy_fields import ENDS
+from streamsplit.cutoff.policy_text import policy_view
 from streamsplit.cutoff.reference import cutoff_reference
-from streamsplit.cutoff.text import cutoff_view, rule_text
+from streamsplit.cutoff.text import rule_text
 from streamsplit.display.outcomes import Group
 from streamsplit.display.view import View
 from streamsplit.errors import UsageError
@@ -16,17 +20,15 @@ from streamsplit.modelfile.header import FitInfo
 from streamsplit.options import PathLike
 from streamsplit.predict.columns import AddedColumn
 from streamsplit.predict.unseen import UnseenRows
-from streamsplit.values.conditions import Condition, Fork, first_passed
+from streamsplit.values.conditions import Condition, Fork, Route, first_passed
 from streamsplit.values.dialects import Dialect
 from streamsplit.values.public import to_python
-from streamsplit.values.types import BOOLEAN
+from streamsplit.values.types import BOOLEAN, TEXT, ValueType
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_ENDS = ("threshold", "lower", "upper")
 
 
 class Cutoff(FlagModel, FlaggingFigures):
@@ -55,7 +57,17 @@ class Cutoff(FlagModel, FlaggingFigures):
         FlaggingFigures.__init__(self, finding)
         self.spread = to_python(value_type, *finding.spread) if finding.spread else None
         self.group = finding.group.values if finding.group else None
-        self.sql = fit_info.dialect.predicate(finding.test()) if self else None
+        self.flagged_of_all = finding.flagged_of_all
+        self.best = _for_users(value_type, finding.best)
+        """If the threshold was given: the cut that the search would give."""
+        self.limits_met = finding.limits_met
+        self.one_cut = _for_users(value_type, finding.one_cut)
+        """With a shared budget or a band for review: the best that one threshold can do."""
+        self.exact = finding.sharing.exact if finding.sharing else True
+        band = finding.band
+        [self.review_threshold] = to_python(value_type, band.threshold if band else None)
+        self.reviewed = band.rows if band else None
+        self.sql = self._predicate(fit_info.dialect) or None
 
     @property
     def fit_info(self) -> FitInfo:
@@ -77,26 +89,24 @@ class Cutoff(FlagModel, FlaggingFigures):
     def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
         return cls(read_cutoff(fields, fit_info), fit_info)
 
+    @property
+    def _format(self) -> int:
+        return format_of(self.finding)
+
     def _fields(self) -> CutoffFields:
         return cutoff_fields(self.finding, self._fit_info, self.sql)
 
     def _route(self) -> Fork:
         if self.unusable:
             raise UsageError(self.unusable)
-        column = self.finding.column
-        flagged, not_flagged, lacking = range(PARTS)
-        return Fork(
-            (
-                (Condition.only_missing(column), lacking),
-                (self.finding.test(), flagged),
-                (Condition(column), not_flagged),
-            )
-        )
+        return self.finding.route()
 
     def outputs(self) -> list[AddedColumn]:
-        return [AddedColumn("flagged", self._route(), BOOLEAN, FLAGS)]
+        return added_columns([self], self._route())
 
     def _predicate(self, dialect: Dialect) -> str:
+        if self.finding.band:
+            return self.outputs()[0].sql(dialect)
         return dialect.predicate(self.finding.test()) if self else ""
 
     def to_polars(self) -> "pl.DataFrame":
@@ -121,7 +131,23 @@ class Cutoff(FlagModel, FlaggingFigures):
         return plot_cutoff(self.finding, self._fit_info.outcome, path, ax)
 
     def _view(self, most: int | None) -> View:
-        return cutoff_view(self.finding, self._fit_info.outcome)
+        return policy_view(self.finding, self._fit_info.outcome)
+
+
+def _for_users(value_type: ValueType, rival: RivalCut | None) -> RivalCut | None:
+    if rival is None:
+        return None
+    threshold, lower, upper = to_python(value_type, rival.threshold, rival.lower, rival.upper)
+    spread = rival.spread and to_python(value_type, *rival.spread)
+    return replace(rival, threshold=threshold, lower=lower, upper=upper, spread=spread)
+
+
+def added_columns(cutoffs: Sequence[Cutoff], route: Route) -> list[AddedColumn]:
+    """Lists the columns of cut-offs whose parts the route numbers one after another."""
+    first = cutoffs[0].finding
+    flags = [flagged if cutoff else None for cutoff in cutoffs for flagged in FLAGS[: first.parts]]
+    actions = [AddedColumn("action", route, TEXT, ACTIONS * len(cutoffs))] if first.band else []
+    return [*actions, AddedColumn("flagged", route, BOOLEAN, flags)]
 
 
 def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":
@@ -133,24 +159,38 @@ def cutoff_frame(cutoffs: list[Cutoff]) -> "pl.DataFrame":
         return [pl.Series(name, [getattr(c, name) for c in cutoffs], dtype) for name in names]
 
     findings = [cutoff.finding for cutoff in cutoffs]
-    ends = {end: [getattr(finding, end) for finding in findings] for end in _ENDS}
+    ends = {end: [getattr(finding, end) for finding in findings] for end in ENDS}
     for i, side in enumerate(("low", "high")):
         ends[f"spread_{side}"] = [
             finding.spread[i] if finding.spread else None for finding in findings
         ]
+
+    def thresholds(name: str, values: list[Any]) -> pl.Series:
+        return mixed_series(name, [(findings[0].column.type, value) for value in values])
+
+    of_policy = []
+    if bands := [finding.band for finding in findings if finding.band]:
+        of_policy += [
+            thresholds("review_threshold", [b.threshold for b in bands]),
+            *fields("reviewed"),
+        ]
+    for name in ("best", "one_cut"):
+        if rivals := [rival for finding in findings if (rival := getattr(finding, name))]:
+            of_policy.append(thresholds(f"{name}_threshold", [r.threshold for r in rivals]))
+            of_policy.append(pl.Series(f"{name}_value", [r.value for r in rivals], pl.Float64))
+    if any(finding.sharing for finding in findings):
+        of_policy += fields("exact")
     return frame_of(
         [
             *group_series([finding.group or Group() for finding in findings]),
             *fields("feature", "kind", "direction", "objective"),
-            *(
-                mixed_series(name, [(findings[0].column.type, v) for v in values])
-                for name, values in ends.items()
-            ),
+            *(thresholds(name, values) for name, values in ends.items()),
             *fields("value", dtype=pl.Float64),
             *fields("tp", "fp", "fn", "tn", "flagged"),
             *fields("precision", "recall", "specificity", dtype=pl.Float64),
             *interval_series("precision", [cutoff.precision_interval for cutoff in cutoffs]),
             *interval_series("recall", [cutoff.recall_interval for cutoff in cutoffs]),
             *fields("sql", "reason", dtype=pl.String),
+            *of_policy,
         ]
     )

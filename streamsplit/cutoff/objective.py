@@ -1,6 +1,6 @@
 """The objective of an alert: the best metric or the least cost, within limits."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -144,14 +144,21 @@ class CutoffObjective(Objective):
     def scores(self, slot: Array, left: Array) -> Array:
         return self.score(slot, self.flagged(slot, left))[:, None]
 
+    def corners(self, windows: Windows) -> tuple[Array, Array]:
+        """Returns the sums that any cut in each window flags, and those of its best corner.
+
+        The best corner flags all of the window's events and none of its others.
+        """
+        outside = windows.before + windows.sums if self.last_wins else windows.before
+        fewest = self.flagged(windows.slot, outside)
+        corner = fewest.copy()
+        corner[EVENTS::2] += windows.sums[EVENTS::2]
+        return fewest, corner
+
     def bound(self, windows: Windows) -> Array:
         goal = self.goal
         slot = windows.slot
-        outside = windows.before + windows.sums if self.last_wins else windows.before
-        fewest = self.flagged(slot, outside)
-        # The best corner flags all of the window's events and none of its others.
-        corner = fewest.copy()
-        corner[EVENTS::2] += windows.sums[EVENTS::2]
+        fewest, corner = self.corners(windows)
         total = of_slots(self.total, slot)
         bound = goal.measure(goal.metric, fewest if goal.metric == "flagged" else corner, total)
         return np.where(
@@ -164,6 +171,15 @@ class CutoffObjective(Objective):
 
     def edgeless(self) -> Array:
         return np.asarray(np.maximum(*self._nothing_and_everything()))
+
+    def choice(self, kind: CutoffKind, slot: int, flagged: Array) -> CutoffChoice:
+        """Scores the cut that flags these sums (width,), whatever the limits."""
+        score = self.goal.measure(self.goal.metric, flagged, self.total[:, slot])
+        return CutoffChoice(kind, flagged, float(score))
+
+    def choice_at(self, edge: Edges) -> CutoffChoice:
+        flagged = self.flagged(edge.slot, edge.left)[:, 0]
+        return replace(self.choice("threshold", int(edge.slot[0]), flagged), edge=edge)
 
     def choices(self, sweep: Sweep) -> list[CutoffChoice]:
         choices = []

@@ -1,6 +1,6 @@
 """What a user may ask of a cut-off, and its checks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from streamsplit.cutoff.objective import CutoffGoal
@@ -36,6 +36,9 @@ class CutoffKeywords(SearchOptions, ModelOptions, GoalKeywords, total=False):
     """The keywords of `find_cutoff` and `find_cutoffs`."""
 
     direction: Direction | None
+    threshold: Any
+    shared: bool | None
+    cost_review: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,11 @@ class CutoffOptions:
     least: dict[str, float] = field(default_factory=dict)
     max_flagged: RowLimit | None = None
     drop_missing: bool = False
+    is_shared: bool = False
+    """Whether `max_flagged` is one budget for all the groups."""
+    cost_review: float | None = None
+    rows_read: float | None = field(default=None, compare=False)
+    """The weight of the rows that `max_flagged` is for, if those are more than were fitted on."""
 
     @staticmethod
     def of(keywords: GoalKeywords, settings: Settings) -> "CutoffOptions":
@@ -78,6 +86,33 @@ class CutoffOptions:
             drop_missing=settings.missing == "drop",
         )
 
+    def with_policy(self, keywords: CutoffKeywords, has_groups: bool) -> "CutoffOptions":
+        """Adds the keywords that only a cut-off has, and refuses those that do not go together."""
+        is_shared = bool(keywords.get("shared"))
+        review = keywords.get("cost_review")
+        check_number("cost_review", review, 0, 1e100)
+        if is_shared + (review is not None) + (keywords.get("threshold") is not None) > 1:
+            names = (flag("--threshold"), flag("--shared"), flag("--cost-review"))
+            raise UsageError("give only one of {}, {} and {}".format(*names))
+        if is_shared and not (has_groups and self.max_flagged):
+            raise UsageError(
+                f"{flag('--shared')} spends one {flag('--max-flagged')} over the groups of "
+                f"{flag('--by')}, and needs both"
+            )
+        if is_shared and (self.least or self.objective not in ("recall", "cost")):
+            raise UsageError(
+                f"{flag('--shared')} gives the largest recall or the least cost, and takes no "
+                f"limit but {flag('--max-flagged')}"
+            )
+        if review is not None and (self.objective != "cost" or self.least or self.max_flagged):
+            raise UsageError(
+                f"{flag('--cost-review')} needs {flag('--cost-fp')} or {flag('--cost-fn')}, and "
+                "takes no limits"
+            )
+        return replace(
+            self, is_shared=is_shared, cost_review=None if review is None else float(review)
+        )
+
     @property
     def cost_columns(self) -> list[str]:
         return [cost for cost in (self.cost_fn, self.cost_fp) if isinstance(cost, str)]
@@ -88,7 +123,7 @@ class CutoffOptions:
         `all_rows` has each slot's count of rows with a target; both arrays are (slots,).
         """
         most = None
-        if self.max_flagged:
+        if self.max_flagged and not self.is_shared:
             most = self.max_flagged.of_total(all_rows * count_weight) / count_weight
         return CutoffGoal(
             direction=direction,

@@ -24,9 +24,20 @@ def rule_text(finding: CutoffFinding, keeps_midpoint: bool = False) -> str:
     }[finding.kind]
 
 
+def review_text(finding: CutoffFinding) -> str:
+    """Says which rows are reviewed."""
+    if not finding.band or not finding.band.rows:
+        return "nothing"
+    if finding.kind == "nothing":
+        return rule_text(finding.flagging)
+    return in_words(in_whole_numbers(finding.review_test(shown=True)))
+
+
 def heading(finding: CutoffFinding, outcome: Outcome) -> str:
     if finding.kind == "none":
         return f"No cut-off on {finding.column.name}"
+    if finding.band:
+        return f"Decline {rule_text(finding)}, and review {review_text(finding)}"
     return f"Flag {rule_text(finding)} as {outcome.class_names[finding.event]}"
 
 
@@ -59,6 +70,8 @@ def options_text(options: CutoffOptions) -> str:
         amount = f"{100 * most.amount:.10g}%" if most.is_share else count_text(most.amount)
         limits.append(f"at most {amount} flagged")
     goal = f"{'least' if options.objective == 'cost' else 'largest'} {objective_name(options)}"
+    if options.cost_review is not None:
+        limits.append(f"a review at {count_text(options.cost_review)}")
     return f"{goal} with {' and '.join(limits)}" if limits else goal
 
 
@@ -66,6 +79,8 @@ def cutoff_view(finding: CutoffFinding, outcome: Outcome) -> View:
     counts = finding.confusion
     title = heading(finding, outcome)
     options = options_text(finding.options)
+    if finding.best:
+        options = f"given, where the aim is the {options}; its {objective_name(finding.options)}"
     size = outcome.size_text(counts.rows)
     if finding.dropped:
         size += f", {count_text(finding.dropped)} dropped"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamsplit.cutoff.event import event_job, event_position
+from streamsplit.cutoff.other_rows import OtherRows
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Classes, Outcome
 from streamsplit.errors import DataError, UsageError, flag
@@ -30,10 +31,14 @@ from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, with_evidence
 from streamsplit.table.seen import Seen
 from streamsplit.table.vetting import refuse_unlikely_event, warn_of_guessed_event
+from streamsplit.values.conditions import first_match
 from streamsplit.values.types import NUMBERS, Array, Column
 
 # A target of numbers with more values than this is a measurement.
 _MOST_CLASSES = 20
+# While the rules flag too many of all the rows, the search gets less of the budget: what should
+# just fit, times each of these in turn.
+_TIGHTENING = (1.0, 0.99, 0.97, 0.9, 0.7, 0.4, 0.0)
 
 
 def best_rules(table: Table, options: RulesOptions, positive: Any) -> tuple[RulesFinding, Outcome]:
@@ -49,7 +54,7 @@ def best_rules(table: Table, options: RulesOptions, positive: Any) -> tuple[Rule
         assert isinstance(population.outcome, Classes)
         refuse_unlikely_event(population.outcome, *finder.totals)
         warn_of_guessed_event(population.outcome)
-    return with_design_effects(finder.find(), table, population), population.outcome
+    return with_design_effects(finder.find_within_budget(), table, population), population.outcome
 
 
 def _refuse_a_number(table: Table) -> None:
@@ -90,6 +95,27 @@ class _RuleFinder:
         if table.settings.min_leaf:
             least = table.settings.min_leaf.of_total(weight)
         self._least = max(least * (1 - LIMIT_SLACK), weight * 1e-14)
+
+    def find_within_budget(self) -> RulesFinding:
+        """Finds rules that stay within a budget in rows on held-out and unlabelled rows too."""
+        options = self._options.flagging
+        others = OtherRows.of(self._table, self._population, options)
+        if not (others and options.max_flagged):
+            return self.find()
+        budget = options.max_flagged.amount
+        fitted = float(self.totals.sum())
+        rows_read = float(f"{fitted + others.weights(0)[1][0]:.10g}")
+        allowed = budget * fitted / rows_read
+        for factor in _TIGHTENING:
+            self._wanted = replace(self._wanted, max_flagged=np.array([allowed * factor]))
+            finding = self.find()
+            flagged = finding.confusion.flagged
+            route = first_match(((rule.tests, 0) for rule in finding.rules), None)
+            spent = flagged + (others.weights(route)[0][0] if finding.rules else 0)
+            if spent <= budget * (1 + LIMIT_SLACK):
+                break
+            allowed = flagged * budget / spent
+        return replace(finding, options=replace(options, rows_read=rows_read))
 
     def find(self) -> RulesFinding:
         target = self._job.scope.target

@@ -46,10 +46,6 @@ class Confusion:
     def specificity(self) -> Share:
         return self._share(3, 1, self.design_effects[2])
 
-    @property
-    def events_among_not_flagged(self) -> float | None:
-        return Share(self.fn, self.not_flagged).value
-
     def _share(self, part: int, rest: int, effect: float) -> Share:
         counts = (self.tp, self.fp, self.fn, self.tn)
         weights = (self.row_weights[part] * effect, self.row_weights[rest] * effect)

@@ -7,6 +7,7 @@ from streamsplit import limits
 from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.comparison.find import SEPARATION, SegmentFinder
 from streamsplit.comparison.finding import ComparisonFinding
+from streamsplit.comparison.mean_gauge import MeanGauge
 from streamsplit.comparison.model import Comparison
 from streamsplit.comparison.sides import settle_sides
 from streamsplit.comparison.target import SidedTarget
@@ -77,7 +78,7 @@ def compare(
         sided = _sided_target(table, population, sides, positive)
         event = sided.inner.event if isinstance(sided.inner, EventTarget) else None
         population = with_evidence(table, population, sides, event)
-        finder = SegmentFinder(table, population, sided, alpha)
+        finder = SegmentFinder(table, MeanGauge(table, population, sided), alpha)
         root = finder.grow(max_depth, max_leaves or math.inf)
         dropped = all_rows - sum(cell.rows for cell in root.cells)
         if population.weighing.gives_integers:

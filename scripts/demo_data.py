@@ -1,8 +1,10 @@
 """Writes the made-up tables that the examples use: demo_data.py FILE ROWS.
 
-FILE gets so many loans, and visits.parquet beside it two weeks of a web shop.
+FILE gets so many loans, visits.parquet beside it two weeks of a web shop, and daily.parquet two
+months of its totals.
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -55,6 +57,23 @@ def visits():
     )
 
 
+def daily():
+    """Totals by day, country and channel. In October orders in France are a fifth smaller."""
+    random = np.random.default_rng(0)
+    countries = {"DE": 3, "FR": 1.5, "UK": 1.5, "US": 4}
+    channels = {"email": 0.2, "organic": 1, "paid": 0.5}
+    days = pl.date_range(pl.date(2025, 9, 1), pl.date(2025, 10, 30), eager=True)
+    cells = list(itertools.product(days, countries, channels))
+    rows = pl.DataFrame(cells, ["day", "country", "channel"], orient="row")
+    rows = rows.with_columns(month=pl.col("day").dt.month())
+    visits = random.poisson([2_000 * countries[c] * channels[h] for _, c, h in cells])
+    orders = random.binomial(visits, 0.05)
+    is_smaller = ((rows["month"] == 10) & (rows["country"] == "FR")).to_numpy()
+    revenue = random.gamma(2 * orders, 30) * np.where(is_smaller, 0.8, 1)
+    return rows.with_columns(visits=visits, orders=orders, revenue=revenue.round(2))
+
+
 path = Path(sys.argv[1])
 loans(int(sys.argv[2])).write_parquet(path)
 visits().write_parquet(path.with_name("visits.parquet"))
+daily().write_parquet(path.with_name("daily.parquet"))

@@ -16,7 +16,7 @@ FOR_ARRAYS = (
     "for arrays (X, y) and sample weights, use ExactTreeClassifier, ExactTreeRegressor or "
     "WoeEncoder from streamsplit.sklearn"
 )
-_NAMING_A_COLUMN = ("feature", "target", "weight", "cost_fp", "cost_fn")
+_NAMING_A_COLUMN = ("feature", "target", "weight", "cost_fp", "cost_fn", "per")
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:

@@ -11,11 +11,11 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from . import intervals, noise, rules, scorecards, verdicts
+from . import intervals, noise, rules, scorecards, sums, verdicts
 from .records import Covers, FalseAlarm, Found, judged
 from .shapes import SHAPES
 
-_PARTS = (intervals, noise, rules, scorecards, verdicts)
+_PARTS = (intervals, noise, rules, scorecards, sums, verdicts)
 CLAIMS = {claim.__name__: claim for part in _PARTS for claim in part.CLAIMS}
 
 

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+import streamsplit as ss
+
 from .models import MAKERS, made
 from .records import FalseAlarm, Found, z_between
 from .shapes import Truth
@@ -54,4 +56,22 @@ def of_changes(shape, random, run):
         )
 
 
-CLAIMS = [of_own_population, of_changes]
+def of_policies(shape, random, run):
+    rows, later = shape.draw(random), shape.draw(random, times=2)
+    options = {"direction": "above", "resamples": 0, **shape.options}
+    costs = {"cost_fn": "miss", "cost_fp": "alarm"}
+    models = {
+        "given threshold": ss.find_cutoff(rows, "a", "y", threshold=0.75, **costs, **options),
+        "band for review": ss.find_cutoff(
+            rows, "a", "y", cost_review=12 * shape.rate, **costs, **options
+        ),
+        "shared budget": ss.find_cutoffs(
+            rows, "a", "y", by="kind", shared=True, max_flagged="20%", **options
+        ),
+    }
+    for kind, model in models.items():
+        verdict = model.check(later, **shape.options).verdict
+        yield FalseAlarm(f"{kind}: fails", [verdict == "fails"])
+
+
+CLAIMS = [of_own_population, of_policies, of_changes]

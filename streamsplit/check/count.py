@@ -18,6 +18,7 @@ from streamsplit.sources.base import Source
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.evidence import EntityQuestion
 from streamsplit.table.opening import check_numbers, find_columns, no_rows, open_source
+from streamsplit.table.products import check_per, product_numbers
 from streamsplit.table.weighing import check_weights, warn_of_whole_weights
 from streamsplit.values.conditions import Condition, first_passed
 from streamsplit.values.types import Notation
@@ -51,11 +52,12 @@ def count_parts(
     if set(labels) & set(groups):
         raise UsageError(f"{outcome.column.name!r} is the target; it can be no group")
     costs = _present(opened, references[0].cost_columns if labels else ())
+    per = find_columns(opened, references[0].per if labels else None)
     required = list(_present(opened, fit_info.required).values())
     text = text_needs({i: set(outcome.classes) for i in labels if outcome.column.type.textual})
     needs = replace(
         text,
-        columns=(*groups, *weights, *labels, *costs.values(), *required),
+        columns=(*groups, *weights, *labels, *costs.values(), *per, *required),
         labels=frozenset(groups),
         categorical=text.categorical | frozenset(find_columns(opened, settings.categorical)),
         notations={
@@ -65,9 +67,13 @@ def count_parts(
     entity = settings.entity
     if entity is None and (remembered := outcome.evidence.entity):
         entity = next(iter(_present(opened, [remembered])), None)
-    question = EntityQuestion.of(opened, entity, {*groups, *weights, *labels, *costs.values()})
+    question = EntityQuestion.of(
+        opened, entity, {*groups, *weights, *labels, *costs.values(), *per}
+    )
     engine, columns, restated = matched(opened, routes, question.added_to(needs), settings.na)
-    for name, index in _present(opened, [outcome.column.name, *costs]).items():
+    for name, index in _present(
+        opened, [outcome.column.name, *costs, *(opened.names[i] for i in per)]
+    ).items():
         if index in columns:
             check_alike(fit_info.notations.get(name, Notation()), columns[index], opened)
     if weights and settings.weight_or_count in (None, fit_info.weight):
@@ -78,7 +84,12 @@ def count_parts(
     for index in (*groups, *labels, *required):
         columns[index].check_usable()
     numbers = [] if outcome.classes else labels
-    for role, indices in (("weight", weights), ("cost", costs.values()), ("target", numbers)):
+    for role, indices in (
+        ("weight", weights),
+        ("cost", costs.values()),
+        ("target", numbers),
+        ("divisor", per),
+    ):
         for index in indices:
             check_numbers(role, columns[index])
     lacking = [Condition.only_missing(columns[index]) for index in required]
@@ -93,7 +104,14 @@ def count_parts(
         with_squares=bool(costs),
         last_key_is_flag=bool(numbers),
     )
+    divisor = columns[per[0]] if per else None
+    if references[0].is_summed and labels:
+        products = product_numbers(columns[labels[0]], divisor, request.weight, not is_counted)
+        request = replace(request, further=products)
     crosstab = count_crosstab(engine, request)
+    if divisor:
+        is_used = (crosstab.route == 0) & ~np.isin(crosstab.part, references[0].dropped)
+        check_per(divisor, crosstab.further[:, is_used & ~crosstab.keys[-1].missing])
     if request.weight and crosstab.weights and len(crosstab.rows):
         is_whole = not np.nan_to_num(crosstab.weights.fraction).any()
         # A model from before 0.2.0 takes its weights for counts only if they are whole.

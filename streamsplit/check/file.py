@@ -41,9 +41,13 @@ class _PartFields(FileFields, kw_only=True):
     # Those of a comparison.
     rows: Annotated[list[Count], _PAIR] | UnsetType = UNSET
     mean: Annotated[list[Finite | None], _PAIR] | UnsetType = UNSET
+    total: Annotated[list[Finite], _PAIR] | UnsetType = UNSET
+    per_total: Annotated[list[Count], _PAIR] | UnsetType = UNSET
     difference: _Optional = UNSET
     rate_effect: _Optional = UNSET
     mix_effect: _Optional = UNSET
+    volume_effect: _Optional = UNSET
+    relative: _Optional = UNSET
     difference_then: _Optional = UNSET
 
 

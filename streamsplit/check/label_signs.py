@@ -190,16 +190,21 @@ def _bias(judge: Judge) -> Iterator[Concern]:
 
 
 def _difference(judge: Judge) -> Iterator[Concern]:
-    then = judge.entry.reference.fitted.get("difference")
-    found = judge.entry.estimate("difference")
+    fitted = judge.entry.reference.fitted
+    # A difference of totals grows with the rows that are checked.
+    name = "relative" if "relative" in fitted else "difference"
+    then = fitted.get(name)
+    found = judge.entry.estimate(name)
     if then is None:
         return
     if found.value is None:
-        yield Concern("one side has no rows with a label", "unknown")
+        is_empty = judge.entry.estimate("difference").value is None
+        why = "one side has no rows with a label" if is_empty else "the baseline's total is 0"
+        yield Concern(why, "unknown")
         return
     low, high = found.at(judge.z_of_both)
     if not low <= then <= high and abs(found.value - then) > _SHARE_OF_SKILL_LOST[1] * abs(then):
-        was, now = (metric_text("difference", value) for value in (then, found.value))
+        was, now = (metric_text(name, value) for value in (then, found.value))
         yield Concern(f"the difference was {was}, and is {now}")
 
 

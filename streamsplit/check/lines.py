@@ -24,6 +24,7 @@ from streamsplit.stats.sums import PartSums
 from streamsplit.table.crosstab import Crosstab, CrosstabRequest
 from streamsplit.table.entities import EntitySample
 from streamsplit.table.levels import grouping, levels
+from streamsplit.table.products import PRODUCTS
 from streamsplit.values.conditions import Route
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array
@@ -66,6 +67,7 @@ class CheckLines:
             self._weight = self._weight.astype(np.int64)
         self._is_dropped = _is_dropped(crosstab)[kept]
         self._measured = [summary[kept] for summary in crosstab.measured]
+        self._products = crosstab.further[:PRODUCTS, kept]
         keys = [key[kept] for key in crosstab.keys]
         drawn = np.zeros(0, np.int64)
         if sample:
@@ -93,6 +95,7 @@ class CheckLines:
         self._entity = sample.column.name if sample else None
         if sample:
             self._clusters = replace(sample.clusters.take(drawn), label=label[lines:])
+            self._drawn_products = sample.crosstab.further[:, drawn]
             self._drawn = LineIndex(
                 counted.routes, slot[lines:], sample.crosstab.route[drawn], self._clusters.part
             )
@@ -207,7 +210,7 @@ class CheckLines:
         if clusters and self._entity:
             evidence = clusters.evidence(evidence, self._entity, clusters.mean_effect(means))
         evidence = evidence.of_rows(counts.sum().item(), counts.sum(axis=0).tolist()[:-1])
-        return Observed(
+        observed = Observed(
             replace(self._outcome, evidence=evidence),
             rows.tolist(),
             tallies,
@@ -215,6 +218,15 @@ class CheckLines:
             dropped,
             self._cost_totals(lines, part, counts.shape),
         )
+        if not len(self._products):
+            return observed
+        products = np.array(
+            [np.bincount(part, each, len(parts)) for each in self._products[:, lines]]
+        )
+        if clusters:
+            drawn = self._drawn.in_parts(slot, reference.route, parts)[0]
+            observed = replace(observed, entity_products=self._drawn_products[:, drawn])
+        return replace(observed, products=products)
 
     def _clusters_in(
         self, slot: int, route: Route, parts: Sequence[ReferencePart], means: Array | None

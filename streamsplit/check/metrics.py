@@ -120,7 +120,10 @@ _ROWS = (
     MetricRow("cost_per_row"),
     MetricRow("baseline_mean"),
     MetricRow("other_mean"),
+    MetricRow("baseline_total"),
+    MetricRow("other_total"),
     MetricRow("difference"),
+    MetricRow("relative", "{:+.1%}".format),
     MetricRow(
         "rate_effect",
         meaning="The part of a change that comes from a segment behaving differently.",
@@ -128,6 +131,11 @@ _ROWS = (
     MetricRow(
         "mix_effect",
         meaning="The part of a change that comes from a segment growing or shrinking.",
+    ),
+    MetricRow(
+        "volume_effect",
+        meaning="The part of a change in a total that comes from a segment having more or fewer "
+        "rows.",
     ),
     MetricRow(
         "recurrence",

@@ -56,6 +56,10 @@ class Observed:
     costs: dict[str, Array] = field(default_factory=dict)
     """For each cost column in the source, its totals and those of its squares: (2, parts, labels).
     They are NaN where a cost is missing or negative."""
+    products: Array | None = None
+    """If the reference `is_summed`: the sums of `table/products.py`, as (5, parts)."""
+    entity_products: Array | None = None
+    """The same for each line of `sums.clusters`."""
     cells: "Observed | None" = None
     """The same rows, in the reference's `cells`."""
 
@@ -119,6 +123,9 @@ class Reference:
     """What its entry is called if it has no feature or group."""
     group: Group = field(default_factory=Group)
     cost_columns: Sequence[str] = ()
+    is_summed: bool = False
+    """Whether it is of the target's total, or of that over the total of the column `per`."""
+    per: str | None = None
     limits: Mapping[str, float] = field(default_factory=dict)
     """The least precision, recall or specificity that was asked for, or the most share flagged."""
     shared_budget: float | None = None

@@ -7,9 +7,11 @@ from streamsplit import limits
 from streamsplit.check.requirements import requirements_for_a_fit
 from streamsplit.comparison.find import SEPARATION, SegmentFinder
 from streamsplit.comparison.finding import ComparisonFinding
+from streamsplit.comparison.gauge import Gauge
 from streamsplit.comparison.mean_gauge import MeanGauge
 from streamsplit.comparison.model import Comparison
 from streamsplit.comparison.sides import settle_sides
+from streamsplit.comparison.sum_gauge import sum_gauge
 from streamsplit.comparison.target import SidedTarget
 from streamsplit.display.outcomes import Classes
 from streamsplit.errors import UsageError, flag, warn
@@ -37,6 +39,8 @@ def compare(
     baseline: Any = None,
     other: Any = None,
     positive: Any = None,
+    per: str | None = None,
+    total: bool = False,
     max_depth: int = 3,
     max_leaves: int | None = None,
     alpha: float = 0.05,
@@ -48,6 +52,8 @@ def compare(
     `baseline` and `other`. A target of numbers is compared by its mean, and one of classes by the
     rate of `positive`. `alpha` is about the chance of a split where no segment differs, and a
     segment has at least 100 rows unless `min_leaf` says otherwise.
+
+    With `total` the target's sum is compared, and with `per` that sum over the sum of this column.
     """
     settings = Settings.of(options)
     requirements = requirements_for_a_fit(settings)
@@ -58,27 +64,48 @@ def compare(
         raise UsageError(
             f"{flag('--max-depth')}, {flag('--alpha')} and {flag('--between')} each take one value"
         )
+    if per is not None and total:
+        raise UsageError(f"give {flag('--per')} or {flag('--total')}, not both")
+    is_summed = per is not None or bool(total)
+    if is_summed and (positive is not None or target in settings.categorical):
+        raise UsageError(
+            f"{flag('--per')} and {flag('--total')} add up a target of numbers, which has no "
+            f"classes; make one of 0 and 1 with {flag('--query')}"
+        )
     with open_table(
         source,
         settings,
         target,
         chosen_features(features),
-        exclude=[*as_names(exclude), *as_names(between)],
+        exclude=[*as_names(exclude), *as_names(between), *as_names(per)],
         by=between,
-        numeric=None if positive is None else False,
+        numeric=is_summed or (None if positive is None else False),
+        amounts=as_names(per),
+        amount_role="divisor",
         many_rounds=True,
     ) as opened:
         if opened.by[0].index in find_columns(opened.source, features):
             raise UsageError(f"{opened.by[0].name!r} tells the sides apart; it can be no feature")
+        divisor = next(iter(opened.amounts.values()), None)
+        taken = [opened.target.index, opened.by[0].index, *find_columns(opened.source, features)]
+        if divisor and divisor.index in taken:
+            raise UsageError(
+                f"{divisor.name!r} is the divisor; it can be no target, side or feature"
+            )
         if not opened.features:
             raise UsageError("there is no feature to make segments of")
-        table, sides, all_rows = settle_sides(opened, baseline, other)
+        table, sides, all_rows = settle_sides(opened, baseline, other, is_summed)
         population = count_population(table, tests=[Condition(sides.column, among=sides.values)])
         vetting.warn_of_ids(table, population.job.rows)
-        sided = _sided_target(table, population, sides, positive)
-        event = sided.inner.event if isinstance(sided.inner, EventTarget) else None
-        population = with_evidence(table, population, sides, event)
-        finder = SegmentFinder(table, MeanGauge(table, population, sided), alpha)
+        gauge: Gauge
+        event = None
+        if is_summed:
+            gauge = sum_gauge(table, population, sides)
+        else:
+            sided = _sided_target(table, population, sides, positive)
+            event = sided.inner.event if isinstance(sided.inner, EventTarget) else None
+            gauge = MeanGauge(table, with_evidence(table, population, sides, event), sided)
+        finder = SegmentFinder(table, gauge, alpha)
         root = finder.grow(max_depth, max_leaves or math.inf)
         dropped = all_rows - sum(cell.rows for cell in root.cells)
         if population.weighing.gives_integers:
@@ -88,12 +115,14 @@ def compare(
             dropped = float(f"{dropped:.9g}") if dropped > 1e-9 * all_rows else 0.0
         finding = ComparisonFinding(
             root=root,
-            fit_info=FitInfo.of(table, population.outcome),
+            fit_info=FitInfo.of(table, gauge.population.outcome),
             between=sides.column,
             sides=sides.values,
             event=event,
             dropped=dropped,
             seen=with_flags(finder.seen, root, table.engine),
+            per=divisor.name if divisor else None,
+            is_total=bool(total),
         )
         comparison = Comparison(finding)
         _warn_of_separation(comparison)

@@ -16,6 +16,8 @@ from streamsplit.comparison import CompareValue
         "--between", required=True, metavar="COL", help="The column that has the two sides."
     ),
     *(flags.sides, flags.features, flags.positive),
+    flags.once("--per", metavar="COL", help="Compare the target's sum over this column's sum."),
+    flag("--total", is_flag=True, help="Compare the target's sum."),
     flag("--max-depth", type=int, default=3, show_default=True, metavar="N"),
     flag("--max-leaves", type=int, metavar="N", help="The surest splits are taken first."),
     flag(

@@ -1,13 +1,15 @@
 """The saved form of a comparison. docs/compare.md describes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
-from msgspec import UNSET
+from msgspec import UNSET, Meta, UnsetType
 
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.segment import Cell, Change, Segment, SegmentNode
+from streamsplit.comparison.sum_cells import SumCell
 from streamsplit.modelfile.fields import (
     Count,
     Derived,
@@ -28,20 +30,23 @@ from streamsplit.modelfile.notes import (
     written_fields,
 )
 from streamsplit.split.question import MissingSide
+from streamsplit.table.products import DD, PRODUCTS, YY, D
 from streamsplit.tree.skeleton import check_depth, read_question
 from streamsplit.values.public import from_json, to_json
 from streamsplit.values.types import Column
 
-COMPARISON = ModelKind("comparison", "a comparison", newest_format=1, answer_first=True)
+COMPARISON = ModelKind("comparison", "a comparison", newest_format=2, answer_first=True)
 
 
-class _SideFields(FileFields):
+class _SideFields(FileFields, kw_only=True):
     """One side's rows in a node."""
 
     rows: Count
-    mean: Finite | None
-    std: Count
+    mean: Finite | UnsetType | None = UNSET
+    std: Count | UnsetType = UNSET
     row_weight: Positive
+    sums: Annotated[list[Finite], Meta(min_length=PRODUCTS, max_length=PRODUCTS)] | None = None
+    """For a total or a ratio, in place of the mean and `std`."""
 
 
 class _SegmentNodeFields(FileFields, kw_only=True):
@@ -66,12 +71,18 @@ class ComparisonFields(FileFields, kw_only=True):
     between: str
     baseline: JsonValue
     other: JsonValue
+    metric: Literal["mean", "ratio", "total"] = "mean"
+    per: str | None = None
     rows: Derived = UNSET
+    per_total: Derived = UNSET
     mean: Derived = UNSET
+    total: Derived = UNSET
     difference: Derived = UNSET
+    relative: Derived = UNSET
     interval: Derived = UNSET
     rate_effect: Derived = UNSET
     mix_effect: Derived = UNSET
+    volume_effect: Derived = UNSET
     segments: Derived = UNSET
     dropped: Count
     types: dict[str, str]
@@ -90,8 +101,10 @@ def comparison_fields(
         between=between.name,
         baseline=to_json(between.type, finding.sides[0]),
         other=to_json(between.type, finding.sides[1]),
-        **asdict(whole),
-        segments=[{"leaf": s.leaf, "sql": s.sql, "words": s.words} | asdict(s) for s in segments],
+        metric="total" if finding.is_total else "ratio" if finding.is_summed else "mean",
+        per=finding.per,
+        **whole.figures(),
+        segments=[{"leaf": s.leaf, "sql": s.sql, "words": s.words} | s.figures() for s in segments],
         dropped=finding.dropped,
         types={column.name: str(column.type) for column in (between, *finding.columns)},
         root=_node_fields(finding.root),
@@ -100,8 +113,14 @@ def comparison_fields(
     )
 
 
+def _side_fields(cell: Cell) -> _SideFields:
+    if isinstance(cell, SumCell):
+        return _SideFields(rows=cell.rows, row_weight=cell.row_weight, sums=list(cell.products))
+    return _SideFields(**asdict(cell))
+
+
 def _node_fields(node: SegmentNode) -> _SegmentNodeFields:
-    sides = [_SideFields(**asdict(cell)) for cell in node.cells]
+    sides = list(map(_side_fields, node.cells))
     if not (question := node.question):
         return _SegmentNodeFields(sides=sides)
     value_type = question.column.type
@@ -124,37 +143,53 @@ def read_comparison(parsed: Any, fit_info: FitInfo) -> ComparisonFinding:
     fields = decoded(parsed, ComparisonFields)
     is_rate = bool(fit_info.outcome.classes)
     require(is_rate == (fields.positive is not None), "its event does not suit its classes")
+    is_summed = fields.metric != "mean"
+    require((fields.metric == "ratio") == (fields.per is not None), "its per does not suit it")
+    require(not (is_rate and is_summed), "it adds up classes")
     columns = read_columns(fields.types, fields.written, fit_info.na)
     between = columns.pop(fields.between)
     sides = tuple(from_json(between.type, side) for side in (fields.baseline, fields.other))
     require(sides[0] != sides[1], "it does not have two sides")
     finding = ComparisonFinding(
-        root=_read_node(fields.root, columns, is_rate, 0),
+        root=_read_node(
+            fields.root, columns, _read_sums if is_summed else partial(_read_cell, is_rate), 0
+        ),
         fit_info=fit_info,
         between=between,
         sides=sides,
         event=fit_info.read_event(fields.positive) if is_rate else None,
         dropped=fields.dropped,
         seen=read_seen(fields.seen, columns),
+        per=fields.per,
+        is_total=fields.metric == "total",
     )
     for side in range(2):
         require(any(leaf.cells[side].rows for leaf in finding.leaves), "a side has no rows")
     return finding
 
 
-def _read_cell(fields: _SideFields, is_rate: bool) -> Cell:
+def _read_sums(fields: _SideFields) -> Cell:
+    sums = decoded(fields.sums, list[float])
+    require(min(sums[D], sums[YY], sums[DD]) >= 0, "a sum is negative that cannot be")
+    return SumCell.of(fields.rows, sums, fields.row_weight)
+
+
+def _read_cell(is_rate: bool, fields: _SideFields) -> Cell:
     mean = decoded(fields.mean, float) if fields.rows else None
     require(not is_rate or 0 <= (mean or 0) <= 1, "a rate is not between 0 and 1")
-    return Cell(fields.rows, mean, float(fields.std), fields.row_weight)
+    return Cell(fields.rows, mean, decoded(fields.std, float), fields.row_weight)
 
 
 def _read_node(
-    fields: _SegmentNodeFields, columns: dict[str, Column], is_rate: bool, depth: int
+    fields: _SegmentNodeFields,
+    columns: dict[str, Column],
+    read_cell: Callable[[_SideFields], Cell],
+    depth: int,
 ) -> SegmentNode:
     check_depth(depth)
-    cells = [_read_cell(side, is_rate) for side in fields.sides]
+    cells = list(map(read_cell, fields.sides))
     require(len(cells) == 2 and any(cell.rows for cell in cells), "a segment lacks its sides")
-    children = [_read_node(child, columns, is_rate, depth + 1) for child in fields.children]
+    children = [_read_node(child, columns, read_cell, depth + 1) for child in fields.children]
     if not children:
         require(fields.kind is None, "a segment has a question but no children")
         return SegmentNode(cells)

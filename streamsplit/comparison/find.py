@@ -8,13 +8,14 @@ from statistics import NormalDist
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.comparison.gauge import Gauge, NodeRows
+from streamsplit.comparison.gauge import Branch, Gauge, NodeRows
 from streamsplit.comparison.objective import (
     LeakGoal,
     SeparationGoal,
     rows_and_total,
 )
 from streamsplit.comparison.segment import SegmentNode
+from streamsplit.comparison.target import SidedTarget
 from streamsplit.display.outcomes import Tally
 from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.evidence.size import Evidence
@@ -126,12 +127,13 @@ class SegmentFinder:
             asked = [
                 _CutRequest(first, gauge.goal, f) for first, f in zip(firsts, floors, strict=True)
             ]
-            asked += [
-                _CutRequest(a.first, gauge.rollout, _LEAST_OF_A_ROLLOUT * a.floor) for a in asked
-            ]
+            if rollout := gauge.rollout:
+                asked += [
+                    _CutRequest(a.first, rollout, _LEAST_OF_A_ROLLOUT * a.floor) for a in asked
+                ]
             cuts = _best_cuts(job, asked)
             of_change = cuts[: len(firsts)]
-            of_rollout = cuts[len(firsts) :]
+            of_rollout = cuts[len(firsts) :] or [[BEATEN] * len(nodes)] * len(firsts)
             for first, usual, rollouts in zip(firsts, of_change, of_rollout, strict=True):
                 for slot, of_slot in enumerate(candidates):
                     if usual[slot].score:
@@ -149,7 +151,8 @@ class SegmentFinder:
                 sizes = self._population.weighing.weights(target.rows(best.cut.branches))
                 node.content.question = Question.of(best.column, best.cut, sizes.tolist(), False)
                 node.saving = -best.log_chance
-                for child in gauge.nodes_of(best.cut.branches, target, slot):
+                for number, child in enumerate(gauge.nodes_of(best.cut.branches, target, slot)):
+                    child.path = (*node.content.path, Branch(best.column, best.cut, number))
                     node.add_child(child, self._gauge.can_split(child))
 
     def _usable(
@@ -181,7 +184,7 @@ class SegmentFinder:
         rows, events = (by_sides.sum(axis=0) for by_sides in rows_and_total(cut.branches))
         counts = self._population.weighing.weights(np.array([rows - events, events]).clip(min=0))
         outcome = self._population.outcome
-        assert isinstance(self._target.inner, EventTarget)
+        assert isinstance(self._target, SidedTarget) and isinstance(self._target.inner, EventTarget)
         weights = outcome.evidence.for_event(self._target.inner.event)[::-1]
         two_classes = replace(outcome, evidence=Evidence(weights))
         return parts_leak(two_classes, list(map(Tally.of_classes, counts.T.tolist())))

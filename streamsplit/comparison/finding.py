@@ -1,10 +1,12 @@
 """What a comparison knows: its segments, sides and target."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from streamsplit.comparison.segment import SegmentNode, changes
+from streamsplit.comparison.segment import Cells, Change, SegmentNode, mean_changes
+from streamsplit.comparison.sum_cells import sum_changes
+from streamsplit.display.outcomes import Outcome
 from streamsplit.display.words import CATEGORIES_SHOWN, path_in_words
 from streamsplit.modelfile.header import FitInfo
 from streamsplit.table.seen import Seen, flags_in
@@ -27,12 +29,27 @@ class ComparisonFinding:
     dropped: float
     """The rows on neither side, or with no target."""
     seen: Mapping[str, Seen]
+    per: str | None = None
+    """The column by whose total the target's is divided, if a ratio is compared."""
+    is_total: bool = False
+
+    @property
+    def is_summed(self) -> bool:
+        return self.is_total or self.per is not None
+
+    def changes(
+        self, segments: Sequence[Cells], outcome: Outcome | None = None
+    ) -> tuple[Change, list[Change]]:
+        """Returns the change of all rows, and each segment's. Other rows have their `outcome`."""
+        if self.is_summed:
+            return sum_changes(segments, is_ratio=not self.is_total)
+        return mean_changes(segments, outcome or self.fit_info.outcome)
 
     @cached_property
     def leaves(self) -> list[SegmentNode]:
         """The leaves, largest effect first. A leaf's number is its place here."""
         leaves = [node for node, _ in self.root.walk() if not node.question]
-        found = changes([leaf.cells for leaf in leaves], self.fit_info.outcome)[1]
+        found = self.changes([leaf.cells for leaf in leaves])[1]
         sizes = [abs(change.effect) for change in found]
         order = sorted(range(len(leaves)), key=lambda i: -tie_key(sizes[i]))
         return [leaves[i] for i in order]

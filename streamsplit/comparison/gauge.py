@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamsplit.comparison.segment import Cells
+from streamsplit.comparison.sum_target import SumTarget
 from streamsplit.comparison.target import SidedTarget
 from streamsplit.search.objective import LIMIT_SLACK, Goal
 from streamsplit.search.targets import Target
@@ -22,6 +23,15 @@ _SHORT_TABLE_SHARE = 0.05
 _CELL_SHARE = 0.25
 
 
+@dataclass(frozen=True)
+class Branch:
+    """One of the two branches of a cut."""
+
+    column: Column
+    cut: Cut
+    number: int
+
+
 @dataclass
 class NodeRows:
     """What is known of a node."""
@@ -33,6 +43,7 @@ class NodeRows:
     spread: float
     """At least the standard deviation of y, whatever rounding did to the sums."""
     question: Question | None = None
+    path: tuple[Branch, ...] = ()
 
     def tests(self) -> list[Condition]:
         return self.question.conditions if self.question else []
@@ -41,9 +52,10 @@ class NodeRows:
 class Gauge(ABC):
     """Scores and tests the splits of one kind of figure. Sums are those of its `target`."""
 
-    target: SidedTarget
+    target: SidedTarget | SumTarget
     goal: Goal[TwoWayObjective]
-    rollout: Goal[TwoWayObjective]
+    rollout: Goal[TwoWayObjective] | None = None
+    """The goal of setting apart what is new or gone, if `goal` may not do so."""
 
     def __init__(
         self, table: Table, population: Population, cell_rows: int, may_be_short: bool

@@ -16,7 +16,7 @@ from streamsplit.comparison.file import (
 )
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.reference import changes_in, comparison_reference, unseen_rows_of
-from streamsplit.comparison.segment import Change, Segment, changes
+from streamsplit.comparison.segment import Change, Segment
 from streamsplit.comparison.text import comparison_view, headline
 from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 
 class Comparison(Model):
-    """How a rate or a mean differs between two sides, and the `segments` that account for that.
+    """How a rate, mean, ratio or total differs between two sides, and the `segments` behind that.
 
     Pairs are the baseline's, then the other side's. Segments come largest effect first.
     """
@@ -50,7 +50,7 @@ class Comparison(Model):
     def __init__(self, finding: ComparisonFinding) -> None:
         self._finding = finding
         outcome = finding.fit_info.outcome
-        self._whole, parts = changes([leaf.cells for leaf in finding.leaves], outcome)
+        self._whole, parts = finding.changes([leaf.cells for leaf in finding.leaves])
         exact = dict(finding.root.walk())
         shown = dict(finding.root.walk(shown=True))
         self.segments: list[Segment] = [
@@ -75,6 +75,11 @@ class Comparison(Model):
         self.interval: list[float] | None = self._whole.interval
         self.rate_effect: float | None = self._whole.rate_effect
         self.mix_effect: float | None = self._whole.mix_effect
+        self.relative: float | None = self._whole.relative
+        self.per: str | None = finding.per
+        self.per_total: list[float] | None = self._whole.per_total
+        self.total: list[float] | None = self._whole.total
+        self.volume_effect: float | None = self._whole.volume_effect
 
     @property
     def fit_info(self) -> FitInfo:
@@ -97,6 +102,10 @@ class Comparison(Model):
         # Reading the held-out figures here refuses a file that lacks one.
         require(comparison.summary, "it has no summary")
         return comparison
+
+    @property
+    def _format(self) -> int:
+        return 2 if self._finding.is_summed else 1
 
     def _fields(self) -> ComparisonFields:
         return comparison_fields(self._finding, self._whole, self.segments)
@@ -158,6 +167,7 @@ class Comparison(Model):
                 for i, side in enumerate(("baseline", "other"))
             ]
 
+        is_total = self._finding.is_total
         held_out = []
         if self.holdout is not None:
             parts = self.holdout[0].parts if self._is_held_out() else [{}] * len(self.segments)
@@ -170,12 +180,14 @@ class Comparison(Model):
                 column("leaf", pl.Int64),
                 column("words", pl.String),
                 *pair("rows", pl.Int64 if isinstance(self.rows[0], int) else pl.Float64),
-                *pair("mean", pl.Float64),
+                *(pair("per_total", pl.Float64) if self.per is not None else []),
+                *pair("total" if is_total else "mean", pl.Float64),
                 column("difference"),
                 *interval_series("interval", [segment.interval for segment in self.segments]),
                 column("rate_effect"),
-                column("mix_effect"),
+                column("volume_effect" if is_total else "mix_effect"),
                 column("sql", pl.String),
+                column("relative"),
                 *held_out,
             ]
         )
@@ -189,7 +201,7 @@ class Comparison(Model):
         return self._whole, list(self.segments)
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
-        """Draws a waterfall from the baseline's mean to the other's, with rate and mix apart."""
+        """Draws a waterfall from one side's value to the other's, with the two effects apart."""
         from streamsplit.comparison.plot import plot_waterfall
 
         note = ", on the held-out rows" if self._is_held_out() else ""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamsplit.comparison.sum_target import SumTarget
 from streamsplit.comparison.target import ABOVE, BELOW, ROWS, SQUARES, by_side
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.targets import Target, of_slots
@@ -53,8 +54,8 @@ def rows_and_total(sums: Array) -> tuple[Array, Array]:
     return sides[ROWS], sides[ABOVE] - sides[BELOW]
 
 
-class _SidesObjective(TwoWayObjective):
-    """The base of the objectives for a `SidedTarget`."""
+class SidesObjective(TwoWayObjective):
+    """The base of the objectives for a target of two sides."""
 
     def __init__(self, target: Target, present: Array, missing: Array, min_leaf: float) -> None:
         super().__init__(target, present, missing, np.array([min_leaf]))
@@ -81,7 +82,7 @@ class _SidesObjective(TwoWayObjective):
 
     def _share_of_other(self, sums: Array) -> Array:
         rows = self._kinds(sums)
-        return np.asarray(rows[1] / rows.sum(axis=0))
+        return np.asarray(rows[1] / np.maximum(rows.sum(axis=0), np.finfo(np.float64).tiny))
 
 
 class SeparationGoal:
@@ -91,7 +92,7 @@ class SeparationGoal:
         return SeparationObjective(target, present, missing)
 
 
-class SeparationObjective(_SidesObjective):
+class SeparationObjective(SidesObjective):
     """The gap between a branch's shares of the two sides: 1 if it is one side, and no more."""
 
     def __init__(self, target: Target, present: Array, missing: Array) -> None:
@@ -123,8 +124,11 @@ class LeakObjective(SeparationObjective):
         return np.array([rows - events, events])
 
 
-class ChangeObjective(_SidesObjective):
-    """A term for a change of rate, and one for a change of mix. docs/compare.md has both."""
+class ChangeObjective(SidesObjective):
+    """A term for a change of rate, and one for a change of mix. docs/compare.md has both.
+
+    A ratio is scored as a mean whose rows weigh as much as their `per`. The limits are on rows.
+    """
 
     def __init__(self, goal: ChangeGoal, target: Target, present: Array, missing: Array) -> None:
         """Sets up the objective. Each slot must have rows of both sides."""
@@ -132,6 +136,17 @@ class ChangeObjective(_SidesObjective):
         self.tolerance = _TOLERANCE * by_side(self.total)[SQUARES].sum(axis=0)
         self._min_cell = goal.min_cell * (1 - LIMIT_SLACK)
         self._mix_weight = 1 / (1 / self._side_rows).sum(axis=0)
+        # However many rows it has, a cell may have next to none of `per`.
+        self._are_rows = not isinstance(target, SumTarget)
+        if not self._are_rows:
+            both = by_side(self._as_means(self.total)).sum(axis=1)
+            self.tolerance = _TOLERANCE * (both[ABOVE] + both[BELOW]) ** 2 / both[ROWS]
+
+    def _as_means(self, sums: Array) -> Array:
+        return self.target.as_means(sums) if isinstance(self.target, SumTarget) else sums
+
+    def _kinds(self, sums: Array) -> Array:
+        return super()._kinds(self._as_means(sums))
 
     def has_rates(self, left: Array, right: Array) -> Array:
         """Tells whether all four cells have enough rows."""
@@ -139,12 +154,13 @@ class ChangeObjective(_SidesObjective):
         return np.asarray(smaller.min(axis=0) >= self._min_cell)
 
     def _saving(self, slot: Array, left: Array, right: Array) -> Array:
-        rate = np.where(self.has_rates(left, right), rate_term(left, right), 0)
+        rate = rate_term(self._as_means(left), self._as_means(right))
+        rate = np.where(self.has_rates(left, right) & np.isfinite(rate), rate, 0)
         return np.asarray(rate + self._mix(slot, left, right))
 
     def _mix(self, slot: Array, left: Array, right: Array) -> Array:
-        left_rows, left_total = rows_and_total(left)
-        right_rows, right_total = rows_and_total(right)
+        left_rows, left_total = rows_and_total(self._as_means(left))
+        right_rows, right_total = rows_and_total(self._as_means(right))
         with np.errstate(all="ignore"):
             left_mean = left_total.sum(axis=0) / left_rows.sum(axis=0)
             right_mean = right_total.sum(axis=0) / right_rows.sum(axis=0)
@@ -154,13 +170,19 @@ class ChangeObjective(_SidesObjective):
     def _most_saving(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
         """Bounds the saving by interval arithmetic, as the score is not convex."""
         with np.errstate(all="ignore"):
-            rate = self._most_rate(slot, by_side(left), by_side(inside), by_side(right))
+            rate = self._most_rate(
+                slot, *(by_side(self._as_means(s)) for s in (left, inside, right))
+            )
+        most_of_smallest = (np.minimum(left[:2], right[:2]) + inside[:2]).min(axis=0)
+        rate = np.where(most_of_smallest >= self._min_cell, rate, 0)
         return np.where(np.isnan(rate), np.inf, rate + self._most_mix(slot, left, inside, right))
 
     def _most_mix(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
         with np.errstate(all="ignore"):
-            one, more, other = (by_side(sums).sum(axis=1) for sums in (left, inside, right))
-            least = of_slots(self.min_leaf, slot)
+            one, more, other = (
+                by_side(self._as_means(s)).sum(axis=1) for s in (left, inside, right)
+            )
+            least = of_slots(self.min_leaf, slot) * self._are_rows
             gap = _largest_magnitude(
                 _span_difference(_mean(one, more, least), _mean(other, more, least))
             )
@@ -170,19 +192,18 @@ class ChangeObjective(_SidesObjective):
         return np.where(np.isnan(bound), np.inf, bound)
 
     def _most_rate(self, slot: Array, left: Array, inside: Array, right: Array) -> Array:
-        low, high = _span_difference(
-            _mean(left, inside, self._min_cell), _mean(right, inside, self._min_cell)
-        )
+        least = self._min_cell * self._are_rows
+        low, high = _span_difference(_mean(left, inside, least), _mean(right, inside, least))
         change = _largest_magnitude(_span_difference((low[1], high[1]), (low[0], high[0])))
         rows = of_slots(self._side_rows, slot)
         # A side's two cells weigh most where they are nearest to equal.
         evenest = np.clip(rows / 2, left[ROWS], left[ROWS] + inside[ROWS])
-        rate = change**2 / (rows / (evenest * np.maximum(rows - evenest, 0))).sum(axis=0)
-        most_of_smallest = (np.minimum(left[ROWS], right[ROWS]) + inside[ROWS]).min(axis=0)
-        return np.where(most_of_smallest >= self._min_cell, rate, 0)
+        return np.asarray(
+            change**2 / (rows / (evenest * np.maximum(rows - evenest, 0))).sum(axis=0)
+        )
 
     def orderings(self, slot: int, sums: Array) -> list[Array]:
-        rows, total = rows_and_total(np.column_stack([sums, self.total[:, slot]]))
+        rows, total = rows_and_total(self._as_means(np.column_stack([sums, self.total[:, slot]])))
         with np.errstate(all="ignore"):
             means = total / rows
         *by_category, usual = np.where(rows.all(axis=0), means[1] - means[0], np.nan)
@@ -206,8 +227,8 @@ class RolloutObjective(ChangeObjective):
         """Tells whether either branch may be lopsided, once it has any part of the rows inside."""
         rows = of_slots(self._side_rows, slot)
         # Each is (branches, sides, things).
-        least = np.array([by_side(left)[ROWS], by_side(right)[ROWS]]) / rows
-        most = least + by_side(inside)[ROWS] / rows
+        least = np.array([self._kinds(left), self._kinds(right)]) / rows
+        most = least + self._kinds(inside) / rows
         return np.asarray((least < _LOPSIDED * (1 + LIMIT_SLACK) * most[:, ::-1]).any(axis=(0, 1)))
 
     def orderings(self, slot: int, sums: Array) -> list[Array]:

@@ -1,4 +1,4 @@
-"""A waterfall from one side's mean to the other's."""
+"""A waterfall from one side's value to the other's."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from matplotlib.patches import Patch
 
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.segment import Change
-from streamsplit.comparison.text import Scale, headline, subject_of
+from streamsplit.comparison.text import Scale, headline, size_name, subject_of
 from streamsplit.display import canvas
 from streamsplit.display.canvas import Axes, Figure, label
 from streamsplit.errors import UsageError
@@ -14,7 +14,7 @@ from streamsplit.options import PathLike
 
 _MOST_SEGMENTS = 12
 _BAR = 0.36
-_KINDS = {"change of rate": canvas.BLUE, "change of mix": canvas.ORANGE}
+_COLOURS = (canvas.BLUE, canvas.ORANGE)
 
 
 def plot_waterfall(
@@ -25,8 +25,8 @@ def plot_waterfall(
     path: PathLike | None,
     ax: Axes | None,
 ) -> Figure:
-    start, end = whole.mean
-    if start is None or end is None:
+    start, end = whole.level
+    if start is None or end is None or whole.difference is None:
         raise UsageError("a side has no rows, so there is no difference to draw")
     scale = Scale.of(finding, whole)
     steps = _steps(finding.words, segments)
@@ -38,7 +38,7 @@ def plot_waterfall(
     reached = [start]
     above = 0.0
     for row, (_, effects) in enumerate(steps, 1):
-        for effect, colour, offset in zip(effects, _KINDS.values(), (-0.5, 0.5), strict=True):
+        for effect, colour, offset in zip(effects, _COLOURS, (-0.5, 0.5), strict=True):
             y = row + offset * _BAR
             axes.plot([level, level], [above, y], color=canvas.GREY, lw=0.8, zorder=1)
             axes.barh(y, effect, _BAR, left=level, color=colour, zorder=2)
@@ -57,19 +57,22 @@ def plot_waterfall(
     axes.locator_params(axis="x", nbins=5)
     if scale.is_rate:
         canvas.as_percent(axes.xaxis)
+    elif finding.is_total:
+        axes.xaxis.set_major_formatter(lambda total, _: f"{total:,.10g}")
     axes.set_xlabel(label(subject_of(finding) + note))
     title = label(headline(finding, whole, segments), 62, lines=4)
     axes.set_title(title, loc="left", fontsize=10)
-    handles = [Patch(color=colour) for colour in _KINDS.values()]
-    canvas.class_legend(axes, handles, list(_KINDS), owns_figure=ax is None)
+    handles = [Patch(color=colour) for colour in _COLOURS]
+    kinds = ["change of rate", f"change of {size_name(finding)}"]
+    canvas.class_legend(axes, handles, kinds, owns_figure=ax is None)
     canvas.plain(axes)
     return canvas.finished(axes, path)
 
 
 def _steps(words: Sequence[str], segments: Sequence[Change]) -> list[tuple[str, list[float]]]:
-    """Returns each waterfall step's name, and its effects of rate and of mix."""
+    """Returns each waterfall step's name, and its effects of rate and of mix or volume."""
     steps = [
-        (name, [segment.rate_effect or 0.0, segment.mix_effect or 0.0])
+        (name, [segment.rate_effect or 0.0, segment.size_effect or 0.0])
         for name, segment in zip(words, segments, strict=True)
     ]
     if len(steps) <= _MOST_SEGMENTS:

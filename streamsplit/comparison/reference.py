@@ -1,7 +1,7 @@
 """A comparison as `check` and `predict` see it: its segments, and each side of them."""
 
 import math
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -21,12 +21,12 @@ from streamsplit.comparison.segment import (
     Cell,
     Cells,
     Change,
-    changes,
     middle,
     pooled,
     sample_sizes,
     shares_of,
 )
+from streamsplit.comparison.sum_cells import SumCell, design_effect, sum_cells
 from streamsplit.comparison.text import comparison_view
 from streamsplit.display.outcomes import Outcome, Tally
 from streamsplit.display.view import View
@@ -34,9 +34,19 @@ from streamsplit.evidence.student import Z
 from streamsplit.predict.unseen import UnseenRows
 from streamsplit.stats.estimates import Estimate
 from streamsplit.stats.leaks import parts_leak
+from streamsplit.table.products import DD, YY, D
 from streamsplit.values.conditions import Condition, Fork, Route, first_passed
 
 _METRICS = ("baseline_mean", "other_mean", "difference", "rate_effect", "mix_effect", "recurrence")
+_OF_TOTALS = (
+    "baseline_total",
+    "other_total",
+    "difference",
+    "relative",
+    "rate_effect",
+    "volume_effect",
+    "recurrence",
+)
 
 
 def unseen_rows_of(finding: ComparisonFinding) -> UnseenRows:
@@ -82,8 +92,10 @@ def comparison_reference(finding: ComparisonFinding) -> Reference:
         measure=lambda now: _metrics(finding, _cells_of(finding, now), now.outcome),
         describe=partial(_part_fields, finding),
         view=partial(_entry_view, finding),
-        metric_names=_METRICS,
-        headlines=("difference", "recurrence"),
+        metric_names=_OF_TOTALS if finding.is_total else _METRICS,
+        headlines=("relative" if finding.is_total else "difference", "recurrence"),
+        is_summed=finding.is_summed,
+        per=finding.per,
         fitted=values_of(
             _metrics(finding, [leaf.cells for leaf in leaves], finding.fit_info.outcome)
         ),
@@ -115,24 +127,28 @@ def _cells_of(finding: ComparisonFinding, now: Observed) -> list[Cells]:
     assert now.cells
     sums = now.cells.sums
     size = len(finding.leaves)
-    design_effect = 1.0
+    effect = 1.0
     if clusters := sums.clusters:
         centres = [cell.mean or 0.0 for side in range(2) for cell in _side(finding, side)]
         by_side = clusters.merged(clusters.part // size, np.array(centres))
-        design_effect = by_side.difference_effect(finding.event)
+        if now.cells.entity_products is None:
+            effect = by_side.difference_effect(finding.event)
+        else:
+            effect = design_effect(by_side, now.cells.entity_products, not finding.is_total)
+    products = now.cells.products
 
     def cell(position: int, tally: Tally) -> Cell:
+        if products is not None:
+            return SumCell.counted(tally.rows, products[:, position], sums.row_weight(), effect)
         if not tally.rows:
             return Cell(tally.rows, None, 0.0, 1.0)
         alone = replace(sums, clusters=None).in_part(position)
         if finding.event is None:
-            return Cell(
-                tally.rows, tally.mean, tally.std or 0.0, alone.row_weight() * design_effect
-            )
+            return Cell(tally.rows, tally.mean, tally.std or 0.0, alone.row_weight() * effect)
         share = alone.share(alone.is_class(finding.event))
         rate = share.value or 0.0
         std = math.sqrt(rate * max(1 - rate, 0))
-        return Cell(tally.rows, rate, std, share.row_weight * design_effect)
+        return Cell(tally.rows, rate, std, share.row_weight * effect)
 
     cells = list(map(cell, range(2 * size), now.cells.tallies))
     return list(zip(cells[:size], cells[size:], strict=True))
@@ -144,27 +160,58 @@ def _side(finding: ComparisonFinding, side: int) -> list[Cell]:
 
 def _metrics(finding: ComparisonFinding, now: list[Cells], outcome: Outcome) -> Metrics:
     """Returns the metrics of the cells `now`, whose rows' weights are in `outcome`."""
-    whole = changes(now, outcome)[0]
-    then = [leaf.cells for leaf in finding.leaves]
+    whole = finding.changes(now, outcome)[0]
+    then = _pattern(finding, [leaf.cells for leaf in finding.leaves], finding.fit_info.outcome)
+    level, size = ("total", "volume") if finding.is_total else ("mean", "mix")
     return {
-        "baseline_mean": Estimate(whole.mean[0]),
-        "other_mean": Estimate(whole.mean[1]),
+        f"baseline_{level}": Estimate(whole.level[0]),
+        f"other_{level}": Estimate(whole.level[1]),
         "difference": Estimate(whole.difference, whole.interval),
+        **({"relative": _relative_total(whole, now)} if finding.is_total else {}),
         "rate_effect": Estimate(whole.rate_effect),
-        "mix_effect": Estimate(whole.mix_effect),
-        "recurrence": _recurrence(_pattern(then, finding.fit_info.outcome), _pattern(now, outcome)),
+        f"{size}_effect": Estimate(whole.size_effect),
+        "recurrence": _recurrence(then, _pattern(finding, now, outcome)),
     }
 
 
-def _pattern(cells: list[Cells], outcome: Outcome) -> list[tuple[float, float]]:
+def _excess_variance(cells: Cells, whole: Change) -> float:
+    """Returns the variance of a segment's total beyond the whole's proportion, in baselines."""
+    assert whole.total
+    before, after = (cell.products[YY] for cell in sum_cells(cells))
+    return (after + (whole.total[1] / whole.total[0]) ** 2 * before) / whole.total[0] ** 2
+
+
+def _relative_total(whole: Change, segments: list[Cells]) -> Estimate:
+    if whole.relative is None:
+        return Estimate(None)
+    return Estimate.normal(whole.relative, sum(_excess_variance(c, whole) for c in segments))
+
+
+def _pattern(
+    finding: ComparisonFinding, cells: list[Cells], outcome: Outcome
+) -> list[tuple[float, float]]:
     """Returns what sets the segments apart, as pairs of an effect and its variance.
 
     Those are each one's rate effect beyond that of a change which all share, and its mix effect.
+    Of a total it is the change beyond the whole's proportion, as a share of the baseline's total.
     """
-    whole, segments = changes(cells, outcome)
+    whole, segments = finding.changes(cells, outcome)
     if whole.rate_effect is None or len(segments) < 2:
         return []
+    if whole.total:
+        if (relative := whole.relative) is None:
+            return []
+        return [
+            (
+                (s.effect - relative * (s.level[0] or 0.0)) / whole.total[0],
+                _excess_variance(c, whole),
+            )
+            for s, c in zip(segments, cells, strict=True)
+        ]
     sizes = sample_sizes(whole, outcome)
+    if finding.is_summed:
+        sides = np.sum([[cell.products for cell in sum_cells(pair)] for pair in cells], axis=0)
+        sizes = (sides[:, D] ** 2 / sides[:, DD]).tolist()
     pattern = []
     for segment in segments:
         shares = shares_of(segment, whole)
@@ -189,11 +236,10 @@ def _recurrence(then: list[tuple[float, float]], now: list[tuple[float, float]])
 
 
 def _part_fields(finding: ComparisonFinding, now: Observed) -> list[dict[str, Any]]:
-    outcome = finding.fit_info.outcome
-    then = changes([leaf.cells for leaf in finding.leaves], outcome)[1]
-    found = changes(_cells_of(finding, now), outcome)[1]
+    then = finding.changes([leaf.cells for leaf in finding.leaves])[1]
+    found = finding.changes(_cells_of(finding, now))[1]
     return [
-        asdict(change) | {"difference_then": earlier.difference}
+        change.figures() | {"difference_then": earlier.difference}
         for change, earlier in zip(found, then, strict=True)
     ]
 
@@ -205,13 +251,18 @@ def _entry_view(finding: ComparisonFinding, entry: Check) -> View:
 
 def changes_in(entry: Check) -> tuple[Change, list[Change]]:
     """Returns the whole change and each segment's, from a check entry that has labels."""
-    names = [field.name for field in fields(Change)]
-    segments = [Change(**{name: part[name] for name in names}) for part in entry.parts]
-    metrics = entry.metrics
-    whole = Change(
-        rows=[sum(segment.rows[side] for segment in segments) for side in range(2)],
-        mean=[metrics["baseline_mean"], metrics["other_mean"]],
-        interval=entry.intervals.get("difference"),
-        **{name: metrics[name] for name in ("difference", "rate_effect", "mix_effect")},
+    names = {field.name for field in fields(Change)}
+    blank: dict[str, Any] = (
+        {"mean": [None, None], "mix_effect": None} if entry.reference.is_summed else {}
     )
-    return whole, segments
+
+    def change(figures: dict[str, Any]) -> Change:
+        return Change(**blank | {name: figures[name] for name in names & figures.keys()})
+
+    segments = list(map(change, entry.parts))
+    metrics = entry.metrics
+    level = "total" if segments[0].total else "mean"
+    pairs = {level: [metrics[f"{side}_{level}"] for side in ("baseline", "other")]}
+    for name in ("rows", *["per_total"] * (entry.reference.per is not None)):
+        pairs[name] = [sum(part[name][side] for part in entry.parts) for side in range(2)]
+    return change(metrics | pairs | {"interval": entry.intervals.get("difference")}), segments

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from streamsplit.display.outcomes import Outcome
 from streamsplit.split.question import Question
@@ -68,17 +69,46 @@ class Change:
 
     rows: list[float]
     mean: list[float | None]
-    """Each side's mean; None for a side that has no rows here."""
+    """Each side's mean; None for a side that has no rows here. Totals have none."""
+    total: list[float] | None = None
+    """Each side's total, if totals are compared."""
+    per_total: list[float] | None = None
+    """Each side's total of the column that a ratio is per."""
     difference: float | None
     interval: list[float] | None
     """The 95% interval of the difference."""
     rate_effect: float | None
     mix_effect: float | None
     """The effect of the mix. Like `rate_effect`, it is None if a side has no rows at all."""
+    volume_effect: float | None = None
+    """The effect of more or fewer rows, which totals have in place of `mix_effect`."""
+
+    @property
+    def level(self) -> Sequence[float | None]:
+        """The pair that is compared: the totals, or else the means."""
+        return self.total or self.mean
+
+    @property
+    def relative(self) -> float | None:
+        """The difference over the baseline's value."""
+        before = self.level[0]
+        return self.difference / before + 0.0 if before and self.difference is not None else None
+
+    @property
+    def size_effect(self) -> float | None:
+        """The effect of the volume, or else of the mix."""
+        return self.volume_effect if self.total else self.mix_effect
 
     @property
     def effect(self) -> float:
-        return (self.rate_effect or 0.0) + (self.mix_effect or 0.0)
+        return (self.rate_effect or 0.0) + (self.size_effect or 0.0)
+
+    def figures(self) -> dict[str, Any]:
+        """Returns the fields of its JSON, without those of other kinds of comparison."""
+        names = ["rows", *["per_total"] * bool(self.per_total), "total" if self.total else "mean"]
+        names += ["difference", "relative", "interval", "rate_effect"]
+        names.append("volume_effect" if self.total else "mix_effect")
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +120,7 @@ class Segment(Change):
     words: str
 
 
-def changes(segments: Sequence[Cells], outcome: Outcome) -> tuple[Change, list[Change]]:
+def mean_changes(segments: Sequence[Cells], outcome: Outcome) -> tuple[Change, list[Change]]:
     """Returns the change of all rows, and each segment's. Effects add up to the difference."""
     whole = list(map(pooled, zip(*segments, strict=True)))
     effects: list[tuple[float | None, float | None]] = [(None, None)] * len(segments)
@@ -112,8 +142,9 @@ def middle(means: Sequence[float | None]) -> float:
 
 
 def shares_of(segment: Change, whole: Change) -> list[float]:
-    """Returns the segment's share of each side's rows."""
-    return [rows / (total or 1) for rows, total in zip(segment.rows, whole.rows, strict=True)]
+    """Returns the segment's share of each side's rows, or of what a ratio is per."""
+    sizes = (change.per_total or change.rows for change in (segment, whole))
+    return [size / (total or 1) for size, total in zip(*sizes, strict=True)]
 
 
 def sample_sizes(whole: Change, outcome: Outcome) -> list[float]:

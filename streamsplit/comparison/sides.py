@@ -21,10 +21,13 @@ from streamsplit.values.types import Column, Plain
 _MOST_LISTED = 8
 
 
-def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed, float]:
+def settle_sides(
+    table: Table, baseline: Any, other: Any, is_summed: bool
+) -> tuple[Table, Listed, float]:
     """Chooses the two sides.
 
-    Returns the table (a target of 0 and 1 becomes classes), the sides, and all rows' weight.
+    Returns the table, the sides, and all rows' weight. A target of 0 and 1 becomes classes, unless
+    it `is_summed`.
     """
     [between] = table.by
     request = CrosstabRequest(
@@ -47,7 +50,7 @@ def settle_sides(table: Table, baseline: Any, other: Any) -> tuple[Table, Listed
     check_spelling(between, values)
     sides = _chosen(between, values, baseline, other)
     numeric = table.numeric
-    if numeric:
+    if numeric and not is_summed:
         found = crosstab.measured[0][np.isin(place, [values.index(side) for side in sides])]
         is_a_flag = found.least.min() == 0 and found.greatest.max() == 1
         numeric = not is_a_flag or bool(np.nan_to_num(found.fraction).any())

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamsplit.comparison.finding import ComparisonFinding
+from streamsplit.comparison.proportion import common_proportion
 from streamsplit.comparison.segment import Change, sample_sizes, shares_of
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
 
 NO_SEGMENT = "No segment stands out."
+_ALIKE = "As far as these rows tell, all moved by about the same proportion."
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Scale:
     def of(finding: ComparisonFinding, whole: Change) -> "Scale":
         is_rate = finding.event is not None
         low, high = whole.interval or (0.0, 0.0)
-        size = (high - low) / 2 or abs(whole.mean[0] or whole.mean[1] or 1) / 100
+        size = (high - low) / 2 or abs(whole.level[0] or whole.level[1] or 1) / 100
         decimals = 1 - math.floor(math.log10(size * (100 if is_rate else 1)))
         return Scale(is_rate, max(decimals, 1 if is_rate else 0))
 
@@ -44,10 +46,23 @@ class Scale:
 
 def subject_of(finding: ComparisonFinding) -> str:
     outcome = finding.fit_info.outcome
+    if finding.is_total:
+        return f"total {outcome.column.name}"
+    if finding.per is not None:
+        return f"{outcome.column.name} per {finding.per}"
     if finding.event is None:
         return f"mean {outcome.column.name}"
     is_a_flag = outcome.classes == (0, 1) and finding.event == 1
     return outcome.column.name if is_a_flag else outcome.class_names[finding.event]
+
+
+def size_name(finding: ComparisonFinding) -> str:
+    """Names the effect that is not one of rate."""
+    return "volume" if finding.is_total else "mix"
+
+
+def _relative_text(relative: float | None) -> str:
+    return "-" if relative is None else f"{relative:+z,.1%}"
 
 
 def _is_beyond_chance(change: Change) -> bool:
@@ -57,23 +72,35 @@ def _is_beyond_chance(change: Change) -> bool:
 def headline(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str:
     subject = subject_of(finding)
     if whole.difference is None:
-        lacking = finding.side_texts[whole.mean.index(None)]
+        lacking = finding.side_texts[(whole.per_total or whole.rows).index(0)]
         return (
             f"{subject} cannot be compared: no row with {finding.between.name} = {lacking} has it."
         )
-    before, after = map(Scale.of(finding, whole).level, whole.mean)
+    before, after = map(Scale.of(finding, whole).level, whole.level)
     if _is_beyond_chance(whole):
         moved = f"{subject} {'fell' if whole.difference < 0 else 'rose'} from {before} to {after}"
     else:
         moved = f"{subject} went from {before} to {after}, which may be chance"
+    is_proportion = _is_beyond_chance(whole) and (whole.level[0] or 0) > 0
+    if finding.is_summed and is_proportion:
+        moved += f" ({_relative_text(whole.relative)})"
     if len(segments) == 1:
-        return f"{moved}. {NO_SEGMENT}"
+        # The search for the segments of a total is one for different proportions.
+        alike = [_ALIKE] * (finding.is_total and is_proportion)
+        return " ".join([f"{moved}.", NO_SEGMENT, *alike])
+    common = common_proportion(segments)
+    mix = abs(whole.mix_effect or 0.0)
+    if common is not None and abs(whole.rate_effect or 0.0) >= mix:
+        way = "fell" if common * (whole.level[0] or 0.0) < 0 else "rose"
+        shared = f"all segments {way} by about the same proportion, {share_text(abs(common))}"
+        return f"{moved}; {shared}, so none is to blame."
     return f"{moved}; {_cause_text(finding, whole, segments)}."
 
 
 def _cause_text(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str:
     """Describes the largest effect: a change of rate, or the change of mix as a whole."""
-    effects = _rate_effects(finding, whole, segments)
+    # Where all moved alike and the mix did more, no segment's rate is to blame either.
+    effects = _rate_effects(finding, whole, segments) if common_proportion(segments) is None else {}
     mix = whole.mix_effect or 0.0
     if mix and (mover := _moved_segment_text(finding, whole, segments)):
         effects[f"a change of mix, as {mover}"] = mix
@@ -89,7 +116,11 @@ def _cause_text(finding: ComparisonFinding, whole: Change, segments: Sequence[Ch
         return f"that is despite {largest}"
     cause = f"{share:.0%} of that" if share < 1.005 else "all of that and more"
     against = [segment for segment in segments if (segment.difference or 0.0) / difference < 0]
-    if (whole.rate_effect or 0.0) / difference < -0.05 and any(map(_is_beyond_chance, against)):
+    if (
+        not whole.total
+        and (whole.rate_effect or 0.0) / difference < -0.05
+        and any(map(_is_beyond_chance, against))
+    ):
         inside = "rose" if difference < 0 else "fell"
         return f"{cause} is {largest}. Within segments, on average, it {inside}"
     return f"{cause} is {largest}"
@@ -106,12 +137,30 @@ def _rate_effects(
     effects = {}
     for node, words in list(finding.words_of.items())[1:]:
         below = [by_leaf[leaf] for leaf, _ in node.walk() if leaf in by_leaf]
-        rates = [segment.rate_effect or 0.0 for segment in below]
-        least = min(abs(segment.difference or 0.0) for segment in below)
-        stand_out = len(below) == 1 or least > abs(whole.difference or 0.0)
+        rates = [(s.effect if whole.total else s.rate_effect) or 0.0 for s in below]
+        stand_out = len(below) == 1 or min(map(_movement, below)) > _movement(whole)
+        if whole.total:
+            # A large segment that only moved with the rest is not the cause.
+            stand_out = min(map(_movement, below)) > _movement(whole)
         if stand_out and all(map(_is_beyond_chance, below)) and min(rates) * max(rates) > 0:
-            effects[f"the {'fall' if rates[0] < 0 else 'rise'} in {words}"] = sum(rates)
+            name = f"the {'fall' if rates[0] < 0 else 'rise'} in {words}"
+            if sum(s.volume_effect or 0.0 for s in below) / sum(rates) > 0.5:
+                name += f", mostly from {'fewer' if _more_rows(below) < 0 else 'more'} rows"
+            effects[name] = sum(rates)
+        elif len(below) == 1 and below[0].difference is None and rates[0]:
+            effects[f"{words}, which has no {finding.per} on one side"] = rates[0]
     return effects
+
+
+def _movement(change: Change) -> float:
+    """Returns how far some rows moved: in proportion, if it is their total that is compared."""
+    if not change.total:
+        return abs(change.difference or 0.0)
+    return math.inf if change.relative is None else abs(change.relative)
+
+
+def _more_rows(changes: Sequence[Change]) -> float:
+    return sum(change.rows[1] - change.rows[0] for change in changes)
 
 
 def _moved_segment_text(
@@ -119,14 +168,23 @@ def _moved_segment_text(
 ) -> str | None:
     """Describes the segment that matters most, of those whose share moved beyond chance."""
     scatter = sum(1 / size for size in sample_sizes(whole, finding.fit_info.outcome))
+    if whole.per_total:
+        # The rows do not tell how sure a share of another column is, so only the main cause counts.
+        scatter = 0.0 if abs(whole.mix_effect or 0.0) > abs(whole.rate_effect or 0.0) else math.inf
     moved = {}
     for name, segment in zip(finding.words, segments, strict=True):
         before, after = shares_of(segment, whole)
         share = (before + after) / 2
         if (after - before) ** 2 > 9 * share * (1 - share) * scatter:
-            text = f"{name} went from {share_text(before)} to {share_text(after)} of the rows"
+            shares = f"from {share_text(before)} to {share_text(after)}"
+            text = f"{name} went {shares} of {_shared(finding)}"
             moved[text] = (segment.mix_effect or 0.0) * (whole.mix_effect or 0.0)
     return max(moved, key=moved.__getitem__, default=None)
+
+
+def _shared(finding: ComparisonFinding) -> str:
+    """Names what the segments' shares are of."""
+    return "the rows" if finding.per is None else finding.per
 
 
 def comparison_view(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> View:
@@ -146,14 +204,18 @@ def comparison_view(finding: ComparisonFinding, whole: Change, segments: Sequenc
         [
             leaf,
             name,
-            *map(scale.level, change.mean),
+            *map(scale.level, change.level),
             scale.change(change.difference),
+            _relative_text(change.relative),
             scale.interval(change.interval),
         ]
         for leaf, name, change in named
     ]
-    headers = ["", "segment", *sides, "change", "95% interval"]
-    view = View(headers, rows, [0, 1], [headline(finding, whole, segments), context])
+    headers = ["", "segment", *sides, "change", "relative", "95% interval"]
+    above = [headline(finding, whole, segments), context]
+    # Of a change and its proportion, a narrow table keeps the one that the search went by.
+    spare = len(headers) - (3 if finding.is_total else 2)
+    view = View(headers, rows, [0, 1], above, optional=[spare])
     if len(segments) > 1:
         view.details.append(_effects_view(finding, scale, whole, named))
     return view
@@ -170,10 +232,13 @@ def _effects_view(
             count_text(sum(change.rows)),
             *map(share_text, shares_of(change, whole)),
         ]
-        row += [scale.change(change.rate_effect), scale.change(change.mix_effect)]
+        row += [scale.change(change.rate_effect), scale.change(change.size_effect)]
         rows.append(row + [f"{change.effect / (whole.difference or 1):z.0%}"] * has_shares)
     headers = ["", finding.fit_info.outcome.size_word]
     headers += [f"share of {side}" for side in finding.side_texts]
-    headers += ["rate effect", "mix effect", *["of the change"] * has_shares]
-    above = ["Each segment's part in the change: by its own rate, or by its share of the rows."]
+    headers += ["rate effect", f"{size_name(finding)} effect", *["of the change"] * has_shares]
+    ways = f"by its own rate, or by its share of {_shared(finding)}"
+    if finding.is_total:
+        ways = "by its total for each row, or by its number of rows"
+    above = [f"Each segment's part in the change: {ways}."]
     return View(headers, rows, above=above)

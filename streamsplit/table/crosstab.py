@@ -69,6 +69,8 @@ class CrosstabRequest:
     """For each part of the first route, what to subtract from the measured values first."""
     with_squares: bool = False
     """Whether the measured values' squares are wanted, though there are no centres."""
+    further: Sequence[Number] = ()
+    """Numbers to add up as they are, with no weight."""
     draw: Draw | None = None
     ordered: bool = False
     """Whether a reply that is cut short must have the first keys in order."""
@@ -89,6 +91,8 @@ class Crosstab:
     rows: Array
     weights: Summary | None = None
     measured: Sequence[Summary] = ()
+    further: Array
+    """(numbers, lines): the totals of the request's `further`."""
 
     @property
     def weight(self) -> Array:
@@ -116,7 +120,7 @@ def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
             _measures(request.weight) | {"least_positive": least_positive, "squares": squares}
         )
     measures = [measure for summary in summaries for measure in summary.values()]
-    sums = (Sum(), *(measure for measure in measures if isinstance(measure, Sum)))
+    sums = (Sum(), *(m for m in measures if isinstance(m, Sum)), *map(Sum, request.further))
     extremes = tuple(measure for measure in measures if isinstance(measure, Extreme))
     keys: list[GroupKey] = [Value(column) for column in request.keys]
     if request.last_key_is_flag:
@@ -153,6 +157,7 @@ def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
         rows=lines.sums[0].astype(np.int64),
         weights=found[-1] if request.weight else None,
         measured=found[: len(request.measured)],
+        further=lines.sums[len(sums) - len(request.further) :],
     )
 
 

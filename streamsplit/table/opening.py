@@ -181,6 +181,7 @@ def open_table(
     by: Names = (),
     numeric: bool | None = False,
     amounts: Sequence[str] = (),
+    amount_role: str = "cost",
     exported: bool = False,
     many_rounds: bool = False,
     finds_entity: bool = True,
@@ -261,7 +262,7 @@ def open_table(
             numeric = columns[label].type.family in NUMBERS and label not in categorical
         for role, indices in (
             ("count" if is_counted else "weight", weights),
-            ("cost", further.values()),
+            (amount_role, further.values()),
             ("target", [label] if numeric else []),
         ):
             for index in indices:

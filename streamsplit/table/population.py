@@ -17,7 +17,7 @@ from streamsplit.search.job import Job, MisjudgedError
 from streamsplit.search.probes import Scope
 from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
-from streamsplit.search.terms import Listed
+from streamsplit.search.terms import Listed, Number
 from streamsplit.table.crosstab import CrosstabRequest, Summary, count_crosstab
 from streamsplit.table.entities import EntitySample
 from streamsplit.table.evidence import target_request
@@ -230,11 +230,17 @@ def count_population(
 
 
 def with_evidence(
-    table: Table, population: Population, sides: Listed | None = None, event: int | None = None
+    table: Table,
+    population: Population,
+    sides: Listed | None = None,
+    event: int | None = None,
+    further: Sequence[Number] = (),
+    effect_of: Callable[[Clusters, Array], float] | None = None,
 ) -> Population:
     """Works out what the rows of a counted population are worth, allowing for the entity.
 
     With two `sides`, it is for their difference in the rate of `event`, or else in the mean.
+    For any other figure, `effect_of` gives the design effect from the totals of `further` numbers.
     """
     outcome = population.outcome
     counts = population.weighing.weights(population.totals[:, 0]).tolist()
@@ -246,6 +252,7 @@ def with_evidence(
     request = replace(
         target_request(table.target, table.weight, centre),
         required=population.job.scope.required,
+        further=further,
     )
     if sides:
         tests = [Condition(sides.column, among=(side,)) for side in sides.values]
@@ -258,7 +265,12 @@ def with_evidence(
     rows = sum(counts) if table.is_counted else population.job.rows
     if sample := table.entities.sample(request, rows, labelled=True):
         clusters = in_classes(sample, outcome)
-        effect = clusters.difference_effect(event) if sides else clusters.mean_effect(np.zeros(1))
+        if effect_of:
+            effect = effect_of(clusters, sample.crosstab.further)
+        else:
+            effect = (
+                clusters.difference_effect(event) if sides else clusters.mean_effect(np.zeros(1))
+            )
         evidence = clusters.evidence(evidence, sample.column.name, effect)
     advise_on_weights(table, population)
     evidence = evidence.of_rows(sum(counts), counts if outcome.classes else ())

@@ -45,6 +45,27 @@ def _finds_france(found):
     return any(segment.words.startswith("country = FR") for segment in found.segments)
 
 
+def _textbook_z(rows, name, shape=None):
+    """Returns the z of France's proportion against the rest's. With no shape, rows are daily."""
+    contrast = variance = 0.0
+    cells = rows.with_columns(is_france=pl.col("country") == "FR")
+    for (side, is_france), cell in cells.group_by("side", "is_france"):
+        weight = pl.col("w") if shape else pl.lit(1)
+        y, d = cell.select((weight * pl.col(c)).sum().alias(c) for c in ("revenue", "orders")).row(
+            0
+        )
+        error = (pl.col("revenue") - (name == "ratio") * y / d * pl.col("orders")) / y
+        if shape is None:
+            squares = (error.var() * pl.len()).alias("squares")
+            variance += cell.group_by("country", "channel").agg(squares)["squares"].sum()
+        elif "user_id" in cell.columns:
+            variance += (cell.group_by("user_id").agg(e=error.sum())["e"] ** 2).sum()
+        else:
+            variance += cell.select((weight ** (2 - shape.is_counted) * error**2).sum()).item()
+        contrast += (2 * side - 1) * (2 * is_france - 1) * np.log(y / d if name == "ratio" else y)
+    return contrast / np.sqrt(variance)
+
+
 def of_sums(shape, random, run):
     rows = _sales(shape, random)
     planted = (
@@ -59,7 +80,8 @@ def of_sums(shape, random, run):
         yield Covers.of(f"compare: a {name}'s change", [(0.0, found.difference, found.interval)])
         if planted is not None:
             found = ss.compare(planted, "revenue", "side", _FEATURES, max_depth=1, **options)
-            yield Found.of(f"compare: a fifth of a country's {name}", _finds_france(found))
+            z = _textbook_z(planted, name, shape)
+            yield Found.of(f"compare: a fifth of a country's {name}", _finds_france(found), z)
 
 
 def of_daily_totals(shape, random, run):
@@ -71,7 +93,8 @@ def of_daily_totals(shape, random, run):
         found = ss.compare(rows, "revenue", "side", ["country", "channel"], **metric)
         yield FalseAlarm(f"compare: segments in a daily {name}", [len(found.segments) > 1])
         found = ss.compare(planted, "revenue", "side", ["country", "channel"], **metric)
-        yield Found.of(f"compare: a fifth of a country's daily {name}", _finds_france(found))
+        z = _textbook_z(planted, name)
+        yield Found.of(f"compare: a fifth of a country's daily {name}", _finds_france(found), z)
 
 
 CLAIMS = [of_sums, of_daily_totals]

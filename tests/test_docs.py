@@ -135,6 +135,7 @@ def test_the_stated_limits_are_the_real_ones():
         "RESAMPLES": "resamples",
         "CHECKED_PARTS": "in `check`",
         "CURVE_POINTS": "points of a curve",
+        "BUDGET_VALUES": "values within",
         "ENUMERATED_CATEGORIES": r"\[a subset",
     }
     stated = {

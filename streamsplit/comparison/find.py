@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from streamsplit import limits
-from streamsplit.comparison.gauge import Branch, Gauge, NodeRows
+from streamsplit.comparison.gauge import CutBranch, Gauge, SegmentRows
 from streamsplit.comparison.objective import (
     LeakGoal,
     SeparationGoal,
@@ -106,17 +106,17 @@ class SegmentFinder:
         return self._finished(root)
 
     def _job(
-        self, job: Job, root: GrowingNode[NodeRows], nodes: list[GrowingNode[NodeRows]]
+        self, job: Job, root: GrowingNode[SegmentRows], nodes: list[GrowingNode[SegmentRows]]
     ) -> Job:
         sums = np.column_stack([node.content.sums for node in nodes])
         target = self._gauge.target_for([node.content for node in nodes])
         route = route_to_slots(
-            root, {node: slot for slot, node in enumerate(nodes)}, NodeRows.tests
+            root, {node: slot for slot, node in enumerate(nodes)}, SegmentRows.tests
         )
         scope = replace(job.scope, target=target, grouping=route, slots=len(nodes))
         return replace(job, scope=scope, totals=target.counts(sums))
 
-    def _split(self, job: Job, nodes: list[GrowingNode[NodeRows]]) -> None:
+    def _split(self, job: Job, nodes: list[GrowingNode[SegmentRows]]) -> None:
         # The nodes of a level share alpha, so that depth does not multiply false finds.
         alpha = np.array([self._alpha / 2 ** len(node.path) for node in nodes])
         candidates: list[list[_Candidate]] = [[] for _ in nodes]
@@ -152,7 +152,7 @@ class SegmentFinder:
                 node.content.question = Question.of(best.column, best.cut, sizes.tolist(), False)
                 node.saving = -best.log_chance
                 for number, child in enumerate(gauge.nodes_of(best.cut.branches, target, slot)):
-                    child.path = (*node.content.path, Branch(best.column, best.cut, number))
+                    child.path = (*node.content.path, CutBranch(best.column, best.cut, number))
                     node.add_child(child, self._gauge.can_split(child))
 
     def _usable(
@@ -203,7 +203,7 @@ class SegmentFinder:
         return np.asarray(0.999 * statistic * noise)
 
     def _best_or_rollout(
-        self, first: Counted, slot: int, node: NodeRows, best: Cut, rollout: Cut
+        self, first: Counted, slot: int, node: SegmentRows, best: Cut, rollout: Cut
     ) -> _Candidate:
         """Chooses the rollout's cut if its gap stands out at least as much, and else the best.
 
@@ -217,7 +217,7 @@ class SegmentFinder:
             return found
         return replace(apart, log_chance=min(apart.log_chance, found.log_chance))
 
-    def _candidate(self, first: Counted, slot: int, node: NodeRows, cut: Cut) -> _Candidate:
+    def _candidate(self, first: Counted, slot: int, node: SegmentRows, cut: Cut) -> _Candidate:
         column = first.probe.column
         categories = 0
         if not column.has_order:
@@ -226,7 +226,7 @@ class SegmentFinder:
         log_chance = log_tail_of_best(statistic, categories)
         return _Candidate(column, cut, statistic, log_chance, gap)
 
-    def _finished(self, node: GrowingNode[NodeRows]) -> SegmentNode:
+    def _finished(self, node: GrowingNode[SegmentRows]) -> SegmentNode:
         cells = self._gauge.cells(node.content)
         if not node.opened:
             return SegmentNode(cells)

@@ -24,7 +24,7 @@ _CELL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Branch:
+class CutBranch:
     """One of the two branches of a cut."""
 
     column: Column
@@ -33,7 +33,7 @@ class Branch:
 
 
 @dataclass
-class NodeRows:
+class SegmentRows:
     """What is known of a node."""
 
     sums: Array
@@ -43,7 +43,7 @@ class NodeRows:
     spread: float
     """At least the standard deviation of y, whatever rounding did to the sums."""
     question: Question | None = None
-    path: tuple[Branch, ...] = ()
+    path: tuple[CutBranch, ...] = ()
 
     def tests(self) -> list[Condition]:
         return self.question.conditions if self.question else []
@@ -81,17 +81,17 @@ class Gauge(ABC):
             min_cell = _CELL_SHARE * self.min_leaf
         self.min_cell = max(min_cell, cell_rows * self.row_count * self.design_effect)
 
-    def can_split(self, rows: NodeRows) -> bool:
+    def can_split(self, rows: SegmentRows) -> bool:
         sides = self.population.weighing.weights(self.target.counts(rows.sums))
         has_room = self.target.rows(rows.sums) >= 2 * self.min_leaf * (1 - LIMIT_SLACK)
         return bool(sides.all() and has_room and rows.spread)
 
     @abstractmethod
-    def nodes_of(self, branches: Array, target: Target, slot: int) -> list[NodeRows]:
+    def nodes_of(self, branches: Array, target: Target, slot: int) -> list[SegmentRows]:
         """Returns a node for each column of `branches` (width, nodes), which `target` added up."""
 
     @abstractmethod
-    def target_for(self, nodes: Sequence[NodeRows]) -> Target:
+    def target_for(self, nodes: Sequence[SegmentRows]) -> Target:
         """Returns the target of a level whose slots are these nodes."""
 
     @abstractmethod
@@ -99,11 +99,11 @@ class Gauge(ABC):
         """Returns the score (slots,) that a statistic of 1 takes, from (width, slots)."""
 
     @abstractmethod
-    def statistics(self, node: NodeRows, column: Column, cut: Cut) -> tuple[float, float]:
+    def statistics(self, node: SegmentRows, column: Column, cut: Cut) -> tuple[float, float]:
         """Returns the statistic of a cut, and that for a gap between its branches' levels.
 
         Where there is nothing to find, each is about χ²(1), or less.
         """
 
     @abstractmethod
-    def cells(self, node: NodeRows) -> Cells: ...
+    def cells(self, node: SegmentRows) -> Cells: ...

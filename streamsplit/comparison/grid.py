@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamsplit.comparison.gauge import Branch
+from streamsplit.comparison.gauge import CutBranch
 from streamsplit.comparison.sum_target import SumTarget
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.levels import levels
@@ -49,7 +49,7 @@ class Grid:
     categories: dict[Column, tuple[list[Plain], Array]]
     """Each column's values, and each piece's place among them. Missing comes last."""
 
-    def within(self, path: Sequence[Branch]) -> Pieces | None:
+    def within(self, path: Sequence[CutBranch]) -> Pieces | None:
         """Returns the pieces that some branches lead to, or None if they cut through pieces."""
         kept = np.ones(self.pieces.freedom.shape[1], bool)
         for branch in path:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamsplit.comparison.gauge import Gauge, NodeRows
+from streamsplit.comparison.gauge import Gauge, SegmentRows
 from streamsplit.comparison.objective import (
     ChangeGoal,
     RolloutGoal,
@@ -39,17 +39,18 @@ class MeanGauge(Gauge):
         self.goal = ChangeGoal(self.min_leaf, self.min_cell)
         self.rollout = RolloutGoal(self.min_leaf, self.min_cell)
 
-    def nodes_of(self, branches: Array, target: Target, slot: int) -> list[NodeRows]:
+    def nodes_of(self, branches: Array, target: Target, slot: int) -> list[SegmentRows]:
         assert isinstance(target, SidedTarget)
         centre = target.centre(slot)
         both = by_side(branches).sum(axis=1)
         unsure = 64 * EPSILON * both[SQUARES].sum() / both[ROWS]
         spreads = np.sqrt(_variances(both) + unsure)
         return [
-            NodeRows(sums, centre, spread) for sums, spread in zip(branches.T, spreads, strict=True)
+            SegmentRows(sums, centre, spread)
+            for sums, spread in zip(branches.T, spreads, strict=True)
         ]
 
-    def target_for(self, nodes: Sequence[NodeRows]) -> Target:
+    def target_for(self, nodes: Sequence[SegmentRows]) -> Target:
         sums = np.column_stack([node.sums for node in nodes])
         target = self.target
         if isinstance(target.inner, NumberTarget):
@@ -76,7 +77,7 @@ class MeanGauge(Gauge):
         least = self.population.weighing.least_count()
         return np.asarray(np.maximum(np.nan_to_num(counts, posinf=0), least) * self.design_effect)
 
-    def statistics(self, node: NodeRows, column: Column, cut: Cut) -> tuple[float, float]:
+    def statistics(self, node: SegmentRows, column: Column, cut: Cut) -> tuple[float, float]:
         cells = by_side(cut.branches).reshape(-1, 4)
         noise = self._noise(cells.sum(axis=1, keepdims=True))[0]
         has_rates = bool(cells[ROWS].min() >= self.min_cell * (1 - LIMIT_SLACK))
@@ -87,7 +88,7 @@ class MeanGauge(Gauge):
         noise = noise or math.inf
         return min(cut.score, evidence.rate + evidence.mix) / noise, evidence.gap / noise
 
-    def cells(self, node: NodeRows) -> Cells:
+    def cells(self, node: SegmentRows) -> Cells:
         weighing = self.population.weighing
         sums = by_side(node.sums[:, None])[..., 0]
         counts, totals = (by_sides[:, 0] for by_sides in rows_and_total(node.sums[:, None]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamsplit.comparison.gauge import Branch, Gauge, NodeRows
+from streamsplit.comparison.gauge import CutBranch, Gauge, SegmentRows
 from streamsplit.comparison.grid import Pieces, find_grid
 from streamsplit.comparison.objective import ChangeGoal, RolloutGoal
 from streamsplit.comparison.segment import Cells
@@ -99,23 +99,23 @@ class SumGauge(Gauge):
         self.target = target
         self._grid = find_grid(table, population, target)
 
-    def nodes_of(self, branches: Array, target: Target, slot: int) -> list[NodeRows]:
+    def nodes_of(self, branches: Array, target: Target, slot: int) -> list[SegmentRows]:
         # Of the spread, it only matters whether there is any.
         sizes = by_side(branches)[SQUARES].sum(axis=0)
-        return [NodeRows(sums, 0.0, size) for sums, size in zip(branches.T, sizes, strict=True)]
+        return [SegmentRows(sums, 0.0, size) for sums, size in zip(branches.T, sizes, strict=True)]
 
-    def target_for(self, nodes: Sequence[NodeRows]) -> Target:
+    def target_for(self, nodes: Sequence[SegmentRows]) -> Target:
         return self.target
 
-    def _in_grid(self, path: Sequence[Branch]) -> Pieces | None:
+    def _in_grid(self, path: Sequence[CutBranch]) -> Pieces | None:
         return self._grid.within(path) if self._grid else None
 
-    def _branches_in_grid(self, node: NodeRows, column: Column, cut: Cut) -> list[Pieces]:
+    def _branches_in_grid(self, node: SegmentRows, column: Column, cut: Cut) -> list[Pieces]:
         """Returns each branch's pieces, or none if the grid does not know them."""
-        found = (self._in_grid([*node.path, Branch(column, cut, i)]) for i in range(2))
+        found = (self._in_grid([*node.path, CutBranch(column, cut, i)]) for i in range(2))
         return [pieces for pieces in found if pieces]
 
-    def cells(self, node: NodeRows) -> Cells:
+    def cells(self, node: SegmentRows) -> Cells:
         weighing = self.population.weighing
         rows = weighing.weights(self.target.counts(node.sums)).tolist()
         row_weight = self.row_count * weighing.weight_of_a_count()
@@ -124,7 +124,7 @@ class SumGauge(Gauge):
             for size, products in zip(rows, self._products(node).T, strict=True)
         ]
 
-    def _products(self, node: NodeRows) -> Array:
+    def _products(self, node: SegmentRows) -> Array:
         """Returns the five sums of each side: (5, 2)."""
         return self.target.products_of(node.sums[:, None])[..., 0]
 
@@ -139,7 +139,7 @@ class TotalGauge(SumGauge):
     def least_noise(self, sums: Array) -> Array:
         return np.full(sums.shape[1], self.design_effect)
 
-    def statistics(self, node: NodeRows, column: Column, cut: Cut) -> tuple[float, float]:
+    def statistics(self, node: SegmentRows, column: Column, cut: Cut) -> tuple[float, float]:
         branches = self._branches_in_grid(node, column, cut)
         if not branches:
             return cut.score / self.design_effect, 0.0
@@ -154,7 +154,7 @@ class TotalGauge(SumGauge):
         ]
         return _as_normal(float(statistic), terms, branches), 0.0
 
-    def _products(self, node: NodeRows) -> Array:
+    def _products(self, node: SegmentRows) -> Array:
         products = super()._products(node)
         if pieces := self._in_grid(node.path):
             products[YY] = list(map(rounded, pieces.products[YY].sum(axis=1)))
@@ -169,7 +169,7 @@ class RatioGauge(SumGauge):
         self.goal = ChangeGoal(self.min_leaf, self.min_cell)
         self.rollout = RolloutGoal(self.min_leaf, self.min_cell)
 
-    def can_split(self, rows: NodeRows) -> bool:
+    def can_split(self, rows: SegmentRows) -> bool:
         return super().can_split(rows) and bool(self._products(rows)[D].all())
 
     def least_noise(self, sums: Array) -> Array:
@@ -185,7 +185,7 @@ class RatioGauge(SumGauge):
         products[YY:] *= self.design_effect * (1 + 1 / freedom)
         return [Pieces(products, freedom)[np.array([branch])] for branch in range(2)]
 
-    def statistics(self, node: NodeRows, column: Column, cut: Cut) -> tuple[float, float]:
+    def statistics(self, node: SegmentRows, column: Column, cut: Cut) -> tuple[float, float]:
         branches = self._branches_in_grid(node, column, cut) or self._plain_branches(cut)
         # Like all that follows, each is (sides, branches).
         y, d = self.target.products_of(cut.branches)[:YY]

@@ -153,7 +153,7 @@ class Comparison(Model):
         return [comparison_reference(self._finding)]
 
     def to_polars(self) -> "pl.DataFrame":
-        """Returns one row for each segment. With a hold-out, its difference there comes last."""
+        """Returns one row for each segment. With a hold-out, it has its difference there too."""
         import polars as pl
 
         from streamsplit.display.frames import interval_series
@@ -187,8 +187,8 @@ class Comparison(Model):
                 column("rate_effect"),
                 column("volume_effect" if is_total else "mix_effect"),
                 column("sql", pl.String),
-                column("relative"),
                 *held_out,
+                column("relative"),
             ]
         )
 

@@ -39,7 +39,8 @@ def upgraded(call, status):
         call += " --report-only"
     if call.startswith(("bins", "woe")) and "-y y" in call and "--positive" not in call:
         call += " --positive good"
-    return call
+    # A budget in rows now counts the held-out ones. This share is 200 of the 673 fitted rows.
+    return call.replace("--max-flagged 200 --holdout", "--max-flagged 29.72% --holdout")
 
 
 def refitted(then, now):
@@ -95,6 +96,8 @@ def test_output_and_exit_status(cli, tmp_path, release, call, output):
         )
         if call.startswith("scorecard"):
             kept = refitted(kept, json.loads(now))
+        if "--max-flagged 200 --holdout" in call:
+            kept["limits"]["max_flagged"] = "29.72%"
         still_holds(kept, json.loads(now), exact=True)
     elif call.endswith("csv") or call.startswith("predict"):
         (names, *old), (new_names, *new) = (csv.reader(text.splitlines()) for text in (then, now))

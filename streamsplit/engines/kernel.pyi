@@ -24,22 +24,42 @@ class Codebook:
 def renumber(codes: Array, numbers: Array, out: Array) -> None:
     """Writes `numbers[code]` for each row."""
 
+class Cells:
+    """Each row's cell in a table, from its code as it is stored, and its place."""
+
+    def __init__(
+        self,
+        code: Array,
+        place: Array,
+        shift: int = 0,
+        numbers: Array | None = None,
+        windows: Array | None = None,
+        bits: int = 0,
+    ) -> None: ...
+
+def count(table: Array, cells: Cells) -> None:
+    """Adds 1 to each row's cell, in a table of uint32."""
+
 def add(
-    table: Array, code: Array, place: Array, amounts: Sequence[Array | None], splits: Sequence[bool]
-) -> int:
+    table: Array, cells: Cells, amounts: Sequence[Array | None], splits: Sequence[bool]
+) -> None:
     """Adds each of up to three amounts to a field of its own; None adds 1.
 
-    One that is split takes two fields: its whole part and its fraction. Returns how many rows
-    were skipped.
+    One that is split takes two fields: its whole part and its fraction.
     """
 
-def widen_extents(extents: Array, code: Array, place: Array, column: object) -> None:
+def widen_extents(extents: Array, cells: Cells, column: object) -> None:
     """Lowers field 0 to the least value and raises field 1 to the greatest."""
 
-def select(wanted: Array, code: Array, place: Array, out: Array) -> int:
+def select(wanted: Array, cells: Cells, out: Array) -> int:
     """Writes the positions of the rows whose entry in `wanted` is set, and returns how many."""
 
 def follow(
-    nodes: Array, thresholds: Array, entries: Array, inputs: Sequence[Array], steps: int, out: Array
+    nodes: Array,
+    thresholds: Array,
+    entries: Array,
+    inputs: Sequence[tuple[Array, Array | None]],
+    steps: int,
+    out: Array,
 ) -> None:
     """Moves each row's node in `out` on by so many steps, through a table of forks."""

@@ -6,8 +6,20 @@ Each runs without the GIL, and checks every index that it writes to. A `column` 
 in another. kernel.pyi repeats the entry points for mypy.
 """
 
+cimport cython
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
+
+cdef extern from *:
+    """
+    #include <stdint.h>
+    /* Where it can, the compiler also makes a copy of such a function for AVX2. */
+    #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+    #define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
+    #else
+    #define ALSO_FOR_AVX2
+    #endif
+    """
 
 cdef enum:
     # Rows handled at a time: small enough for the first-level cache, long enough to vectorise.
@@ -18,7 +30,9 @@ include "kernel_arrow.pxi"
 include "kernel_buckets.pxi"
 # Codebook and renumber
 include "kernel_codebook.pxi"
-# add, widen_extents and select
+# Cells
+include "kernel_cells.pxi"
+# count, add, widen_extents and select
 include "kernel_tables.pxi"
 # follow
 include "kernel_routes.pxi"

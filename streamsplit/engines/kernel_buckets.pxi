@@ -3,10 +3,7 @@
 cdef extern from *:
     """
     #include <math.h>
-    /* Division is the slow step, so where it can the compiler also makes a copy for AVX2. */
-    #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
-    __attribute__((target_clones("avx2", "default")))
-    #endif
+    ALSO_FOR_AVX2
     static void key_block(const double* x, const double* terms, Py_ssize_t count, double reach,
                           double last, double* total, int32_t* out, Py_ssize_t size) {
         Py_ssize_t i;

@@ -2,12 +2,42 @@
 
 from libc.stdlib cimport malloc
 
+cdef struct Input:
+    const void* values
+    # numpy's letter for the type.
+    char kind
+    int width
+    # If there are any, a row's value is `numbers[value]`.
+    const int32_t* numbers
+    Py_ssize_t count
+
+
+cdef inline double value_of(const Input* source, Py_ssize_t row) noexcept nogil:
+    if source.kind == c"f":
+        if source.width == 8:
+            return (<const double*>source.values)[row]
+        return (<const float*>source.values)[row]
+    if source.kind == c"u":
+        if source.width == 1:
+            return (<const uint8_t*>source.values)[row]
+        if source.width == 2:
+            return (<const uint16_t*>source.values)[row]
+        return (<const uint32_t*>source.values)[row]
+    if source.width == 1:
+        return (<const int8_t*>source.values)[row]
+    if source.width == 2:
+        return (<const int16_t*>source.values)[row]
+    if source.width == 4:
+        return (<const int32_t*>source.values)[row]
+    return <double>(<const int64_t*>source.values)[row]
+
 
 cdef bint step_block(
     const int32_t* nodes, const double* thresholds, uint32_t count, const int32_t* entries,
-    const double** inputs, Py_ssize_t start, Py_ssize_t size, int32_t* out,
+    const Input* inputs, Py_ssize_t start, Py_ssize_t size, int32_t* out,
 ) noexcept nogil:
     """Takes each row one node further. False if a row is at no node, or in no cell."""
+    cdef const Input* source
     cdef Py_ssize_t row
     cdef uint32_t node
     cdef uint32_t cell
@@ -17,7 +47,12 @@ cdef bint step_block(
         node = <uint32_t>out[row]
         if node >= count:
             return False
-        x = inputs[nodes[3 * node]][row]
+        source = inputs + nodes[3 * node]
+        x = value_of(source, row)
+        if source.numbers != NULL:
+            if not 0 <= x < source.count:
+                return False
+            x = source.numbers[<Py_ssize_t>x]
         threshold = thresholds[node]
         if threshold == threshold:
             cell = <uint32_t>(x > threshold) + 2 * <uint32_t>(x != x)
@@ -29,6 +64,27 @@ cdef bint step_block(
     return True
 
 
+cdef Input input_of(values, const int32_t[::1] numbers, Py_ssize_t rows, list views) except *:
+    cdef const uint8_t[::1] raw
+    cdef Input found
+    if values.dtype.str[1:] not in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4"):
+        raise TypeError("an input must be numbers that a double or 64 signed bits can hold")
+    raw = values.view("uint8")
+    if raw.shape[0] != rows * values.itemsize or numbers is not None and not numbers.shape[0]:
+        raise ValueError("the arrays differ in length")
+    # These keep the arrays' memory in place.
+    views.append((raw, numbers))
+    found.values = &raw[0]
+    found.kind = ord(values.dtype.kind)
+    found.width = values.itemsize
+    found.numbers = NULL
+    found.count = 0
+    if numbers is not None:
+        found.numbers = &numbers[0]
+        found.count = numbers.shape[0]
+    return found
+
+
 def follow(
     const int32_t[:, ::1] nodes, const double[::1] thresholds, const int32_t[::1] entries, inputs,
     Py_ssize_t steps, int32_t[::1] out,
@@ -36,16 +92,15 @@ def follow(
     """Moves each row's node in `out`, which is (rows,), on by so many steps.
 
     `nodes` is (nodes, 3): each one's input, its first entry and its number of entries, at least
-    three. Each input is (rows,) doubles. Where a node's threshold is NaN, its input is the cell.
+    three. Each input is a pair: (rows,) numbers, and None or what each of them stands for. Where a
+    node's threshold is NaN, its input is the cell.
     """
     cdef Py_ssize_t count = nodes.shape[0]
     cdef Py_ssize_t rows = out.shape[0]
     cdef Py_ssize_t start = 0
     cdef Py_ssize_t number
     cdef bint fits = True
-    cdef const double[::1] values
-    cdef const double** columns
-    # These keep the arrays' memory in place.
+    cdef Input* columns
     views = []
     if nodes.shape[1] != 3 or thresholds.shape[0] != count or not 0 < count < 2**29:
         raise ValueError("each node needs three numbers and a threshold")
@@ -56,16 +111,13 @@ def follow(
             raise IndexError("a node's entries lie outside the table")
     if not rows:
         return
-    columns = <const double**>malloc(len(inputs) * sizeof(double*))
+    columns = <Input*>malloc(len(inputs) * sizeof(Input))
     if columns == NULL:
         raise MemoryError
     try:
         for number in range(len(inputs)):
-            values = inputs[number]
-            if values is None or values.shape[0] != rows:
-                raise ValueError("the arrays differ in length")
-            views.append(values)
-            columns[number] = &values[0]
+            values, numbers = inputs[number]
+            columns[number] = input_of(values, numbers, rows, views)
         with nogil:
             while fits and start < rows:
                 for number in range(steps):

@@ -1,97 +1,54 @@
-# Adds rows up in a table. A row's cell is its code (a bucket or a value) and its place (a slot and
-# a label); `code` and `place` are (rows,). A row whose cell lies outside the table is skipped.
+# Adds rows up in a table of cells. Each loop passes over a row whose cell is the table's size.
 
 cdef enum:
     MOST_AMOUNTS = 3
-    # A table of up to this many cells is first counted in integers, on the stack.
-    FEW_CELLS = 8192
 
 # Adding this to a smaller double and taking it away again leaves a whole number.
 cdef double ROUNDER = 4503599627370496.0
 
 
-cdef struct Cells:
-    # Each row's code and place, and how many of each a table has. As unsigned numbers, negative
-    # ones are too large as well.
-    const uint32_t* code
-    const uint32_t* place
-    Py_ssize_t rows
-    uint64_t codes
-    uint64_t places
-
-
-cdef Cells cells_of(
-    const int32_t[::1] code, const int32_t[::1] place, Py_ssize_t codes, Py_ssize_t places
-) except *:
-    cdef Cells cells = Cells(NULL, NULL, code.shape[0], min(codes, 2**31), places)
-    if place.shape[0] != cells.rows or places > 2**31:
-        raise ValueError("the arrays differ in length, or the table is too large")
-    if cells.rows:
-        cells.code = <const uint32_t*>&code[0]
-        cells.place = <const uint32_t*>&place[0]
-    return cells
-
-
-cdef inline int64_t cell_of(Cells cells, Py_ssize_t row) noexcept nogil:
-    """-1 if the row lies outside the table."""
-    cdef uint64_t code = cells.code[row]
-    cdef uint64_t place = cells.place[row]
-    if code < cells.codes and place < cells.places:
-        return code * cells.places + place
-    return -1
-
-
-cdef Py_ssize_t add_ones_to_few(double* table, Cells cells) noexcept nogil:
-    """Rows often follow one another into a cell, and each would wait for the last one's double."""
-    # The first count is of the rows that are skipped.
-    cdef uint32_t[FEW_CELLS + 1] counts
-    cdef Py_ssize_t size = cells.codes * cells.places
+def count(uint32_t[:, :, ::1] table, Cells cells not None):
+    """Adds 1 to each row's cell. `table` is (codes, places, 1), and its counts must not overflow."""
+    cdef uint32_t size = size_of(table.shape[0], table.shape[1])
+    cdef uint32_t[BLOCK] cell
+    cdef uint32_t* counts
+    cdef uint32_t skipped = 0
+    cdef Py_ssize_t start = 0
+    cdef Py_ssize_t rows
     cdef Py_ssize_t i
-    memset(counts, 0, (size + 1) * sizeof(uint32_t))
-    for i in range(cells.rows):
-        counts[cell_of(cells, i) + 1] += 1
-    for i in range(size):
-        table[i] += counts[i + 1]
-    return counts[0]
+    if table.shape[2] != 1:
+        raise IndexError("a table of counts has one field")
+    if not size:
+        return
+    counts = &table[0, 0, 0]
+    with nogil:
+        while start < cells.rows:
+            rows = min(<Py_ssize_t>BLOCK, cells.rows - start)
+            cells.fill(start, rows, <uint32_t>table.shape[0], <uint32_t>table.shape[1], cell)
+            for i in range(rows):
+                # With no branch, which would be unpredictable where many rows are skipped.
+                (counts + cell[i] if cell[i] < size else &skipped)[0] += 1
+            start += rows
 
 
-cdef Py_ssize_t add_ones(double* table, Cells cells) noexcept nogil:
-    cdef Py_ssize_t row
-    cdef Py_ssize_t skipped = 0
-    cdef int64_t cell
-    if cells.codes * cells.places <= FEW_CELLS <= cells.rows <= 0x7FFFFFFF:
-        return add_ones_to_few(table, cells)
-    for row in range(cells.rows):
-        cell = cell_of(cells, row)
-        if cell < 0:
-            skipped += 1
-        else:
-            table[cell] += 1
-    return skipped
-
-
-cdef Py_ssize_t add_amounts(
-    double* table, Cells cells, Py_ssize_t fields, const double** amounts, const bint* splits,
-    Py_ssize_t count,
+cdef void add_block(
+    double* table, uint32_t size, const uint32_t* cell, Py_ssize_t start, Py_ssize_t rows,
+    Py_ssize_t fields, const double** amounts, const bint* splits, Py_ssize_t count,
 ) noexcept nogil:
-    cdef Py_ssize_t row
+    cdef Py_ssize_t i
     cdef Py_ssize_t number
-    cdef Py_ssize_t skipped = 0
-    cdef int64_t cell
     cdef double* field
     cdef double amount
     cdef double whole
-    for row in range(cells.rows):
-        cell = cell_of(cells, row)
-        if cell < 0:
-            skipped += 1
+    for i in range(rows):
+        if cell[i] >= size:
             continue
-        field = table + cell * fields
+        field = table + cell[i] * fields
         # A fixed bound lets the compiler unroll the loop.
         for number in range(MOST_AMOUNTS):
             if number == count:
                 break
-            amount = 1 if amounts[number] == NULL else amounts[number][row]
+            amount = 1 if amounts[number] == NULL else amounts[number][start + i]
             if splits[number]:
                 whole = (amount + ROUNDER) - ROUNDER
                 field[0] += whole
@@ -100,23 +57,24 @@ cdef Py_ssize_t add_amounts(
             else:
                 field[0] += amount
                 field += 1
-    return skipped
 
 
-def add(double[:, :, ::1] table, const int32_t[::1] code, const int32_t[::1] place, amounts, splits):
-    """Adds each row's amounts to its cell, and returns how many rows were skipped.
+def add(double[:, :, ::1] table, Cells cells not None, amounts, splits):
+    """Adds each row's amounts to its cell.
 
     `table` is (codes, places, fields). Each amount is (rows,), or None to add 1. It takes one
     field or, where `splits` says so, two: its whole part and its fraction.
     """
-    cdef Cells cells = cells_of(code, place, table.shape[0], table.shape[1])
+    cdef uint32_t size = size_of(table.shape[0], table.shape[1])
+    cdef uint32_t[BLOCK] cell
     cdef const double* values[MOST_AMOUNTS]
     cdef bint[MOST_AMOUNTS] split
     cdef const double[::1] amount
     cdef Py_ssize_t number
-    cdef Py_ssize_t skipped
     cdef Py_ssize_t count = len(amounts)
     cdef Py_ssize_t fields = 0
+    cdef Py_ssize_t start = 0
+    cdef Py_ssize_t rows
     # These keep the arrays' memory in place.
     views = []
     if not 0 < count <= MOST_AMOUNTS:
@@ -133,86 +91,80 @@ def add(double[:, :, ::1] table, const int32_t[::1] code, const int32_t[::1] pla
         fields += 1 + split[number]
     if fields != table.shape[2]:
         raise IndexError("the amounts do not match the table's fields")
-    if not cells.codes or not cells.places:
-        return cells.rows
     with nogil:
-        if fields == 1 and values[0] == NULL:
-            skipped = add_ones(&table[0, 0, 0], cells)
-        else:
-            skipped = add_amounts(&table[0, 0, 0], cells, fields, values, split, count)
-    return skipped
+        while size and start < cells.rows:
+            rows = min(<Py_ssize_t>BLOCK, cells.rows - start)
+            cells.fill(start, rows, <uint32_t>table.shape[0], <uint32_t>table.shape[1], cell)
+            add_block(&table[0, 0, 0], size, cell, start, rows, fields, values, split, count)
+            start += rows
 
 
-cdef void widen_block(
-    double* extents, Cells cells, Py_ssize_t start, Py_ssize_t size, const double* x
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int64_t cell
-    for i in range(size):
-        cell = cell_of(cells, start + i)
-        # Most rows change nothing, and a store would hold up the next row's load.
-        if cell >= 0 and x[i] < extents[2 * cell]:
-            extents[2 * cell] = x[i]
-        if cell >= 0 and x[i] > extents[2 * cell + 1]:
-            extents[2 * cell + 1] = x[i]
-
-
-def widen_extents(double[:, :, ::1] extents, const int32_t[::1] code, const int32_t[::1] place, column):
+def widen_extents(double[:, :, ::1] extents, Cells cells not None, column):
     """Lowers each cell's field 0 to its least value, and raises field 1 to its greatest.
 
     `extents` is (codes, places, 2).
     """
-    cdef Cells cells = cells_of(code, place, extents.shape[0], extents.shape[1])
+    cdef uint32_t size = size_of(extents.shape[0], extents.shape[1])
     cdef Blocks blocks = Blocks(column, cells.rows)
+    cdef uint32_t[BLOCK] cell
     cdef double[BLOCK] space
-    if blocks.format == c"v" or extents.shape[2] != 2 or not extents.size:
+    cdef const double* x
+    cdef double* ends
+    cdef Py_ssize_t i
+    if blocks.format == c"v" or extents.shape[2] != 2 or not size:
         raise ValueError("extents need numbers, and a table of two fields")
     with nogil:
         while blocks.advance():
-            widen_block(&extents[0, 0, 0], cells, blocks.row, blocks.size, read_doubles(blocks, space))
+            cells.fill(
+                blocks.row, blocks.size, <uint32_t>extents.shape[0], <uint32_t>extents.shape[1], cell
+            )
+            x = read_doubles(blocks, space)
+            for i in range(blocks.size):
+                if cell[i] < size:
+                    ends = &extents[0, 0, 0] + 2 * <Py_ssize_t>cell[i]
+                    # Most rows change nothing, and a store would hold up the next row's load.
+                    if x[i] < ends[0]:
+                        ends[0] = x[i]
+                    if x[i] > ends[1]:
+                        ends[1] = x[i]
     blocks.finish()
 
 
-cdef Py_ssize_t select_rows(const uint8_t* wanted, Cells cells, uint32_t* out) noexcept nogil:
-    cdef uint8_t[BLOCK + 8] chosen
-    cdef uint64_t eight
-    cdef int64_t cell
-    cdef Py_ssize_t i
-    cdef Py_ssize_t j
-    cdef Py_ssize_t size
-    cdef Py_ssize_t start = 0
-    cdef Py_ssize_t found = 0
-    while start < cells.rows:
-        size = min(<Py_ssize_t>BLOCK, cells.rows - start)
-        for i in range(size):
-            cell = cell_of(cells, start + i)
-            chosen[i] = wanted[cell] if cell >= 0 else 0
-        memset(chosen + size, 0, 8)
-        # Few rows are wanted, so eight are passed over at a time.
-        for i in range(0, size, 8):
-            memcpy(&eight, chosen + i, 8)
-            if eight:
-                for j in range(i, min(i + 8, size)):
-                    # Written whether or not it is wanted, as a branch would be unpredictable.
-                    out[found] = <uint32_t>(start + j)
-                    found += chosen[j] != 0
-        start += size
-    return found
-
-
-def select(
-    const uint8_t[:, ::1] wanted, const int32_t[::1] code, const int32_t[::1] place, uint32_t[::1] out
-):
+def select(const uint8_t[:, ::1] wanted, Cells cells not None, uint32_t[::1] out):
     """Writes the positions of the rows whose cell is wanted, and returns how many.
 
     `wanted` is (codes, places), and `out` is at least (rows,).
     """
-    cdef Cells cells = cells_of(code, place, wanted.shape[0], wanted.shape[1])
-    cdef Py_ssize_t found
+    cdef uint32_t size = size_of(wanted.shape[0], wanted.shape[1])
+    cdef uint32_t[BLOCK] cell
+    cdef uint8_t[BLOCK + 8] chosen
+    cdef const uint8_t* flags
+    cdef uint64_t eight
+    cdef Py_ssize_t i
+    cdef Py_ssize_t j
+    cdef Py_ssize_t rows
+    cdef Py_ssize_t start = 0
+    cdef Py_ssize_t found = 0
     if out.shape[0] < cells.rows:
         raise ValueError("the arrays differ in length")
-    if not cells.rows or not wanted.size:
+    if not size:
         return 0
+    flags = &wanted[0, 0]
+    # A last block may leave old flags past its rows, which are never looked at singly.
+    memset(chosen, 0, BLOCK + 8)
     with nogil:
-        found = select_rows(&wanted[0, 0], cells, &out[0])
+        while start < cells.rows:
+            rows = min(<Py_ssize_t>BLOCK, cells.rows - start)
+            cells.fill(start, rows, <uint32_t>wanted.shape[0], <uint32_t>wanted.shape[1], cell)
+            for i in range(rows):
+                chosen[i] = flags[min(cell[i], size - 1)] * (cell[i] < size)
+            # Few rows are wanted, so eight are passed over at a time.
+            for i in range(0, rows, 8):
+                memcpy(&eight, chosen + i, 8)
+                if eight:
+                    for j in range(i, min(i + 8, rows)):
+                        # Written whether or not it is wanted, as a branch would be unpredictable.
+                        out[found] = <uint32_t>(start + j)
+                        found += chosen[j] != 0
+            start += rows
     return found

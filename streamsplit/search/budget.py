@@ -29,6 +29,8 @@ class Budget:
     """A round aims to divide each window into at least 2**least_bits buckets."""
     values_for_an_edge: int = 8
     """Where an edge is wanted in every so many values, reading them all beats more rounds."""
+    stored_level: int = 0
+    """Up to this level the engine holds the buckets, and so need not look at values."""
     reads_ahead: bool = False
     """Whether a round of finer buckets also fetches the likeliest values, to save the last scan."""
 

@@ -64,6 +64,8 @@ class Probe:
     """By value: the reply is of no use past this many rows, so an engine may cut it short."""
     extents: bool = False
     """Give each bucket's least and greatest x, as doubles."""
+    exact_extents: bool = False
+    """If not, they may lie further out, and serve only to show that a bucket has one value."""
 
     def grouping(self) -> Grouping:
         bucket = Bucket(self.column, self.key, self.level, self.survivors)
@@ -71,7 +73,7 @@ class Probe:
             keys = (Value(self.column), bucket) if self.key else (Value(self.column),)
             return Grouping(keys, ordered=True, in_pieces=True, most=self.most)
         extents = (Extreme("min", self.column), Extreme("max", self.column))
-        return Grouping((bucket,), extents if self.extents else ())
+        return Grouping((bucket,), extents if self.extents else (), not self.exact_extents)
 
     def batch(self, lines: Lines) -> "Batch":
         """Converts lines of the reply to `grouping` into a batch."""

@@ -143,6 +143,8 @@ class Grouping:
     keys: tuple[GroupKey, ...]
     """A key object that several groupings share is worked out once. At most one is a bucket."""
     extremes: tuple[Extreme, ...] = ()
+    rough_extremes: bool = False
+    """Whether those of a bucket's column may be of all the table's rows in that bucket."""
     ordered: bool = False
     """Whether the lines must come by slot and then by value keys, with missing values last."""
     in_pieces: bool = False

@@ -22,6 +22,8 @@ _LEAST_USEFUL_BITS = 2
 # Past this many buckets, it pays to prune runs of 2**_COARSE_BITS of them first.
 _MANY_BUCKETS = 2_048
 _COARSE_BITS = 4
+# Fetching more than this share of the rows costs more than a further pass over their buckets.
+_MANY_SURVIVORS = 0.02
 # Of the values that are left, so many are read ahead. Fewer would seldom hold all the last windows.
 _LEAST_SHARE_AHEAD = 0.1
 _MOST_SHARE_AHEAD = 0.25
@@ -302,5 +304,10 @@ def _finer_probes(job: Job, searches: Sequence[Search]) -> dict[Search, Probe]:
         # Buckets of fewer values cost more to count and score than they save.
         bits = job.bits(windows, useful=search.values_left / len(search.windows) / 32)
         level = min(search.windows.level + bits, job.deepest_level)
-        probes[search] = search.probe(level, by_value=False)
+        is_wide = search.values_left > _MANY_SURVIVORS * job.rows
+        if is_wide and search.windows.level + _LEAST_USEFUL_BITS <= job.budget.stored_level:
+            stored = search.probe(min(level, job.budget.stored_level), by_value=False)
+            probes[search] = replace(stored, extents=search.first.probe.extents)
+        else:
+            probes[search] = search.probe(level, by_value=False)
     return probes

@@ -136,7 +136,7 @@ def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:
         Request(
             RowPlan(sums, (*map(Condition, request.required), *request.tests), draw=request.draw),
             tuple(
-                Grouping(route_keys, extremes, request.ordered, most=request.most)
+                Grouping(route_keys, extremes, ordered=request.ordered, most=request.most)
                 for route_keys in keys_by_route
             ),
             f"counting the rows of {'each part' if is_routed else names}",

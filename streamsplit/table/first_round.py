@@ -149,10 +149,11 @@ class FirstRound:
         level = 0 if strategy == "full" else job.bits(bucketed * scope.slots, useful)
         probes = {column: Probe(column, by_value=True, most=size) for column, size in most.items()}
         for column, profile in profiles.items() if level else ():
+            has_extents = extents or profile.has_a_common_value
             probes[column] = Probe(
-                column, profile.key, level, extents=extents or profile.has_a_common_value
+                column, profile.key, level, extents=has_extents, exact_extents=extents
             )
-        return [probes.get(column) or Probe(column, extents=extents) for column in columns]
+        return [probes.get(c) or Probe(c, extents=extents, exact_extents=True) for c in columns]
 
     def _profile(self, job: Job, column: Column) -> SampleProfile:
         if column not in self._profiles:

@@ -56,7 +56,7 @@ def test_buckets_and_extents(dtype, nulls):
     assert found.tolist() == np.nan_to_num(key.position(x, 9), nan=512).astype(int).tolist()
     extents = np.tile([np.inf, -np.inf], (513, 1, 1))
     expected = extents[:, 0].copy()
-    kernel.widen_extents(extents, found, np.zeros_like(found), column)
+    kernel.widen_extents(extents, kernel.Cells(found, np.zeros_like(found)), column)
     np.fmin.at(expected[:, 0], found, x)
     np.fmax.at(expected[:, 1], found, x)
     assert extents[:, 0].tolist() == expected.tolist()
@@ -102,15 +102,46 @@ def test_rows_outside_a_table_are_skipped_and_write_nothing():
     code[1_100::97], place[2_000::89] = random.choice([-1, 7, 2**31 - 1, -(2**31)], 41), -1
     inside, amount = (code >= 0) & (code < 7) & (place >= 0), random.random(5_000) * 9
     guarded, expected = np.zeros((9, 7, 3)), np.zeros((9, 7, 2))
-    assert kernel.add(guarded[1:-1], code, place, [None, amount], [False, True]) == (~inside).sum()
+    cells = kernel.Cells(code, place)
+    kernel.add(guarded[1:-1], cells, [None, amount], [False, True])
+    counts = np.zeros((9, 7, 1), np.uint32)
+    kernel.count(counts[1:-1], cells)
     np.add.at(
         expected, (code[inside] + 1, place[inside]), np.column_stack([amount**0, amount])[inside]
     )
-    assert guarded[:, :, 0].tolist() == expected[:, :, 0].tolist()
+    assert guarded[:, :, 0].tolist() == counts[:, :, 0].tolist() == expected[:, :, 0].tolist()
     assert guarded[:, :, 1:].sum(axis=2) == pytest.approx(expected[:, :, 1], rel=1e-14)
     wanted, out = random.integers(0, 2, (7, 7), np.uint8), np.empty(5_000, np.uint32)
     chosen = np.flatnonzero(inside & (wanted[code.clip(0, 6), place] > 0))
-    assert out[: kernel.select(wanted, code, place, out)].tolist() == chosen.tolist()
+    assert out[: kernel.select(wanted, cells, out)].tolist() == chosen.tolist()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32"])
+def test_stored_codes_are_renumbered_shifted_and_windowed(dtype):
+    random = np.random.default_rng(0)
+    code, place = (
+        random.integers(0, 220, 5_000).astype(dtype),
+        random.integers(-1, 4, 5_000, np.int32),
+    )
+    numbers = random.integers(-1, 80, 200, np.int32)
+    # Some windows lie partly or wholly outside the table.
+    windows = random.choice([-1, 0, 1, 8, 9, 20, 2**31 - 1], (4, 3)).astype(np.int32)
+    guarded, expected = np.zeros((14, 2, 1), np.uint32), np.zeros(28, int)
+    kernel.count(guarded[1:-1], kernel.Cells(code, place, 4, numbers, windows, 2))
+    for stored, own in zip(code.tolist(), place.tolist(), strict=True):
+        number = int(numbers[stored]) if stored < 200 else -1
+        if 0 <= number < 64 and 0 <= own < 3 and (first := int(windows[number // 16, own])) >= 0:
+            cell = first + number // 4 % 4 * 2
+            expected[2 + min(cell, 24)] += cell < 24
+    assert guarded.ravel().tolist() == expected.tolist()
+    assert expected.sum() > 500
+
+
+def test_counts_go_on_in_doubles_before_they_could_overflow(people, monkeypatch, small_budget):
+    expected = ss.rank_features(people, "y", engine="duckdb")
+    monkeypatch.setattr("streamsplit.engines.stored.copy.BATCH_ROWS", 256)
+    monkeypatch.setattr(counters, "_MOST_COUNTED", 600)
+    assert ss.grow_tree(people, "y", max_depth=1).root.split.gain == expected[0].gain
 
 
 def test_arrays_that_do_not_match_are_refused():
@@ -122,11 +153,17 @@ def test_arrays_that_do_not_match_are_refused():
         lambda: kernel.find_buckets(pa.chunked_array([["a"] * 3]), terms, 1, 2, three),
         lambda: kernel.Codebook().encode(column, 9, three),
         lambda: kernel.Codebook().encode(column.dictionary_encode(), 9, four),
-        lambda: kernel.add(np.zeros((1, 1, 1)), three, four, [None], [False]),
-        lambda: kernel.add(np.zeros((1, 1, 1)), three, three, [np.zeros(2)], [False]),
-        lambda: kernel.add(np.zeros((1, 1, 1)), three, three, [np.zeros(3)], [True]),
-        lambda: kernel.select(np.ones((1, 1), np.uint8), four, four, np.zeros(3, np.uint32)),
-        lambda: kernel.widen_extents(np.zeros((1, 1, 1)), four, four, column),
+        lambda: kernel.add(np.zeros((1, 1, 1)), kernel.Cells(three, four), [None], [False]),
+        lambda: kernel.add(np.zeros((1, 1, 1)), kernel.Cells(three, three), [np.zeros(2)], [False]),
+        lambda: kernel.add(np.zeros((1, 1, 1)), kernel.Cells(three, three), [np.zeros(3)], [True]),
+        lambda: kernel.select(
+            np.ones((1, 1), np.uint8), kernel.Cells(four, four), np.zeros(3, np.uint32)
+        ),
+        lambda: kernel.widen_extents(np.zeros((1, 1, 1)), kernel.Cells(four, four), column),
+        lambda: kernel.Cells(three.astype(np.int8), three),
+        lambda: kernel.Cells(three, three, 32),
+        lambda: kernel.Cells(three, three, 1, None, np.zeros((1, 1), np.int32), 2),
+        lambda: kernel.count(np.zeros((1, 1, 2), np.uint32), kernel.Cells(three, three)),
     ):
         with pytest.raises((ValueError, TypeError, IndexError)):
             call()

@@ -19,7 +19,8 @@ OVERFLOW = """
 import numpy as np
 from streamsplit.engines import kernel
 table = np.lib.stride_tricks.as_strided(np.zeros(1000), (1001, 1, 1), (8, 8, 8))
-kernel.add(table, np.array([1000], np.int32), np.array([0], np.int32), [None], [False])
+cells = kernel.Cells(np.array([1000], np.int32), np.array([0], np.int32))
+kernel.add(table, cells, [None], [False])
 """
 
 

@@ -4,7 +4,6 @@ import errno
 import logging
 import shutil
 from decimal import Decimal
-from pathlib import Path
 from types import SimpleNamespace
 
 import duckdb
@@ -25,6 +24,7 @@ if not has_kernel():
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.grouping import GroupBy
 from streamsplit.engines.stored import array_store, copy
+from streamsplit.engines.stored.array_file import ArrayFile
 from tests.answers import answer
 
 ROWS = 3_000
@@ -230,20 +230,20 @@ class TestWithoutRoom:
         check()
         assert "no room for a copy" in caplog.text
 
-    @pytest.mark.parametrize("files", [0, 7, 19, 27, 33])
-    def test_a_folder_that_fills(self, check, monkeypatch, files):
-        written, write = [], Path.write_bytes
+    @pytest.mark.parametrize("arrays", [0, 7, 19, 27, 33])
+    def test_a_folder_that_fills(self, check, monkeypatch, arrays):
+        written, write = [], ArrayFile._write
 
-        def write_until_full(path, content):
-            written.append(path)
-            if len(written) > files:
-                write(path, bytes(content)[:10])
+        def write_until_full(file, offset, content):
+            written.append(offset)
+            if len(written) > arrays:
+                write(file, offset, content[:10])
                 raise OSError(errno.ENOSPC, "No space left on device")
-            return write(path, content)
+            return write(file, offset, content)
 
-        monkeypatch.setattr(Path, "write_bytes", write_until_full)
+        monkeypatch.setattr(ArrayFile, "_write", write_until_full)
         check()
-        assert len(written) > files
+        assert len(written) > arrays
 
 
 @pytest.mark.slow
@@ -264,10 +264,12 @@ def test_a_tree_downloads_its_columns_once(loans, tmp_path, monkeypatch):
 
 
 def test_the_kernel_refuses_tables_that_lead_outside():
-    def follow(node=(0, 0, 3), threshold=0.5, entries=(0, 0, 0), x=(0.0, 1.0), start=0):
+    def follow(
+        node=(0, 0, 3), threshold=0.5, entries=(0, 0, 0), x=(0.0, 1.0), start=0, numbers=None
+    ):
         out = np.full(2, start, np.int32)
         tables = np.array([node], np.int32), np.array([threshold]), np.array(entries, np.int32)
-        kernel.follow(*tables, [np.array(x)], 2, out)
+        kernel.follow(*tables, [(np.array(x), numbers)], 2, out)
         return out.tolist()
 
     assert follow() == [0, 0]
@@ -281,6 +283,7 @@ def test_the_kernel_refuses_tables_that_lead_outside():
         {"threshold": np.nan, "x": (0.0, np.nan)},
         {"x": (0.0,)},
         {"start": -1},
+        {"numbers": np.zeros(1, np.int32)},
     ):
         with pytest.raises((IndexError, ValueError)):
             follow(**wrong)

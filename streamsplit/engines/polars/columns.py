@@ -27,6 +27,11 @@ def number_name(column: Column) -> str:
     return f"{value_name(column)} as double" if column.type.wide else value_name(column)
 
 
+def no_extents(codes: int, places: int) -> Array:
+    """Returns a table for the least and greatest x of each cell, before any row is seen."""
+    return np.tile([np.inf, -np.inf], (codes, places, 1))
+
+
 class Columns(ABC):
     """A batch's columns, fresh from a reader or from the stored copy. Asking may run a query."""
 
@@ -68,8 +73,11 @@ class Columns(ABC):
         """Returns a column in any type that converts to doubles. A missing value is null or NaN."""
         return self.get_column(number_name(column))
 
-    def buckets(self, bucket: Bucket, level: int) -> Array:
-        """Returns each row's bucket, (rows,), with 2**level for missing. Needs the kernel."""
+    def buckets(self, bucket: Bucket, level: int) -> tuple[Array, int]:
+        """Returns each row's bucket, (rows,), and by how many bits it is finer than `level`.
+
+        That of a missing value is 2**level. Needs the kernel.
+        """
         from streamsplit.engines.kernel import find_buckets
 
         found = np.empty(len(self), np.int32)
@@ -77,7 +85,14 @@ class Columns(ABC):
         terms = np.array((key or Key()).terms)
         reach = key.reach(level) if key else 0.0
         find_buckets(self.numbers(bucket.column), terms, reach, 1 << level, found)
-        return found
+        return found, 0
+
+    def stored_extents(self, bucket: Bucket) -> Array:
+        """Returns the extents of the table's buckets at STORED_LEVEL, (buckets + 1, 1, 2).
+
+        They take in these rows, and every batch that is asked later. Only a stored copy has them.
+        """
+        raise NotImplementedError
 
 
 class FrameColumns(Columns):

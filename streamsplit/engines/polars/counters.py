@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.columns import STORED_LEVEL
+from streamsplit.engines.polars.columns import STORED_LEVEL, no_extents
 from streamsplit.engines.polars.grouping import (
     BucketedRows,
     GroupBy,
@@ -37,7 +37,7 @@ from streamsplit.search.request import (
     RowPlan,
     Value,
 )
-from streamsplit.values.types import Array, Column
+from streamsplit.values.types import Array
 
 # Entries in a filter's table of wanted buckets: 1 MB, which stays in the CPU cache.
 _MOST_WANTED = 1 << 20
@@ -48,6 +48,7 @@ _GATHERED_ROWS = 1 << 16
 _MOST_GATHERED = 256
 # What the kernel adds in one pass.
 MOST_SUMS = 3
+_MOST_COUNTED = 2**32
 
 
 def _kernel() -> Any:
@@ -86,14 +87,18 @@ class Sieve:
         wanted[bucket, slot] = 1
         self._wanted = wanted.reshape(-1, places)
 
-    def sift(self, rows: LabelledRows, buckets: Array, column: Column) -> LabelledRows:
-        """Returns the rows in the wanted buckets, with `column` alone.
+    def sift(
+        self, rows: LabelledRows, bucket: Bucket, known: tuple[Array, int] | None = None
+    ) -> LabelledRows:
+        """Returns the rows in the wanted buckets, with the bucket's column alone.
 
-        `buckets` are at this sieve's `level`.
+        `known` is what `Columns.buckets` gives for the bucket's own level, if that is at hand.
         """
+        codes, shift = known or rows.features.buckets(bucket, self.level)
+        shift += bucket.level - self.level if known else 0
         positions = np.empty(len(rows), np.uint32)
-        found = _kernel().select(self._wanted, buckets, rows.place, positions)
-        return rows.take(positions[:found], column)
+        found = _kernel().select(self._wanted, _kernel().Cells(codes, rows.place, shift), positions)
+        return rows.take(positions[:found], bucket.column)
 
 
 class SurvivorFilter:
@@ -115,8 +120,7 @@ class SurvivorFilter:
         Few rows survive, so those of several batches are gathered before the finer work.
         """
         if self._sieve:
-            buckets = rows.features.buckets(self._bucket, self._sieve.level)
-            rows = self._sieve.sift(rows, buckets, self._bucket.column)
+            rows = self._sieve.sift(rows, self._bucket)
         else:
             rows = rows.only([self._bucket.column])
         with self._lock:
@@ -159,41 +163,92 @@ def _filled_cells(
     )
 
 
+class DenseTable:
+    """One worker's sums, (codes, places, fields). Rows that each add 1 are counted in integers."""
+
+    def __init__(self, counter: GroupingCounter, codes: int, places: int) -> None:
+        self._in_parts = counter.in_parts
+        only_counts = counter.fields == 1 and counter.plan.sums[0].number is None
+        self.sums = np.zeros((codes, places, counter.fields), np.uint32 if only_counts else float)
+        self._rows = 0
+
+    def add(self, cells: Any, rows: LabelledRows) -> None:
+        self._rows += len(rows)
+        if self._rows >= _MOST_COUNTED:
+            self.sums = self.sums.astype(float, copy=False)
+        if self.sums.dtype == np.uint32:
+            _kernel().count(self.sums, cells)
+        else:
+            _kernel().add(self.sums, cells, rows.amounts, self._in_parts)
+
+    def grow(self, codes: int) -> None:
+        more = np.zeros((codes - len(self.sums), *self.sums.shape[1:]), self.sums.dtype)
+        self.sums = np.concatenate([self.sums, more])
+
+
 class BucketTable(GroupingCounter):
     """A dense table of buckets. Among survivors it is indexed by window, which implies the slot."""
 
-    def __init__(self, plan: RowPlan, grouping: Grouping, bucket: Bucket, workers: Workers) -> None:
+    def __init__(
+        self, plan: RowPlan, grouping: Grouping, bucket: Bucket, workers: Workers, is_stored: bool
+    ) -> None:
         super().__init__(plan, grouping)
         self.bucket = bucket
         self._workers = workers
-        if bucket.survivors:
-            self._bits = bucket.level - bucket.survivors.level
+        self._shape = ((1 << bucket.level) + 1, plan.slots * plan.labels)
+        self._bits = 0
+        self._windows: Array | None = None
+        # Then no value need be read.
+        self._has_codes = is_stored and bool(bucket.key) and bucket.level <= STORED_LEVEL
+        self._has_codes &= grouping.rough_extremes or not grouping.extremes
+        if survivors := bucket.survivors:
+            self._bits = bucket.level - survivors.level
             self._shape = (bucket.most_filled(plan.slots), plan.labels)
-            slots = bucket.survivors.codes >> bucket.survivors.level
+            slots, parents = np.divmod(survivors.codes, 1 << survivors.level)
             self._first_places = (slots * plan.labels).astype(np.int32)
-        else:
-            self._shape = ((1 << bucket.level) + 1, plan.slots * plan.labels)
-        # By worker: (codes, places, fields), and (codes, places, 2) for the least and greatest x.
-        self._tables: dict[int, Array] = {}
+            self._has_codes &= plan.slots * plan.labels << survivors.level <= _MOST_WANTED
+            if self._has_codes:
+                windows = np.full((1 << survivors.level, plan.slots, plan.labels), -1, np.int32)
+                first_cells = (np.arange(len(slots)) << self._bits) * plan.labels
+                windows[parents, slots] = first_cells[:, None] + np.arange(plan.labels)
+                self._windows = windows.reshape(len(windows), -1)
+        self._tables: dict[int, DenseTable] = {}
+        # By worker: (codes, places, 2), for the least and greatest x.
         self._extents: dict[int, Array] = {}
+        self._stored_extents: Array | None = None
+
+    @property
+    def takes_all_rows(self) -> bool:
+        """Whether `add_all` serves it. If not, a `SurvivorFilter` must pick its rows."""
+        return self._has_codes or not self.bucket.survivors
+
+    def add_all(self, rows: LabelledRows) -> tuple[Array, int]:
+        """Adds a whole batch, and returns what `Columns.buckets` gave for it."""
+        codes, shift = rows.features.buckets(self.bucket, self.bucket.level)
+        bits = self._bits
+        self._add(rows, _kernel().Cells(codes, rows.place, shift + bits, None, self._windows, bits))
+        return codes, shift
 
     def add(self, found: BucketedRows) -> None:
-        rows = found.rows
-        code = found.bucket
-        place = found.rows.place
-        assert code is not None
-        if found.window is not None:
-            code = found.window << self._bits | (code & ((1 << self._bits) - 1)).astype(np.int32)
-            place = place - self._first_places.take(found.window)
-        numbers = rows.features.numbers(self.bucket.column) if self.grouping.extremes else None
+        assert found.window is not None and found.bucket is not None
+        within = (found.bucket & ((1 << self._bits) - 1)).astype(np.int32)
+        place = found.rows.place - self._first_places.take(found.window)
+        self._add(found.rows, _kernel().Cells(found.window << self._bits | within, place))
+
+    def _add(self, rows: LabelledRows, cells: Any) -> None:
+        numbers = None
+        if self.grouping.extremes and self._has_codes:
+            self._stored_extents = rows.features.stored_extents(self.bucket)
+        elif self.grouping.extremes:
+            numbers = rows.features.numbers(self.bucket.column)
         with self._workers.one() as worker:
             if worker not in self._tables:
-                if self.grouping.extremes:
-                    self._extents[worker] = np.tile([np.inf, -np.inf], (*self._shape, 1))
-                self._tables[worker] = np.zeros((*self._shape, self.fields))
-            _kernel().add(self._tables[worker], code, place, rows.amounts, self.in_parts)
-            if self.grouping.extremes:
-                _kernel().widen_extents(self._extents[worker], code, place, numbers)
+                if numbers is not None:
+                    self._extents[worker] = no_extents(*self._shape)
+                self._tables[worker] = DenseTable(self, *self._shape)
+            self._tables[worker].add(cells, rows)
+            if numbers is not None:
+                _kernel().widen_extents(self._extents[worker], cells, numbers)
 
     def finish(self, consume: Callable[[Lines], None]) -> None:
         if self._tables:
@@ -202,9 +257,13 @@ class BucketTable(GroupingCounter):
 
     def so_far(self) -> Lines:
         """Returns the lines counted so far: only a rough guide while threads are adding."""
-        table = np.sum(list(self._tables.values()), axis=0)
         codes, places = self._shape
-        filled = table[:, :, : 2 if self.in_parts[0] else 1].any(axis=2)
+        table = np.zeros((codes, places, self.fields))
+        for part in list(self._tables.values()):
+            table += part.sums
+        filled = table[:, :, 0] != 0
+        if self.in_parts[0]:
+            filled |= table[:, :, 1] != 0
         slot, code, label, sums = _filled_cells(self, table, filled)
         entry = code * places + slot * self.plan.labels + label
         survivors = self.bucket.survivors
@@ -213,14 +272,18 @@ class BucketTable(GroupingCounter):
             bucket = parent << self._bits | code & ((1 << self._bits) - 1)
         else:
             bucket = np.where(code == codes - 1, MISSING_BUCKET, code)
-        extents = list(self._extents.values())
-        ends = np.array([extent.reshape(-1, 2).take(entry, axis=0) for extent in extents])
-        extremes = [
-            ends[:, :, 0].min(axis=0) if extreme.which == "min" else ends[:, :, 1].max(axis=0)
-            for extreme in self.grouping.extremes
-        ]
+        extremes = [self._ends(e.which, entry, bucket) for e in self.grouping.extremes]
         keys = [Carried.of_numbers(bucket)]
         return Lines(slot=slot, label=label, keys=keys, sums=sums, extremes=extremes)
+
+    def _ends(self, which: str, entry: Array, bucket: Array) -> Array:
+        """Returns the least or the greatest x of each line."""
+        field, reduce = (0, np.min) if which == "min" else (1, np.max)
+        if self._stored_extents is not None:
+            finer = self._stored_extents[:-1, 0, field].reshape(1 << self.bucket.level, -1)
+            return np.asarray(reduce(finer, axis=1)[bucket])
+        found = [table.reshape(-1, 2)[entry, field] for table in list(self._extents.values())]
+        return np.asarray(reduce(found, axis=0))
 
 
 @dataclass
@@ -228,8 +291,7 @@ class _Values:
     """One worker's part of a `ValueTable`."""
 
     codebook: Any
-    table: Array
-    """(codes, places, fields)"""
+    table: DenseTable
     values: list[pl.Series] = field(default_factory=list)
 
 
@@ -265,7 +327,7 @@ class ValueTable(GroupBy):
         code = np.empty(len(series), np.int32)
         with self._workers.one() as worker:
             if worker not in self._parts:
-                empty = np.zeros((0, self._places, self.fields))
+                empty = DenseTable(self, 0, self._places)
                 self._parts[worker] = _Values(_kernel().Codebook(), empty)
             part = self._parts[worker]
             known = part.codebook.size
@@ -276,15 +338,15 @@ class ValueTable(GroupBy):
                 part.values.append(
                     series.to_frame()[pl.Series(example)].to_series().cast(self._carrier)
                 )
-            if part.codebook.size > len(part.table):
-                room = min(2 * part.codebook.size, self._most_codes) - len(part.table)
-                part.table = np.concatenate(
-                    [part.table, np.zeros((room, self._places, self.fields))]
-                )
-            code = for_each_row(code, place_in_series)
-            _kernel().add(part.table, code, rows.place, rows.amounts, self.in_parts)
+            if part.codebook.size > len(part.table.sums):
+                part.table.grow(min(2 * part.codebook.size, self._most_codes))
+            if place_in_series is None:
+                part.table.add(_kernel().Cells(code, rows.place), rows)
+            else:
+                part.table.add(_kernel().Cells(place_in_series, rows.place, 0, code), rows)
         if left_over:
             self._has_overflowed = True
+            code = for_each_row(code, place_in_series)
             outside = np.flatnonzero((code < 0) & (rows.place >= 0)).astype(np.uint32)
             super().add(BucketedRows(rows.take(outside, self._column)))
 
@@ -295,9 +357,10 @@ class ValueTable(GroupBy):
         while self._parts:
             part = self._parts.popitem()[1]
             if part.values:
-                code, place = np.nonzero(part.table.any(axis=2))
+                sums = part.table.sums
+                code, place = np.nonzero(sums.any(axis=2))
                 values = pl.concat(part.values).gather(code)
-                self.hold(place, {name: values}, part.table[code, place].T, {})
+                self.hold(place, {name: values}, sums[code, place].T.astype(float), {})
         super().finish(consume)
 
     def _finish_dense(self, consume: Callable[[Lines], None]) -> None:
@@ -312,14 +375,19 @@ class ValueTable(GroupBy):
         while parts:
             part = parts.pop()
             size = part.codebook.size
-            table[rank[len(rank) - size :]] += part.table[:size]
+            table[rank[len(rank) - size :]] += part.table.sums[:size]
             rank = rank[: len(rank) - size]
         slot, code, label, sums = _filled_cells(self, table, np.asarray(table.any(axis=2)))
         consume(Lines(slot=slot, label=label, keys=[distinct[code]], sums=sums, extremes=[]))
 
 
 def counter_for(
-    plan: RowPlan, grouping: Grouping, workspace: Workspace, sharers: int, workers: Workers
+    plan: RowPlan,
+    grouping: Grouping,
+    workspace: Workspace,
+    sharers: int,
+    workers: Workers,
+    is_stored: bool,
 ) -> GroupingCounter:
     """Chooses the counter for a grouping. `sharers` groupings share the scan and its memory."""
     if has_kernel() and len(grouping.keys) == 1 and len(plan.sums) <= MOST_SUMS:
@@ -327,7 +395,7 @@ def counter_for(
         if isinstance(key, Bucket) and all(
             extreme.number == key.column for extreme in grouping.extremes
         ):
-            return BucketTable(plan, grouping, key, workers)
+            return BucketTable(plan, grouping, key, workers, is_stored)
         if isinstance(key, Value) and grouping.most is not None and not grouping.extremes:
             return ValueTable(plan, grouping, workspace, sharers, workers)
     return GroupBy(plan, grouping, workspace, sharers)

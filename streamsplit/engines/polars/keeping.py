@@ -67,7 +67,7 @@ class Keeper:
     def kept(self) -> list[Kept]:
         return list(self._kept.values())
 
-    def offer(self, rows: LabelledRows, buckets: dict[int, Array]) -> None:
+    def offer(self, rows: LabelledRows, buckets: dict[int, tuple[Array, int]]) -> None:
         """Keeps the likely survivors among rows that the tables have already counted.
 
         `buckets` has the rows' buckets for each table.
@@ -86,15 +86,17 @@ class Keeper:
                 self._narrow(rows.only([self.kept[0].bucket.column]).bytes / len(rows))
 
     def _sift(
-        self, sieves: dict[int, Sieve], position: int, rows: LabelledRows, buckets: Array | None
+        self,
+        sieves: dict[int, Sieve],
+        position: int,
+        rows: LabelledRows,
+        buckets: tuple[Array, int] | None,
     ) -> LabelledRows:
         bucket = self._tables[position].bucket
         sieve = sieves.get(position)
         if not sieve:
             return rows.only([bucket.column])
-        if buckets is None or sieve.level != bucket.level:
-            buckets = rows.features.buckets(bucket, sieve.level)
-        return sieve.sift(rows, buckets, bucket.column)
+        return sieve.sift(rows, bucket, buckets)
 
     def _narrow(self, row_bytes: float) -> None:
         zones: dict[int, Array] = {}

@@ -1,7 +1,7 @@
 """From a batch of a table's rows to what counting needs: each row's place and amounts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -312,6 +312,7 @@ class Labeller:
 
     def __init__(self, plan: RowPlan) -> None:
         self._sums = plan.sums
+        self._labels = plan.labels
         self._groups = _GroupFinder(plan.slot) if isinstance(plan.slot, Groups) else None
         self._is_routed = isinstance(plan.slot, Fork)
         self._digits = plan.digits
@@ -344,5 +345,15 @@ class Labeller:
             place = found if place is None else place * np.int32(digit.size) + found
         if place is None:
             place = np.zeros(len(batch), np.int32)
+        return self._with_amounts(batch, place, numbers)
+
+    def at_places(self, batch: Columns, place: Array) -> LabelledRows:
+        """Gives rows their amounts, where `rows` has found their places before."""
+        has_amounts = any(measure.number for measure in self._sums)
+        slot = place // np.int32(self._labels) if has_amounts else np.zeros(0, np.int32)
+        found = self._with_amounts(batch, place, BatchNumbers(batch, slot))
+        return found if has_amounts else replace(found, numbers=None)
+
+    def _with_amounts(self, batch: Columns, place: Array, numbers: BatchNumbers) -> LabelledRows:
         amounts = [numbers.of(m.number) if m.number else None for m in self._sums]
         return LabelledRows(place, amounts, batch, numbers)

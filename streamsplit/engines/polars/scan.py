@@ -41,6 +41,7 @@ class Scan:
         groupings: dict[int, Grouping],
         workspace: Workspace,
         rows: int | None,
+        is_stored: bool = False,
     ) -> None:
         """Sets up a counter for each of the groupings, which are given by position.
 
@@ -49,22 +50,21 @@ class Scan:
         plan = request.plan
         workers = Workers(min(workspace.thread_count, _MOST_WORKERS))
         self._counters = {
-            position: counter_for(plan, grouping, workspace, len(groupings), workers)
+            position: counter_for(plan, grouping, workspace, len(groupings), workers, is_stored)
             for position, grouping in groupings.items()
-        }
-        self._filters = {
-            position: SurvivorFilter(plan, grouping.bucket)
-            for position, grouping in groupings.items()
-            if grouping.bucket and grouping.survivors
         }
         tables = {
-            i: counter for i, counter in self._counters.items() if isinstance(counter, BucketTable)
+            i: counter
+            for i, counter in self._counters.items()
+            if isinstance(counter, BucketTable) and counter.takes_all_rows
         }
-        buckets = {
+        filtered = {
             i: grouping.bucket
             for i, grouping in groupings.items()
-            if grouping.bucket and not grouping.ordered
+            if grouping.bucket and grouping.survivors and i not in tables
         }
+        self._filters = {i: SurvivorFilter(plan, bucket) for i, bucket in filtered.items()}
+        buckets = {i: bucket for i, bucket in filtered.items() if not groupings[i].ordered}
         self._survivors = SurvivorKeeper(plan, buckets)
         keyed = {
             i: table
@@ -86,8 +86,9 @@ class Scan:
             if position in self._filters:
                 self._add_survivors(position, self._filters[position].add(rows))
             elif isinstance(counter, BucketTable):
-                buckets[position] = rows.features.buckets(counter.bucket, counter.bucket.level)
-                counter.add(BucketedRows(rows, buckets[position]))
+                found = counter.add_all(rows)
+                if self._keeper:
+                    buckets[position] = found
             elif isinstance(counter, ValueTable):
                 counter.add(BucketedRows(rows))
             else:

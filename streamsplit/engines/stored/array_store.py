@@ -1,18 +1,14 @@
-"""Somewhere to put arrays: memory while there is room, and then temporary files."""
+"""Somewhere to put arrays: memory while there is room, and then a temporary file."""
 
-import errno
 import io
-import mmap
 import shutil
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
+from streamsplit.engines.stored.array_file import ArrayFile
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.types import Array
 
@@ -32,23 +28,23 @@ class StoredArray:
     """An array or a series, in memory or in a file."""
 
     held: Any
-    path: Path | None
+    place: tuple[ArrayFile, int] | None
     dtype: Any
     """The array's numpy type; None for a series."""
     bytes: int
 
     def get(self) -> Any:
-        if self.path is None:
+        if self.place is None:
             return self.held
+        file, offset = self.place
+        content = file.get(offset, self.bytes)
         if self.dtype is None:
-            return pl.read_ipc_stream(self.path.read_bytes()).to_series()
-        # It counts as the process's memory only until the array is dropped.
-        with open(self.path, "rb", buffering=0) as file:
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
+            return pl.read_ipc_stream(content.tobytes()).to_series()
+        return content.view(self.dtype)
 
 
 class ArrayStore:
-    """A place for arrays, in memory and then in files, which threads may share.
+    """A place for arrays, in memory and then in a file, which threads may share.
 
     When it is full it raises OSError, as a full disk does.
     """
@@ -59,18 +55,20 @@ class ArrayStore:
         self._memory_left = min(MEMORY_BYTES, most)
         self._list_memory_left = min(_LIST_BYTES, most)
         self._sorted_memory_left = min(_SORTED_BYTES, most)
-        self._disk_left: int | None = None
-        self._files: set[Path] = set()
+        self._file: ArrayFile | None = None
         self._lock = threading.Lock()
 
     def has_room(self, size: int) -> bool:
-        return size <= self._memory_left or size <= self._memory_left + self._room_on_disk()
+        return size <= self._memory_left or size <= self._memory_left + self._on_disk().room
 
-    def _room_on_disk(self) -> int:
-        if self._disk_left is None:
-            # The other half is for sorting, and for whoever else uses the disk.
-            self._disk_left = shutil.disk_usage(self._workspace.folder).free // 2
-        return self._disk_left
+    def _on_disk(self) -> ArrayFile:
+        with self._lock:
+            if self._file is None:
+                # The other half is for sorting, and for whoever else uses the disk.
+                room = shutil.disk_usage(self._workspace.folder).free // 2
+                self._file = ArrayFile(self._workspace.path(".columns"), room)
+                self._workspace.callback(self._file.remove)
+            return self._file
 
     def reserve_sorted(self, size: int) -> bool:
         """Reserves memory for a sorted column of this size, and returns whether it fits."""
@@ -102,31 +100,17 @@ class ArrayStore:
             return StoredArray(pl.read_ipc_stream(content).to_series(), None, None, size)
         return StoredArray(None, self._written(memoryview(content)), None, size)
 
-    def _written(self, content: memoryview) -> Path:
-        path = self._workspace.path(".column")
-        with self._lock:
-            if content.nbytes > self._room_on_disk():
-                raise OSError(errno.ENOSPC, "too little temporary space")
-            self._disk_left = self._room_on_disk() - content.nbytes
-            self._files.add(path)
-        try:
-            path.write_bytes(content)
-        except OSError:
-            self._disk_left = 0
-            path.unlink(missing_ok=True)
-            raise
-        return path
+    def _written(self, content: memoryview) -> tuple[ArrayFile, int]:
+        file = self._on_disk()
+        return file, file.put(content)
 
     def remove(self, array: StoredArray) -> None:
-        with self._lock:
-            if array.path is None:
+        if array.place:
+            array.place[0].release(array.place[1], array.bytes)
+        else:
+            with self._lock:
                 self._memory_left += array.bytes
-                return
-            self._disk_left = self._room_on_disk() + array.bytes
-            self._files.remove(array.path)
-        array.path.unlink()
 
     def clear(self) -> None:
-        while self._files:
-            with suppress(OSError):
-                self._files.pop().unlink()
+        if self._file:
+            self._file.remove()

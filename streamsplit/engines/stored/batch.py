@@ -1,5 +1,6 @@
 """Some rows of the copy: each column's values, and the codes that were worked out from them."""
 
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,21 +9,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamsplit.engines.kernel import Codebook
+from streamsplit.engines.kernel import Cells, Codebook, widen_extents
 from streamsplit.engines.polars.columns import (
     STORED_LEVEL,
     Columns,
     FrameColumns,
+    no_extents,
     number_name,
     value_name,
 )
-from streamsplit.engines.polars.rows import compact, examples, ranked
+from streamsplit.engines.polars.rows import compact, examples, hashable, ranked
 from streamsplit.engines.stored.array_store import ArrayStore, StoredArray
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket, Carried
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
 
 _EXACT_IN_FLOAT = 2**24
+_FEW_VALUES = 4_096
+_ROWS_WORTH_CODES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,18 @@ class StoredColumn:
         codes = np.empty(len(series), np.int32)
         codebook = Codebook()
         codebook.encode(_hashable(series), len(series), codes)
-        # Values are numbered as they come, so no new one follows the last.
-        last = int(np.argmax(codes == codebook.size - 1))
-        distinct = series.gather(examples(codes[: last + 1], codebook.size))
-        narrow = codes.astype(np.min_scalar_type(codebook.size))
-        return StoredColumn(series.dtype, store.put_array(narrow), store.put_series(distinct))
+        distinct, narrow = _with_codes(series, codes, codebook.size, store)
+        return StoredColumn(series.dtype, narrow, store.put_series(distinct))
+
+
+def _with_codes(
+    series: pl.Series, codes: Array, size: int, store: ArrayStore
+) -> tuple[pl.Series, StoredArray]:
+    """Returns the distinct values in the order of their codes, and the codes, stored narrow."""
+    # Values are numbered as they come, so no new one follows the last.
+    last = int(np.argmax(codes == size - 1))
+    distinct = series.gather(examples(codes[: last + 1], size))
+    return distinct, store.put_array(codes.astype(np.min_scalar_type(size)))
 
 
 def _is_numbers(dtype: Any) -> bool:
@@ -79,16 +90,46 @@ def _hashable(series: pl.Series) -> pl.Series:
     return series.to_physical() if _is_numbers(series.dtype) else series.cast(pl.String)
 
 
+BucketsName = tuple[Column, Key | None]
+
+
+class SharedExtents:
+    """The least and greatest x in each stored bucket, over the batches that were asked so far."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[BucketsName, Array] = {}
+        self._lock = threading.Lock()
+
+    def so_far(self, name: BucketsName) -> Array:
+        """Returns a copy for one thread to widen, in which few rows will change anything."""
+        with self._lock:
+            known = self.by_name.get(name)
+            return no_extents((1 << STORED_LEVEL) + 1, 1) if known is None else known.copy()
+
+    def widen(self, name: BucketsName, own: Array) -> None:
+        with self._lock:
+            shared = self.by_name.setdefault(name, own)
+            np.minimum(shared[..., 0], own[..., 0], out=shared[..., 0])
+            np.maximum(shared[..., 1], own[..., 1], out=shared[..., 1])
+
+
 class StoredBatch:
     """One batch of the stored copy's rows. One thread works on it at a time."""
 
-    def __init__(self, rows: int, store: ArrayStore) -> None:
+    def __init__(self, rows: int, store: ArrayStore, extents: SharedExtents) -> None:
         self.rows = rows
         self.store = store
         self.columns: dict[str, StoredColumn] = {}
         """By alias."""
-        self.buckets: dict[tuple[Column, Key | None], StoredArray] = {}
+        self.buckets: dict[BucketsName, StoredArray] = {}
         """(rows,), at STORED_LEVEL."""
+        self.extents = extents
+        self.measured: set[BucketsName] = set()
+        """The buckets whose `extents` take in this batch."""
+        self.coded: dict[Column, tuple[pl.Series, StoredArray] | None] = {}
+        """For numbers that were counted by value: their few values and each row's, or None."""
+        self.places: tuple[object, StoredArray] | None = None
+        """The last plan that was counted, and each row's place in it."""
         self.ranks: dict[Column, tuple[Carried, Array]] = {}
         """Only a table of one batch has these."""
         self.slots: tuple[object, StoredArray] | None = None
@@ -171,18 +212,37 @@ class StoredColumns(Columns):
 
     def coded(self, column: Column) -> tuple[pl.Series, Array | None]:
         stored = self._batch.columns[column.alias]
-        if self._is_as_stored(column):
-            is_whole = np.issubdtype(stored.array.dtype, np.integer)
-            return self.numbers(column) if is_whole else self._physical(column.alias), None
-        if not stored.distinct:
-            return self.get_column(value_name(column)), None
-        distinct = stored.distinct.get()
-        if column.markers or distinct.dtype != pl.String or not column.type.textual:
-            distinct = distinct.to_frame().select(compact(column)).to_series()
-        codes = self._array(column.alias)
+        if stored.distinct:
+            distinct = stored.distinct.get()
+            if column.markers or distinct.dtype != pl.String or not column.type.textual:
+                distinct = distinct.to_frame().select(compact(column)).to_series()
+            codes = self._array(column.alias)
+        elif few := self._few_values(column):
+            distinct, codes = few[0], self._chosen(few[1].get())
+        else:
+            return self._each_value(column), None
         if len(codes) < len(distinct):
             return distinct.gather(codes.astype(np.uint32)), None
         return distinct, codes
+
+    def _each_value(self, column: Column) -> pl.Series:
+        if not self._is_as_stored(column):
+            return self.get_column(value_name(column))
+        is_whole = np.issubdtype(self._batch.columns[column.alias].array.dtype, np.integer)
+        return self.numbers(column) if is_whole else self._physical(column.alias)
+
+    def _few_values(self, column: Column) -> tuple[pl.Series, StoredArray] | None:
+        """Codes a column of numbers once, if the batch is large and holds few of them."""
+        batch = self._batch
+        if column not in batch.coded and batch.rows >= _ROWS_WORTH_CODES:
+            batch.coded[column] = None
+            values = self._whole()._each_value(column)
+            codebook = Codebook()
+            codes = np.empty(len(values), np.int32)
+            if not codebook.encode(hashable(values), _FEW_VALUES, codes):
+                with suppress(OSError):
+                    batch.coded[column] = _with_codes(values, codes, codebook.size, batch.store)
+        return batch.coded.get(column)
 
     def numbers(self, column: Column) -> pl.Series:
         if self._is_as_stored(column):
@@ -205,18 +265,32 @@ class StoredColumns(Columns):
             batch.ranks[column] = (distinct, rank)
         return distinct, self._chosen(rank)
 
-    def buckets(self, bucket: Bucket, level: int) -> Array:
+    def buckets(self, bucket: Bucket, level: int) -> tuple[Array, int]:
         if level > STORED_LEVEL or not bucket.key:
             return super().buckets(bucket, level)
+        return self._chosen(self._all_buckets(bucket)), STORED_LEVEL - level
+
+    def _all_buckets(self, bucket: Bucket) -> Array:
         batch = self._batch
         name = (bucket.column, bucket.key)
         if name in batch.buckets:
-            codes = batch.buckets[name].get()
-        else:
-            whole = StoredColumns(batch, self._fields, None, self._arrays)
-            codes = Columns.buckets(whole, bucket, STORED_LEVEL).astype(np.uint16)
-            # With no room for them they are worked out again.
-            with suppress(OSError):
-                batch.buckets[name] = batch.store.put_array(codes)
-        found = self._chosen(codes).astype(np.int32)
-        return np.asarray(np.right_shift(found, STORED_LEVEL - level, out=found))
+            return np.asarray(batch.buckets[name].get())
+        codes = Columns.buckets(self._whole(), bucket, STORED_LEVEL)[0].astype(np.uint16)
+        # With no room for them they are worked out again.
+        with suppress(OSError):
+            batch.buckets[name] = batch.store.put_array(codes)
+        return codes
+
+    def stored_extents(self, bucket: Bucket) -> Array:
+        batch = self._batch
+        name = (bucket.column, bucket.key)
+        if name not in batch.measured:
+            own = batch.extents.so_far(name)
+            cells = Cells(self._all_buckets(bucket), np.zeros(batch.rows, np.int32))
+            widen_extents(own, cells, self._whole().numbers(bucket.column))
+            batch.extents.widen(name, own)
+            batch.measured.add(name)
+        return batch.extents.by_name[name]
+
+    def _whole(self) -> "StoredColumns":
+        return StoredColumns(self._batch, self._fields, None, self._arrays)

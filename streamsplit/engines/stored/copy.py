@@ -9,7 +9,7 @@ import polars as pl
 
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.stored.array_store import ArrayStore
-from streamsplit.engines.stored.batch import StoredBatch, StoredColumn
+from streamsplit.engines.stored.batch import SharedExtents, StoredBatch, StoredColumn
 from streamsplit.errors import SourceChangedError
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.types import Column
@@ -40,6 +40,7 @@ class Copy:
         self._reader = reader
         self._threads = min(workspace.thread_count, _MOST_THREADS)
         self.store = ArrayStore(workspace)
+        self.extents = SharedExtents()
         self.batches: list[StoredBatch] = []
         self.aliases: set[str] = set()
         self._batch_rows = 0
@@ -120,7 +121,7 @@ class _Writer:
     def _start(self, frame: pl.DataFrame) -> None:
         batches = self._copy.batches
         if self._is_first_scan:
-            batches.append(StoredBatch(len(frame), self._copy.store))
+            batches.append(StoredBatch(len(frame), self._copy.store, self._copy.extents))
         if self._batches >= len(batches) or batches[self._batches].rows != len(frame):
             raise SourceChangedError
         batch = batches[self._batches]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,14 +10,13 @@ import numpy as np
 import polars as pl
 
 from streamsplit import limits
-from streamsplit.engines.polars.columns import number_name, value_name
+from streamsplit.engines.polars.columns import STORED_LEVEL, number_name
 from streamsplit.engines.polars.engine import VALUES_WITH_KERNEL, PolarsEngine
 from streamsplit.engines.polars.rows import (
     LabelledRows,
     Labeller,
     carried,
     carrier_of,
-    compact,
     double,
     fields_of,
     tests_of,
@@ -26,22 +25,21 @@ from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.engines.protocol import Engine, OutOfMemoryError
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
 from streamsplit.engines.stored.copy import Copy, NoRoomError
+from streamsplit.engines.stored.placing import SlotFinder, labelled_rows
 from streamsplit.engines.stored.ranks import ranked_column, ranked_lines
-from streamsplit.engines.stored.routing import NOWHERE, Router
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search import budget
-from streamsplit.search.request import Carried, Consume, Groups, Lines, Request, RowDraw, RowPlan
-from streamsplit.values.conditions import Fork, conditions_of
-from streamsplit.values.polars import at_alias, slot_of
+from streamsplit.search.request import Carried, Consume, Lines, Request, RowDraw, RowPlan
+from streamsplit.values.conditions import Fork
 from streamsplit.values.types import Array, Column
 
 # A sample takes its rows from this many batches at most.
 _SAMPLED_BATCHES = 16
+# A further pass over stored buckets costs less than scoring more of them.
+_SUMS = 1 << 18
 _ROWS_TO_TELL_AN_ID = 20_000
-# Where more of a batch's rows are wanted, passing over the others is quicker than picking them out.
-_SHARE_WORTH_PICKING = 0.5
 
 
 class StoredEngine:
@@ -59,10 +57,15 @@ class StoredEngine:
         self.columns = reader.columns
         self.dialect = reader.dialect
         self.known_rows = reader.known_rows
-        self.budget = replace(budget.LOCAL, values=min(budget.LOCAL.values, VALUES_WITH_KERNEL))
+        self.budget = replace(
+            budget.LOCAL,
+            values=min(budget.LOCAL.values, VALUES_WITH_KERNEL),
+            sums=min(budget.LOCAL.sums, _SUMS),
+            stored_level=STORED_LEVEL,
+        )
         self._workspace = workspace
         self._copy: Copy | None = Copy(reader, workspace)
-        self._finder: _SlotFinder | None = None
+        self._finder: SlotFinder | None = None
         self._kept = KeptRows(workspace)
 
     def set_aside(self, columns: Sequence[Column]) -> None:
@@ -155,7 +158,7 @@ class StoredEngine:
         test = pl.all_horizontal(tests) if tests else None
 
         def labelled(batch: StoredBatch) -> LabelledRows:
-            return _labelled(batch, plan, fields, test, finder, labeller)
+            return labelled_rows(batch, plan, fields, test, finder, labeller)
 
         ranked = [ranked_column(plan, grouping) for grouping in request.groupings]
         done: list[int] = []
@@ -172,7 +175,7 @@ class StoredEngine:
                     consume(position, lines)
                 return
             groupings = dict(enumerate(request.groupings))
-            scan = Scan(request, groupings, self._workspace, None)
+            scan = Scan(request, groupings, self._workspace, None, is_stored=True)
 
             def add(batch: StoredBatch) -> None:
                 rows = labelled(batch)
@@ -195,11 +198,11 @@ class StoredEngine:
             part = replace(request, groupings=request.groupings[start : start + size])
             self.reader.count(part, shifted)
 
-    def _finder_for(self, plan: RowPlan) -> "_SlotFinder | None":
+    def _finder_for(self, plan: RowPlan) -> SlotFinder | None:
         if not isinstance(plan.slot, Fork):
             return None
         if self._finder is None or self._finder.route is not plan.slot:
-            self._finder = _SlotFinder(plan.slot)
+            self._finder = SlotFinder(plan.slot, self._finder.route if self._finder else None)
         return self._finder
 
     def sample(
@@ -249,56 +252,3 @@ class StoredEngine:
 
     def export(self, columns: Sequence[Column], consume: Callable[[pl.DataFrame], None]) -> None:
         self.reader.export(columns, consume)
-
-
-class _SlotFinder:
-    """Follows a route once for each batch, as every round of a tree's level has the same one."""
-
-    def __init__(self, route: Fork) -> None:
-        self.route = route
-        columns = {test.column for test in conditions_of(route)}
-        self.aliases = {column.alias for column in columns}
-        self.fields = {value_name(column): compact(column) for column in columns}
-        self.fields |= {number_name(c): double(c) for c in columns if c.type.wide}
-        self._way = Router(route) if Router.suits(route) else slot_of(route, at_alias)
-
-    def slots(self, batch: StoredBatch) -> Array:
-        """Returns each row's slot, (rows,), with NOWHERE for the rows that are left out."""
-        if batch.slots and batch.slots[0] is self.route:
-            return np.asarray(batch.slots[1].get().astype(np.int32))
-        if batch.slots:
-            batch.store.remove(batch.slots[1])
-            batch.slots = None
-        columns = StoredColumns(batch, self.fields)
-        if isinstance(self._way, Router):
-            slot = self._way.slots(columns)
-        else:
-            slot = columns.evaluate(self._way.fill_null(NOWHERE)).to_numpy()
-        narrow = slot.astype(np.min_scalar_type(-1 - max(int(slot.max()), 0)))
-        # With no room for them they are worked out again.
-        with suppress(OSError):
-            batch.slots = (self.route, batch.store.put_array(narrow))
-        return slot
-
-
-def _labelled(
-    batch: StoredBatch,
-    plan: RowPlan,
-    fields: dict[str, pl.Expr],
-    test: pl.Expr | None,
-    finder: _SlotFinder | None,
-    labeller: Labeller,
-) -> LabelledRows:
-    columns = StoredColumns(batch, fields)
-    slot = finder.slots(batch) if finder else None
-    wanted = np.ones(1, bool) if slot is None else slot != NOWHERE
-    if test is not None:
-        wanted = wanted & columns.evaluate(test.fill_null(False)).to_numpy()
-    if wanted.all():
-        return labeller.rows(columns, slot)
-    if wanted.mean() > _SHARE_WORTH_PICKING and not isinstance(plan.slot, Groups):
-        return labeller.rows(
-            columns, np.where(wanted, 0 if slot is None else slot, NOWHERE).astype(np.int32)
-        )
-    positions = np.flatnonzero(wanted)
-    return labeller.rows(columns.take(positions), None if slot is None else slot.take(positions))

@@ -46,7 +46,7 @@ def ranked_lines(plan: RowPlan, rows: LabelledRows, columns: Sequence[Column]) -
             cells, found = np.unique(cell, return_inverse=True)
             line = found.astype(np.int32)
         table = np.zeros((len(cells), 1, len(in_parts) + sum(in_parts)))
-        kernel.add(table, line, only_place, rows.amounts, in_parts)
+        kernel.add(table, kernel.Cells(line, only_place), rows.amounts, in_parts)
         # Floor division by a number is several times as quick as divmod.
         pair = cells // labels
         line_slot = pair // values

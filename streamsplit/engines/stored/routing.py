@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.columns import Columns
-from streamsplit.engines.polars.rows import Lookup
+from streamsplit.engines.polars.rows import Lookup, for_each_row
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.values.conditions import Condition, FirstMatch, Fork, Route, Total, conditions_of
 from streamsplit.values.polars import carrier_series
@@ -29,9 +30,9 @@ class Router:
     other, missing, and then each that the route lists for that column.
     """
 
-    def __init__(self, route: Fork) -> None:
-        """Builds the table for a route, which must pass `suits`."""
-        self._cells = _listed_values(route)
+    def __init__(self, routes: Sequence[Route]) -> None:
+        """Builds one table for the routes that rows may start on, which must pass `suits`."""
+        self._cells = _listed_values(routes)
         self._lookups = {
             column: Lookup(carrier_series(column.type, [None, *cells]))
             for column, cells in self._cells.items()
@@ -44,7 +45,8 @@ class Router:
         self._entries: list[Array] = []
         self._size = 0
         self._depth = 0
-        self._root = self._add(route, 0)
+        # The first is for a start of NOWHERE.
+        self._starts = np.array([self._add(route, 0) for route in (None, *routes)], np.int32)
         self._tables = (
             np.array(self._nodes, np.int32),
             np.array(self._thresholds),
@@ -53,11 +55,11 @@ class Router:
         self._slot_of_node = np.array(self._slots, np.int32)
 
     @staticmethod
-    def suits(route: Fork) -> bool:
+    def suits(routes: Sequence[Route]) -> bool:
         """Tells whether each fork asks one thing of one column, and the table would be small."""
-        listed = _listed_values(route)
+        listed = _listed_values(routes)
         entries = 0
-        waiting = [route]
+        waiting = [route for route in routes if isinstance(route, Fork)]
         while waiting:
             fork = waiting.pop()
             tests = [test for test, _ in fork.branches]
@@ -99,26 +101,56 @@ class Router:
         self._size += len(entries)
         return len(self._nodes) - 1
 
-    def slots(self, columns: Columns) -> Array:
-        """Returns the slot that the route leads each row to, or NOWHERE: (rows,)."""
-        inputs = []
-        for column, is_listed in self._inputs:
-            if is_listed:
-                inputs.append(self._lookups[column].find_in(columns, column) + 1.0)
-            elif column.type.textual or column.type.family == "binary":
-                # Only whether it is missing is asked.
-                inputs.append(np.where(columns.values(column).is_null().to_numpy(), np.nan, 0.0))
-            else:
-                inputs.append(to_array(columns.numbers(column), np.float64))
-        node = np.full(len(columns), self._root, np.int32)
-        kernel.follow(*self._tables, inputs, self._depth, node)
-        return np.asarray(self._slot_of_node.take(node))
+    def slots(self, columns: Columns, start: Array) -> Array:
+        """Returns the slot that each row is led to, or NOWHERE. `start` is its route's position."""
+        node = for_each_row(self._starts, np.add(start, 1, dtype=np.int32).view(np.uint32))
+        if self._depth:
+            inputs = [self._read(columns, *wanted) for wanted in self._inputs]
+            kernel.follow(*self._tables, inputs, self._depth, node)
+        return for_each_row(self._slot_of_node, node.view(np.uint32))
+
+    def _read(
+        self, columns: Columns, column: Column, is_listed: bool
+    ) -> tuple[Array, Array | None]:
+        if is_listed:
+            values, codes = columns.coded(column)
+            cells = self._lookups[column].find(values)[0] + np.int32(1)
+            return (cells, None) if codes is None else (codes, cells)
+        if column.type.textual or column.type.family == "binary":
+            # Only whether it is missing is asked.
+            return np.where(columns.values(column).is_null().to_numpy(), np.nan, 0.0), None
+        numbers = columns.numbers(column)
+        is_readable = numbers.dtype.is_signed_integer() or numbers.dtype.is_float()
+        if is_readable and not numbers.has_nulls():
+            return numbers.to_numpy(), None
+        return to_array(numbers, np.float64), None
 
 
-def _listed_values(route: Fork) -> dict[Column, dict[Plain, int]]:
+def continuations(earlier: Fork, route: Fork) -> list[Route] | None:
+    """Returns how `route` goes on from each slot of `earlier`, or None if it starts otherwise."""
+    onward: dict[int, Route] = {}
+
+    def matches(old: Route, new: Route) -> bool:
+        if isinstance(old, int):
+            return onward.setdefault(old, new) is new
+        if not isinstance(old, Fork):
+            return old is None and new is None
+        if new is None:
+            return all(matches(rest, None) for _, rest in old.branches)
+        if not isinstance(new, Fork) or len(new.branches) != len(old.branches):
+            return False
+        pairs = zip(old.branches, new.branches, strict=True)
+        return all(a == b and matches(before, after) for (a, before), (b, after) in pairs)
+
+    if not matches(earlier, route):
+        return None
+    return [onward.get(slot) for slot in range(max(onward, default=-1) + 1)]
+
+
+def _listed_values(routes: Sequence[Route]) -> dict[Column, dict[Plain, int]]:
     """Returns, for each column, the cell of each value that the route lists."""
     listed: dict[Column, dict[Plain, int]] = defaultdict(dict)
-    for test in conditions_of(route):
+    for test in (test for route in routes for test in conditions_of(route)):
         for value in (*(test.among or ()), *test.not_among):
             cells = listed[test.column]
             cells.setdefault(value, 2 + len(cells))

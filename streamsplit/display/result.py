@@ -1,6 +1,5 @@
 """What every result can do: show itself, and turn into JSON, a frame or a file."""
 
-import io
 import json
 import shutil
 from abc import ABC, abstractmethod
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_IN_A_REPR = 40
+_LONG_JSON = 200_000
 # A cut of integers is whole on one night, and a half on the next.
 _ENDS = ("threshold", "lower", "upper", "above", "at_most")
 
@@ -72,9 +72,14 @@ class Result(ABC):
 
     def to_json(self) -> str:
         """Returns strict JSON, as `--format json` prints it."""
-        # json.dumps would hold every token at once, which for many groups is hundreds of MB.
-        json.dump(self._json(), text := io.StringIO(), allow_nan=False, indent=2)
-        return text.getvalue()
+        fields = self._json()
+        text = json.dumps(fields, allow_nan=False)
+        if len(text) < _LONG_JSON:
+            return json.dumps(fields, indent=2)
+        # With an indent Python's encoder is ten times slower, which for long text repays an import.
+        import msgspec
+
+        return msgspec.json.format(text, indent=2)
 
     def pieces(self) -> Iterator["pl.DataFrame"]:
         """Yields the rows of `to_polars` for a table, in types that do not vary between runs."""

@@ -16,6 +16,7 @@ _FARTHEST = 1e280
 _NARROWEST = 1e-280
 # Buckets are counted in doubles, which hold whole numbers up to 2**53.
 MAX_LEVEL = 50
+_WIDEST_ASINH = 709.0
 _SIGN_BIT = -(2**63)
 # Each term costs a division for each row.
 _MOST_TERMS = 4
@@ -57,21 +58,18 @@ class Key:
 
     def around(self, level: int, positions: Array) -> tuple[Array, Array]:
         """Returns, for each position, an x that falls below it and a close one that does not."""
-        low = np.full(len(positions), -np.inf)
-        high = np.full(len(positions), np.inf)
-        # Measured in widths from the first centre, asinh covers every size in a few dozen steps.
+        # Measured in widths from the first centre, asinh covers every size in a few steps.
         centre, width = self.terms[0]
-        below = np.full(len(positions), -709.0)
-        above = np.full(len(positions), 709.0)
+        below = np.full(len(positions), -_WIDEST_ASINH)
+        step = 2 * _WIDEST_ASINH
         with np.errstate(over="ignore"):
-            for _ in range(44):
-                middle = (below + above) / 2
-                x = centre + width * np.sinh(middle)
-                under = self.position(x, level) < positions
-                below = np.where(under, middle, below)
-                low = np.where(under, x, low)
-                above = np.where(under, above, middle)
-                high = np.where(under, high, x)
+            for _ in range(11):
+                step /= 16
+                x = centre + width * np.sinh(below + step * np.arange(1, 16)[:, None])
+                below += step * (self.position(x, level) < positions).cumprod(axis=0).sum(axis=0)
+            low, high = (centre + width * np.sinh(end) for end in (below, below + step))
+        low[below == -_WIDEST_ASINH] = -np.inf
+        high[below + step == _WIDEST_ASINH] = np.inf
         return low, high
 
     def span(self, level: int, first: int, last: int) -> tuple[float, float]:

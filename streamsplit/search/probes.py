@@ -16,7 +16,7 @@ from streamsplit.search.request import (
     Survivors,
     Value,
 )
-from streamsplit.search.targets import Target
+from streamsplit.search.targets import Target, chosen
 from streamsplit.search.terms import Extreme, Listed
 from streamsplit.values.conditions import Condition, Route
 from streamsplit.values.types import Array, Column
@@ -122,4 +122,4 @@ class Batch:
         return len(self.slot)
 
     def __getitem__(self, which: Array | slice) -> "Batch":
-        return Batch(**{name: array[..., which] for name, array in vars(self).items()})
+        return Batch(**chosen(vars(self), which))

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamsplit.search.probes import Batch, Scope
 from streamsplit.search.request import MISSING_BUCKET
-from streamsplit.search.targets import Target
+from streamsplit.search.targets import Target, chosen
 from streamsplit.values.types import Array
 
 # Sums scored at a time: 4 MB for each of the dozen arrays that scoring makes.
@@ -32,7 +32,7 @@ class Ranges:
         return len(self.slot)
 
     def __getitem__(self, which: Array | slice) -> "Ranges":
-        return Ranges(**{name: array[..., which] for name, array in vars(self).items()})
+        return Ranges(**chosen(vars(self), which))
 
 
 def in_order(one: Ranges, other: Ranges) -> Ranges:
@@ -80,7 +80,7 @@ def sums_before(sums: Array, starts: Array, whole: bool) -> Array:
         total = np.cumsum(integers, axis=1)
         total -= integers
         if len(first) > 1:
-            total -= np.repeat(total[:, first], lengths, axis=1)
+            total -= np.repeat(total.take(first, axis=1), lengths, axis=1)
         return total.astype(np.float64)
 
     if whole or not len(first):

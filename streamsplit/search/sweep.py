@@ -7,7 +7,7 @@ import numpy as np
 
 from streamsplit.search.objective import Objective
 from streamsplit.search.ranges import Ranges, run_starts
-from streamsplit.search.targets import Target
+from streamsplit.search.targets import Target, chosen
 from streamsplit.search.windows import Placer, Windows
 from streamsplit.values.types import Array
 
@@ -31,7 +31,7 @@ class Edges:
         return len(self.slot)
 
     def __getitem__(self, which: Array | slice) -> "Edges":
-        return Edges(**{name: array[..., which] for name, array in vars(self).items()})
+        return Edges(**chosen(vars(self), which))
 
     def __add__(self, other: "Edges") -> "Edges":
         # An empty side has no type of its own to impose on the values.

@@ -46,9 +46,20 @@ class Amount:
         return replace(self, scale=of_slots(self.scale, parents))
 
 
+def chosen(arrays: dict[str, Array], which: Array | slice) -> dict[str, Array]:
+    """Picks the same things from each array, along its last axis.
+
+    An index would lay sums out by thing, which makes all arithmetic on them several times slower.
+    """
+    if isinstance(which, slice):
+        return {name: array[..., which] for name, array in arrays.items()}
+    positions = np.flatnonzero(which) if which.dtype == bool else which
+    return {name: array.take(positions, axis=-1) for name, array in arrays.items()}
+
+
 def of_slots(table: Array, slot: Array) -> Array:
     """Looks up each of `slot` in a table of slots. A table of one entry is left to broadcast."""
-    return table if table.shape[-1] == 1 else table[..., slot]
+    return table if table.shape[-1] == 1 else table.take(slot, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,10 @@ def tick_midpoints(value_type: ValueType, lower: Any, upper: Any) -> Any:
 def midpoint(value_type: ValueType, lower: Any, upper: Any) -> Plain:
     """Returns a plain t with lower <= t < upper: the midpoint, or as near as can be written."""
     if value_type.family == "float":
+        middle = (lower + upper) / 2
+        # The usual case, in a fiftieth of the time.
+        if value_type.bits == 64 and lower <= middle < upper and math.isfinite(middle):
+            return float(middle) + 0.0
         return float(float_midpoints(np.array(lower), np.array(upper), value_type.bits))
     if any(abs(end) == math.inf for end in (lower, upper)):
         unbounded: Plain = lower

@@ -27,7 +27,7 @@ class Windows:
     def whole(present: Array) -> "Windows":
         """Makes one window for each slot that has rows."""
         slot = np.flatnonzero(present.any(axis=0))
-        sums = present[:, slot]
+        sums = present.take(slot, axis=1)
         return Windows(
             level=0,
             slot=slot,
@@ -51,7 +51,7 @@ class Windows:
             level=self.level - bits,
             slot=self.slot[first],
             bucket=self.bucket[first] >> bits,
-            before=self.before[:, first],
+            before=self.before.take(first, axis=1),
             sums=np.add.reduceat(self.sums, first, axis=1),
             joined=self.joined[first],
         )
@@ -62,8 +62,8 @@ class Windows:
             level=self.level,
             slot=self.slot[alive],
             bucket=self.bucket[alive],
-            before=self.before[:, alive],
-            sums=self.sums[:, alive],
+            before=self.before.compress(alive, axis=1),
+            sums=self.sums.compress(alive, axis=1),
             joined=(self.joined & np.roll(alive, 1))[alive],
         )
 
@@ -91,7 +91,7 @@ class Placer:
             raise SourceChangedError
         if (step < 0).any():
             raise EngineError("the engine returned values out of order")
-        offset = windows.before[:, found] + self._seen[:, found]
+        offset = windows.before.take(found, axis=1) + self._seen.take(found, axis=1)
         before = sums_before(ranges.sums, starts, self._target.whole)
         before += np.repeat(offset, np.diff(first, append=len(ranges)), axis=1)
         joined = ~starts

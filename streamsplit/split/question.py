@@ -16,6 +16,11 @@ from streamsplit.values.types import Column, Plain
 MissingSide = Literal["left", "right", "own", "largest"]
 
 
+def _largest(rows: list[float]) -> int:
+    sizes = list(map(tie_key, rows))
+    return max(reversed(range(len(sizes))), key=sizes.__getitem__)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Question:
     """What a split asks of its feature, and where each answer leads."""
@@ -36,29 +41,29 @@ class Question:
     def of(column: Column, cut: Cut, rows: list[float], drop_missing: bool) -> "Question":
         if cut.kind == "none":
             return Question(column=column, kind="none", rows=[])
-        question = Question(
+        missing: MissingSide | None = None
+        if not drop_missing and cut.kind == "multiway":
+            missing = "largest" if cut.missing_branch is None else "own"
+        elif not drop_missing:
+            side = _largest(rows) if cut.missing_branch is None else cut.missing_branch
+            missing = "right" if side else "left"
+        is_threshold = cut.kind == "threshold"
+        return Question(
             column=column,
             kind=cut.kind,
             rows=rows,
+            missing=missing,
+            threshold=midpoint(column.type, cut.lower, cut.upper) if is_threshold else None,
             lower=cut.lower,
             upper=cut.upper,
             categories=cut.categories,
+            missing_seen=not drop_missing and cut.missing_branch is not None,
         )
-        if cut.kind == "threshold":
-            question = replace(question, threshold=midpoint(column.type, cut.lower, cut.upper))
-        if drop_missing:
-            return question
-        question = replace(question, missing_seen=cut.missing_branch is not None)
-        if cut.kind == "multiway":
-            return replace(question, missing="largest" if cut.missing_branch is None else "own")
-        side = question.largest if cut.missing_branch is None else cut.missing_branch
-        return replace(question, missing="right" if side else "left")
 
     @cached_property
     def largest(self) -> int:
         """The branch for what was never seen. The last, if several tie."""
-        sizes = list(map(tie_key, self.rows))
-        return max(reversed(range(len(sizes))), key=sizes.__getitem__)
+        return _largest(self.rows)
 
     def _tests(self, threshold: Plain | None, with_missing: bool) -> list[Condition]:
         column = self.column

@@ -1,9 +1,9 @@
 """The copy of a table's columns, in batches that hold the same rows of each."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import polars as pl
 
@@ -14,7 +14,6 @@ from streamsplit.errors import SourceChangedError
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.types import Column
 
-T = TypeVar("T")
 # Each call into Python costs about as much as 10,000 rows, and more would leave the CPU cache.
 BATCH_ROWS = 1 << 18
 # A few batches wait to be stored at a time, each of about this size.
@@ -73,15 +72,24 @@ class Copy:
             self._batch_rows = min(BATCH_ROWS, max(size, rows) if is_small else size)
         return self._batch_rows
 
-    def map(self, work: Callable[[StoredBatch], T]) -> list[T]:
+    def for_each(self, work: Callable[[StoredBatch], None]) -> None:
         """Runs `work` on each batch in several threads, and stops at the first error."""
-        if len(self.batches) <= 1 or self._threads == 1:
-            return list(map(work, self.batches))
-        pool = ThreadPoolExecutor(self._threads)
-        try:
-            return list(pool.map(work, self.batches))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        threads = min(self._threads, len(self.batches))
+        waiting = iter(self.batches)
+
+        def work_on_some() -> None:
+            try:
+                for batch in waiting:
+                    work(batch)
+            finally:
+                # After an error or a signal, this leaves the other threads nothing to start on.
+                deque(waiting, maxlen=0)
+
+        with ThreadPoolExecutor(_MOST_THREADS) as pool:
+            helpers = [pool.submit(work_on_some) for _ in range(threads - 1)]
+            work_on_some()
+        for helper in helpers:
+            helper.result()
 
 
 def _least_bytes(column: Column) -> int:

@@ -183,7 +183,7 @@ class StoredEngine:
                     scan.add(rows)
                 done.append(batch.rows)
 
-            copy.map(add)
+            copy.for_each(add)
         scan.finish(consume)
         self._kept.add(scan)
 

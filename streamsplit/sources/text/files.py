@@ -24,6 +24,10 @@ from streamsplit.values.dialects import DUCKDB
 MAY_BE_JOINED = "streamsplit: a cell is the name of a column"
 
 
+def _listed(paths: Sequence[str]) -> str:
+    return f"[{', '.join(map(path_literal, paths))}]"
+
+
 class TextFile(ABC):
     """A file, or the tidied copy that stands in for it."""
 
@@ -60,8 +64,8 @@ class TextFile(ABC):
         return True
 
     @abstractmethod
-    def rows(self) -> str:
-        """Returns a FROM item with the columns f0, f1, ..."""
+    def rows(self, paths: Sequence[str]) -> str:
+        """Returns a FROM item with the columns f0, f1, ..., of files that are laid out as this."""
 
     def has_text(self) -> str:
         """Returns the test that a row is not just spacing."""
@@ -105,7 +109,7 @@ class CsvFile(TextFile):
             self.use_decoded_copy()
             os.truncate(self.path, max(0, os.path.getsize(self.path) - length))
 
-    def rows(self) -> str:
+    def rows(self, paths: Sequence[str]) -> str:
         fields = [f"f{i}" for i in range(len(self.names))]
         header = self.layout.skip == 1 and self.path == self.part.path
         options = (
@@ -115,7 +119,7 @@ class CsvFile(TextFile):
             "hive_partitioning = false, buffer_size = 8388608, "
             f"columns = {dict.fromkeys(fields, 'VARCHAR')}"
         )
-        return f"read_csv({path_literal(self.path)}, {options})"
+        return f"read_csv({_listed(paths)}, {options})"
 
     def has_text(self) -> str:
         fields = ", ".join(f"f{i}" for i in range(len(self.names)))
@@ -193,7 +197,7 @@ class JsonFile(TextFile):
                 "CASE WHEN json_type(json) <> 'OBJECT' "
                 "THEN error('a line is not a JSON object') END AS fault "
                 "FROM (SELECT json, json_keys(json) AS keys, "
-                f"json_type(json, '$.*') AS kinds FROM {self._objects()})"
+                f"json_type(json, '$.*') AS kinds FROM {self._objects([self.path])})"
                 ") WHERE fault IS NULL GROUP BY key ORDER BY max(place), key"
             )
         except DataError as error:
@@ -204,18 +208,18 @@ class JsonFile(TextFile):
         self.names = [key.strip() for key in self._keys]
         self.nested = frozenset(i for i, (_, nested) in enumerate(keys) if nested)
 
-    def _objects(self) -> str:
+    def _objects(self, paths: Sequence[str]) -> str:
         options = "format = 'auto', hive_partitioning = false"
-        return f"read_json_objects({path_literal(self.path)}, {options})"
+        return f"read_json_objects({_listed(paths)}, {options})"
 
-    def rows(self) -> str:
+    def rows(self, paths: Sequence[str]) -> str:
         # DuckDB reads a JSON number as a double, so long ones are put in quotes first.
         long_number = r'([^\\]":\s*)(-?[0-9][0-9.]{15,})(\s*[,}])'
         exact = rf"""regexp_replace(json, '{long_number}', '\1"\2"\3', 'g')"""
         pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in self._keys]
         cells = f"json_extract_string({exact}, [{', '.join(map(DUCKDB.quoted_text, pointers))}])"
         fields = ", ".join(f"cells[{i + 1}] AS f{i}" for i in range(len(pointers)))
-        return f"(SELECT {fields} FROM (SELECT {cells} AS cells FROM {self._objects()}))"
+        return f"(SELECT {fields} FROM (SELECT {cells} AS cells FROM {self._objects(paths)}))"
 
     def line_of(self, position: int, cell: str) -> int | None:
         key, value = (

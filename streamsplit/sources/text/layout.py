@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from streamsplit.errors import DataError, UsageError, flag
@@ -23,6 +24,7 @@ _NOTE = re.compile(
     r"(?i)(\*|#|\(c\)|©|(sources?|notes?|n\.?b\.?)\b.?[: ]"
     r"|(generated|exported|printed|downloaded) )"
 )
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
 _DECIMAL_POINT = re.compile(r"-?(\d+\.(\d{1,2}|\d{4,})|0\.\d+)")
 # In order of trust: commas and spaces also turn up inside numbers and labels.
 _DELIMITERS = "\t;|, "
@@ -79,6 +81,8 @@ def _choose_delimiter(lines: list[str], settings: Settings, expected: str | None
         return delimiter
 
     def fit(delimiter: str) -> tuple[bool, bool, float]:
+        if not any(delimiter in line for line in lines):
+            return False, False, 0.0
         rows = [cells for _, _, cells in records_of(lines, delimiter)]
         width, count = _usual_width(rows)
         named = any(len(row) > 1 and _has_name(row, expected) for row in rows[:20])
@@ -88,11 +92,12 @@ def _choose_delimiter(lines: list[str], settings: Settings, expected: str | None
             return False, False, 0.0
         return named, delimiter != " " or width - len(rows[0]) in (0, 1), count / len(rows)
 
-    best = max(_DELIMITERS, key=fit)
+    fits = {delimiter: fit(delimiter) for delimiter in _DELIMITERS}
+    best = max(fits, key=fits.__getitem__)
     one_column = expected and any(
         line.strip().strip('"').casefold() == expected for line in lines[:1]
     )
-    return best if fit(best)[2] and not (one_column and not fit(best)[0]) else ","
+    return best if fits[best][2] and not (one_column and not fits[best][0]) else ","
 
 
 def _has_name(cells: list[str], expected: str | None) -> bool:
@@ -118,8 +123,9 @@ def read_layout(part: FilePart, settings: Settings, expected: str | None) -> Tex
         raise DataError(f"{part} is empty")
     rows = [cells for _, _, cells in records]
     width = _usual_width(rows)[0]
-    commas = any(re.fullmatch(r"-?[\d.]+,(\d{1,2}|\d{4,})", cell) for row in rows for cell in row)
-    points = any(_DECIMAL_POINT.fullmatch(cell) for row in rows for cell in row)
+    distinct = set(chain.from_iterable(rows))
+    commas = any(map(_DECIMAL_COMMA.fullmatch, distinct))
+    points = any(map(_DECIMAL_POINT.fullmatch, distinct))
     if settings.no_header:
         names = tuple(f"c{i + 1}" for i in range(width))
         return TextLayout(delimiter, names, 0, commas, has_decimal_points=points)

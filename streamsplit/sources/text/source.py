@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from streamsplit.engines.duckdb_connection import connect, name_of
 from streamsplit.engines.protocol import Engine
@@ -172,15 +173,17 @@ class TextSource(Source):
     def _cells(self, indices: Sequence[int], spacing: bool = False) -> str:
         """Selects the columns as r0, r1, ... A row with no text is spacing, not missing values."""
 
-        def select(file: TextFile) -> str:
+        def select(file: TextFile, paths: Sequence[str] = ()) -> str:
             cells = (f"CAST({self._cell(file, i)} AS VARCHAR) AS r{i}" for i in indices)
             is_data = spacing or self._keeps_empty_rows or file.has_text()
             return (
-                f"SELECT {', '.join(cells)} FROM {file.rows()} "
+                f"SELECT {', '.join(cells)} FROM {file.rows(paths)} "
                 f"WHERE {is_data} AND {file.is_no_seam()}"
             )
 
-        return " UNION ALL ".join(map(select, self._files))
+        # DuckDB plans a branch in milliseconds, so neighbours that are read alike share one.
+        runs = (list(files) for _, files in groupby(self._files, select))
+        return " UNION ALL ".join(select(run[0], [file.path for file in run]) for run in runs)
 
     def _convert(
         self, typer: CellTyper, indices: list[int], needs: Needs

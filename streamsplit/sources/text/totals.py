@@ -41,6 +41,8 @@ def find_totals(path: str, layout: TextLayout, part: FilePart) -> Totals:
     if width < 2 or len(records) < 2:
         return Totals()
     *above, last = (cells for _, _, cells in records)
+    if last[0] and not _SUMMARY.fullmatch(last[0]):
+        return Totals()
     header = list(layout.header)
     above = [row for row in above if not header or row[: len(header)] != header]
     ordinary = [row for row in above if not _SUMMARY.fullmatch(_label(row))]

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,10 +18,14 @@ from streamsplit.search.request import Carried
 from streamsplit.search.terms import Step
 from streamsplit.values.types import Array, Column, ValueType
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # Rows of one page are alike, so a sample takes a few from each of many pages.
 _PAGES_TO_SPARE = 4
 # Past this share of them, picking pages is no cheaper than a scan.
 _MOST_PAGES = 0.2
+_COPIED_BYTES = 8 << 20
 
 
 class PostgresEngine(SqlEngine):
@@ -40,6 +45,39 @@ class PostgresEngine(SqlEngine):
 
     def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         return self._link.run(sql, bounded)
+
+    def copy_out(
+        self, sql: str, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]
+    ) -> None:
+        import polars as pl
+
+        dtypes = {"double": pl.Float64, "bigint": pl.Int64}
+        schema = {"one": pl.Int8} | {
+            str(i): pl.String
+            if c.type.family == "nested"
+            else dtypes.get(c.type.carrier, pl.String)
+            for i, c in enumerate(columns)
+        }
+        text = bytearray()
+
+        def flush() -> None:
+            if text:
+                consume(pl.read_csv(bytes(text), has_header=False, schema=schema).drop("one"))
+                text.clear()
+
+        def take(row: bytes) -> None:
+            text.extend(row)
+            if len(text) > _COPIED_BYTES:
+                flush()
+
+        # The first cell keeps a row of NULLs from being an empty line.
+        rows = f"SELECT 1, copied.* FROM ({sql}) AS copied"
+        with monitor.running(sql), self._link.transaction(commits=False):
+            # Every digit of a double, and the rows in one order.
+            self._link.execute("SET LOCAL extra_float_digits = 3")
+            self._link.execute("SET LOCAL max_parallel_workers_per_gather = 0")
+            self._link.copy_out(f"COPY ({rows}) TO STDOUT (FORMAT csv, ENCODING 'UTF8')", take)
+        flush()
 
     def sampled(self, share: float) -> str:
         return f"{self.table} WHERE random() < {share:.12f}"

@@ -2,8 +2,10 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from types import SimpleNamespace
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -70,6 +72,10 @@ class PostgresLink(Link):
     @abstractmethod
     def copy(self, statement: str, content: IO[bytes]) -> None:
         """Runs COPY ... FROM STDIN."""
+
+    @abstractmethod
+    def copy_out(self, statement: str, take: Callable[[bytes], None]) -> None:
+        """Runs COPY ... TO STDOUT, and hands over one row at a time."""
 
     def start(self, cursor: Any, sql: str) -> None:
         cursor.execute(sql)
@@ -152,6 +158,10 @@ class PsycopgLink(PostgresLink):
         with self.errors(), self.cursor() as cursor, cursor.copy(statement) as copy:
             copy.write(content.read())
 
+    def copy_out(self, statement: str, take: Callable[[bytes], None]) -> None:
+        with self.errors(), self.cursor() as cursor, cursor.copy(statement) as copy:
+            deque(map(take, copy), maxlen=0)
+
 
 class Psycopg2Link(PostgresLink):
     """A link to PostgreSQL over psycopg2."""
@@ -192,6 +202,10 @@ class Psycopg2Link(PostgresLink):
     def copy(self, statement: str, content: IO[bytes]) -> None:
         with self.errors(), self.cursor() as cursor:
             cursor.copy_expert(statement, content)
+
+    def copy_out(self, statement: str, take: Callable[[bytes], None]) -> None:
+        with self.errors(), self.cursor() as cursor:
+            cursor.copy_expert(statement, SimpleNamespace(write=take))
 
 
 def connect(database: Any, stack: ExitStack) -> PostgresLink:

@@ -192,7 +192,13 @@ class SqlEngine(Spelling):
 
         monitor.note(scans=1)
         with monitor.doing("copying rows"):
-            self.frames(f"{_select(outputs)} FROM {self.table}", deliver)
+            self.copy_out(f"{_select(outputs)} FROM {self.table}", columns, deliver)
+
+    def copy_out(
+        self, sql: str, columns: Sequence[Column], consume: Callable[["pl.DataFrame"], None]
+    ) -> None:
+        """Streams a query of these columns' carriers, by the quickest way that the engine has."""
+        self.frames(sql, consume)
 
 
 def _may_be_long(request: Request) -> bool:

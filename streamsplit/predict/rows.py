@@ -1,6 +1,6 @@
 """Adds a model's columns to each row of a source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +89,7 @@ def predict(
             return source.selectExpr(
                 "*", *(f"{c.sql(SPARK_SQL)} AS {SPARK_SQL.quote(c.name)}" for c in added)
             )
-        if in_place and is_polars:
+        if in_place and is_a(source, "polars", "LazyFrame"):
             return source.with_columns(column.expr() for column in added)
         if in_place:
             return _attach(source, _new_columns(engine, added, workspace, len(source)))
@@ -116,20 +116,22 @@ def _renamed(added: list[NewColumn], taken: Sequence[str]) -> list[NewColumn]:
     return renamed
 
 
-def _extended(rows: "pl.LazyFrame", kept: dict[str, str], added: list[NewColumn]) -> "pl.LazyFrame":
-    """Adds the new columns to the rows. Columns with one route share its work.
+def _extender(
+    kept: dict[str, str], added: list[NewColumn]
+) -> "Callable[[pl.LazyFrame], pl.LazyFrame]":
+    """Returns what adds the new columns to some rows. Columns with one route share its work.
 
     `kept` gives the name of each alias that stays.
     """
     import polars as pl
 
-    from streamsplit.values.polars import at_alias, slot_of
+    from streamsplit.predict.parts import part_of
 
-    parts = {f"part {id(route)}": slot_of(route, at_alias) for c in added for route in c.routes}
+    routes = {id(route): route for column in added for route in column.routes}
+    parts = {f"part {number}": part_of(route) for number, route in routes.items()}
     new = [c.of_parts(lambda route: pl.col(f"part {id(route)}")).alias(c.name) for c in added]
-    return rows.with_columns(**parts).select(
-        *(pl.col(a).alias(name) for a, name in kept.items()), *new
-    )
+    old = [pl.col(alias).alias(name) for alias, name in kept.items()]
+    return lambda rows: rows.with_columns(**parts).select(*old, *new)
 
 
 def _new_columns(
@@ -138,10 +140,11 @@ def _new_columns(
     import polars as pl
 
     frames = [pl.DataFrame([column.empty() for column in added])]
+    extended = _extender({}, added)
     if rows:
         engine.export(
             engine.columns,
-            lambda batch: frames.append(_extended(batch.lazy(), {}, added).collect()),
+            lambda batch: frames.append(extended(batch.lazy()).collect()),
         )
     return pl.concat(frames)
 
@@ -166,6 +169,7 @@ def _copy(
         kept[column.alias] = (
             unused_name(column.name, taken) if column.name in kept.values() else column.name
         )
+    extended = _extender(kept, added)
     if isinstance(engine, PolarsEngine) and output and stream_format(output) == "parquet":
         if engine.known_rows == 0:
             raise DataError("no rows")
@@ -174,21 +178,19 @@ def _copy(
             monitor.running("polars: write rows"),
             whole_file(output) as file,
         ):
-            sink_parquet(
-                pl.concat(_extended(piece.frame, kept, added) for piece in engine.pieces), file
-            )
+            sink_parquet(pl.concat(extended(piece.frame) for piece in engine.pieces), file)
             workspace.check_unchanged()
         return None
 
     def produce(write: Write) -> None:
-        engine.export(
-            engine.columns, lambda batch: write(_extended(batch.lazy(), kept, added).collect())
-        )
+        engine.export(engine.columns, lambda batch: write(extended(batch.lazy()).collect()))
 
     return write_frames(produce, output, workspace, raw_csv)
 
 
 def _attach(source: Any, added: "pl.DataFrame") -> Any:
+    if is_a(source, "polars", "DataFrame"):
+        return source.with_columns(added)
     if is_a(source, "pandas", "DataFrame"):
         return source.assign(**{column.name: column.to_numpy() for column in added})
     for column in added:

@@ -186,8 +186,13 @@ class Dialect:
         values = column.spelled(values)
         listed = ", ".join(self.compared(column.type, value) for value in values)
         if len(values) > 1:
-            return f"{subject} {'IN' if wanted else 'NOT IN'} ({listed})"
+            members = self.members(column.type, listed, len(values))
+            return f"{subject} {'IN' if wanted else 'NOT IN'} ({members})"
         return f"{subject} {'=' if wanted else '<>'} {listed}"
+
+    def members(self, value_type: ValueType, literals: str, size: int) -> str:
+        """Spells what stands in the brackets after IN."""
+        return literals
 
     def case(
         self,

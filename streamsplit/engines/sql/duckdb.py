@@ -19,6 +19,18 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+_LONG_LIST = 64
+
+
+class _CountingDialect(Dialect):
+    """DuckDB's spelling, for our own queries."""
+
+    def members(self, value_type: ValueType, literals: str, size: int) -> str:
+        # Inside a CASE, DuckDB compares each row with a whole list, but hashes a subquery.
+        is_long = size > _LONG_LIST and value_type.family in ("text", "integer")
+        return f"SELECT unnest([{literals}])" if is_long else literals
+
+
 class DuckDBEngine(SqlEngine):
     """Counts in this process, so its replies come by column and may be large."""
 
@@ -47,7 +59,7 @@ class DuckDBEngine(SqlEngine):
         self._reads_files = reads_files
         self.any_case = any_case
         """The columns that the user's SQL should match in any case."""
-        self.dialect = Dialect(durations_are_ticks=reads_files)
+        self.dialect = _CountingDialect(durations_are_ticks=reads_files)
 
     def run(self, sql: str, bounded: bool) -> Generator[Records, None, None]:
         yield self.connection.rows(sql)

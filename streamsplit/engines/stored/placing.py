@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from streamsplit.engines.polars.columns import number_name, value_name
-from streamsplit.engines.polars.rows import LabelledRows, Labeller, compact, double
+from streamsplit.engines.polars.rows import LabelledRows, Labeller
 from streamsplit.engines.stored.array_store import StoredArray
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
-from streamsplit.engines.stored.routing import NOWHERE, Router, continuations
+from streamsplit.engines.stored.routing import NOWHERE, Router, continuations, fields_read_by
 from streamsplit.search.request import Groups, RowPlan
 from streamsplit.values.conditions import Fork, conditions_of
 from streamsplit.values.polars import at_alias, slot_of
@@ -28,10 +27,8 @@ class SlotFinder:
     def __init__(self, route: Fork, earlier: Fork | None) -> None:
         self.route = route
         self._earlier = earlier
-        columns = {test.column for test in conditions_of(route)}
-        self.aliases = {column.alias for column in columns}
-        self.fields = {value_name(column): compact(column) for column in columns}
-        self.fields |= {number_name(c): double(c) for c in columns if c.type.wide}
+        self.aliases = {test.column.alias for test in conditions_of(route)}
+        self.fields = fields_read_by(route)
         onward = continuations(earlier, route) if earlier else None
         self._onward = Router(onward) if onward and Router.suits(onward) else None
 

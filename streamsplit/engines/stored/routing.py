@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from streamsplit.engines import kernel
-from streamsplit.engines.polars.columns import Columns
-from streamsplit.engines.polars.rows import Lookup, for_each_row
+from streamsplit.engines.polars.columns import Columns, number_name, value_name
+from streamsplit.engines.polars.rows import Lookup, compact, double, for_each_row
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.values.conditions import Condition, FirstMatch, Fork, Route, Total, conditions_of
 from streamsplit.values.polars import carrier_series
@@ -126,6 +127,13 @@ class Router:
         return to_array(numbers, np.float64), None
 
 
+def fields_read_by(route: Fork) -> dict[str, pl.Expr]:
+    """Returns, by name, the columns that a `Router` of this route reads."""
+    columns = {test.column for test in conditions_of(route)}
+    fields = {value_name(column): compact(column) for column in columns}
+    return fields | {number_name(c): double(c) for c in columns if c.type.wide}
+
+
 def continuations(earlier: Fork, route: Fork) -> list[Route] | None:
     """Returns how `route` goes on from each slot of `earlier`, or None if it starts otherwise."""
     onward: dict[int, Route] = {}
@@ -151,7 +159,7 @@ def _listed_values(routes: Sequence[Route]) -> dict[Column, dict[Plain, int]]:
     """Returns, for each column, the cell of each value that the route lists."""
     listed: dict[Column, dict[Plain, int]] = defaultdict(dict)
     for test in (test for route in routes for test in conditions_of(route)):
-        for value in (*(test.among or ()), *test.not_among):
+        for value in test.column.spelled((*(test.among or ()), *test.not_among)):
             cells = listed[test.column]
             cells.setdefault(value, 2 + len(cells))
     return dict(listed)
@@ -184,7 +192,7 @@ def _passing(test: Condition, cells: dict[Plain, int] | None) -> Array:
         sides = [present and test.above is None, present and test.at_most is None]
         return np.array([*sides, test.missing])
     passing = np.full(2 + len(cells), test.among is None)
-    passing[[cells[value] for value in test.among or ()]] = True
-    passing[[cells[value] for value in test.not_among]] = False
+    passing[[cells[value] for value in test.column.spelled(test.among or ())]] = True
+    passing[[cells[value] for value in test.column.spelled(test.not_among)]] = False
     passing[1] = test.missing
     return passing

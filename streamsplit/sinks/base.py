@@ -47,6 +47,8 @@ class Sink(ABC):
     dialect: Dialect
     types: dict[str, str]
     """Its type for each of ours that it has, by our name or else by family."""
+    takes_names_for_text = False
+    """Whether a "name" may be read as text, so that a typo would be true of every row."""
     has_types = True
     """Whether a column's type limits what it holds."""
     has_zones = True

@@ -16,6 +16,7 @@ from streamsplit.origin import Origin
 from streamsplit.runtime import monitor
 from streamsplit.sinks.guard import refuse_source
 from streamsplit.sources.paths import locations_of
+from streamsplit.values.dialects import names_in_backticks
 
 if TYPE_CHECKING:
     import polars as pl
@@ -165,6 +166,9 @@ class Destination:
         from streamsplit.sinks.fitting import fitted
 
         name, _ = self._located(sink)
+        where = self.replace_where
+        if where and sink.takes_names_for_text:
+            where = names_in_backticks(where)
         with sink.writing(), sink.temporary() as staged:
             rows = sink.quoted(staged)
             fields = stage(sink, rows)
@@ -172,12 +176,12 @@ class Destination:
                 # Another run may have made it meanwhile.
                 name, exists = self._located(sink)
                 if not exists:
-                    if self.replace_where:
-                        sink.check_covered(rows, sink.count(rows), self.replace_where)
+                    if where:
+                        sink.check_covered(rows, sink.count(rows), where)
                     sink.create(name, rows)
                     return
                 self._check_table(sink, name, fields)
-                deleted = self.replace_where or EVERY_ROW if self.if_exists == "replace" else None
+                deleted = where or EVERY_ROW if self.if_exists == "replace" else None
                 sink.refill(name, fitted(sink, name, staged, fields, optional), deleted)
 
     def _check_table(self, sink: "Sink", name: "TableName", fields: "Fields | None" = None) -> None:

@@ -238,6 +238,17 @@ class PlainNames(Dialect):
         )
 
 
+def names_in_backticks(sql: str) -> str:
+    """Respells each "name" for SQLite and MySQL, which may otherwise take it for text."""
+
+    def backticked(token: re.Match[str]) -> str:
+        if token[1] is None:
+            return token[0]
+        return "`" + token[1].replace('""', '"').replace("`", "``") + "`"
+
+    return re.sub(r"""'[^']*'|`[^`]*`|--[^\n]*|"((?:[^"]|"")*)\"""", backticked, sql)
+
+
 def finite(value: float) -> float:
     """Replaces an infinity with the largest double, for a database that has none."""
     return max(-sys.float_info.max, min(value, sys.float_info.max))

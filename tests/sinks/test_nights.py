@@ -307,3 +307,10 @@ def test_stamped_rows_from_here_and_from_there_share_a_table(database):
     assert [model_id for model_id, _ in rows] == [MODEL.id] * 2
     there, here = (dt.datetime.fromisoformat(run_at) for _, run_at in rows)
     assert dt.timedelta(0) <= here - there < dt.timedelta(minutes=5)
+
+
+def test_a_mistyped_name_in_quotes_is_not_true_of_every_row(owned):
+    before = owned.nights()
+    with pytest.raises(ss.StreamsplitError, match="mnth"):
+        owned.write(night(6), "\"mnth\" >= '6'")
+    assert owned.nights() == before

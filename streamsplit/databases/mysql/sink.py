@@ -39,6 +39,7 @@ class MySQLSink(Sink):
     """
 
     dialect = MYSQL
+    takes_names_for_text = True
     link: MySQLLink
     has_zones = False
     casts_as_it_stores = False

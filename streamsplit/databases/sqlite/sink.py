@@ -42,6 +42,7 @@ class SQLiteSink(Sink):
     """
 
     dialect = SQLITE
+    takes_names_for_text = True
     has_types = False
     casts_as_it_stores = False
     temporary_schema = ("temp",)

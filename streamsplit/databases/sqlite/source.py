@@ -1,6 +1,5 @@
 """A SQLite table or query, read in one snapshot."""
 
-import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +13,7 @@ from streamsplit.options import Settings
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.sources.base import Needs, Source
 from streamsplit.sources.choice import choose_counting, database_offer
+from streamsplit.values.dialects import names_in_backticks
 from streamsplit.values.types import NULL, Column
 
 
@@ -76,19 +76,10 @@ class SQLiteSource(Source):
 
 
 def _check_quoted_names(connection: sqlite3.Connection, relation: str) -> None:
-    """Refuses an unknown "name", which SQLite would take for a string.
+    """Refuses an unknown "name", which SQLite would take for a string."""
 
-    In backticks it can only be a name.
-    """
-
-    def backticked(token: re.Match[str]) -> str:
-        if token[1] is None:
-            return token[0]
-        return "`" + token[1].replace('""', '"').replace("`", "``") + "`"
-
-    strict = re.sub(r"""'[^']*'|`[^`]*`|--[^\n]*|"((?:[^"]|"")*)\"""", backticked, relation)
     try:
-        connection.execute(f"{strict} LIMIT 0").close()
+        connection.execute(f"{names_in_backticks(relation)} LIMIT 0").close()
     except sqlite3.Error as error:
         raise UsageError(f"SQLite: {error}; put text in single quotes") from error
 

@@ -13,6 +13,7 @@ Pieces = Callable[[], Iterable[SomeCombinations]]
 _MOST_STEPS = 50
 # In log-odds. The error left after so small a step is about its square.
 _LAST_STEP = 1e-7
+_LONGEST_STEP = 5.0
 # No finite fit needs to move the log-odds so far: the classes separate.
 _RUNAWAY = 25
 # Of the log-likelihood, what rounding alone may take from it.
@@ -91,6 +92,8 @@ def fitted(pieces: Pieces, design: Design, start: Array) -> Fit:
         except np.linalg.LinAlgError:
             break
         step = covariance @ slope
+        # From far off, Newton's step for a rare strong bin overshoots by hundreds.
+        step /= max(np.abs(step * design.reach).max() / _LONGEST_STEP, 1)
         coefficients = coefficients + step
         if np.abs(step * design.reach).max() < _LAST_STEP:
             return Fit(coefficients, covariance)

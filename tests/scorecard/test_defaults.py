@@ -255,3 +255,11 @@ def test_a_code_for_unknown_gets_its_own_points():
     [income] = (feature for feature in card.features if feature.feature == "income")
     assert income.bins.bins[-1].categories == [99_999_999]
     assert income.points[-1] < -50 < min(income.points[:-1])
+
+
+def test_a_flag_far_above_a_low_rate_does_not_separate():
+    flag = np.repeat([0, 0, 1, 1], [30_000, 120, 43, 101])
+    y = np.repeat([0, 1, 0, 1], [30_000, 120, 43, 101])
+    [feature] = ss.fit_scorecard({"flag": flag, "y": y}, "y").features
+    # One feature's own WoE gives its log-odds exactly.
+    assert abs(feature.coefficient) == pytest.approx(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ def count_parts(
     groups = find_columns(opened, by)
     weights = _weights(opened, fit_info, settings)
     labels = list(_present(opened, [outcome.column.name]).values())
+    if not labels and (near := get_close_matches(outcome.column.name, opened.names, 1, 0.75)):
+        warn(f"the target {outcome.column.name!r} is absent; was it renamed to {near[0]!r}?")
     if set(labels) & set(groups):
         raise UsageError(f"{outcome.column.name!r} is the target; it can be no group")
     costs = _present(opened, references[0].cost_columns if labels else ())

@@ -87,6 +87,10 @@ def _luck_of_a_cut(judge: Judge) -> float:
 
 def _cost(judge: Judge) -> Iterator[Concern]:
     ratio = judge.entry.estimate("cost_ratio")
+    columns = judge.entry.reference.cost_columns
+    if columns and judge.entry.estimate("cost_per_row").value is None:
+        listed = " or ".join(map(repr, columns))
+        yield Concern(f"the cost is not known, as some rows have no valid {listed}", "unknown")
     if ratio.value is not None:
         text = f"the cost for each row is {ratio.value:.2f} times what it was"
         # A cost that fell shows a change, but is no failure.

@@ -53,10 +53,13 @@ def plot_checks(entries: Sequence[Check], path: PathLike | None, ax: Axes | None
 
 
 def _panel(entry: Check) -> Panel:
-    def series(what: str) -> list[list[Any]]:
-        return [[part[f"{what}_{when}"] for part in entry.parts] for when in ("then", "now")]
+    # Beside the rows that no rule flags, the rules would be too small to see.
+    parts = entry.parts[:-1] if entry.reference.has_rules and entry.parts[1:] else entry.parts
 
-    names = [part["label"] for part in entry.parts]
+    def series(what: str) -> list[list[Any]]:
+        return [[part[f"{what}_{when}"] for part in parts] for when in ("then", "now")]
+
+    names = [part["label"] for part in parts]
     title = f"{entry.name}: PSI {metric_text('psi', entry.psi)}"
     if not entry.metrics:
         return Panel(title, names, series("share"))

@@ -118,6 +118,8 @@ class Reference:
     """An upper bound on the share of training rows that were missing or dropped, if known."""
     flags: bool = False
     """Whether it flags the rows of every part but the last."""
+    has_rules: bool = False
+    """Whether each of those parts is a rule, which may change alone."""
     feature: str | None = None
     name: str = "all rows"
     """What its entry is called if it has no feature or group."""

@@ -67,6 +67,8 @@ def checks_view(entries: Sequence[Check], most: int | None) -> View:
     detailed = gravest_first(entries)
     detailed = detailed[: 1 if entries[0].of_group.columns else _MOST_DETAILS]
     below = ["PSI under 0.1 is usually read as no shift, and over 0.25 as a real one."]
+    if entries[0].of_group.columns and not entries[0].reference.group.columns:
+        below.append("Each group is set against all the model's rows, as suits periods of time.")
     below += entity_lines(entries)
     if stamp := entries[0].stamp:
         below.append(f"Model {stamp[0]}, checked at {stamp[1]:%Y-%m-%d %H:%M:%S} UTC.")

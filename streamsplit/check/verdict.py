@@ -9,6 +9,7 @@ from typing import get_args
 from streamsplit.check.entry import Check, Verdict
 from streamsplit.check.label_signs import label_signs, too_few_labels
 from streamsplit.check.row_signs import row_signs
+from streamsplit.check.rule_signs import rule_signs
 from streamsplit.check.signs import Concern, Judge
 from streamsplit.display.figures import count_text
 
@@ -41,8 +42,8 @@ def with_verdicts(entries: Sequence[Check], doubt: str | None = None) -> list[Ch
 def _judged(judge: Judge, doubt: str | None) -> Check:
     entry = judge.entry
     reference = entry.reference
-    concerns = list(row_signs(judge))
     doubt = doubt or (too_few_labels(entry) if entry.labelled else None)
+    concerns = [*row_signs(judge), *rule_signs(judge, with_labels=not doubt)]
     if doubt:
         concerns = [Concern(doubt, "unknown"), *(c for c in concerns if c.verdict == "fails")]
     else:

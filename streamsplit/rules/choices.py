@@ -61,10 +61,13 @@ def _running(sums: Array) -> Array:
 def _ranges(features: Array, histogram: Array, sizes: Array, of_feature: float) -> Choices:
     lines = len(features)
     running = _running(histogram[..., 1:])
-    events, others = histogram[:2, 0].sum(axis=1)
-    odds = np.array([*np.multiply(_LIFTS, events / (others or 1)), *_ODDS])
+    worths = []
+    for events, others in running.reshape(-1, 2, *running.shape[1:]):
+        own_odds = events[:, -1:] / np.where(others[:, -1:] > 0, others[:, -1:], np.inf)
+        odds = np.hstack([own_odds * _LIFTS, np.broadcast_to(_ODDS, (lines, len(_ODDS)))])
+        worths.append(events[:, None] - odds[..., None] * others[:, None])
     # At given odds, the best range is the run with the largest sum (Kadane).
-    worth = running[0][:, None] - odds[:, None] * running[1][:, None]
+    worth = np.hstack(worths)
     range_end = (worth - np.minimum.accumulate(worth, axis=2)).argmax(axis=2)
     edges = np.arange(RANGES + 1)
     range_start = np.where(edges <= range_end[..., None], worth, np.inf).argmin(axis=2)
@@ -92,16 +95,17 @@ def _ranges(features: Array, histogram: Array, sizes: Array, of_feature: float) 
 
 
 def _sets(features: Array, histogram: Array, units: Array, of_feature: float) -> Choices:
-    events, others = histogram[:2] / units[:, None, None]
-    rows = events + others
-    rate = events[0].sum() / (rows[0].sum() or 1)
-    # Small categories come early by their rate, and large ones by their z-score.
-    shrunk = (events + 2 * rate) / (rows + 2)
-    z = (events - rate * rows) / np.sqrt(np.where(rows > 0, rows, 1))
-    is_present = np.vstack([rows > 0] * 2)
-    keys = np.where(is_present, np.vstack([shrunk, z]).round(12), -np.inf)
-    order = np.argsort(-keys, axis=1, kind="stable")
-    line = np.tile(np.arange(len(features)), 2)
+    keys = []
+    for events, others in (histogram / units[:, None, None]).reshape(-1, 2, *histogram.shape[1:]):
+        rows = events + others
+        rate = events[0].sum() / (rows[0].sum() or 1)
+        # Small categories come early by their rate, and large ones by their z-score.
+        keys.append((events + 2 * rate) / (rows + 2))
+        keys.append((events - rate * rows) / np.sqrt(np.where(rows > 0, rows, 1)))
+    line = np.tile(np.arange(len(features)), len(keys))
+    is_present = (histogram[0] + histogram[1] > 0)[line]
+    falling = np.where(is_present, -np.vstack(keys).round(12), np.inf)
+    order = np.argsort(falling, axis=1, kind="stable")
     present = is_present.sum(axis=1, keepdims=True)
     end = np.minimum(np.arange(1, order.shape[1] + 1), present)
     subsets = _LOG_FACTORIALS[present] - _LOG_FACTORIALS[end] - _LOG_FACTORIALS[present - end]

@@ -1,5 +1,6 @@
 """Puts each value of the sample in a byte, so that a condition is a set of codes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -70,6 +71,17 @@ class CodedFeature:
     @property
     def size(self) -> int:
         return int(self.codes.max()) + 1
+
+    def opened(self, term: Term) -> list[Term]:
+        """Returns a range with each of its ends taken off. Any other term gives none."""
+        codes = np.flatnonzero(term.flags[1 : self.size]) + 1
+        is_range = len(codes) and codes[0] > 1 and codes[-1] < self.size - 1
+        if not (is_range and self.values.column.has_order):
+            return []
+        missing = np.flatnonzero(term.flags[:1])
+        cost = term.cost - math.log(self.size - 2)
+        sides = (np.arange(1, codes[-1] + 1), np.arange(codes[0], RANGES + 1))
+        return [Term.of(term.feature, np.append(side, missing), cost) for side in sides]
 
     def condition(self, term: Term) -> Condition:
         """Restates a term in the feature's values. A threshold is a value of the sample."""

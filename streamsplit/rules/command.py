@@ -7,6 +7,7 @@ from streamsplit.cli import flags
 from streamsplit.cli.command import Paths, call, command, output_of
 from streamsplit.cli.flags import flag
 from streamsplit.cutoff.command import GOAL_FLAGS
+from streamsplit.errors import warn
 
 
 @command(
@@ -31,4 +32,7 @@ from streamsplit.cutoff.command import GOAL_FLAGS
 def rules(source: Paths, **options: Any) -> None:
     """A few short rules that flag an event."""
     output = output_of(source, options)
-    output.write(call(streamsplit.find_rules, source, options))
+    found = call(streamsplit.find_rules, source, options)
+    output.write(found)
+    if not found and not found.reason and output.form != "table":
+        warn("no rule beats chance, so the list is empty and flags nothing")

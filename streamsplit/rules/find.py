@@ -9,7 +9,7 @@ from streamsplit.cutoff.event import event_job, event_position
 from streamsplit.cutoff.other_rows import OtherRows
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.outcomes import Classes, Outcome
-from streamsplit.errors import DataError, UsageError, flag
+from streamsplit.errors import DataError, UsageError, flag, warn
 from streamsplit.evidence.clusters import NO_ENTITY
 from streamsplit.rules import features, refit
 from streamsplit.rules.chance import Chance
@@ -125,11 +125,15 @@ class _RuleFinder:
         entity = self._entity()
         sample = reader.sample([*columns, *filter(None, [entity])], self.totals, self._job.rows)
         coded = CodedRows(sample, features.worth_searching(self._table, columns, sample))
-        effect = self._population.outcome.evidence.design_effect
-        chance = Chance(sample, effect, _entity_numbers(sample, entity) if entity else None)
+        chance = Chance(sample, _entity_numbers(sample, entity) if entity else None)
         with monitor.doing("searching for rules"):
             search = RuleSearch(coded, chance, self._options, self._least)
             found = search.best(RulesGoal(self._wanted, sample.sums.sum(axis=1)))
+        if entity and (search.has_set_rules_aside or entity.name in {c.name for c in columns}):
+            warn(
+                f"rows with the same {entity.name!r} are not taken as independent, so no rule may "
+                f"rest on a few of its values; to allow that, give {flag('--entity')} ''"
+            )
         rules = list(map(coded.conditions, found))
         seen: dict[str, Seen] = {}
         if rules:

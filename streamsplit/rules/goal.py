@@ -50,6 +50,13 @@ class RulesGoal:
     def lacks_recall(self, flagged: Array) -> bool:
         return bool(self.measure("recall", flagged) < self.wanted.least.get("recall", 0))
 
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.wanted.least) or self.wanted.max_flagged is not None
+
+    def without_limits(self) -> "RulesGoal":
+        return replace(self, wanted=replace(self.wanted, least={}, max_flagged=None))
+
     def at_price(self, price: float) -> "RulesGoal":
         """Returns a goal with no limits, for which a false alarm costs `price` times a miss."""
         return replace(self, wanted=CutoffGoal(metric="cost", cost_fp=price))

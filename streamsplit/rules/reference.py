@@ -29,6 +29,7 @@ def rules_reference(finding: RulesFinding, outcome: Outcome) -> Reference:
     seen = finding.seen.values()
     return replace(
         flagging_reference(finding, outcome, finding.route(), parts),
+        has_rules=True,
         missing=RowSet(lacking, [0] * bool(columns)),
         unseen=RowSet(unseen.route, list(unseen.columns)),
         missing_then=min(sum(held.missing for held in seen), 1.0),

@@ -15,6 +15,9 @@ _BEAM = 6
 _PASSES = 4
 # To the objective, each nat of a rule's cost turns so many of its events into false alarms.
 _ROWS_FOR_A_NAT = 0.25
+# In nats. With less, a few odd rows would cap a cut.
+_FOR_A_SECOND_END = 4.0
+_FAR = 1e250
 _REMEMBERED = 48
 
 Score = Callable[[Array, Array | float], Array]
@@ -44,14 +47,20 @@ class Remainder:
         return np.asarray(self._chance.ratio(sums, self.whole) - cost)
 
     def by_goal(self, goal: RulesGoal) -> Score:
-        """Returns a score by the objective, which a costlier rule must improve by more."""
-        per_weight = goal.total / np.resize(goal.total[:2], len(goal.total))
-        for_a_nat = np.resize(self._chance.units * [-1, 1], len(goal.total)) * per_weight
+        """Returns a score by the objective, which a costlier rule must improve by more.
+
+        Outside any limits it is far lower, and rises towards them.
+        """
+        for_a_nat = self._chance.units * np.resize([-1, 1], len(goal.total))
 
         def score(sums: Array, cost: Array | float) -> Array:
             shape = (-1, *[1] * (sums.ndim - 1))
             doubted = sums + _ROWS_FOR_A_NAT * for_a_nat.reshape(shape) * cost
-            return goal.value(self.flagged.reshape(shape) + doubted)
+            value = goal.value(self.flagged.reshape(shape) + doubted)
+            if not goal.has_limits:
+                return value
+            shortfall = goal.shortfall(self.flagged[:, None] + sums.reshape(len(sums), -1))
+            return np.where(shortfall > 0, -_FAR * (1 + shortfall), value).reshape(value.shape)
 
         return score
 
@@ -59,8 +68,11 @@ class Remainder:
         """Returns the rules of a beam search by `by_ratio`, best first."""
         found: dict[tuple[int, ...], tuple[float, CodedRule]] = {}
         level: list[CodedRule] = [()]
+        free = np.zeros(len(self._coded.features))
         for _ in range(max_conditions):
-            scored = [each for rule in level for each in self._refined(rule, self.by_ratio, _BEAM)]
+            scored = [
+                each for rule in level for each in self._refined(rule, self.by_ratio, _BEAM, free)
+            ]
             best: dict[tuple[int, ...], tuple[float, CodedRule]] = {}
             for score, rule in sorted(scored, reverse=True):
                 best.setdefault(features_of(rule), (score, rule))
@@ -68,15 +80,22 @@ class Remainder:
             found |= best
         return [rule for _, rule in sorted(found.values(), reverse=True)]
 
-    def polished(self, rule: CodedRule, score: Score, max_conditions: int) -> CodedRule:
-        """Replaces each condition by the best one, and adds the best, until nothing helps."""
+    def polished(
+        self, rule: CodedRule, score: Score, max_conditions: int, surcharge: float = 0.0
+    ) -> CodedRule:
+        """Replaces each condition by the best one, and adds the best, until nothing helps.
+
+        A condition on a feature that the rule does not start with costs `surcharge` more.
+        """
+        extra = np.full(len(self._coded.features), surcharge)
+        extra[list(features_of(rule))] = 0
         for _ in range(_PASSES):
             before = rule
             for dropped in [*rule, None]:
                 rest = tuple(term for term in rule if term != dropped)
                 if len(rest) < max_conditions:
-                    tried = [(self._score(each, score), each) for each in (rule, rest) if each]
-                    tried += self._refined(rest, score, 1)
+                    tried = [(self._score(r, score, extra), r) for r in (rule, rest) if r]
+                    tried += self._refined(rest, score, 1, extra)
                     rule = max(tried, key=lambda pair: pair[0], default=(0, rule))[1]
             rule = self._pruned(rule)
             if rule == before:
@@ -88,25 +107,30 @@ class Remainder:
         sums = self._coded.sums_of(positions)
         if sums[:2].sum() < self._least or self.by_ratio(sums, cost_of(rule)) < MARGIN:
             return False
-        return self._chance.own_ratio(positions, sums, self.whole) >= cost_of(rule) + MARGIN
+        return self._chance.own_ratio(positions, self.whole) >= cost_of(rule) + MARGIN
 
-    def _score(self, rule: CodedRule, score: Score) -> float:
+    def _score(self, rule: CodedRule, score: Score, extra: Array) -> float:
         sums = self.sums_of(rule)
-        return _rounded(score(sums, cost_of(rule))) if sums[:2].sum() >= self._least else -np.inf
+        cost = cost_of(rule) + extra[list(features_of(rule))].sum()
+        return _rounded(score(sums, cost)) if sums[:2].sum() >= self._least else -np.inf
 
     def _pruned(self, rule: CodedRule) -> CodedRule:
-        """Drops conditions whose ratio, given the others, is under half their cost."""
-        while len(rule) > 1:
+        """Drops the conditions, and the ends of ranges, whose ratio given the rest is too low."""
+        while True:
+            needed: dict[CodedRule, float] = {}
+            for term in rule:
+                if rest := tuple(other for other in rule if other != term):
+                    needed[rest] = term.cost / 2
+                for wider in self._coded.features[term.feature].opened(term):
+                    needed[with_term(rest, wider)] = _FOR_A_SECOND_END
             sums = self.sums_of(rule)
-            rests = [tuple(other for other in rule if other != term) for term in rule]
-            margins = [
-                float(self._chance.ratio(sums, self.sums_of(rest))) - term.cost / 2
-                for term, rest in zip(rule, rests, strict=True)
-            ]
-            if min(margins) >= 0:
-                break
-            rule = rests[int(np.argmin(margins))]
-        return rule
+            margins = {
+                simpler: float(self._chance.ratio(sums, self.sums_of(simpler))) - least
+                for simpler, least in needed.items()
+            }
+            if min(margins.values(), default=0) >= 0:
+                return rule
+            rule = min(margins, key=margins.__getitem__)
 
     def _count_refinements(self, rule: CodedRule) -> list[tuple[Choices, Array]]:
         """Returns the conditions that could be added, and which of them may be."""
@@ -120,12 +144,16 @@ class Remainder:
             found.append((choices, allowed))
         return found
 
-    def _refined(self, rule: CodedRule, score: Score, most: int) -> list[tuple[float, CodedRule]]:
+    def _refined(
+        self, rule: CodedRule, score: Score, most: int, extra: Array
+    ) -> list[tuple[float, CodedRule]]:
         """Returns some of the best rules with one more condition, and their scores."""
         found = []
         for choices, allowed in self._refinements(rule):
             scores = np.full(allowed.shape, -np.inf)
-            scores[allowed] = score(choices.sums[:, allowed], cost_of(rule) + choices.cost[allowed])
+            cost = choices.cost + extra[choices.feature, None] + cost_of(rule)
+            cost += extra[list(features_of(rule))].sum()
+            scores[allowed] = score(choices.sums[:, allowed], cost[allowed])
             best = scores.max(axis=1)
             for line in np.argsort(-best, kind="stable")[:most]:
                 if best[line] > -np.inf:

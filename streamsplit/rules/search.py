@@ -17,6 +17,8 @@ from streamsplit.values.types import Array
 _SEEDS = 4
 # Rounds beyond the most rules, which may replace one or set aside the rows of a few entities.
 _SPARE_ROUNDS = 3
+# The objective rests on few rows, so it pays so many more nats to bring in another feature.
+_FOR_ANOTHER_FEATURE = 12.0
 # Under limits, so many prices of a false alarm are tried, up to this one.
 _PRICES = 6
 _HIGHEST_PRICE = 100.0
@@ -37,6 +39,8 @@ class RuleSearch:
         self._triples = None
         if options.max_conditions > 1:
             self._triples = Triples(coded, chance, options.max_conditions)
+        self.has_set_rules_aside = False
+        """Whether a rule would have beaten chance, had its rows been independent."""
         self._seeds: dict[tuple[CodedRule, ...], list[CodedRule]] = {}
 
     def best(self, goal: RulesGoal) -> list[CodedRule]:
@@ -44,7 +48,7 @@ class RuleSearch:
         has_an_optimum = goal.wanted.metric not in ("precision", "recall")
         lists = []
         if has_an_optimum:
-            lists.append(self._rules_for(goal))
+            lists.append(self._rules_for(goal.without_limits()))
             if not goal.shortfall(self._flagged(lists[0])[:, None])[0]:
                 return lists[0]
         # Under a limit the first rule would use it all up, so a price stands in for it.
@@ -62,8 +66,22 @@ class RuleSearch:
                 high = price
             else:
                 low = price
-        lists = [rules[:size] for rules in lists for size in range(len(rules), 0, -1)] + [[]]
+        starts = dict.fromkeys(tuple(r[:size]) for r in lists for size in range(len(r), 0, -1))
+        lists = [list(start) for start in starts]
+        lists += filter(None, [self._narrowed(rules, goal) for rules in lists])
+        if not lists:
+            return []
         return lists[goal.best(np.column_stack(list(map(self._flagged, lists))))]
+
+    def _narrowed(self, rules: list[CodedRule], goal: RulesGoal) -> list[CodedRule] | None:
+        """Polishes the last rule within the limits, if it is the one that passes them."""
+        *earlier, last = rules
+        flagged = np.column_stack([self._flagged(earlier), self._flagged(rules)])
+        before, after = goal.shortfall(flagged)
+        if not after or (before and earlier) or goal.lacks_recall(flagged[:, 1]):
+            return None
+        rule = self._best_of([last], self._beside(earlier, []), goal)
+        return [*earlier, rule] if rule else None
 
     def _is_flagged(self, rules: Sequence[CodedRule]) -> Array:
         is_flagged = np.zeros(len(self._all), bool)
@@ -96,6 +114,7 @@ class RuleSearch:
             elif seeds and not remainder.beats_chance(seeds[0]):
                 # It rests on a few entities or heavy rows, which would hide every other rule.
                 aside.append(seeds[0])
+                self.has_set_rules_aside = True
             else:
                 break
         return self._merged(rules, aside, goal)
@@ -135,7 +154,10 @@ class RuleSearch:
     ) -> CodedRule | None:
         """Polishes rules by the objective, and returns the best that beats chance and helps."""
         score = remainder.by_goal(goal)
-        tried = [remainder.polished(seed, score, self._options.max_conditions) for seed in seeds]
+        tried = [
+            remainder.polished(seed, score, self._options.max_conditions, _FOR_ANOTHER_FEATURE)
+            for seed in seeds
+        ]
         sums = {rule: remainder.sums_of(rule) for rule in [*tried, *seeds]}
         for rule in sorted(sums, key=lambda rule: -float(score(sums[rule], cost_of(rule)))):
             helps = goal.value(remainder.flagged + sums[rule]) > goal.value(remainder.flagged)

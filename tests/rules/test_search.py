@@ -97,6 +97,12 @@ def test_limits_hold_on_all_the_rows(small_sample, people, limit, holds):
     assert holds(rules), rules
 
 
+def test_a_budget_smaller_than_any_rule_narrows_one():
+    rules = ss.find_rules(corner(), "y", max_flagged=60)
+    assert 45 <= rules.flagged <= 60
+    assert rules.precision > 0.6
+
+
 def test_the_slack_of_a_limit_is_not_spent_on_noise():
     rows = corner()
     rules = ss.find_rules(rows, "y", min_precision=0.2)
@@ -128,7 +134,10 @@ def test_one_card_or_one_heavy_row_makes_no_rule_and_hides_none(heavy):
     rows = corner().with_row_index("card_id").with_columns(w=1.0)
     odd = rows[:1].with_columns(x=-1.0, z=2.0, y=pl.lit(1, pl.Int64), w=60.5)
     if heavy == "entity":
-        rules = ss.find_rules(pl.concat([rows.tail(-1), *[odd] * 60]), "y", exclude="w")
+        with pytest.warns(ss.StreamsplitWarning, match="a few of its values"):
+            rules = ss.find_rules(
+                pl.concat([rows.tail(-1), *[odd] * 60]), "y", exclude=["w", "card_id"]
+            )
     else:
         rules = ss.find_rules(pl.concat([rows.tail(-1), odd]), "y", weight="w")
     [rule] = rules.rules
@@ -165,3 +174,43 @@ def test_a_leak_is_named(people):
 def test_wrong_calls(people, target, options, message):
     with pytest.raises(ss.UsageError, match=message):
         ss.find_rules(people, target, **options)
+
+
+def test_a_rule_may_stand_out_by_its_cost_alone():
+    random = np.random.default_rng(0)
+    channel = random.choice(["app", "pos", "web", "wire"], 20_000, p=[0.3, 0.3, 0.3, 0.1])
+    amount = random.lognormal(3, 0.5, 20_000) * np.where(channel == "wire", 500, 1)
+    rows = {"channel": channel, "amount": amount, "y": random.random(20_000) < 0.02}
+    rules = ss.find_rules(rows, "y", "channel", cost_fn="amount", cost_fp=10)
+    assert [rule.words for rule in rules.rules] == ["channel = wire"]
+
+
+def test_one_huge_entity_hides_no_rule_of_many():
+    random = np.random.default_rng(0)
+    merchant = np.where(random.random(6_000) < 0.45, 0, random.integers(1, 200, 6_000))
+    rules = ss.find_rules(
+        corner().with_columns(merchant=merchant), "y", ["x", "z"], entity="merchant"
+    )
+    assert rules.features == ["x", "z"]
+
+
+def test_one_odd_row_gives_a_cut_no_second_end():
+    rows = corner().with_columns(pl.col("x").round(1))
+    odd = rows[:2].with_columns(x=7.0, z=0.1, y=pl.lit(0, pl.Int64))
+    [rule] = ss.find_rules(pl.concat([rows, odd]), "y").rules
+    assert set(rule.conditions[0]) == {"feature", "missing", "above"}
+
+
+@pytest.mark.parametrize("change", ["none", "harmless", "silent"])
+def test_check_names_one_rule_that_has_changed(change):
+    rows, _ = planted(0, rows=40_000)
+    rules = ss.find_rules(rows, "y")
+    is_last = pl.Series(matched(rules, rows)[-1])
+    changed = {
+        "none": rows,
+        "harmless": rows.with_columns(y=pl.col("y") * ~is_last),
+        "silent": rows.filter(~is_last).drop("y"),
+    }[change]
+    [entry] = rules.check(changed)
+    named = [reason for reason in entry.reasons if "rule 2" in reason]
+    assert (entry.verdict, len(named)) == (("holds", 0) if change == "none" else ("fails", 1))

@@ -143,12 +143,12 @@ cdef bint find_block_near(Blocks blocks, int64_t low, const int32_t* codes, int3
 cdef bint find_bytes(
     const int8_t* values, Py_ssize_t size, int64_t low, const int32_t* codes, int32_t* out
 ) noexcept nogil:
-    """`find_near` for the usual label of one byte. One below `low` wraps round to no code."""
+    """`find_near` for the usual label of one byte."""
     cdef Py_ssize_t i
     cdef int32_t signs = 0
     cdef int32_t code
     for i in range(size):
-        code = codes[(values[i] - low) & (SPAN - 1)]
+        code = codes[min(<uint64_t>(values[i] - low), <uint64_t>SPAN)]
         out[i] = code
         signs |= code
     return signs >= 0

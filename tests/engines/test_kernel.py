@@ -96,6 +96,13 @@ def test_codes_come_in_order_of_first_sight(dtype, nulls, most):
         assert (found.tolist(), codebook.size) == (expected, len(known))
 
 
+def test_a_codebook_tells_values_apart_across_batches_of_different_widths():
+    codebook, found = kernel.Codebook(), np.empty(2, np.int32)
+    codebook.encode(pl.Series([0, 4095], dtype=pl.Int16), 9, found)
+    codebook.encode(pl.Series([0, -1], dtype=pl.Int8), 9, found)
+    assert found.tolist() == [0, 2]
+
+
 def test_rows_outside_a_table_are_skipped_and_write_nothing():
     random = np.random.default_rng(0)
     code, place = random.integers(0, 7, (2, 5_000), np.int32)

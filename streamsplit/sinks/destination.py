@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from string import whitespace
 from typing import TYPE_CHECKING, Any
 
 from streamsplit.databases import registry
@@ -91,9 +92,9 @@ class Destination:
             return Destination(output, table, if_exists or "fail")
         if if_exists is not None:
             raise UsageError(f"give {flag('--if-exists')} or {flag('--replace-where')}, not both")
-        if not isinstance(replace_where, str) or not replace_where.strip():
+        if not isinstance(replace_where, str) or not replace_where.strip(whitespace + ";"):
             raise UsageError(f"{flag('--replace-where')} takes SQL, as in 'month = 5'")
-        return Destination(output, table, "replace", replace_where.strip().rstrip(";"))
+        return Destination(output, table, "replace", replace_where.strip(whitespace + ";"))
 
     def check(self, source: Any, reading: Iterable[str | None]) -> bool:
         """Checks, before the work, that the table can be written and is not the source.

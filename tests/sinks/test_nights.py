@@ -314,3 +314,11 @@ def test_a_mistyped_name_in_quotes_is_not_true_of_every_row(owned):
     with pytest.raises(ss.StreamsplitError, match="mnth"):
         owned.write(night(6), "\"mnth\" >= '6'")
     assert owned.nights() == before
+
+
+@pytest.mark.parametrize("where", [";", " ; ;\n", "-- nothing"])
+def test_an_empty_filter_deletes_nothing(owned, where):
+    before = owned.nights()
+    with pytest.raises(ss.StreamsplitError):
+        owned.write(night(6), where)
+    assert owned.nights() == before

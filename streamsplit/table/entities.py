@@ -44,7 +44,7 @@ class Entities:
     def sample(self, request: CrosstabRequest, rows: float, labelled: bool) -> EntitySample | None:
         """Counts the request for each entity of a sample, or returns None if there is no entity.
 
-        `rows` is the exact number of rows, which all engines agree on, so that they draw the same
+        `rows` is about how many rows there are. All engines must agree on it, to draw the same
         sample. If `labelled`, the request's last key is the target.
         """
         with monitor.doing("measuring how alike each entity's rows are"):
@@ -76,7 +76,8 @@ class Entities:
         if drawn is None:
             # The draw cannot tell these values apart, so the first in order must do.
             first = count_crosstab(self.reader, replace(asked, ordered=True))
-            drawn = min(1.0, first.rows[first.route == 0].sum() / rows), first
+            sizes = first.weight if self.is_counted else first.rows
+            drawn = min(1.0, sizes[first.route == 0].sum() / rows), first
         share, crosstab = drawn
         numbers = _numbered(crosstab.keys[0], NO_ENTITY)
         crosstab = replace(crosstab, keys=crosstab.keys[1:])

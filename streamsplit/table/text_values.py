@@ -7,7 +7,10 @@ from streamsplit.errors import flag, warn
 from streamsplit.values.types import Array, Cause, Column, Problem
 
 _NUMBER = re.compile(r"\s*[-+]?[$€£¥]?(\d[\d,.]*|\.\d+)([eE][-+]?\d+)?%?\s*")
-_MONTHS = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
 _DATE = re.compile(
     rf"(?i)(\d\d?[-/ ]?)?{_MONTHS}[-/ .']*\d\d(\d\d)?|\d\d(\d\d)?[-/ ]{_MONTHS}"
     r"|(\d\d?[-/.]){1,2}(19|20)\d\d( .*)?|(19|20)\d\d[-/](0[1-9]|1[012])([-/]\d\d([ T].*)?)?"

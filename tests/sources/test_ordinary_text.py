@@ -112,7 +112,13 @@ def test_a_row_of_totals_is_no_data(tmp_path, rows):
         path.write_text(f"{table}{last}\n")
         split = ss.best_split(path, "x", "y")
         assert (split.rows, split.dropped, split.classes) == (rows, 0, [0, 1]), last
-    for last in ["Average,1.5,0.5", "North total,3,1\nTotal,9,", "Total,6,\nz,1,0\nTotal,1,"]:
+    for last in [
+        "Average,1.5,0.5",
+        "average,900000,1",
+        "Total,900000,1",
+        "North total,3,1\nTotal,9,",
+        "Total,6,\nz,1,0\nTotal,1,",
+    ]:
         path.write_text(f"{table}{last}\n")
         with pytest.raises(ss.DataError, match="may sum up the others"):
             ss.best_split(path, "x", "y")

@@ -282,3 +282,9 @@ def test_class_weights_and_log_loss_are_as_in_scikit_learn():
         for kind in (ExactTreeClassifier, DecisionTreeClassifier)
     )
     np.testing.assert_allclose(ours, theirs)
+
+
+def test_words_that_start_like_a_month_are_no_dates():
+    markets = [f"Market {10 + row % 30}" for row in range(600)]
+    tree = ss.grow_tree({"market": markets, "y": [row % 2 for row in range(600)]}, "y", max_depth=0)
+    assert len(tree.leaves) == 1

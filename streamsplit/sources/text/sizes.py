@@ -95,7 +95,7 @@ def narrowest(
     if (whole or inexact) and not exponents and digits + scale <= 38:
         value_type = ValueType("decimal", precision=min(38, digits + scale + 1), scale=scale)
         # A longer value further on would be rounded, so this is never guessed from the head.
-        return Reading(value_type, "false", f"CAST({text} AS {name_of(value_type)})")
+        return Reading(value_type, "false", f"CAST({text} AS {name_of(value_type)})", padded=zeros)
     # Up to 17 digits beside exponents is how programs print doubles; more is more than we can hold.
     if (inexact and sum(map(str.isdigit, inexact.lstrip("-+0.,"))) > 17 + 3 * exponents) or whole:
         return Doubt(

@@ -13,6 +13,7 @@ _SUMMARY = re.compile(
     r"(?i)((grand |sub-? ?|overall )?totals?|total[et]|totaal|total g[eé]n[eé]ral|sum|summe"
     r"|gesamt(summe|ergebnis)?|average|mean) ?:?"
 )
+_AVERAGE = re.compile(r"(?i)(average|mean) ?:?")
 _SUBTOTAL = re.compile(r"(?i).+ total|total .+")
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?-?\d[\d.,' \u00a0\u202f]*[%$€£¥]?\)?")
 # Totals are often shown with fewer digits than the cells have.
@@ -58,7 +59,8 @@ def find_totals(path: str, layout: TextLayout, part: FilePart) -> Totals:
         return Totals(length if is_bare and has_gap and all(are_sums) else 0)
     labels = list(map(_label, above))
     has_subtotals = len(ordinary) < len(above) or any(map(_SUBTOTAL.fullmatch, labels))
-    if not has_subtotals and (any(are_sums) or (words == 1 and (has_gap or formulas))):
+    adds_up = bool(are_sums) and all(are_sums) and not _AVERAGE.fullmatch(label)
+    if not has_subtotals and (adds_up or (words == 1 and (has_gap or formulas))):
         return Totals(length, (last.index(label), label))
     if not (has_gap or any(are_sums)) and (words > 1 or label in labels):
         return Totals()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamsplit.bins.binning import Binning
+from streamsplit.errors import UsageError, flag
 from streamsplit.evidence.size import Evidence
 from streamsplit.options import Settings
 from streamsplit.predict.matching import matched, with_routes
@@ -29,6 +30,15 @@ def rows_for_saved(opened: Source, binning: Binning, settings: Settings) -> Rout
     unseen_rows = binning.unseen_rows()
     every = [*routes, *(unseen.route for unseen in unseen_rows)]
     entity = then.outcome.evidence.entity if settings.entity is None else settings.entity
+    if (
+        entity
+        and settings.entity is None
+        and entity.casefold() not in map(str.casefold, opened.names)
+    ):
+        raise UsageError(
+            f"the bins were made with the entity {entity!r}, which these rows lack; name another "
+            f"with {flag('--entity')}, or give it '' if the rows are independent"
+        )
     question = EntityQuestion.of(opened, entity, {target, *weights})
     needs = question.added_to(Needs(tuple(weights)))
     question = settle_share(

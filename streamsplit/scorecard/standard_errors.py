@@ -11,6 +11,9 @@ from streamsplit.scorecard.regression import Design, Fit
 from streamsplit.table.entities import EntitySample
 from streamsplit.values.types import Array
 
+_LEAST_ENTITIES = 3
+_MANY_ENTITIES = 50
+
 
 @dataclass(frozen=True)
 class StandardErrors:
@@ -51,7 +54,7 @@ class StandardErrors:
         apart = influence**2 * (weight * clusters.row_weight / usual)
         known = clusters.entity != NO_ENTITY
         entities = len(np.unique(clusters.entity[known]))
-        if entities < 2:
+        if entities < _LEAST_ENTITIES:
             return np.full(len(bread), clusters.size_effect())
         together = [
             np.square(np.bincount(clusters.entity[known], row[known] * weight[known])).sum()
@@ -62,7 +65,9 @@ class StandardErrors:
         # The usual correction for few entities.
         correction = entities / (entities - 1) * (rows - 1) / max(rows - len(bread), 1)
         clustered = np.array(together) * correction + alone
-        return np.asarray(clustered / (apart[:, known].sum(axis=1) + alone))
+        effects = clustered / (apart[:, known].sum(axis=1) + alone)
+        # From few entities the estimate is often far too low.
+        return np.asarray(np.maximum(effects, 1) if entities < _MANY_ENTITIES else effects)
 
 
 def _scores(piece: SomeCombinations, fit: Fit, design: Design) -> Array:

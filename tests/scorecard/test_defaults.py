@@ -263,3 +263,20 @@ def test_a_flag_far_above_a_low_rate_does_not_separate():
     [feature] = ss.fit_scorecard({"flag": flag, "y": y}, "y").features
     # One feature's own WoE gives its log-odds exactly.
     assert abs(feature.coefficient) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("entities", [2, 5])
+def test_a_few_entities_never_narrow_an_error(entities):
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=2_000)
+        rows = {
+            "x": x,
+            "shop": random.integers(0, entities, 2_000),
+            "y": x + random.logistic(size=2_000) > 1,
+        }
+        plain, clustered = (
+            ss.fit_scorecard(rows, "y", "x", cuts={"x": [0, 1]}, max_p=1, entity=entity).features[0]
+            for entity in ("", "shop")
+        )
+        assert clustered.standard_error >= 0.98 * plain.standard_error

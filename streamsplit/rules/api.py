@@ -1,4 +1,4 @@
-"""The best few rules of two or three conditions."""
+"""A few short rules that flag an event."""
 
 from typing import Any, Unpack
 

@@ -1,7 +1,7 @@
 """Exact counts of the rows that rules match, by the table's engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -69,11 +69,22 @@ class Patterns:
         return order
 
 
+@dataclass(frozen=True)
+class FeaturesSeen:
+    """What the features of some rules hold."""
+
+    seen: dict[str, Seen] = field(default_factory=dict)
+    missing: float = 0.0
+    """The share of the rows that lack any of them."""
+
+
 def count_patterns(
     job: Job, route: Route, features: Sequence[Column] = ()
-) -> tuple[Patterns, dict[str, Seen]]:
+) -> tuple[Patterns, FeaturesSeen]:
     """Counts the parts of a route and, in the same scan, what some features hold."""
     keys: list[GroupKey] = [is_missing(c) if c.has_order else Value(c) for c in features]
+    if features:
+        keys.append(Part(first_match([(list(map(Condition, features)), 0)], None)))
     most = (limits.CATEGORIES + 1) * job.scope.target.labels
     groupings = [Grouping((Part(route),)), *(Grouping((key,), most=most) for key in keys)]
     pieces: list[list[Lines]] = [[] for _ in groupings]
@@ -81,8 +92,8 @@ def count_patterns(
     job.send(request, lambda position, lines: pieces[position].append(lines))
     (parts, sums), *held = (_folded(job, lines) for lines in pieces)
     job.check_totals(sums.sum(axis=1, keepdims=True))
-    seen = {c.name: _seen(c, *found) for c, found in zip(features, held, strict=True)}
-    return Patterns(parts.values, sums), seen
+    seen = {c.name: _seen(c, *found) for c, found in zip(features, held, strict=False)}
+    return Patterns(parts.values, sums), FeaturesSeen(seen, _missing(*held[-1]) if held else 0.0)
 
 
 def _folded(job: Job, pieces: list[Lines]) -> tuple[Carried, Array]:
@@ -102,9 +113,13 @@ def _folded(job: Job, pieces: list[Lines]) -> tuple[Carried, Array]:
     return key, (adds[:, :, label] * np.nan_to_num(amounts)).sum(axis=1)
 
 
-def _seen(column: Column, key: Carried, sums: Array) -> Seen:
+def _missing(key: Carried, sums: Array) -> float:
     rows = sums[0] + sums[1]
-    missing = missing_share(float(rows[key.missing].sum()), float(rows.sum()))
+    return missing_share(float(rows[key.missing].sum()), float(rows.sum()))
+
+
+def _seen(column: Column, key: Carried, sums: Array) -> Seen:
+    missing = _missing(key, sums)
     if column.has_order:
         return Seen(missing)
     categories = np.unique(key.values[~key.missing])

@@ -1,4 +1,4 @@
-"""The saved form of a list of rules. docs/models.md describes it."""
+"""The saved form of a list of rules. docs/rules.md describes it."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -19,6 +19,7 @@ from streamsplit.modelfile.fields import (
     Finite,
     JsonValue,
     Positive,
+    Proportion,
     decoded,
     require,
 )
@@ -99,6 +100,7 @@ class RulesFields(FileFields, kw_only=True):
     beta: Count | None = None
     types: dict[str, str]
     seen: dict[str, SeenFields]
+    missing_share: Proportion
     written: dict[str, Written] = {}
     design_effects: Annotated[list[Positive], Meta(min_length=3, max_length=3)] | None = None
     """With an entity: those of precision, recall and specificity."""
@@ -151,6 +153,7 @@ def rules_fields(finding: RulesFinding, fit_info: FitInfo, sql: str | None) -> R
         cost_of_nothing=finding.cost_of_nothing,
         types={column.name: str(column.type) for column in columns},
         seen=seen_fields(columns, finding.seen),
+        missing_share=finding.missing_share,
         written=written_fields((c, finding.seen[c.name].categories or ()) for c in columns),
         design_effects=list(counts.design_effects) if fit_info.outcome.evidence.entity else None,
     )
@@ -194,6 +197,7 @@ def read_rules(parsed: Any, fit_info: FitInfo) -> RulesFinding:
         value=fields.value,
         confusion=read_confusion(fields, fit_info, event),
         dropped=fields.dropped,
+        missing_share=fields.missing_share,
         seen=read_seen(fields.seen, columns),
         cost_of_nothing=fields.cost_of_nothing,
         reason=fields.reason,

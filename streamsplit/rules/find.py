@@ -14,7 +14,7 @@ from streamsplit.evidence.clusters import NO_ENTITY
 from streamsplit.rules import features, refit
 from streamsplit.rules.chance import Chance
 from streamsplit.rules.coding import CodedRows
-from streamsplit.rules.counting import Patterns, count_patterns, pattern_route
+from streamsplit.rules.counting import FeaturesSeen, Patterns, count_patterns, pattern_route
 from streamsplit.rules.evidence import with_design_effects
 from streamsplit.rules.finding import CountedRule, RulesFinding
 from streamsplit.rules.goal import RulesGoal
@@ -29,7 +29,6 @@ from streamsplit.sources.choice import reader_of
 from streamsplit.stats.confusion import Confusion, weights_of_cells
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, with_evidence
-from streamsplit.table.seen import Seen
 from streamsplit.table.vetting import refuse_unlikely_event, warn_of_guessed_event
 from streamsplit.values.conditions import first_match
 from streamsplit.values.types import NUMBERS, Array, Column
@@ -135,10 +134,10 @@ class _RuleFinder:
                 f"rest on a few of its values; to allow that, give {flag('--entity')} ''"
             )
         rules = list(map(coded.conditions, found))
-        seen: dict[str, Seen] = {}
+        held = FeaturesSeen()
         if rules:
-            rules, seen = self._refitted(rules, sample, reader, chance)
-        return self._finding(rules, count_patterns(self._job, pattern_route(rules))[0], seen)
+            rules, held = self._refitted(rules, sample, reader, chance)
+        return self._finding(rules, count_patterns(self._job, pattern_route(rules))[0], held)
 
     def _entity(self) -> Column | None:
         name = self._population.outcome.evidence.entity
@@ -146,17 +145,17 @@ class _RuleFinder:
 
     def _refitted(
         self, rules: list[Tests], sample: HeldRows, reader: RowReader, chance: Chance
-    ) -> tuple[list[Tests], dict[str, Seen]]:
+    ) -> tuple[list[Tests], FeaturesSeen]:
         columns = list(dict.fromkeys(test.column for tests in rules for test in tests))
-        zone = Zone.round(rules, sample)
-        core, seen = count_patterns(self._job, zone.core_route, columns)
+        zone = Zone.around(rules, sample)
+        core, held = count_patterns(self._job, zone.core_route, columns)
         core = core.scaled(self._to_weight)
         if rows := reader.all_in(columns, zone.route, refit.MOST_ROWS):
             goal = RulesGoal(self._wanted, core.sums.sum(axis=1))
             rules = Refit(zone, rows, core.of([0]), goal, chance, self._least).of(rules)
-        return rules, seen
+        return rules, held
 
-    def _finding(self, rules: list[Tests], counts: Patterns, seen: dict[str, Seen]) -> RulesFinding:
+    def _finding(self, rules: list[Tests], counts: Patterns, held: FeaturesSeen) -> RulesFinding:
         weighing = self._population.weighing
         total = counts.sums.sum(axis=1)
         weights = counts.scaled(self._to_weight)
@@ -186,6 +185,7 @@ class _RuleFinder:
         # Adding zero turns -0.0 into 0.0.
         value = float(goal.value(weights.of(kept))) * (-1 if is_cost else 1) + 0.0
         used = {test.column.name for rule in counted for test in rule.tests}
+        seen = {name: each for name, each in held.seen.items() if name in used}
         return RulesFinding(
             rules=counted,
             event=self._event,
@@ -193,7 +193,8 @@ class _RuleFinder:
             value=None if reason else value,
             confusion=Confusion(tp=tp, fp=fp, fn=fn, tn=tn, row_weights=row_weights),
             dropped=weighing.weights(self._population.unlabelled[0]).item(),
-            seen={name: held for name, held in seen.items() if name in used},
+            seen=seen,
+            missing_share=min(held.missing, sum(each.missing for each in seen.values())),
             cost_of_nothing=0.0 - float(goal.value(0 * total)) if is_cost else None,
             reason=reason,
         )

@@ -35,6 +35,8 @@ class RulesFinding:
     confusion: Confusion
     dropped: float
     seen: Mapping[str, Seen]
+    missing_share: float
+    """An upper bound on the share of the rows that lacked a feature of the rules."""
     cost_of_nothing: float | None = None
     reason: str | None = None
     """Why there are no rules to apply, if the limits cannot be met."""

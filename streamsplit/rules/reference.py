@@ -32,7 +32,7 @@ def rules_reference(finding: RulesFinding, outcome: Outcome) -> Reference:
         has_rules=True,
         missing=RowSet(lacking, [0] * bool(columns)),
         unseen=RowSet(unseen.route, list(unseen.columns)),
-        missing_then=min(sum(held.missing for held in seen), 1.0),
+        missing_then=finding.missing_share,
         choices=max(sum(len(rule.tests) for rule in finding.rules), 1),
         categories=sum(len(held.categories or ()) for held in seen),
         leak=leak_in(finding, outcome),

@@ -58,7 +58,7 @@ class Zone:
     """Each rule at its narrowest, or None if all its rows are in the zone."""
 
     @staticmethod
-    def round(rules: Sequence[Tests], sample: HeldRows) -> "Zone":
+    def around(rules: Sequence[Tests], sample: HeldRows) -> "Zone":
         """Plans the widest zone that the sample says is small enough."""
         share = 2.0
         while True:

@@ -149,7 +149,8 @@ class Remainder:
     ) -> list[tuple[float, CodedRule]]:
         """Returns some of the best rules with one more condition, and their scores."""
         found = []
-        for choices, allowed in self._refinements(rule):
+        for choices, significant in self._refinements(rule):
+            allowed = significant & np.isfinite(extra[choices.feature, None])
             scores = np.full(allowed.shape, -np.inf)
             cost = choices.cost + extra[choices.feature, None] + cost_of(rule)
             cost += extra[list(features_of(rule))].sum()

@@ -74,13 +74,13 @@ class RuleSearch:
         return lists[goal.best(np.column_stack(list(map(self._flagged, lists))))]
 
     def _narrowed(self, rules: list[CodedRule], goal: RulesGoal) -> list[CodedRule] | None:
-        """Polishes the last rule within the limits, if it is the one that passes them."""
+        """Tightens the last rule's own conditions, if it is the one that passes the limits."""
         *earlier, last = rules
         flagged = np.column_stack([self._flagged(earlier), self._flagged(rules)])
         before, after = goal.shortfall(flagged)
         if not after or (before and earlier) or goal.lacks_recall(flagged[:, 1]):
             return None
-        rule = self._best_of([last], self._beside(earlier, []), goal)
+        rule = self._best_of([last], self._beside(earlier, []), goal, math.inf)
         return [*earlier, rule] if rule else None
 
     def _is_flagged(self, rules: Sequence[CodedRule]) -> Array:
@@ -150,12 +150,16 @@ class RuleSearch:
         return self._seeds[key]
 
     def _best_of(
-        self, seeds: Sequence[CodedRule], remainder: Remainder, goal: RulesGoal
+        self,
+        seeds: Sequence[CodedRule],
+        remainder: Remainder,
+        goal: RulesGoal,
+        surcharge: float = _FOR_ANOTHER_FEATURE,
     ) -> CodedRule | None:
         """Polishes rules by the objective, and returns the best that beats chance and helps."""
         score = remainder.by_goal(goal)
         tried = [
-            remainder.polished(seed, score, self._options.max_conditions, _FOR_ANOTHER_FEATURE)
+            remainder.polished(seed, score, self._options.max_conditions, surcharge)
             for seed in seeds
         ]
         sums = {rule: remainder.sums_of(rule) for rule in [*tried, *seeds]}

@@ -214,3 +214,12 @@ def test_check_names_one_rule_that_has_changed(change):
     [entry] = rules.check(changed)
     named = [reason for reason in entry.reasons if "rule 2" in reason]
     assert (entry.verdict, len(named)) == (("holds", 0) if change == "none" else ("fails", 1))
+
+
+def test_features_that_go_missing_together_are_counted_once():
+    def with_gaps(share):
+        return corner().with_columns(pl.when(pl.col("noise") > share).then(pl.col("x", "z")))
+
+    rules = ss.find_rules(with_gaps(0.3), "y", ["x", "z"])
+    assert rules.to_dict()["missing_share"] == pytest.approx(0.3, abs=0.02)
+    assert any("lack a feature" in reason for reason in rules.check(with_gaps(0.55))[0].reasons)

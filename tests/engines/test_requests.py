@@ -124,7 +124,7 @@ def test_no_polars_query_runs_while_a_worker_is_held(people, monkeypatch):
     pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
     monkeypatch.delenv("STREAMSPLIT_NO_KERNEL", raising=False)
     holders, lent, queries = set(), [], []
-    lend, collect = counters.Workers.one, pl.LazyFrame.collect
+    lend, collect = counters.TableLender.one, pl.LazyFrame.collect
 
     @contextmanager
     def watched_worker(workers):
@@ -138,7 +138,7 @@ def test_no_polars_query_runs_while_a_worker_is_held(people, monkeypatch):
         queries.append(threading.get_ident() in holders)
         return collect(frame, *arguments, **options)
 
-    monkeypatch.setattr(counters.Workers, "one", watched_worker)
+    monkeypatch.setattr(counters.TableLender, "one", watched_worker)
     monkeypatch.setattr(pl.LazyFrame, "collect", watched_query)
     monkeypatch.setattr(counters, "_MOST_VALUE_SUMS", 60)
     for strategy in ("auto", "prune", "full"):

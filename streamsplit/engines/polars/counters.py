@@ -1,6 +1,5 @@
 """The fast path: adds up a grouping by one bucket or one value in the kernel's dense tables."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,17 +15,16 @@ from streamsplit.engines.polars.grouping import (
     BucketedRows,
     GroupBy,
     GroupingCounter,
-    buckets_of,
     sums_of,
 )
 from streamsplit.engines.polars.rows import (
     LabelledRows,
-    Lookup,
     examples,
     for_each_row,
     hashable,
     ranked,
 )
+from streamsplit.engines.polars.survivors import MOST_WANTED
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search.request import (
     MISSING_BUCKET,
@@ -39,13 +37,8 @@ from streamsplit.search.request import (
 )
 from streamsplit.values.types import Array
 
-# Entries in a filter's table of wanted buckets: 1 MB, which stays in the CPU cache.
-_MOST_WANTED = 1 << 20
 # Numbers in one thread's tables of values, over all the groupings of a scan: 32 MB.
 _MOST_VALUE_SUMS = 1 << 22
-# Each call into Python costs about as much as 10,000 rows.
-_GATHERED_ROWS = 1 << 16
-_MOST_GATHERED = 256
 # What the kernel adds in one pass.
 MOST_SUMS = 3
 _MOST_COUNTED = 2**32
@@ -57,7 +50,7 @@ def _kernel() -> Any:
     return kernel
 
 
-class Workers:
+class TableLender:
     """Lends out the numbers of a few sets of dense tables. `Scan` says what a holder may do."""
 
     def __init__(self, count: int) -> None:
@@ -72,79 +65,6 @@ class Workers:
             yield worker
         finally:
             self._idle.put(worker)
-
-
-class Sieve:
-    """Picks the rows in some buckets, given as `slot << level | bucket` codes. Needs the kernel."""
-
-    def __init__(self, plan: RowPlan, level: int, codes: Array) -> None:
-        places = plan.slots * plan.labels
-        # Where the table would be too large its buckets are coarser, and more rows get through.
-        self.level = max(0, min(level, STORED_LEVEL, (_MOST_WANTED // places).bit_length() - 1))
-        slot, bucket = np.divmod(codes >> (level - self.level), 1 << self.level)
-        # With a last bucket, never wanted, for missing values.
-        wanted = np.zeros(((1 << self.level) + 1, plan.slots, plan.labels), np.uint8)
-        wanted[bucket, slot] = 1
-        self._wanted = wanted.reshape(-1, places)
-
-    def sift(
-        self, rows: LabelledRows, bucket: Bucket, known: tuple[Array, int] | None = None
-    ) -> LabelledRows:
-        """Returns the rows in the wanted buckets, with the bucket's column alone.
-
-        `known` is what `Columns.buckets` gives for the bucket's own level, if that is at hand.
-        """
-        codes, shift = known or rows.features.buckets(bucket, self.level)
-        shift += bucket.level - self.level if known else 0
-        positions = np.empty(len(rows), np.uint32)
-        found = _kernel().select(self._wanted, _kernel().Cells(codes, rows.place, shift), positions)
-        return rows.take(positions[:found], bucket.column)
-
-
-class SurvivorFilter:
-    """Picks the rows that lie in a `Bucket`'s survivors."""
-
-    def __init__(self, plan: RowPlan, bucket: Bucket) -> None:
-        assert bucket.survivors
-        self._bucket = bucket
-        self._level = bucket.survivors.level
-        self._labels = plan.labels
-        self._windows = Lookup(pl.Series(bucket.survivors.codes))
-        self._sieve = Sieve(plan, self._level, bucket.survivors.codes) if has_kernel() else None
-        self._waiting: list[LabelledRows] = []
-        self._lock = threading.Lock()
-
-    def add(self, rows: LabelledRows) -> BucketedRows | None:
-        """Takes a batch, and returns the surviving rows once enough have gathered, or else None.
-
-        Few rows survive, so those of several batches are gathered before the finer work.
-        """
-        if self._sieve:
-            rows = self._sieve.sift(rows, self._bucket)
-        else:
-            rows = rows.only([self._bucket.column])
-        with self._lock:
-            self._waiting.append(rows)
-            size = sum(map(len, self._waiting))
-            if size < _GATHERED_ROWS and len(self._waiting) < _MOST_GATHERED:
-                return None
-            gathered = self._waiting
-            self._waiting = []
-        return self._find(LabelledRows.joined(gathered))
-
-    def rest(self) -> BucketedRows | None:
-        return self._find(LabelledRows.joined(self._waiting)) if self._waiting else None
-
-    def _find(self, rows: LabelledRows) -> BucketedRows:
-        bucket = buckets_of(rows, self._bucket)
-        slot = (rows.place // self._labels).astype(np.int64)
-        # A missing value's code is -1, which no window has.
-        codes = slot << self._level | bucket >> (self._bucket.level - self._level)
-        window, is_complete = self._windows.find(pl.Series(codes))
-        if is_complete:
-            return BucketedRows(rows, bucket, window)
-        inside = np.flatnonzero(window >= 0).astype(np.uint32)
-        return BucketedRows(rows.take(inside), bucket[inside], window[inside])
 
 
 def _filled_cells(
@@ -190,7 +110,12 @@ class BucketTable(GroupingCounter):
     """A dense table of buckets. Among survivors it is indexed by window, which implies the slot."""
 
     def __init__(
-        self, plan: RowPlan, grouping: Grouping, bucket: Bucket, workers: Workers, is_stored: bool
+        self,
+        plan: RowPlan,
+        grouping: Grouping,
+        bucket: Bucket,
+        workers: TableLender,
+        is_stored: bool,
     ) -> None:
         super().__init__(plan, grouping)
         self.bucket = bucket
@@ -206,7 +131,7 @@ class BucketTable(GroupingCounter):
             self._shape = (bucket.most_filled(plan.slots), plan.labels)
             slots, parents = np.divmod(survivors.codes, 1 << survivors.level)
             self._first_places = (slots * plan.labels).astype(np.int32)
-            self._has_codes &= plan.slots * plan.labels << survivors.level <= _MOST_WANTED
+            self._has_codes &= plan.slots * plan.labels << survivors.level <= MOST_WANTED
             if self._has_codes:
                 windows = np.full((1 << survivors.level, plan.slots, plan.labels), -1, np.int32)
                 first_cells = (np.arange(len(slots)) << self._bits) * plan.labels
@@ -304,7 +229,7 @@ class ValueTable(GroupBy):
         grouping: Grouping,
         workspace: Workspace,
         sharers: int,
-        workers: Workers,
+        workers: TableLender,
     ) -> None:
         super().__init__(plan, grouping, workspace, sharers)
         [key] = grouping.keys
@@ -386,7 +311,7 @@ def counter_for(
     grouping: Grouping,
     workspace: Workspace,
     sharers: int,
-    workers: Workers,
+    workers: TableLender,
     is_stored: bool,
 ) -> GroupingCounter:
     """Chooses the counter for a grouping. `sharers` groupings share the scan and its memory."""

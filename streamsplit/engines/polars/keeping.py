@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamsplit.engines.polars.counters import BucketTable, Sieve
+from streamsplit.engines.polars.counters import BucketTable
 from streamsplit.engines.polars.rows import LabelledRows
+from streamsplit.engines.polars.survivors import Sieve
 from streamsplit.search.request import Bucket, Forecast, RowPlan
 from streamsplit.values.types import Array
 

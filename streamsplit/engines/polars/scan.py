@@ -5,14 +5,14 @@ from functools import partial
 
 from streamsplit.engines.polars.counters import (
     BucketTable,
-    SurvivorFilter,
+    TableLender,
     ValueTable,
-    Workers,
     counter_for,
 )
 from streamsplit.engines.polars.grouping import BucketedRows
 from streamsplit.engines.polars.keeping import Keeper, Kept, SurvivorKeeper
 from streamsplit.engines.polars.rows import LabelledRows
+from streamsplit.engines.polars.survivors import SurvivorFilter
 from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search.request import Consume, Grouping, Request
@@ -48,7 +48,7 @@ class Scan:
         The table has about `rows`. Round one keeps the likely survivors only if that is given.
         """
         plan = request.plan
-        workers = Workers(min(workspace.thread_count, _MOST_WORKERS))
+        workers = TableLender(min(workspace.thread_count, _MOST_WORKERS))
         self._counters = {
             position: counter_for(plan, grouping, workspace, len(groupings), workers, is_stored)
             for position, grouping in groupings.items()

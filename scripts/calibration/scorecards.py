@@ -30,7 +30,7 @@ def _random_columns(random, rows, columns):
     return {f"random_{i}": random.normal(size=len(rows)) for i in range(columns)}
 
 
-def of_scorecards(shape, random, run):
+def of_default_cards(shape, random, run):
     def with_noise(rows):
         # A counted row's copies would share their random values, which is no plain noise.
         added = _random_columns(random, rows, 0 if shape.is_counted else 7)
@@ -73,4 +73,4 @@ def of_german_credit(shape, random, run):
         yield FalseAlarm("scorecard: the same in german.data", [name in kept for name in added])
 
 
-CLAIMS = [of_scorecards, of_german_credit]
+CLAIMS = [of_default_cards, of_german_credit]

@@ -21,7 +21,7 @@ BY_NAME = {shape.name: shape for shape in SHAPES}
         ("of_rules", "users", 10),
         ("of_own_population", "200", 10),
         ("of_changes", "plain", 3),
-        ("of_scorecards", "users", 14),
+        ("of_default_cards", "users", 14),
     ],
 )
 def test_claims(claims, shape, runs):

@@ -86,6 +86,8 @@ def columns(shape, random, start, size, rows):
             x = 1e200 * (1 + random.random(size))
         case "50,000 groups":
             more = {"g": random.integers(0, 50_000, size, dtype=np.int32)}
+        case "many groups":
+            more = {"g": random.integers(0, 20_000, size, dtype=np.int32)}
         case "20,000 groups":
             more = {"g": np.arange(start, start + size, dtype=np.int32) % (rows // 5)}
         case "1,000 values":

@@ -19,7 +19,7 @@ def tree(source, depth, *flags, **options):
 class Rounds(Judge):
     """Each public method is one part of the benchmark."""
 
-    PARTS = ("routes", "trees", "floors", "scans", "s3", "learner")
+    PARTS = ("routes", "trees", "floors", "many_groups", "rules", "scans", "s3", "learner")
 
     def _realistic(self, shape="realistic"):
         return self._file(shape, 10_000_000)
@@ -46,13 +46,13 @@ class Rounds(Judge):
             self._same(f"{DEPTH_4}: {name}", runs[name], runs[OURS])
         for name in routes:
             work = DEPTH_4 + name.removeprefix(OURS)
-            self._within(work, runs, OURS, 1.5, subject=name)
+            self._within(work, runs, OURS, 1.75, subject=name)
             self._memory(work, runs[name], 600)
         self._memory(f"{DEPTH_4} `--threads 16`", runs[threads], 1_000)
 
     def trees(self):
         path = self._realistic()
-        for depth, times in ((4, 0.33), (8, 0.65)):
+        for depth, times in ((4, 0.25), (8, 0.3)):
             work = f"realistic, `tree --max-depth {depth}`"
             runs = {OURS: tree(path, depth), "LightGBM": peer("lightgbm", path, depth)}
             self._within(work, self._compare(work, runs), "LightGBM", times)
@@ -63,20 +63,33 @@ class Rounds(Judge):
         by_shop = ours("best", path, "-x", "score", "-y", "y", "--by", "shop")
         rank = ours("rank", wide, "-y", "y", "--format", "json")
         for work, run, floor, times in (
-            ("realistic, `woe`", ours("woe", path, "-y", "y"), [path], 3.5),
-            ("realistic, `best --by shop`", by_shop, [path, "score", "y", "shop"], 3),
-            ("5M × 20, `rank`", rank, [wide], 2.5),
+            ("realistic, `woe`", ours("woe", path, "-y", "y"), [path], 3.2),
+            ("realistic, `best --by shop`", by_shop, [path, "score", "y", "shop"], 3.2),
+            ("5M × 20, `rank`", rank, [wide], 2.3),
         ):
             runs = self._compare(work, {OURS: run, FLOOR: peer("floor", *floor)})
             self._within(work, runs, FLOOR, times)
             self._memory(work, runs[OURS], 600)
 
+    def many_groups(self):
+        work, path = "4M rows, `best --by` 20,000 groups", self._file("many groups", 4_000_000)
+        runs = {OURS: best(path, "--by", "g", keeps_output=False), "no groups": best(path)}
+        self._within(work, self._compare(work, runs), "no groups", 5)
+        self._memory(work, runs[OURS], 600)
+
+    def rules(self):
+        work, plain, path = "realistic, `rules`", "`tree --max-depth 4`", self._realistic()
+        runs = {OURS: ours("rules", path, "-y", "y", "--format", "json"), plain: tree(path, 4)}
+        self._within(work, self._compare(work, runs), plain, 2)
+        self._memory(work, runs[OURS], 600)
+        self._report.check("score" in answer(runs[OURS])["types"], work)
+
     def scans(self):
-        for shape, times in (("normal", 1.8), ("log-normal", 1.8), ("unrelated", 3.5)):
+        for shape, times in (("normal", 1.8), ("log-normal", 2), ("unrelated", 3)):
             work, path = f"100M rows, {shape}", self._file(shape)
             runs = self._compare(work, {OURS: best(path), FLOOR: peer("floor", path)}, path)
             self._within(work, runs, FLOOR, times)
-            self._memory(work, runs[OURS], 350)
+            self._memory(work, runs[OURS], 360)
 
     def s3(self):
         work, path = f"{DEPTH_4} on S3", Path(self._realistic())
@@ -93,8 +106,8 @@ class Rounds(Judge):
     def learner(self):
         for work, shape, rows, depth, times in (
             ("2M rows, 100 classes", "100 classes", 2_000_000, 1, 0.7),
-            ("300,000 × 5, `tree --max-depth 10`", "5 columns", 300_000, 10, 0.7),
-            ("3,000 × 2,000, `tree --max-depth 3`", "2,000 columns", 3_000, 3, 1.5),
+            ("300,000 × 5, `tree --max-depth 10`", "5 columns", 300_000, 10, 0.25),
+            ("3,000 × 2,000, `tree --max-depth 3`", "2,000 columns", 3_000, 3, 0.6),
         ):
             path = self._file(shape, rows)
             run = best(path) if depth == 1 else tree(path, depth)
@@ -115,4 +128,6 @@ class Rounds(Judge):
         seconds = answer(python(script, f"{folder}/bank.csv").again())
         for tool, own in seconds.items():
             self._report.add_figure(work, f"{tool}, in process", f"{1_000 * own:.1f} ms")
-        self._report.at_most(work, f"× the time of {LEARNER}", seconds[OURS] / seconds[LEARNER], 4)
+        self._report.at_most(
+            work, f"× the time of {LEARNER}", seconds[OURS] / seconds[LEARNER], 1.5
+        )

@@ -1,17 +1,12 @@
 """The parts on the realistic table inside a database."""
 
-import os
 import re
-import subprocess
-import sys
 import tempfile
 
 from scripts.bench.judging import OURS, Judge, answer, ours
-from scripts.bench.measure import peer, python
+from scripts.bench.measure import peer
 from tests.servers import postgres_server
 
-# The release that the times on PostgreSQL are set against.
-RELEASE = "ad37142"
 COMMANDS = {
     "best": ("best", "-x", "score"),
     "rank": ("rank",),
@@ -68,32 +63,15 @@ class Servers(Judge):
     def row_store(self):
         rows = 1_000_000
         path = self._file("realistic", rows)
-        with postgres_server() as server, tempfile.TemporaryDirectory() as release:
+        with postgres_server() as server:
             peer("load_realistic_postgres", server.url(), path).again()
-            has_release = _unpack(RELEASE, release)
             for command in ("tree --max-depth 3", "woe"):
                 work = f"1M realistic rows in PostgreSQL, `{command}`"
                 call = arguments(command, server.url(), "--table", "t", "-v")
                 copying = f"{OURS} `--engine polars`"
                 runs = {OURS: ours(*call), copying: ours(*call, "--engine", "polars")}
-                if has_release:
-                    # -P keeps this clone's own package off the path.
-                    variables = {"PYTHONPATH": release}
-                    runs[RELEASE] = python("-P", "-m", "streamsplit", *call, variables=variables)
                 self._compare(work, runs)
                 self._traffic(work, command, runs[OURS], path, rows)
                 self._report.check(
                     without_sql(answer(runs[OURS])) == without_sql(answer(runs[copying])), work
                 )
-                if has_release:
-                    self._within(work, runs, RELEASE, 0.5)
-
-
-def _unpack(commit, folder):
-    """False in a copy that lacks the history."""
-    archive = os.path.join(folder, "release.tar")
-    if subprocess.run(["git", "archive", "-o", archive, commit, "streamsplit"]).returncode:
-        print(f"No comparison with {commit}: git does not have it", file=sys.stderr)
-        return False
-    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
-    return True

@@ -120,7 +120,7 @@ class Works(Rounds, Servers, Models):
             "realistic": self._file("realistic", 10_000_000),
         }
         for name, path in paths.items():
-            for command, rival, times in (("rank", FLOOR, 2.5), ("tree", "LightGBM", 0.6)):
+            for command, rival, times in (("rank", FLOOR, 2.3), ("tree", "LightGBM", 0.25)):
                 flags = ("--max-depth", "4") if command == "tree" else ()
                 work = f"{name}, `{' '.join((command, *flags))}`"
                 call = (command, path, "-y", "y", "--format", "json", *flags)
@@ -148,8 +148,8 @@ class Works(Rounds, Servers, Models):
     def realistic(self):
         path, score = self._file("realistic", 10_000_000), ("-x", "score", "-y", "y")
         for command, flags, columns, times in (
-            ("bins", "", [], 4),
-            ("cutoff", "--cost-fn arrears --cost-fp 2", ["arrears"], 3),
+            ("bins", "", [], 3.2),
+            ("cutoff", "--cost-fn arrears --cost-fp 2", ["arrears"], 2.5),
         ):
             work = f"realistic, `{' '.join([command, *flags.split()[:2]])}`"
             runs = {

@@ -63,3 +63,18 @@ def follow(
     out: Array,
 ) -> None:
     """Moves each row's node in `out` on by so many steps, through a table of forks."""
+
+def bound_savings(
+    features: Sequence[tuple[Array, int, bool, bool]],
+    slot: Array,
+    label: Array,
+    weights: Array | None,
+    labels: int,
+    criterion: int,
+    too_small: float,
+    large_enough: float,
+    is_multiway: bool,
+    upper: Array,
+    lower: Array,
+) -> None:
+    """Writes what each feature can save at most, and raises `lower` to what some feature does."""

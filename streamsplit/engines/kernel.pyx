@@ -1,5 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False
-"""The loops that run once for each row. They only count; all scoring is in Python.
+"""The loops that run once for each row. They count and bound; every choice is made in Python.
 
 Each runs without the GIL, and checks every index that it writes to. A `column` is anything with
 `__arrow_c_stream__`. The parts are included, and not imported, so that the compiler can inline one
@@ -36,3 +36,5 @@ include "kernel_cells.pxi"
 include "kernel_tables.pxi"
 # follow
 include "kernel_routes.pxi"
+# bound_savings
+include "kernel_bounds.pxi"

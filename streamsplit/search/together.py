@@ -58,7 +58,8 @@ class StackedSearch(Generic[ObjectiveT]):
         position = np.arange(self._starts[-1])
         ranges = Ranges(
             slot=np.concatenate([f.ranges.slot + i * self._slots for i, f in enumerate(firsts)]),
-            bucket=position >> _RUN_BITS,
+            # From each feature's own start, so that its sums round alike beside any others.
+            bucket=np.concatenate([np.arange(len(f.ranges)) for f in firsts]) >> _RUN_BITS,
             sums=np.concatenate([first.ranges.sums for first in firsts], axis=1),
             low=position,
             high=position,

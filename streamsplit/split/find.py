@@ -12,6 +12,7 @@ from streamsplit.search.categories import category_cuts, named_order
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
+from streamsplit.search.screening import beaten
 from streamsplit.search.splits import SplitGoal
 from streamsplit.search.targets import NumberTarget, Target
 from streamsplit.search.together import StackedSearch, stacks
@@ -109,9 +110,12 @@ class Splitter:
         """
         goal = self.goal
         floor = np.full(job.scope.slots, -np.inf) if rivals else None
-        found: dict[Column, list[Cut] | Problem] = {}
+        losers = self._beaten(job, columns) if rivals else ()
+        found: dict[Column, list[Cut] | Problem] = dict.fromkeys(losers, [BEATEN] * job.scope.slots)
         for firsts in self._first.scans(
-            job, columns, lambda probes: forecaster(job, probes, [goal], rivals)
+            job,
+            [column for column in columns if column not in found],
+            lambda probes: forecaster(job, probes, [goal], rivals),
         ):
             found |= {c: first for c, first in firsts.items() if isinstance(first, Problem)}
             counted = [first for first in firsts.values() if isinstance(first, Counted)]
@@ -119,6 +123,15 @@ class Splitter:
                 self._note_seen(job, first.probe.column, first)
             found |= self._cuts_of_one_scan(job, counted, floor)
         return {column: found[column] for column in columns}
+
+    def _beaten(self, job: Job, columns: Sequence[Column]) -> list[Column]:
+        """Lists the features that need not be counted. Categories must first have been vetted."""
+        known = [c for c in columns if not c.flaw and (c.has_order or c in self.seen)]
+        losers = beaten(job, known, self.goal)
+        if job.scope.slots == 1 and job.totals is not None:
+            for column, missing in losers.items():
+                self.seen.setdefault(column, Seen(missing_share(missing, job.totals.sum())))
+        return list(losers)
 
     def _cuts_of_one_scan(
         self, job: Job, firsts: list[Counted], floor: Array | None

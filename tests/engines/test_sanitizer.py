@@ -58,7 +58,8 @@ def python(tmp_path_factory):
 
 
 def test_the_kernel_stays_inside_its_memory(python):
-    result = python("-m", "pytest", "-q", "--capture=no", "--all", "tests/engines/test_kernel.py")
+    tests = (f"tests/engines/test_{name}.py" for name in ("kernel", "bounds"))
+    result = python("-m", "pytest", "-q", "--capture=no", "--all", *tests)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" not in result.stdout
 
@@ -66,4 +67,4 @@ def test_the_kernel_stays_inside_its_memory(python):
 def test_an_overflow_in_a_hot_loop_is_caught(python):
     report = python("-c", OVERFLOW).stderr
     assert "AddressSanitizer: heap-buffer-overflow" in report
-    assert "add_ones" in report
+    assert "add_block" in report

@@ -120,13 +120,13 @@ class _Writer:
 
     def finish(self) -> None:
         if self._waiting is not None:
-            self._start(self._waiting)
+            self._start(self._waiting, is_last=True)
         for started in self._started:
             started.result()
         if self._batches != len(self._copy.batches):
             raise SourceChangedError
 
-    def _start(self, frame: pl.DataFrame) -> None:
+    def _start(self, frame: pl.DataFrame, is_last: bool = False) -> None:
         batches = self._copy.batches
         if self._is_first_scan:
             batches.append(StoredBatch(len(frame), self._copy.store, self._copy.extents))
@@ -137,7 +137,7 @@ class _Writer:
         while self._started and self._started[0].done():
             self._started.pop(0).result()
         # This may be one of polars' threads, which must never wait for another.
-        if self._idle.acquire(blocking=False):
+        if not is_last and self._idle.acquire(blocking=False):
             self._started.append(self._pool.submit(_store, batch, frame))
             self._started[-1].add_done_callback(lambda _: self._idle.release())
         else:

@@ -26,12 +26,28 @@ from streamsplit.engines.protocol import Engine, OutOfMemoryError
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
 from streamsplit.engines.stored.copy import Copy, NoRoomError
 from streamsplit.engines.stored.placing import SlotFinder, labelled_rows
-from streamsplit.engines.stored.ranks import ranked_column, ranked_lines
+from streamsplit.engines.stored.ranks import (
+    MOST_BOUNDED_LABELS,
+    ranked_bounds,
+    ranked_column,
+    ranked_lines,
+)
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search import budget
-from streamsplit.search.request import Carried, Consume, Lines, Request, RowDraw, RowPlan
+from streamsplit.search.request import (
+    Carried,
+    Consume,
+    Grouping,
+    Lines,
+    Request,
+    RowDraw,
+    RowPlan,
+    Value,
+)
+from streamsplit.search.screening import SavingBounds
+from streamsplit.search.splits import SplitGoal
 from streamsplit.values.conditions import Fork
 from streamsplit.values.types import Array, Column
 
@@ -140,10 +156,12 @@ class StoredEngine:
             rest = replace(request, groupings=tuple(unserved.values()), forecast=None)
             self._count(rest, lambda position, lines: consume(positions[position], lines))
 
-    def _count(self, request: Request, consume: Consume) -> None:
-        plan = request.plan
+    def _labelling(
+        self, plan: RowPlan, groupings: Sequence[Grouping]
+    ) -> tuple[Copy | None, Callable[[StoredBatch], LabelledRows]]:
+        """Returns the copy, with all that the groupings read, and what labels a batch of it."""
         fields = fields_of(
-            replace(plan, slot=0) if isinstance(plan.slot, Fork) else plan, request.groupings
+            replace(plan, slot=0) if isinstance(plan.slot, Fork) else plan, groupings
         )
         tests = tests_of(plan)
         aliases = {name for e in (*fields.values(), *tests) for name in e.meta.root_names()}
@@ -151,15 +169,32 @@ class StoredEngine:
         if finder:
             fields |= finder.fields
             aliases |= finder.aliases
-        copy = self._copy_with(aliases)
-        if copy is None:
-            return self._count_by_reader(request, consume)
         labeller = Labeller(plan)
         test = pl.all_horizontal(tests) if tests else None
 
         def labelled(batch: StoredBatch) -> LabelledRows:
             return labelled_rows(batch, plan, fields, test, finder, labeller)
 
+        return self._copy_with(aliases), labelled
+
+    def bound_savings(
+        self, plan: RowPlan, columns: Sequence[Column], goal: SplitGoal
+    ) -> SavingBounds | None:
+        """Bounds a level of a table of one batch, whose columns are sorted once."""
+        if not self._copy or len(self._copy.batches) != 1 or plan.labels > MOST_BOUNDED_LABELS:
+            return None
+        copy, labelled = self._labelling(plan, [Grouping((Value(column),)) for column in columns])
+        if copy is None:
+            return None
+        with monitor.running("stored rows: bounding each feature"):
+            rows = labelled(copy.batches[0]).placed()
+            return ranked_bounds(plan, rows, columns, goal) if len(rows) else None
+
+    def _count(self, request: Request, consume: Consume) -> None:
+        plan = request.plan
+        copy, labelled = self._labelling(plan, request.groupings)
+        if copy is None:
+            return self._count_by_reader(request, consume)
         ranked = [ranked_column(plan, grouping) for grouping in request.groupings]
         done: list[int] = []
         with (

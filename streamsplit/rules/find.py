@@ -1,6 +1,7 @@
 """Finds rules in five scans: the classes, a sample, the rows near the cuts, and two counts."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,9 @@ class _RuleFinder:
             allowed = flagged * budget / spent
         return replace(finding, options=replace(options, rows_read=rows_read))
 
-    def find(self) -> RulesFinding:
+    @cached_property
+    def _prepared(self) -> tuple[RowReader, CodedRows, Chance, RuleSearch]:
+        """Draws the sample, once for all the budgets that are tried."""
         target = self._job.scope.target
         assert isinstance(target, EventTarget)
         reader = RowReader(self._table, target, self._options.flagging)
@@ -125,10 +128,16 @@ class _RuleFinder:
         sample = reader.sample([*columns, *filter(None, [entity])], self.totals, self._job.rows)
         coded = CodedRows(sample, features.worth_searching(self._table, columns, sample))
         chance = Chance(sample, _entity_numbers(sample, entity) if entity else None)
+        return reader, coded, chance, RuleSearch(coded, chance, self._options, self._least)
+
+    def find(self) -> RulesFinding:
+        reader, coded, chance, search = self._prepared
+        sample = coded.rows
         with monitor.doing("searching for rules"):
-            search = RuleSearch(coded, chance, self._options, self._least)
             found = search.best(RulesGoal(self._wanted, sample.sums.sum(axis=1)))
-        if entity and (search.has_set_rules_aside or entity.name in {c.name for c in columns}):
+        entity = self._entity()
+        names = {feature.values.column.name for feature in coded.features}
+        if entity and (search.has_set_rules_aside or entity.name in names):
             warn(
                 f"rows with the same {entity.name!r} are not taken as independent, so no rule may "
                 f"rest on a few of its values; to allow that, give {flag('--entity')} ''"

@@ -193,6 +193,8 @@ class _RuleFinder:
         is_cost = self._wanted.metric == "cost"
         # Adding zero turns -0.0 into 0.0.
         value = float(goal.value(weights.of(kept))) * (-1 if is_cost else 1) + 0.0
+        # Each engine adds up the costs in its own order.
+        value, of_nothing = (float(f"{n:.12g}") for n in (value, 0.0 - goal.value(0 * total)))
         used = {test.column.name for rule in counted for test in rule.tests}
         seen = {name: each for name, each in held.seen.items() if name in used}
         return RulesFinding(
@@ -204,7 +206,7 @@ class _RuleFinder:
             dropped=weighing.weights(self._population.unlabelled[0]).item(),
             seen=seen,
             missing_share=min(held.missing, sum(each.missing for each in seen.values())),
-            cost_of_nothing=0.0 - float(goal.value(0 * total)) if is_cost else None,
+            cost_of_nothing=of_nothing if is_cost else None,
             reason=reason,
         )
 

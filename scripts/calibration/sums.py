@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 import streamsplit as ss
 
@@ -31,39 +32,57 @@ def _sales(shape, random, times=1, fall=1.0):
 
 
 def _daily_totals(random, days, fall=1.0):
-    """Draws a row for each day, country and channel, with a weekly rhythm and noise of its own."""
+    """Draws a row for each day, country and channel. The smallest combination lacks some days.
+
+    There is a weekly rhythm, and noise that a day's rows share, that a country's do, and their own.
+    """
     day, country, channel = np.array(list(itertools.product(range(2 * days), range(6), range(3)))).T
     size = 100 * random.lognormal(size=6)[country].clip(min=0.3) * np.array([1, 2, 5])[channel]
-    orders = random.poisson(size * (1 + 0.1 * (day % 7 > 4)) * random.gamma(400, 1 / 400, len(day)))
-    revenue = random.gamma(orders + 1e-9, np.array([30, 50, 80])[channel])
+
+    def noise():
+        of_day, of_country = random.normal(size=2 * days), random.normal(size=(2 * days, 6))
+        return np.exp(0.08 * of_day[day] + 0.02 * of_country[day, country])
+
+    orders = random.poisson(size * (1 + 0.3 * (day % 7 > 4)) * noise())
+    revenue = random.gamma(orders + 1e-9, np.array([30, 50, 80])[channel]) * noise()
     revenue *= np.where((_COUNTRIES[country] == "FR") & (day >= days), fall, 1)
     names = {"country": _COUNTRIES[country], "channel": np.array(["ads", "mail", "web"])[channel]}
-    return pl.DataFrame({**names, "side": day // days, "orders": orders, "revenue": revenue})
+    sums = {"orders": orders, "revenue": revenue}
+    rows = pl.DataFrame({**names, "day": day, "side": day // days, **sums})
+    return rows.filter((size > size.min()) | (random.random(len(rows)) > 0.2))
 
 
 def _finds_france(found):
     return any(segment.words.startswith("country = FR") for segment in found.segments)
 
 
-def _textbook_z(rows, name, shape=None):
-    """Returns the z of France's proportion against the rest's. With no shape, rows are daily."""
+def _textbook_z(rows, name, shape):
+    """Returns the z of France's proportion against the rest's."""
     contrast = variance = 0.0
     cells = rows.with_columns(is_france=pl.col("country") == "FR")
+    weight = pl.col("w")
     for (side, is_france), cell in cells.group_by("side", "is_france"):
-        weight = pl.col("w") if shape else pl.lit(1)
-        y, d = cell.select((weight * pl.col(c)).sum().alias(c) for c in ("revenue", "orders")).row(
-            0
-        )
+        y, d = cell.select((pl.col("revenue", "orders") * weight).sum()).row(0)
         error = (pl.col("revenue") - (name == "ratio") * y / d * pl.col("orders")) / y
-        if shape is None:
-            squares = (error.var() * pl.len()).alias("squares")
-            variance += cell.group_by("country", "channel").agg(squares)["squares"].sum()
-        elif "user_id" in cell.columns:
+        if "user_id" in cell.columns:
             variance += (cell.group_by("user_id").agg(e=error.sum())["e"] ** 2).sum()
         else:
             variance += cell.select((weight ** (2 - shape.is_counted) * error**2).sum()).item()
         contrast += (2 * side - 1) * (2 * is_france - 1) * np.log(y / d if name == "ratio" else y)
     return contrast / np.sqrt(variance)
+
+
+def _daily_z(rows, name):
+    """Returns the z of Student's test of France's level over the rest's, from day to day."""
+
+    def log_level(is_kept):
+        y, d = (pl.col(column).filter(is_kept).sum() for column in ("revenue", "orders"))
+        return (y / d if name == "ratio" else y).log()
+
+    is_france = pl.col("country") == "FR"
+    days = rows.group_by("side", "day").agg(gap=log_level(is_france) - log_level(~is_france))
+    sides = (days.filter(side=side)["gap"] for side in range(2))
+    return stats.norm.isf(stats.ttest_ind(*sides).pvalue / 2)
 
 
 def of_sums(shape, random, run):
@@ -92,8 +111,11 @@ def of_daily_totals(shape, random, run):
     for name, metric in _METRICS.items():
         found = ss.compare(rows, "revenue", "side", ["country", "channel"], **metric)
         yield FalseAlarm(f"compare: segments in a daily {name}", [len(found.segments) > 1])
+        yield Covers.of(
+            f"compare: a daily {name}'s change", [(0, found.difference, found.interval)]
+        )
         found = ss.compare(planted, "revenue", "side", ["country", "channel"], **metric)
-        z = _textbook_z(planted, name)
+        z = _daily_z(planted, name)
         yield Found.of(f"compare: a fifth of a country's daily {name}", _finds_france(found), z)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from streamsplit import limits
 from streamsplit.check.requirements import requirements_for_a_fit
+from streamsplit.comparison.days import DAY_NAME
 from streamsplit.comparison.find import SEPARATION, SegmentFinder
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.gauge import Gauge
@@ -83,6 +84,7 @@ def compare(
         amounts=as_names(per),
         amount_role="divisor",
         many_rounds=True,
+        spare=DAY_NAME if is_summed else None,
     ) as opened:
         if opened.by[0].index in find_columns(opened.source, features):
             raise UsageError(f"{opened.by[0].name!r} tells the sides apart; it can be no feature")
@@ -98,9 +100,10 @@ def compare(
         population = count_population(table, tests=[Condition(sides.column, among=sides.values)])
         vetting.warn_of_ids(table, population.job.rows)
         gauge: Gauge
-        event = None
+        event = days = None
         if is_summed:
             gauge = sum_gauge(table, population, sides)
+            days = gauge.days
         else:
             sided = _sided_target(table, population, sides, positive)
             event = sided.inner.event if isinstance(sided.inner, EventTarget) else None
@@ -123,6 +126,7 @@ def compare(
             seen=with_flags(finder.seen, root, table.engine),
             per=divisor.name if divisor else None,
             is_total=bool(total),
+            days=(days.column.name, days.of_sides) if days else None,
         )
         comparison = Comparison(finding)
         _warn_of_separation(comparison)

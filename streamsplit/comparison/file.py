@@ -64,6 +64,13 @@ class _SegmentNodeFields(FileFields, kw_only=True):
     children: list["_SegmentNodeFields"] = []
 
 
+class _DaysFields(FileFields, kw_only=True):
+    """The days of a table of totals."""
+
+    column: str
+    of_sides: Annotated[list[Annotated[int, Meta(gt=0)]], Meta(min_length=2, max_length=2)]
+
+
 class ComparisonFields(FileFields, kw_only=True):
     """A comparison's own fields."""
 
@@ -73,6 +80,7 @@ class ComparisonFields(FileFields, kw_only=True):
     other: JsonValue
     metric: Literal["mean", "ratio", "total"] = "mean"
     per: str | None = None
+    days: _DaysFields | None = None
     rows: Derived = UNSET
     per_total: Derived = UNSET
     mean: Derived = UNSET
@@ -103,6 +111,7 @@ def comparison_fields(
         other=to_json(between.type, finding.sides[1]),
         metric="total" if finding.is_total else "ratio" if finding.is_summed else "mean",
         per=finding.per,
+        days=finding.days and _DaysFields(column=finding.days[0], of_sides=list(finding.days[1])),
         **whole.figures(),
         segments=[{"leaf": s.leaf, "sql": s.sql, "words": s.words} | s.figures() for s in segments],
         dropped=finding.dropped,
@@ -161,6 +170,7 @@ def read_comparison(parsed: Any, fit_info: FitInfo) -> ComparisonFinding:
         dropped=fields.dropped,
         seen=read_seen(fields.seen, columns),
         per=fields.per,
+        days=(fields.days.column, fields.days.of_sides) if fields.days else None,
         is_total=fields.metric == "total",
     )
     for side in range(2):

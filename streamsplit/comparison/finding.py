@@ -1,7 +1,7 @@
 """What a comparison knows: its segments, sides and target."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from streamsplit.comparison.segment import Cells, Change, SegmentNode, mean_changes
@@ -32,6 +32,8 @@ class ComparisonFinding:
     per: str | None = None
     """The column by whose total the target's is divided, if a ratio is compared."""
     is_total: bool = False
+    days: tuple[str, Sequence[int]] | None = None
+    """In a table of totals: the column that tells its days, and how many each side has."""
 
     @property
     def is_summed(self) -> bool:
@@ -44,6 +46,14 @@ class ComparisonFinding:
         if self.is_summed:
             return sum_changes(segments, is_ratio=not self.is_total)
         return mean_changes(segments, outcome or self.fit_info.outcome)
+
+    def own_changes(self) -> tuple[Change, list[Change]]:
+        """Returns the changes in the rows that chose the segments."""
+        whole, segments = self.changes([leaf.cells for leaf in self.leaves])
+        if self.days:
+            # The segments of a day move together, so their noise does not add up to the whole's.
+            whole = replace(whole, interval=self.changes([self.root.cells])[0].interval)
+        return whole, segments
 
     @cached_property
     def leaves(self) -> list[SegmentNode]:

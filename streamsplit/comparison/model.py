@@ -17,7 +17,7 @@ from streamsplit.comparison.file import (
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.reference import changes_in, comparison_reference, unseen_rows_of
 from streamsplit.comparison.segment import Change, Segment
-from streamsplit.comparison.text import comparison_view, headline
+from streamsplit.comparison.text import comparison_view, days_lines, headline
 from streamsplit.display.view import View
 from streamsplit.display.words import path_in_words
 from streamsplit.errors import UsageError, flag, for_caller
@@ -50,7 +50,7 @@ class Comparison(Model):
     def __init__(self, finding: ComparisonFinding) -> None:
         self._finding = finding
         outcome = finding.fit_info.outcome
-        self._whole, parts = finding.changes([leaf.cells for leaf in finding.leaves])
+        self._whole, parts = finding.own_changes()
         exact = dict(finding.root.walk())
         shown = dict(finding.root.walk(shown=True))
         self.segments: list[Segment] = [
@@ -213,6 +213,7 @@ class Comparison(Model):
         if dropped := self._finding.dropped:
             size = self.fit_info.outcome.size_text(dropped)
             notes.append(f"Left out: {size} on neither side, or with no target.")
+        notes += days_lines(self._finding, self._whole)
         if len(self.segments) > 1:
             advice = "" if self.holdout else f" For fair ones, give {flag('--holdout')}."
             kind = "These rows chose the segments, so the segments' intervals are optimistic."

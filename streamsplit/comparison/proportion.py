@@ -19,9 +19,9 @@ def common_proportion(segments: Sequence[Change]) -> float | None:
     """Returns the relative change that all the segments share, if there is one."""
     known = []
     for segment in segments:
-        if segment.relative is not None and segment.interval and segment.level[0]:
+        if segment.proportion is not None and segment.interval and segment.level[0]:
             error = (segment.interval[1] - segment.interval[0]) / (2 * Z * abs(segment.level[0]))
-            known.append((segment.relative, max(error, 1e-9)))
+            known.append((segment.proportion, max(error, 1e-9)))
         elif segment.difference:
             return None
     if len(known) < 2:

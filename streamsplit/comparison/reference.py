@@ -199,7 +199,7 @@ def _pattern(
     if whole.rate_effect is None or len(segments) < 2:
         return []
     if whole.total:
-        if (relative := whole.relative) is None:
+        if (relative := whole.proportion) is None:
             return []
         return [
             (
@@ -236,7 +236,7 @@ def _recurrence(then: list[tuple[float, float]], now: list[tuple[float, float]])
 
 
 def _part_fields(finding: ComparisonFinding, now: Observed) -> list[dict[str, Any]]:
-    then = finding.changes([leaf.cells for leaf in finding.leaves])[1]
+    then = finding.own_changes()[1]
     found = finding.changes(_cells_of(finding, now))[1]
     return [
         change.figures() | {"difference_then": earlier.difference}
@@ -245,8 +245,8 @@ def _part_fields(finding: ComparisonFinding, now: Observed) -> list[dict[str, An
 
 
 def _entry_view(finding: ComparisonFinding, entry: Check) -> View:
-    with_its_weights = replace(finding, fit_info=replace(finding.fit_info, outcome=entry.outcome))
-    return comparison_view(with_its_weights, *changes_in(entry))
+    fit_info = replace(finding.fit_info, outcome=entry.outcome)
+    return comparison_view(replace(finding, fit_info=fit_info, days=None), *changes_in(entry))
 
 
 def changes_in(entry: Check) -> tuple[Change, list[Change]]:

@@ -89,10 +89,16 @@ class Change:
         return self.total or self.mean
 
     @property
-    def relative(self) -> float | None:
+    def proportion(self) -> float | None:
         """The difference over the baseline's value."""
         before = self.level[0]
         return self.difference / before + 0.0 if before and self.difference is not None else None
+
+    @property
+    def relative(self) -> float | None:
+        """The same with the sign of the difference, so that a loss which grew is a fall."""
+        proportion = self.proportion
+        return proportion and math.copysign(proportion, self.difference or 0.0)
 
     @property
     def size_effect(self) -> float | None:

@@ -115,20 +115,26 @@ def _total_effects(cells: Sequence[SumCell]) -> tuple[float, ...]:
     return (before.rows + after.rows) / 2 * (after.mean - before.mean) + 0.0, volume + 0.0
 
 
+def ratio_reach(cells: Sequence[SumCell]) -> float | None:
+    """Returns half the width of the interval of two ratios' difference, if they have one."""
+    if any(cell.ratio is None or cell.size < 2 for cell in cells):
+        return None
+    # The delta method, with the correction that a mean of so many rows gets.
+    reaches = (
+        student_quantile(c.size - 1)
+        * math.sqrt(residual_squares(c.products, c.ratio) * c.size / (c.size - 1))
+        / c.products[D]
+        for c in cells
+    )
+    return math.hypot(*reaches)
+
+
 def _ratio_change(cells: Sequence[SumCell], effects: Sequence[float] | None) -> Change:
     before, after = (cell.ratio for cell in cells)
     difference = interval = None
     if before is not None and after is not None:
         difference = after - before
-        if min(cell.size for cell in cells) >= 2:
-            # The delta method, with the correction that a mean of so many rows gets.
-            reaches = (
-                student_quantile(c.size - 1)
-                * math.sqrt(residual_squares(c.products, c.ratio) * c.size / (c.size - 1))
-                / c.products[D]
-                for c in cells
-            )
-            reach = math.hypot(*reaches)
+        if (reach := ratio_reach(cells)) is not None:
             interval = [difference - reach, difference + reach]
     rate, mix = effects or (None, None)
     return Change(

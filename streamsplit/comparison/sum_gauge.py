@@ -1,15 +1,23 @@
 """Scores and tests the splits of a total, or of a ratio of two totals."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 
+from streamsplit.comparison.days import find_days
 from streamsplit.comparison.gauge import CutBranch, Gauge, SegmentRows
-from streamsplit.comparison.grid import Pieces, find_grid
 from streamsplit.comparison.objective import ChangeGoal, RolloutGoal
 from streamsplit.comparison.segment import Cells
-from streamsplit.comparison.sum_cells import SumCell, design_effect, residual_squares
+from streamsplit.comparison.sum_cells import (
+    SumCell,
+    design_effect,
+    ratio_reach,
+    residual_squares,
+    sum_cells,
+)
+from streamsplit.comparison.sum_noise import DayNoise, RowNoise, day_scatter
 from streamsplit.comparison.sum_target import SumTarget
 from streamsplit.comparison.target import SQUARES, by_side
 from streamsplit.comparison.total_objective import Proportions, TotalGoal
@@ -22,7 +30,7 @@ from streamsplit.search.two_way import Cut
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, with_evidence
-from streamsplit.table.products import DD, YY, D, Y, product_factors, product_numbers
+from streamsplit.table.products import YY, D, Y, product_factors, product_numbers
 from streamsplit.table.weighing import check_amounts
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import to_text
@@ -34,6 +42,8 @@ _CELL_ROWS = 5
 _LARGEST = 1e60
 # The cells' own noise may be this much less than their node's, which has their differences in it.
 _LEAST_OF_THE_NOISE = 0.25
+# A category may be spelled in several ways until it is read.
+_SPELLINGS = 64
 
 
 def sum_gauge(table: Table, population: Population, sides: Listed) -> "SumGauge":
@@ -56,7 +66,7 @@ def _sum_target(
     measured = [table.target, *filter(None, [per])]
     request = CrosstabRequest(
         keys=[sides.column],
-        most=len(sides.values) * 64,
+        most=len(sides.values) * _SPELLINGS,
         weight=table.weight,
         required=[table.target],
         tests=[Condition(sides.column, among=sides.values)],
@@ -97,7 +107,7 @@ class SumGauge(Gauge):
     def __init__(self, table: Table, population: Population, target: SumTarget) -> None:
         super().__init__(table, population, _CELL_ROWS, may_be_short=True)
         self.target = target
-        self._grid = find_grid(table, population, target)
+        self.days = find_days(table, population, target)
 
     def nodes_of(self, branches: Array, target: Target, slot: int) -> list[SegmentRows]:
         # Of the spread, it only matters whether there is any.
@@ -107,22 +117,43 @@ class SumGauge(Gauge):
     def target_for(self, nodes: Sequence[SegmentRows]) -> Target:
         return self.target
 
-    def _in_grid(self, path: Sequence[CutBranch]) -> Pieces | None:
-        return self._grid.within(path) if self._grid else None
-
-    def _branches_in_grid(self, node: SegmentRows, column: Column, cut: Cut) -> list[Pieces]:
-        """Returns each branch's pieces, or none if the grid does not know them."""
-        found = (self._in_grid([*node.path, CutBranch(column, cut, i)]) for i in range(2))
-        return [pieces for pieces in found if pieces]
+    def _day_noise(self, node: SegmentRows, column: Column, cut: Cut) -> DayNoise | None:
+        """Returns the noise of a table of totals, if its days can measure it for this cut."""
+        if not self.days:
+            return None
+        found = [self.days.within([*node.path, CutBranch(column, cut, i)]) for i in range(2)]
+        branches = [sums for sums in found if sums is not None]
+        noise = DayNoise(np.stack(branches, axis=-1), self.days.side) if branches else None
+        return noise if noise and noise.freedom.all() else None
 
     def cells(self, node: SegmentRows) -> Cells:
         weighing = self.population.weighing
         rows = weighing.weights(self.target.counts(node.sums)).tolist()
         row_weight = self.row_count * weighing.weight_of_a_count()
-        return [
+        cells = [
             SumCell.counted(size, products, row_weight, self.design_effect)
             for size, products in zip(rows, self._products(node).T, strict=True)
         ]
+        if not self.days or (sums := self.days.within(node.path)) is None:
+            return cells
+        side = self.days.side
+        days = np.bincount(side, sums.any(axis=0))
+        if 1 in days:
+            return cells
+        products = self._products(node)
+        products[YY:] = self._squares_by_day(sums, side)
+        by_day = [
+            SumCell.counted(size, products[:, i], size / days[i] if days[i] else 1.0, 1.0)
+            for i, size in enumerate(rows)
+        ]
+        return self._chosen(cells, by_day)
+
+    @abstractmethod
+    def _squares_by_day(self, sums: Array, side: Array) -> Array:
+        """Returns the last three of the five sums (3, sides), from each day's sums (2, days)."""
+
+    def _chosen(self, by_row: Cells, by_day: Cells) -> Cells:
+        return by_day
 
     def _products(self, node: SegmentRows) -> Array:
         """Returns the five sums of each side: (5, 2)."""
@@ -130,7 +161,7 @@ class SumGauge(Gauge):
 
 
 class TotalGauge(SumGauge):
-    """The gauge of a total. Outside a grid, the number of rows is itself a matter of chance."""
+    """The gauge of a total. Among plain rows, the number of rows is itself a matter of chance."""
 
     def __init__(self, table: Table, population: Population, target: SumTarget) -> None:
         super().__init__(table, population, target)
@@ -140,25 +171,19 @@ class TotalGauge(SumGauge):
         return np.full(sums.shape[1], self.design_effect)
 
     def statistics(self, node: SegmentRows, column: Column, cut: Cut) -> tuple[float, float]:
-        branches = self._branches_in_grid(node, column, cut)
-        if not branches:
+        noise = self._day_noise(node, column, cut)
+        if not noise:
             return cut.score / self.design_effect, 0.0
         totals = self.target.products_of(cut.branches)[Y]
         moved = Proportions(totals.sum(axis=1, keepdims=True))
-        squares = [pieces.products[YY].sum(axis=1, keepdims=True) for pieces in branches]
-        [statistic] = moved.statistic(totals[:, :1], *squares)
-        parts = (moved.of_part * totals).sum(axis=0)[::-1]
-        terms = [
-            (part * moved.of_excess) ** 2 * b.products[YY]
-            for part, b in zip(parts, branches, strict=True)
-        ]
-        return _as_normal(float(statistic), terms, branches), 0.0
+        left, right = (moved.of_part * totals).sum(axis=0)
+        of_y = moved.of_excess * np.array([right, -left])
+        return noise.statistic(float((of_y * totals).sum()), of_y, 0 * of_y), 0.0
 
-    def _products(self, node: SegmentRows) -> Array:
-        products = super()._products(node)
-        if pieces := self._in_grid(node.path):
-            products[YY] = list(map(rounded, pieces.products[YY].sum(axis=1)))
-        return products
+    def _squares_by_day(self, sums: Array, side: Array) -> Array:
+        days = np.bincount(side)
+        scatter = day_scatter(sums[Y], side, sums[Y]) * days / (days - 1)
+        return np.array([list(map(rounded, scatter)), [0, 0], [0, 0]])
 
 
 class RatioGauge(SumGauge):
@@ -177,31 +202,34 @@ class RatioGauge(SumGauge):
         noise = residual_squares(both, both[Y] / both[D]) / both[D]
         return np.asarray(_LEAST_OF_THE_NOISE * noise * self.design_effect)
 
-    def _plain_branches(self, cut: Cut) -> list[Pieces]:
-        """Makes a piece of each branch, whose rows are taken as drawn by chance."""
+    def _squares_by_day(self, sums: Array, side: Array) -> Array:
+        y, d = sums
+        return np.array([np.bincount(side, product) for product in (y * y, y * d, d * d)])
+
+    def _chosen(self, by_row: Cells, by_day: Cells) -> Cells:
+        # A few days may have missed what their rows show.
+        return max(by_row, by_day, key=lambda cells: ratio_reach(sum_cells(cells)) or 0.0)
+
+    def _row_noise(self, cut: Cut) -> RowNoise:
         size = self.target.counts(cut.branches) / self.row_count / self.design_effect
-        freedom = np.maximum(size - 1, 1)
-        products = self.target.products_of(cut.branches)
-        products[YY:] *= self.design_effect * (1 + 1 / freedom)
-        return [Pieces(products, freedom)[np.array([branch])] for branch in range(2)]
+        return RowNoise(self.target.products_of(cut.branches) * self.design_effect, size)
 
     def statistics(self, node: SegmentRows, column: Column, cut: Cut) -> tuple[float, float]:
-        branches = self._branches_in_grid(node, column, cut) or self._plain_branches(cut)
+        noise = self._day_noise(node, column, cut) or self._row_noise(cut)
         # Like all that follows, each is (sides, branches).
         y, d = self.target.products_of(cut.branches)[:YY]
         ratio = np.divide(y, d, out=np.zeros_like(y), where=d > 0)
-        residuals = [residual_squares(b.products, ratio[:, [i]]) for i, b in enumerate(branches)]
-        scatter = np.column_stack([each.sum(axis=1) for each in residuals])
         inverse = np.divide(1, d, out=np.zeros_like(d), where=d > 0)
+        # A small cell may have missed the rare events or the far values that the others show.
+        usual = 0.0
+        if isinstance(noise, RowNoise):
+            usual = float(noise.variances(np.ones_like(y), -ratio).sum() / d.sum())
 
         def contrast(weights: Array) -> float:
             """Returns the statistic for a weighted sum of the cells' ratios."""
-            factors = (weights * inverse) ** 2
-            # A small cell may have missed the rare events or the far values that the others show.
-            usual = scatter.sum() / d.sum() * (factors * d).sum()
-            variance = max((factors * scatter).sum(), usual) or math.inf
-            terms = [factors[:, [i]] * each for i, each in enumerate(residuals)]
-            return _as_normal(float((weights * ratio).sum() ** 2 / variance), terms, branches)
+            of_y = weights * inverse
+            least = usual * float((of_y**2 * d).sum())
+            return noise.statistic(float((weights * ratio).sum()), of_y, -of_y * ratio, least)
 
         has_rates = self.target.counts(cut.branches).min() >= self.min_cell * (1 - LIMIT_SLACK)
         rate = contrast(np.array([[1, -1], [-1, 1]])) if has_rates and d.all() else 0.0
@@ -211,32 +239,13 @@ class RatioGauge(SumGauge):
         # The gap is taken within each side, or a change that all rows share would pass for one.
         for_a_gap = np.outer(sides / sides.sum(), [1, -1])
         gap = contrast(for_a_gap)
-        shift, moved = _shift(d, branches)
+        whole = d.sum(axis=1, keepdims=True)
+        shares = d / whole
+        shift = float(shares[1, 0] - shares[0, 0])
+        moved = noise.statistic(shift, 0 * d, shares[:, ::-1] * np.array([1, -1]) / whole)
         # A change of mix needs both a gap and a shift, and must show beside the whole's noise.
-        noise = (scatter.sum(axis=1) / d.sum(axis=1) ** 2).sum() or math.inf
-        mix = min(gap, moved, float((shift * (for_a_gap * ratio).sum()) ** 2 / noise))
+        of_whole = float(noise.variances(np.ones_like(y) / whole, -ratio / whole).sum()) or math.inf
+        mix = min(gap, moved, float((shift * (for_a_gap * ratio).sum()) ** 2 / of_whole))
         # A target that goes on where `per` has stopped would pass for a rise in any wider branch.
         is_endless = ((d == 0) & (y != 0) & (d[::-1] > 0)).any()
         return max(rate, mix), math.inf if is_endless else gap
-
-
-def _shift(d: Array, branches: list[Pieces]) -> tuple[float, float]:
-    """Returns the change in the left branch's share of `d` (sides, branches), and its statistic."""
-    whole = d.sum(axis=1, keepdims=True)
-    shares = d / whole
-    shift = float(shares[1, 0] - shares[0, 0])
-    terms = [(shares[:, [1 - i]] / whole) ** 2 * b.products[DD] for i, b in enumerate(branches)]
-    variance = sum(term.sum() for term in terms) or math.inf
-    return shift, _as_normal(shift**2 / variance, terms, branches)
-
-
-def _as_normal(statistic: float, terms: list[Array], branches: list[Pieces]) -> float:
-    """Turns a t² into the χ²(1) of about the same tail (Wallace).
-
-    Its variance is the sum of `terms`, one for each piece, which give its freedom (Satterthwaite).
-    """
-    each = np.hstack(terms)
-    if not each.any():
-        return statistic
-    freedom = 1 / ((each / each.sum()) ** 2 / np.hstack([b.freedom for b in branches])).sum()
-    return rounded((freedom - 0.5) * math.log1p(statistic / freedom))

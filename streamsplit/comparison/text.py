@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from streamsplit.comparison.finding import ComparisonFinding
 from streamsplit.comparison.proportion import common_proportion
 from streamsplit.comparison.segment import Change, sample_sizes, shares_of
-from streamsplit.display.figures import count_text, share_text
+from streamsplit.display.figures import count_text, number_text, share_text
 from streamsplit.display.view import View
 
 NO_SEGMENT = "No segment stands out."
@@ -84,9 +84,11 @@ def headline(finding: ComparisonFinding, whole: Change, segments: Sequence[Chang
     is_proportion = _is_beyond_chance(whole) and (whole.level[0] or 0) > 0
     if finding.is_summed and is_proportion:
         moved += f" ({_relative_text(whole.relative)})"
+    if whole.total and finding.days and len(set(finding.days[1])) > 1:
+        moved += ", over sides of unequal length"
     if len(segments) == 1:
         # The search for the segments of a total is one for different proportions.
-        alike = [_ALIKE] * (finding.is_total and is_proportion)
+        alike = [_ALIKE] * (finding.is_total and is_proportion and (whole.level[1] or 0) > 0)
         return " ".join([f"{moved}.", NO_SEGMENT, *alike])
     common = common_proportion(segments)
     mix = abs(whole.mix_effect or 0.0)
@@ -134,21 +136,23 @@ def _rate_effects(
     They are of each segment whose rate surely moved, and each branch of several that all stand out.
     """
     by_leaf = dict(zip(finding.leaves, segments, strict=True))
+    usual = _movement(whole)
+    if whole.total and (size := sum(abs(s.level[0] or 0.0) for s in segments)):
+        # Gains and losses may net to nearly nothing, of which any change is a huge proportion.
+        usual = abs(whole.difference or 0.0) / size
     effects = {}
     for node, words in list(finding.words_of.items())[1:]:
         below = [by_leaf[leaf] for leaf, _ in node.walk() if leaf in by_leaf]
         rates = [(s.effect if whole.total else s.rate_effect) or 0.0 for s in below]
-        stand_out = len(below) == 1 or min(map(_movement, below)) > _movement(whole)
-        if whole.total:
-            # A large segment that only moved with the rest is not the cause.
-            stand_out = min(map(_movement, below)) > _movement(whole)
+        # A large segment whose total only moved with the rest is not the cause.
+        stand_out = (len(below) == 1 and not whole.total) or min(map(_movement, below)) > usual
         if stand_out and all(map(_is_beyond_chance, below)) and min(rates) * max(rates) > 0:
             name = f"the {'fall' if rates[0] < 0 else 'rise'} in {words}"
             if sum(s.volume_effect or 0.0 for s in below) / sum(rates) > 0.5:
                 name += f", mostly from {'fewer' if _more_rows(below) < 0 else 'more'} rows"
             effects[name] = sum(rates)
         elif len(below) == 1 and below[0].difference is None and rates[0]:
-            effects[f"{words}, which has no {finding.per} on one side"] = rates[0]
+            effects[f"{words}, which has no {finding.per} on one side"] = below[0].effect
     return effects
 
 
@@ -185,6 +189,21 @@ def _moved_segment_text(
 def _shared(finding: ComparisonFinding) -> str:
     """Names what the segments' shares are of."""
     return "the rows" if finding.per is None else finding.per
+
+
+def days_lines(finding: ComparisonFinding, whole: Change) -> list[str]:
+    """Says that this is a table of totals, and what sides of unequal length do to a total."""
+    if not finding.days:
+        return []
+    name, (before, after) = finding.days
+    lines = [f"This is a table of totals, so chance is measured from one {name} to the next."]
+    if whole.total and before != after:
+        each = map(number_text, (whole.total[0] / before, whole.total[1] / after))
+        lines.append(
+            f"The sides differ in length: {before:,} values of {name}, and {after:,}. For each, "
+            f"the total went from {' to '.join(each)}."
+        )
+    return lines
 
 
 def comparison_view(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> View:

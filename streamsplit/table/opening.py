@@ -56,6 +56,8 @@ class Table:
     """Whether one search will follow another."""
     lists_unreadable: bool = False
     """Whether the answer lists a feature that cannot be read, where a model would lack it."""
+    spare: Sequence[Column] = ()
+    """Columns with no part to play, which only `reader_of(engine)` may be asked about."""
     _last_sample: dict[tuple[Column, ...], Sample] = field(default_factory=dict)
 
     @property
@@ -186,13 +188,14 @@ def open_table(
     many_rounds: bool = False,
     finds_entity: bool = True,
     lists_unreadable: bool = False,
+    spare: re.Pattern[str] | None = None,
 ) -> Iterator[Table]:
     """Opens a source on an engine, and settles the part that each column plays.
 
     With `features` None, every column that has no other part to play is one. With `numeric` None,
     the target's type decides whether it is a number or classes. `many_rounds` says that one search
     will follow another, so that the rows are best read once. Without `finds_entity`, only a column
-    that the user names is the entity.
+    that the user names is the entity. Unused columns whose names match `spare` are opened too.
     """
     asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
     label_names = [*map(str, as_names(by)), *([str(target)] if numeric is False else [])]
@@ -229,8 +232,10 @@ def open_table(
             )
         # Groups, weights and costs take a crosstab before the search.
         is_repeated = many_rounds or groups or weights or further
+        used = {label, *chosen, *groups, *weights, *further.values()}
+        unused = {i for i, name in enumerate(opened.names) if spare and spare.search(name)} - used
         needs = Needs(
-            tuple(sorted({label, *chosen, *groups, *weights, *further.values()})),
+            tuple(sorted(used | unused)),
             features=frozenset(chosen) - (set(question.suspects) - spared),
             labels=frozenset([label, *groups] if numeric is False else groups),
             categorical=categorical,
@@ -254,7 +259,7 @@ def open_table(
         engine, columns = open_columns(opened, needs, settings.na)
         identifiers, entities = question.answer(engine, settings.na, is_counted)
         left_out = {column.index for column in identifiers} - spared
-        set_aside(engine, [columns[index] for index in left_out | needs.entities])
+        set_aside(engine, [columns[index] for index in left_out | needs.entities | unused])
         columns |= {index: replace(columns[index], problem=IDENTIFIER) for index in left_out}
         for index in (label, *groups):
             columns[index].check_usable()
@@ -284,6 +289,7 @@ def open_table(
             entities=entities,
             many_rounds=many_rounds,
             lists_unreadable=lists_unreadable,
+            spare=[columns[index] for index in sorted(unused)],
         )
         for column in table.features:
             table.check_readable(column, column.problem)

@@ -288,3 +288,52 @@ def test_what_cannot_be_added_up_is_refused(options, message):
     rows = orders(0, size=300).with_columns(none="side", huge=1e200)
     with pytest.raises(ss.StreamsplitError, match=message):
         ss.compare(rows, **{"target": "y", "between": "side", "features": "x"} | options)
+
+
+def with_good_days(rows, seed=0):
+    """Multiplies all the rows of a day by one number."""
+    days = rows["day"].rank("dense").to_numpy() - 1
+    return rows.with_columns(pl.col("y") * np.random.default_rng(seed).uniform(0.5, 1.5, 99)[days])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_days_of_a_table_of_totals_are_its_units(metric, tmp_path):
+    rows = with_good_days(daily(0))
+    # A small combination has no row on some days, and the baseline is a day short.
+    is_empty = (pl.col("country") == "c0") & (pl.col("channel") == "h0") & (pl.col("d") < 295)
+    rows = rows.filter(~is_empty, pl.col("day") != "d0")
+    found = ss.compare(rows, "y", "side", FEATURES, **METRICS[metric])
+    assert "country is not c1" in [segment.words for segment in found.segments]
+    assert "measured from one day to the next" in str(found)
+    days = rows.group_by("side", "day").agg(pl.col("y", "d").sum()).partition_by("side")
+    if metric == "total":
+        variance = sum(len(side) * side["y"].var() for side in days)
+        assert "13 values of day, and 14" in str(found)
+    else:
+        errors = [(s["y"] - s["y"].sum() / s["d"].sum() * s["d"]) / s["d"].sum() for s in days]
+        variance = sum(len(error) * error.var() for error in errors)
+    assert reach(found.interval) >= 2 * variance**0.5
+    assert reach(found.interval) <= 2.2 * variance**0.5 or metric == "ratio"
+    found.save(tmp_path / "found.json")
+    assert str(ss.load(tmp_path / "found.json")) == str(found)
+
+
+def test_rows_that_each_have_their_own_moment_are_plain_rows():
+    rows = orders(0).with_row_index("date")
+    found = ss.compare(rows, "y", "side", FEATURES, total=True)
+    assert (
+        found.interval == ss.compare(rows.drop("date"), "y", "side", FEATURES, total=True).interval
+    )
+
+
+def test_the_cause_of_a_net_total_near_zero_is_named():
+    rows = daily(0).with_columns(y=pl.col("y") * pl.when(channel="h2").then(-1).otherwise(1))
+    gains, losses = (rows.filter(pl.col("y") * sign > 0, side=0)["y"].sum() for sign in (1, -1))
+    rows = rows.with_columns(
+        y=pl.when(channel="h2").then(pl.col("y") * gains / -losses).otherwise("y")
+    )
+    is_hit = (pl.col("side") == 1) & (pl.col("channel") == "h2")
+    rows = rows.with_columns(y=pl.col("y") * pl.when(is_hit).then(1.5).otherwise(1.001))
+    found = ss.compare(rows, "y", "side", ["channel"], total=True)
+    assert "the fall in channel = h2" in found.summary
+    assert found.segments[0].relative == pytest.approx(-0.5, abs=0.03)

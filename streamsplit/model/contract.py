@@ -63,7 +63,7 @@ class Model(PlottedResult):
     def id(self) -> str:
         """A short hash of what it computes, the same for each model that adds the same columns."""
         columns = () if self.unusable else self.outputs()
-        return short_hash(f"{column.name} {column.sql(DUCKDB)}" for column in columns)
+        return short_hash(f"{column.name} {column.rounded().sql(DUCKDB)}" for column in columns)
 
     def remember_call(self, arguments: Mapping[str, Any], origins: Sequence[Origin]) -> None:
         super().remember_call(arguments, origins)

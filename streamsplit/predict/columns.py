@@ -36,6 +36,10 @@ class NewColumn(ABC):
     def of_parts(self, part_of: Callable[[Route], "pl.Expr"]) -> "pl.Expr":
         """Builds the column's expression. `part_of` gives each row's part under a route."""
 
+    def rounded(self) -> Self:
+        """Returns the column without the last digits of its figures, in which engines differ."""
+        return self
+
     def expr(self) -> "pl.Expr":
         import polars as pl
 
@@ -71,6 +75,12 @@ class AddedColumn(NewColumn):
 
     def on_routes(self, restated: Callable[[Route], Route]) -> Self:
         return replace(self, route=restated(self.route))
+
+    def rounded(self) -> Self:
+        if not self.is_measured:
+            return self
+        values = [float(f"{v:.9g}") if isinstance(v, float) else v for v in self.values]
+        return replace(self, values=values)
 
     def sql(self, dialect: Dialect) -> str:
         def spell(part: int) -> str:

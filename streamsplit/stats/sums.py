@@ -58,7 +58,10 @@ class PartSums:
         """Returns what a row in some cells weighs, whatever the entity."""
         weights = self.counts * mask
         if not weights.any():
-            return float((self.row_weights * mask).max()) or 1.0
+            # Empty cells may have no weight of their own, and then take that of their labels.
+            labels = np.broadcast_to(mask, weights.shape).any(axis=0)
+            found = ((self.row_weights * cells).max() for cells in (mask, labels, True))
+            return float(next(filter(None, found), 1.0))
         return float((weights / weights.sum() * self.row_weights).sum())
 
     def size(self, mask: Any = True) -> float:

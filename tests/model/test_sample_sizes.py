@@ -6,7 +6,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import streamsplit as ss
@@ -79,6 +79,7 @@ def same_but_for_totals(one, other, scale, name=""):
 
 
 @settings(max_examples=6)
+@example(seed=10, scale=1e-9)
 @given(seed=st.integers(0, 10**6), scale=st.sampled_from([1e-9, 0.003, 0.37, 41.3, 1e7]))
 @pytest.mark.slow
 def test_scaling_the_weights_changes_only_the_totals(seed, scale):

@@ -75,8 +75,8 @@ def _surely_fell(judge: Judge, name: str) -> bool:
     now = judge.entry.estimate(name)
     if then is None or then.value is None or now.value is None:
         return then is None
-    # The search stopped where luck was on its side, which one more standard error allows for.
-    down = then.value - then.at(judge.z + 1)[0]
+    # The search stopped where luck was on its side, the more so the more it could choose.
+    down = then.value - then.at(judge.z + math.sqrt(judge.entry.reference.choices))[0]
     return then.value - now.value > math.hypot(down, now.at(judge.z)[1] - now.value)
 
 

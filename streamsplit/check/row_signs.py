@@ -20,6 +20,9 @@ _LUCKY_ROWS = 5
 def row_signs(judge: Judge) -> Iterator[Concern]:
     entry = judge.entry
     reference = entry.reference
+    if entry.psi is None and entry.rows:
+        yield Concern("the model was made from no such rows", "unknown")
+        return
     if entry.psi is None:
         yield Concern(f"the model leaves out every row, {reference.dropped_because}", "fails")
         return
@@ -63,6 +66,10 @@ def _flagged(judge: Judge) -> Iterator[Concern]:
         return
     near = ratio.at(judge.z)
     wide = ratio.at(judge.z_of_spreads)
+    share, size = entry.reference.flagged_share, judge.spread_sizes[0]
+    if ratio.value > 1 and near[0] <= Share(share * size, size).at(judge.z + 1)[1] / share:
+        # Where few of its own rows were flagged, the search chose a place with too few.
+        wide[0] = min(wide[0], 1.0)
     text = f"it flags {ratio.value:.2f} times the share that it did"
     yield from graded_ratio(
         text if ratio.value else "it flags no row", ratio.value, near, wide, _FACTOR_IN_FLAGGED
@@ -73,7 +80,8 @@ def _flagged(judge: Judge) -> Iterator[Concern]:
         if near[0] * then > most:
             now = share_text(ratio.value * then)
             text = f"its limits are not met: it flags {now}, and {share_text(most)} is the most"
-            yield Concern(text, "fails" if wide[0] * then > most else "look")
+            # A given threshold may never have met the limit, and then nothing has changed.
+            yield Concern(text, "fails" if wide[0] * then > max(most, then) else "look")
 
 
 def _over_budget(judge: Judge) -> Iterator[Concern]:

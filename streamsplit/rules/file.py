@@ -115,7 +115,7 @@ def rule_fields(finding: RulesFinding, rule: CountedRule, fit_info: FitInfo) -> 
         events=rule.events,
         others=rule.others,
         precision=precision.value,
-        interval=precision.interval,
+        interval=finding.interval(rule),
         lift=finding.lift(rule),
         added_rows=rule.added_events + rule.added_others,
         added_events=rule.added_events,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from streamsplit.cutoff.options import CutoffOptions
+from streamsplit.evidence.student import Z
 from streamsplit.stats.confusion import Confusion
 from streamsplit.stats.estimates import Share
 from streamsplit.table.seen import Seen
@@ -52,6 +53,12 @@ class RulesFinding:
     def precision(self, rule: CountedRule) -> Share:
         weights = (weight * rule.design_effect for weight in self.confusion.row_weights[:2])
         return Share(rule.events, rule.events + rule.others, *weights)
+
+    def interval(self, rule: CountedRule) -> list[float]:
+        """Returns the 95% interval of a rule's precision."""
+        share = self.precision(rule)
+        # The search stopped where luck was on its side, which one more standard error allows for.
+        return [share.at(Z + 1)[0], share.at(Z)[1]]
 
     def lift(self, rule: CountedRule) -> float:
         """Returns a rule's rate of the event, over that of all rows."""

@@ -53,7 +53,7 @@ def rules_view(finding: RulesFinding, outcome: Outcome, is_held_out: bool) -> Vi
                 rule_words(rule, 2 * CATEGORIES_SHOWN),
                 count_text(rule.events + rule.others),
                 share_text(precision.value),
-                share_range_text(precision.interval or ()),
+                share_range_text(finding.interval(rule)),
                 f"{finding.lift(rule):,.1f}",
                 count_text(rule.added_events + rule.added_others),
                 count_text(rule.added_events),

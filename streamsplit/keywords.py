@@ -31,6 +31,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
         _refuse_unknown(keywords, signature)
         arguments = dict(zip(signature.parameters, args, strict=False)) | keywords
         _refuse_arrays(arguments)
+        _refuse_text_for_a_switch(arguments, signature)
         with noted_origins() as origins:
             try:
                 result = function(*args, **keywords)
@@ -84,3 +85,10 @@ def _refuse_arrays(arguments: Mapping[str, Any]) -> None:
                 f"{keyword} takes the name of one column of the source, not a "
                 f"{type(value).__name__}; {FOR_ARRAYS}"
             )
+
+
+def _refuse_text_for_a_switch(arguments: Mapping[str, Any], signature: inspect.Signature) -> None:
+    """Refuses "false" and the like, which Python takes for true."""
+    for name, value in arguments.items():
+        if isinstance(value, str) and signature.parameters[name].annotation in (bool, bool | None):
+            raise UsageError(f"{name} is True or False, not the text {value!r}")

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from streamsplit.check.entry import Check
 from streamsplit.check.metrics import interval_text, metric_name, metric_text
 from streamsplit.check.verdict import gravest_first, verdict_lines
 from streamsplit.display.figures import count_text, share_text
 from streamsplit.display.view import View
 from streamsplit.stats.confusion import Confusion
+from streamsplit.stats.estimates import Share
 
 _MOST_DETAILS = 12
 _CONFUSION = ("tp", "fp", "fn", "tn")
@@ -134,6 +137,23 @@ def _parts_view(entry: Check, then: str, now: str, with_intervals: bool = False)
     return View(headers, rows, above=[heading], optional=[1, 2] if len(headers) > 5 else [])
 
 
+def _total_rows(entries: Sequence[Check], keys: int) -> list[list[str]]:
+    """Returns the precision and recall of all the groups together, fitted and held out."""
+    fitted = np.zeros(3)
+    for entry in entries:
+        parts = entry.reference.parts
+        events = [part.tally.counts[part.event] for part in parts]
+        fitted += sum(events[:-1]), sum(part.tally.rows for part in parts[:-1]), sum(events)
+    tp, fp, fn = (sum(e.metrics.get(name) or 0 for e in entries) for name in ("tp", "fp", "fn"))
+    both = (fitted, (tp, tp + fp, tp + fn))
+    rows = [
+        [*[""] * keys, name, *(share_text(Share(s[0], s[whole]).value) for s in both), ""]
+        for whole, name in enumerate(("precision", "recall"), 1)
+    ]
+    rows[0][0] = "total"
+    return rows
+
+
 def holdout_view(entries: Sequence[Check]) -> View:
     """Shows the fitted figures beside the held-out ones."""
     first = entries[0]
@@ -160,6 +180,8 @@ def holdout_view(entries: Sequence[Check]) -> View:
                 figures = [metric_text(name, value) for value in (1, entry.metrics[name])]
                 interval = interval_text(name, entry.intervals.get(name))
                 rows.append([*name_cells, metric_name(name), *figures, interval])
+    if is_by_group and len(entries) > 1 and first.reference.flags:
+        rows += _total_rows(entries, len(names))
     details = []
     if len(entries) == 1 or first.feature is None:
         parts = _parts_view(first, "fitted", "held out", with_intervals=True)

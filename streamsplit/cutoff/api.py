@@ -33,7 +33,7 @@ def find_cutoff(
     feature: str,
     target: str,
     *,
-    resamples: int = _RESAMPLES,
+    resamples: int | None = None,
     **options: Unpack[CutoffKeywords],
 ) -> Cutoff:
     """Finds the exact best threshold for flagging the `positive` class, by default the last.
@@ -43,7 +43,8 @@ def find_cutoff(
     index. The result is falsy if the limits cannot be met; its `reason` says how near they can be.
 
     With `threshold` the result is that cut, and its `best` is what the search would give. With
-    `cost_review` it is two cuts, between which rows are reviewed.
+    `cost_review` it is two cuts, between which rows are reviewed. The spread takes 200 `resamples`
+    by default.
     """
     return _find(source, feature, target, (), resamples, options, lambda cutoffs: cutoffs[0])
 
@@ -55,7 +56,7 @@ def find_cutoffs(
     target: str,
     *,
     by: Names,
-    resamples: int = _RESAMPLES,
+    resamples: int | None = None,
     **options: Unpack[CutoffKeywords],
 ) -> Cutoffs:
     """Finds a cut-off for each group, like `find_cutoff`. All flag in the same direction.
@@ -70,7 +71,7 @@ def _find(
     feature: str,
     target: str,
     by: Names,
-    resamples: int,
+    resamples: int | None,
     keywords: CutoffKeywords,
     model_of: Callable[[Cutoffs], AnyModel],
 ) -> AnyModel:
@@ -78,21 +79,25 @@ def _find(
     requirements = requirements_for_a_fit(settings)
     options = CutoffOptions.of(keywords, settings).with_policy(keywords, bool(as_names(by)))
     check_number("resamples", resamples, 0, limits.RESAMPLES, whole=True)
-    resamples = _RESAMPLES if resamples is None else resamples
-    if (options.is_shared or options.cost_review is not None) and resamples not in (0, _RESAMPLES):
+    if (options.is_shared or options.cost_review is not None) and resamples:
         raise UsageError(
             f"a shared budget or a band for review has no spread; leave out {flag('--resamples')}"
         )
+    draws = _RESAMPLES if resamples is None else resamples
+    threshold = keywords.get("threshold")
     direction = keywords.get("direction")
     if direction is not None:
         check_choice("direction", direction, Direction)
+    elif threshold is not None:
+        # The rule in use must not turn round because the rows favour the other side.
+        direction = "above"
 
     def policy(finder: CutoffFinder) -> Findings:
-        if (threshold := keywords.get("threshold")) is not None:
-            return given_cuts(finder, threshold, resamples)
+        if threshold is not None:
+            return given_cuts(finder, threshold, draws)
         if options.cost_review is not None:
             return cuts_with_review(finder)
-        return shared_cuts(finder) if options.is_shared else finder.best(resamples)
+        return shared_cuts(finder) if options.is_shared else finder.best(draws)
 
     with open_table(
         source, settings, target, [feature], by=by, amounts=options.cost_columns

@@ -39,7 +39,6 @@ _ALERTING = flags.together(
     flag(
         "--resamples",
         type=int,
-        default=200,
         metavar="N",
         help="For the cut's spread; 0 turns it off.  [default: 200]",
     ),

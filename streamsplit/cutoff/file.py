@@ -155,7 +155,9 @@ def read_cutoff(parsed: Any, fit_info: FitInfo) -> CutoffFinding:
     else:
         cut = read_cut(column, fields, fields.threshold)
     is_none = fields.kind == "none"
-    require((fields.reason if is_none else fields.value) is not None, "it has no value or reason")
+    # A given threshold that flags nothing has no precision.
+    has_value = fields.value is not None or not (fields.tp or fields.fp)
+    require(fields.reason is not None if is_none else has_value, "it has no value or reason")
     event = fit_info.read_event(fields.positive)
     options = replace(
         read_goal(fields),

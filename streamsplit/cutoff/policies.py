@@ -40,6 +40,8 @@ def given_cuts(finder: CutoffFinder, threshold: Any, resamples: int) -> Findings
             spent = finder.as_weight(finding.confusion.flagged + elsewhere[slot])
             finding = replace(finding, flagged_of_all=spent)
             is_met &= spent <= most.amount * (1 + LIMIT_SLACK)
+        if finder.options.objective == "precision" and not finding.confusion.flagged:
+            finding = replace(finding, value=None)
         has_limits = bool(finder.options.least or finder.options.max_flagged)
         findings.append(
             replace(

@@ -118,7 +118,7 @@ def given_lines(findings: Sequence[CutoffFinding]) -> list[str]:
         return [*lines, "It flags the same rows as the best."]
     if given.options.objective == "cost" and then < now:
         return [*lines, f"{subject} would save {_saving(now, then)}."]
-    if len(findings) == 1:
+    if len(findings) == 1 and given.value is not None:
         name = objective_name(given.options)
         return [
             *lines,

@@ -3,6 +3,7 @@
 import datetime as dt
 import itertools
 import json
+import re
 from decimal import Decimal
 from fractions import Fraction
 
@@ -348,7 +349,8 @@ def test_a_file_with_a_broken_band_is_refused(tmp_path, change):
         ({"shared": True, "max_flagged": 9, "by": ()}, "needs both"),
         ({"shared": True, "max_flagged": 9, "min_precision": 0.5}, "takes no limit but"),
         ({"shared": True, "max_flagged": 9, "maximize": "f1"}, "recall or the least cost"),
-        ({"shared": True, "max_flagged": 9, "resamples": 50}, "no spread"),
+        ({"shared": True, "max_flagged": 9, "resamples": 200}, "no spread"),
+        ({"shared": "false", "max_flagged": 9}, "True or False"),
         ({"cost_review": 1}, "needs cost_fp="),
         ({"cost_review": 1, "cost_fn": 9, "max_flagged": 9}, "takes no limits"),
         ({"cost_review": -1, "cost_fn": 9}, "must be a number"),
@@ -365,3 +367,31 @@ def test_a_policy_that_cannot_work_is_refused(options, message):
 def test_rules_have_no_policy(keyword):
     with pytest.raises(ss.UsageError, match="unknown option"):
         ss.find_rules(table(0), "y", **{keyword: 1})
+
+
+def test_a_given_threshold_flags_above_whatever_the_rows_favour():
+    rows = table(0).with_columns(y=1 - pl.col("y"))
+    assert ss.find_cutoff(rows, "x", "y", positive=1).direction == "below"
+    given = ss.find_cutoff(rows, "x", "y", positive=1, threshold=20)
+    assert (given.direction, given.flagged) == ("above", (rows["x"] > 20).sum())
+
+
+def test_a_limit_that_a_given_threshold_never_met_is_no_failure():
+    rows = table(0, size=5_000)
+    given = ss.find_cutoff(rows, "x", "y", threshold=20, max_flagged="10%")
+    assert given.check(rows).verdict == "look"
+
+
+def test_a_threshold_that_flags_nothing_has_no_precision(tmp_path):
+    given = ss.find_cutoff(table(0), "x", "y", threshold=99, min_recall=0.5)
+    assert (given.value, given.precision) == (None, None)
+    given.save(tmp_path / "given.json")
+    assert str(ss.load(tmp_path / "given.json")) == str(given)
+    assert "from 0" not in str(given)
+
+
+def test_a_shared_budget_has_a_total_for_the_held_out_rows():
+    rows = table(1, size=2_000)
+    cuts = ss.find_cutoffs(rows, "x", "y", by="g", shared=True, max_flagged=400, holdout="late = 1")
+    shares = [rows.filter(cuts.to_expr(), late=late)["y"].mean() for late in (0, 1)]
+    assert re.search(rf"total +precision +{shares[0]:.1%} +{shares[1]:.1%}", str(cuts))

@@ -58,11 +58,14 @@ class SplitObjective(TwoWayObjective):
 
     def cut(self, slot: int, kind: SplitKind, branches: Array, saving: float) -> Cut:
         gain = float(self.gain(slot, saving))
+        score = gain
+        if gain and self.criterion.is_ratio:
+            score /= self.criterion.divisor(self.target.rows(branches))
         return Cut(
             kind,
             branches,
             gain=gain,
-            score=gain / self.criterion.divisor(self.target.rows(branches)) if gain else 0.0,
+            score=score,
             rounding=float(self.tolerance[slot] / self.rows[slot] * self.criterion.scale),
             dropped=float(self.dropped[slot]),
         )

@@ -130,11 +130,14 @@ class TwoWayObjective(Objective):
         self, slot: int, kind: SplitKind, left: Array, saving: float, placement: int
     ) -> Cut:
         """Makes the cut with this left branch. `placement` is a column of `scores`."""
-        branches = np.stack([left, np.maximum(self.present[:, slot] - left, 0)], axis=1)
+        branches = np.empty((len(left), 2))
+        branches[:, 0] = left
+        branches[:, 1] = np.maximum(self.present[:, slot] - left, 0)
+        if not self.has_missing[slot]:
+            return self.cut(slot, kind, branches, saving)
         side = 0 if placement else 1
         branches[:, side] += self.missing[:, slot]
-        cut = self.cut(slot, kind, branches, saving)
-        return replace(cut, missing_branch=side) if self.has_missing[slot] else cut
+        return replace(self.cut(slot, kind, branches, saving), missing_branch=side)
 
     def last_resort(self, slot: int, alone: float, varies: bool) -> Cut:
         """Returns the cut of present against missing if it is admissible, or else no split."""

@@ -184,17 +184,31 @@ class Splitter:
         """Makes a `Split` of each slot's cut. `dropped` has the counts left out beforehand."""
         population = self.population
         goal = self.goal
-        rows_of = job.scope.target.rows
+        if not chosen:
+            return {}
         weights = population.weighing.weights
+        # The weights of all the branches of all the slots are worked out together.
+        slots = np.array(list(chosen))
+        cuts = [cut for _, cut in chosen.values()]
+        sizes = [cut.branches.shape[1] for cut in cuts]
+        starts = np.cumsum([0, *sizes]).tolist()
+        spans = dict(zip(chosen, map(slice, starts, starts[1:]), strict=True))
+        sums = np.concatenate([cut.branches for cut in cuts], axis=1)
+        counts = job.scope.target.rows(sums)
+        branch_slot = np.repeat(slots, sizes)
+        branch_rows = weights(counts, branch_slot).tolist()
+        rows = weights(np.add.reduceat(counts, starts[:-1]), slots).tolist()
+        left_out = weights(dropped[slots] + [cut.dropped for cut in cuts], slots).tolist()
         questions = {
-            slot: Question.of(
-                column, cut, weights(rows_of(cut.branches), slot).tolist(), goal.drop_missing
-            )
+            slot: Question.of(column, cut, branch_rows[spans[slot]], goal.drop_missing)
             for slot, (column, cut) in chosen.items()
         }
-        tallies = self._tallies(
-            job, {s: (q, chosen[s][1]) for s, q in questions.items() if q.kind != "none"}
-        )
+        asking = {s: (q, chosen[s][1]) for s, q in questions.items() if q.kind != "none"}
+        if isinstance(job.scope.target, NumberTarget):
+            tallies = _number_tallies(job, asking) if asking else {}
+        else:
+            of_branches = list(map(Tally.of_classes, weights(sums, branch_slot).T.tolist()))
+            tallies = {slot: of_branches[spans[slot]] for slot in asking}
         return {
             slot: Split.of(
                 SplitFinding(
@@ -203,8 +217,8 @@ class Splitter:
                     criterion=goal.criterion,
                     gain=cut.gain,
                     score=cut.score,
-                    rows=weights(rows_of(cut.branches).sum(), slot).item(),
-                    dropped=weights(dropped[slot] + cut.dropped, slot).item(),
+                    rows=rows[position],
+                    dropped=left_out[position],
                     exact=cut.exact,
                     reason=_reason(cut),
                     outcome=population.outcome,
@@ -212,29 +226,21 @@ class Splitter:
                     group=population.group(slot),
                 )
             )
-            for slot, (_, cut) in chosen.items()
+            for position, (slot, (_, cut)) in enumerate(chosen.items())
         }
 
-    def _tallies(self, job: Job, splits: dict[int, tuple[Question, Cut]]) -> dict[int, list[Tally]]:
-        weights = self.population.weighing.weights
-        if not isinstance(job.scope.target, NumberTarget) or not splits:
-            return {
-                slot: list(map(Tally.of_classes, weights(cut.branches.T, slot).tolist()))
-                for slot, (_, cut) in splits.items()
-            }
-        forks = [_fork(question) for question, _ in splits.values()]
-        moments = branch_moments(
-            job, list(splits), forks, [cut.branches for _, cut in splits.values()]
-        )
-        return {
-            slot: [
-                Tally(rows, mean=float(mean), std=float(np.sqrt(variance)))
-                for rows, mean, variance in zip(
-                    question.rows, found.mean, found.variance, strict=True
-                )
-            ]
-            for (slot, (question, _)), found in zip(splits.items(), moments, strict=True)
-        }
+
+def _number_tallies(job: Job, splits: dict[int, tuple[Question, Cut]]) -> dict[int, list[Tally]]:
+    """Measures the mean and the spread of each branch, in one more scan."""
+    forks = [_fork(question) for question, _ in splits.values()]
+    moments = branch_moments(job, list(splits), forks, [cut.branches for _, cut in splits.values()])
+    return {
+        slot: [
+            Tally(rows, mean=float(mean), std=float(np.sqrt(variance)))
+            for rows, mean, variance in zip(question.rows, found.mean, found.variance, strict=True)
+        ]
+        for (slot, (question, _)), found in zip(splits.items(), moments, strict=True)
+    }
 
 
 def _fork(question: Question) -> Fork:

@@ -1,9 +1,9 @@
 """A split's question: which branch each value takes, seen or not."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 from streamsplit.display.words import in_words
 from streamsplit.search.threshold import midpoint
@@ -65,26 +65,25 @@ class Question:
         """The branch for what was never seen. The last, if several tie."""
         return _largest(self.rows)
 
-    def _tests(self, threshold: Plain | None, with_missing: bool) -> list[Condition]:
-        column = self.column
+    def _tests(
+        self, threshold: Plain | None, with_missing: bool, met_missing: bool = False
+    ) -> list[Condition]:
+        test = partial(Condition, self.column, met_missing=met_missing)
         if self.kind == "none":
             return []
         if self.kind == "missing":
-            return [Condition(column), Condition.only_missing(column)]
-        tests = [Condition(column, among=names) for names in self.categories] or [
-            Condition(column, at_most=threshold),
-            Condition(column, above=threshold),
-        ]
+            return [test(), replace(Condition.only_missing(self.column), met_missing=met_missing)]
+        fields: list[dict[str, Any]] = [{"among": names} for names in self.categories]
+        fields = fields or [{"at_most": threshold}, {"above": threshold}]
         if self.missing and with_missing:
             side = {"left": 0, "largest": self.largest}.get(self.missing, -1)
-            tests[side] = replace(tests[side], missing=True)
-        return tests
+            fields[side]["missing"] = True
+        return [test(**each) for each in fields]
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        tests = self._tests(self.threshold, with_missing=True)
-        if self.missing_seen or not self.missing or self.kind == "missing":
-            tests = [replace(test, met_missing=True) for test in tests]
+        met_missing = self.missing_seen or not self.missing or self.kind == "missing"
+        tests = self._tests(self.threshold, True, met_missing)
         if self.categories:
             rest = self.largest
             others = tuple(chain(*self.categories[:rest], *self.categories[rest + 1 :]))

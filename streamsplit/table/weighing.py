@@ -37,19 +37,27 @@ class Weighing:
         )
 
     def weight_of_a_count(self, slot: int = 0) -> float:
-        return float(of_slots(self.count_weight, np.array([slot]))[0])
+        return float(_at(self.count_weight, slot))
 
     def least_count(self, slot: int = 0) -> float:
-        return float(of_slots(self.least, np.array([slot]))[0])
+        return float(_at(self.least, slot))
 
-    def weights(self, counts: Array | float, slot: int = 0) -> Array:
-        """Converts counts to what users see: integers, unless the weights have fractions."""
+    def weights(self, counts: Array | float, slot: int | Array = 0) -> Array:
+        """Converts counts to what users see: integers, unless the weights have fractions.
+
+        An array of slots goes with the last axis of `counts`.
+        """
         counts = np.asarray(counts)
         if not self.count.whole:
             # Subtracting fractional sums can leave a trace of a class that is not there.
-            counts = np.where(counts < self.least_count(slot) / 2, 0.0, counts)
-        weights = counts * self.weight_of_a_count(slot)
+            counts = np.where(counts < _at(self.least, slot) / 2, 0.0, counts)
+        weights = counts * _at(self.count_weight, slot)
         return np.asarray(weights, np.int64 if self.gives_integers else np.float64)
+
+
+def _at(of_each_slot: Array, slot: int | Array) -> Array:
+    """Picks the entries of some slots. One entry may serve them all."""
+    return np.asarray(of_each_slot[slot if len(of_each_slot) > 1 else 0])
 
 
 def check_amounts(column: Column, found: Summary, what: str) -> None:

@@ -88,7 +88,7 @@ class Comparison(Model):
     @property
     def summary(self) -> str:
         """The sentence that its table opens with: of the held-out rows, if there are any."""
-        return headline(self._finding, *self._leading_changes())
+        return headline(*self._leading())
 
     @classmethod
     def _from_fields(cls, fields: Any, fit_info: FitInfo) -> Self:
@@ -195,17 +195,18 @@ class Comparison(Model):
     def _is_held_out(self) -> bool:
         return bool(self.holdout and self.holdout[0].metrics.get("difference") is not None)
 
-    def _leading_changes(self) -> tuple[Change, list[Change]]:
+    def _leading(self) -> tuple[ComparisonFinding, Change, list[Change]]:
+        """Returns the figures to lead with: those of the held-out rows, if there are any."""
         if self.holdout and self._is_held_out():
-            return changes_in(self.holdout[0])
-        return self._whole, list(self.segments)
+            return replace(self._finding, days=None), *changes_in(self.holdout[0])
+        return self._finding, self._whole, list(self.segments)
 
     def plot(self, path: PathLike | None = None, ax: "Axes | None" = None) -> "Figure":
         """Draws a waterfall from one side's value to the other's, with the two effects apart."""
         from streamsplit.comparison.plot import plot_waterfall
 
         note = ", on the held-out rows" if self._is_held_out() else ""
-        return plot_waterfall(self._finding, *self._leading_changes(), note, path, ax)
+        return plot_waterfall(*self._leading(), note, path, ax)
 
     def _view(self, most: int | None) -> View:
         view = comparison_view(self._finding, self._whole, self.segments)
@@ -229,7 +230,7 @@ class Comparison(Model):
         if not self._is_held_out():
             fitted.above.append("The held-out rows lack a side or a target, and so say nothing.")
             return fitted
-        view = comparison_view(self._finding, *self._leading_changes())
+        view = comparison_view(*self._leading())
         view.above += ["These figures are of the held-out rows.", *verdict_lines(self.holdout)]
         fitted.above = ["On the rows that chose the segments:"]
         fitted.below = (fitted.details[-1] if fitted.details else fitted).below

@@ -15,8 +15,11 @@ _ABOUT = 0.2
 _BY_CHANCE = 0.01
 
 
-def common_proportion(segments: Sequence[Change]) -> float | None:
-    """Returns the relative change that all the segments share, if there is one."""
+def common_proportion(segments: Sequence[Change], move_together: bool) -> float | None:
+    """Returns the relative change that all the segments share, if there is one.
+
+    If they `move_together` from day to day, their intervals do not tell whether they differ.
+    """
     known = []
     for segment in segments:
         if segment.proportion is not None and segment.interval and segment.level[0]:
@@ -34,4 +37,4 @@ def common_proportion(segments: Sequence[Change]) -> float | None:
     apart = relative - common
     is_near = np.abs(apart).max() <= _ABOUT * abs(common)
     is_chance = log_tail(float(np.sum((apart / error) ** 2)), len(known) - 1) > math.log(_BY_CHANCE)
-    return common if is_near or is_chance else None
+    return common if is_near or (is_chance and not move_together) else None

@@ -90,7 +90,7 @@ def headline(finding: ComparisonFinding, whole: Change, segments: Sequence[Chang
         # The search for the segments of a total is one for different proportions.
         alike = [_ALIKE] * (finding.is_total and is_proportion and (whole.level[1] or 0) > 0)
         return " ".join([f"{moved}.", NO_SEGMENT, *alike])
-    common = common_proportion(segments)
+    common = common_proportion(segments, bool(finding.days))
     mix = abs(whole.mix_effect or 0.0)
     if common is not None and abs(whole.rate_effect or 0.0) >= mix:
         way = "fell" if common * (whole.level[0] or 0.0) < 0 else "rose"
@@ -102,7 +102,8 @@ def headline(finding: ComparisonFinding, whole: Change, segments: Sequence[Chang
 def _cause_text(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str:
     """Describes the largest effect: a change of rate, or the change of mix as a whole."""
     # Where all moved alike and the mix did more, no segment's rate is to blame either.
-    effects = _rate_effects(finding, whole, segments) if common_proportion(segments) is None else {}
+    are_alike = common_proportion(segments, bool(finding.days)) is not None
+    effects = {} if are_alike else _rate_effects(finding, whole, segments)
     mix = whole.mix_effect or 0.0
     if mix and (mover := _moved_segment_text(finding, whole, segments)):
         effects[f"a change of mix, as {mover}"] = mix
@@ -145,8 +146,11 @@ def _rate_effects(
         below = [by_leaf[leaf] for leaf, _ in node.walk() if leaf in by_leaf]
         rates = [(s.effect if whole.total else s.rate_effect) or 0.0 for s in below]
         # A large segment whose total only moved with the rest is not the cause.
-        stand_out = (len(below) == 1 and not whole.total) or min(map(_movement, below)) > usual
-        if stand_out and all(map(_is_beyond_chance, below)) and min(rates) * max(rates) > 0:
+        moved_more = min(map(_movement, below)) > usual
+        stand_out = moved_more or (len(below) == 1 and not whole.total)
+        # By day, the search can tell a segment from the rest though its own change is unsure.
+        is_sure = all(map(_is_beyond_chance, below)) or bool(finding.days and moved_more)
+        if stand_out and is_sure and min(rates) * max(rates) > 0:
             name = f"the {'fall' if rates[0] < 0 else 'rise'} in {words}"
             if sum(s.volume_effect or 0.0 for s in below) / sum(rates) > 0.5:
                 name += f", mostly from {'fewer' if _more_rows(below) < 0 else 'more'} rows"

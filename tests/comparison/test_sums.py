@@ -304,6 +304,7 @@ def test_the_days_of_a_table_of_totals_are_its_units(metric, tmp_path):
     rows = rows.filter(~is_empty, pl.col("day") != "d0")
     found = ss.compare(rows, "y", "side", FEATURES, **METRICS[metric])
     assert "country is not c1" in [segment.words for segment in found.segments]
+    assert "none is to blame" not in found.summary
     assert "measured from one day to the next" in str(found)
     days = rows.group_by("side", "day").agg(pl.col("y", "d").sum()).partition_by("side")
     if metric == "total":
@@ -337,3 +338,8 @@ def test_the_cause_of_a_net_total_near_zero_is_named():
     found = ss.compare(rows, "y", "side", ["channel"], total=True)
     assert "the fall in channel = h2" in found.summary
     assert found.segments[0].relative == pytest.approx(-0.5, abs=0.03)
+
+
+def test_a_fall_is_blamed_though_the_days_differ_by_more():
+    found = ss.compare(with_good_days(daily(0)), "y", "side", FEATURES, total=True)
+    assert "the fall in country = c1" in found.summary

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamsplit.cutoff.direction import DIRECTIONS, better_direction, buckets_of
 from streamsplit.cutoff.event import event_job, event_position
 from streamsplit.cutoff.evidence import with_evidence
 from streamsplit.cutoff.finding import CutoffFinding, TriedThresholds
@@ -25,7 +26,6 @@ from streamsplit.search.pruning import BestEdge, forecaster
 from streamsplit.search.quantiles import EdgesAt
 from streamsplit.search.sweep import Edges
 from streamsplit.search.threshold import midpoint
-from streamsplit.search.windows import Placer, Windows
 from streamsplit.stats.confusion import Confusion, weights_of_cells
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
@@ -38,7 +38,6 @@ from streamsplit.values.types import Array, Plain
 
 # Up to this many rows, a further scan is cheap, and makes the spread the same on every engine.
 _ROWS_FOR_EXACT_EDGES = 100_000
-_DIRECTIONS: tuple[Direction, ...] = ("above", "below")
 Findings = list[tuple[CutoffFinding, Outcome]]
 """Each group's cut-off, and the target with that group's evidence."""
 
@@ -96,37 +95,13 @@ def _start(
     all_rows = np.array([float(job.rows)]) if job.totals is None else job.totals.sum(axis=0)
     likely = [
         options.goal(side, all_rows, population.weighing.count_weight)
-        for side in ([direction] if direction else _DIRECTIONS)
+        for side in ([direction] if direction else DIRECTIONS)
     ]
     first = FirstRound(table, population).one(
         job, table.features[0], lambda probes: forecaster(job, probes, likely, rivals=False)
     )
-    direction = direction or _better_direction(job, first, options.drop_missing)
+    direction = direction or better_direction(job, first, options.drop_missing)
     return CutoffFinder(table, population, job, first, options, event, direction)
-
-
-def _buckets(job: Job, first: Counted) -> Windows:
-    return Placer(Windows.whole(first.present), first.probe.level, job.scope.target).place(
-        first.ranges
-    )
-
-
-def _better_direction(job: Job, first: Counted, drop_missing: bool) -> Direction:
-    """Returns the direction with the larger Youden index; above, if they tie."""
-    goals = [CutoffGoal(direction=d, drop_missing=drop_missing) for d in _DIRECTIONS]
-    searches = [BestEdge(first, goal, job.scope.target) for goal in goals]
-    above, below = (search.objective for search in searches)
-    margin = 2 * above.tolerance[0]
-    if first.probe.key and len(first.ranges):
-        # Nearly always, round one's edges in one direction pass its bounds in the other.
-        buckets = _buckets(job, first)
-        for one, other in ((above, below), (below, above)):
-            reached = one.scores(buckets.slot, buckets.before).max()
-            if reached > max(other.bound(buckets).max(), other.edgeless()[0]) + margin:
-                return one.goal.direction
-    rounds.run(job, searches)
-    best_above, best_below = (s.objective.choices(s.sweep)[0].score for s in searches)
-    return "below" if best_below > best_above + margin else "above"
 
 
 class CutoffFinder:
@@ -317,7 +292,7 @@ class CutoffFinder:
                 )
         search = EdgesAt(self.first, self._target, np.concatenate([np.zeros(0), *positions]))
         if self._uses_buckets:
-            buckets = _buckets(self.job, self.first)
+            buckets = buckets_of(self.job, self.first)
             number = buckets.bucket
             search.add(
                 Edges(buckets.slot, buckets.before, np.roll(number, 1), number)[buckets.joined]

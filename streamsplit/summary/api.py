@@ -113,7 +113,7 @@ def class_counts(
     settings = Settings.of(options)
     import polars as pl
 
-    from streamsplit.engines.polars.rows import restored
+    from streamsplit.engines.polars.carriers import restored
     from streamsplit.runtime.frame_files import Write, write_frames
 
     if output is not None:

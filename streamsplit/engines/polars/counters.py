@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.carriers import examples, for_each_row, hashable, ranked
 from streamsplit.engines.polars.columns import STORED_LEVEL, no_extents
 from streamsplit.engines.polars.grouping import (
     BucketedRows,
@@ -17,13 +18,7 @@ from streamsplit.engines.polars.grouping import (
     GroupingCounter,
     sums_of,
 )
-from streamsplit.engines.polars.rows import (
-    LabelledRows,
-    examples,
-    for_each_row,
-    hashable,
-    ranked,
-)
+from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.engines.polars.survivors import MOST_WANTED
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.search.request import (

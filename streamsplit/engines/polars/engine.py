@@ -7,15 +7,9 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.carriers import carried, carrier_of, double
 from streamsplit.engines.polars.columns import FrameColumns
-from streamsplit.engines.polars.rows import (
-    Labeller,
-    carried,
-    carrier_of,
-    double,
-    planned,
-    tests_of,
-)
+from streamsplit.engines.polars.rows import Labeller, planned, tests_of
 from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import collect, in_parallel, stream

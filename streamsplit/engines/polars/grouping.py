@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.carriers import as_carrier, carried, examples, hashable
 from streamsplit.engines.polars.numbers import BatchNumbers, route_name
-from streamsplit.engines.polars.rows import LabelledRows, as_carrier, carried, examples, hashable
+from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.engines.polars.sorter import ROWS_IN_MEMORY, Aggregation, Sorter
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
+from streamsplit.engines.polars.carriers import Lookup
 from streamsplit.engines.polars.columns import STORED_LEVEL
 from streamsplit.engines.polars.grouping import (
     BucketedRows,
@@ -13,7 +14,6 @@ from streamsplit.engines.polars.grouping import (
 )
 from streamsplit.engines.polars.rows import (
     LabelledRows,
-    Lookup,
 )
 from streamsplit.search.request import (
     Bucket,

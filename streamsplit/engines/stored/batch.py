@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.kernel import Cells, Codebook, widen_extents
+from streamsplit.engines.polars.carriers import compact, examples, hashable, ranked
 from streamsplit.engines.polars.columns import (
     STORED_LEVEL,
     Columns,
@@ -18,7 +19,6 @@ from streamsplit.engines.polars.columns import (
     number_name,
     value_name,
 )
-from streamsplit.engines.polars.rows import compact, examples, hashable, ranked
 from streamsplit.engines.stored.array_store import ArrayStore, StoredArray
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket, Carried

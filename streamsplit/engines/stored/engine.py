@@ -10,17 +10,10 @@ import numpy as np
 import polars as pl
 
 from streamsplit import limits
+from streamsplit.engines.polars.carriers import carried, carrier_of, double
 from streamsplit.engines.polars.columns import STORED_LEVEL, number_name
 from streamsplit.engines.polars.engine import VALUES_WITH_KERNEL, PolarsEngine
-from streamsplit.engines.polars.rows import (
-    LabelledRows,
-    Labeller,
-    carried,
-    carrier_of,
-    double,
-    fields_of,
-    tests_of,
-)
+from streamsplit.engines.polars.rows import LabelledRows, Labeller, fields_of, tests_of
 from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.engines.protocol import Engine, OutOfMemoryError
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns

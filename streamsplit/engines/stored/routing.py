@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines import kernel
+from streamsplit.engines.polars.carriers import Lookup, compact, double, for_each_row
 from streamsplit.engines.polars.columns import Columns, number_name, value_name
-from streamsplit.engines.polars.rows import Lookup, compact, double, for_each_row
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.values.conditions import Condition, FirstMatch, Fork, Route, Total, conditions_of
 from streamsplit.values.polars import carrier_series

@@ -43,6 +43,7 @@ def find_rules(
         exclude=exclude,
         amounts=asked.flagging.cost_columns,
         many_rounds=True,
+        whole_rows=True,
     ) as opened:
         finding, outcome = best_rules(opened, asked, options.get("positive"))
         if leak := leak_in(finding, outcome):

@@ -26,7 +26,6 @@ from streamsplit.rules.search import RuleSearch
 from streamsplit.runtime import monitor
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.targets import EventTarget
-from streamsplit.sources.choice import reader_of
 from streamsplit.stats.confusion import Confusion, weights_of_cells
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population, count_population, with_evidence
@@ -43,8 +42,6 @@ _TIGHTENING = (1.0, 0.99, 0.97, 0.9, 0.7, 0.4, 0.0)
 
 def best_rules(table: Table, options: RulesOptions, positive: Any) -> tuple[RulesFinding, Outcome]:
     """Returns the rules, and the target with its evidence."""
-    # So few scans repay no stored copy.
-    table = replace(table, engine=reader_of(table.engine), many_rounds=False)
     _refuse_a_number(table)
     population = count_population(table)
     event = event_position(population, positive)

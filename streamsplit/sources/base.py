@@ -46,6 +46,8 @@ class Needs:
     """Whether every distinct value is going to be sorted."""
     searches: Literal["one", "many"] | None = None
     """Whether the call searches for cuts, and whether one search or count will follow another."""
+    whole_rows: bool = False
+    """Whether each scan reads all the columns together. Such work takes too few to repay a copy."""
     why_engine: str = "it was asked for"
     """The reason to log if the settings name an engine, as one source may do for another."""
 

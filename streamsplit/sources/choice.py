@@ -42,6 +42,8 @@ class Offer:
     """The name of the database that holds them."""
     values: int = 0
     """For Parquet: its rows times the columns that are read."""
+    group_rows: int = 0
+    """For Parquet: the rows of a large row group."""
     polars_can_stream: bool = True
     """For Parquet: whether polars reads these files rightly, and in bounded memory."""
     is_small_arrays: bool = False
@@ -56,7 +58,7 @@ def choose_counting(offer: Offer, needs: Needs, settings: Settings, workspace: W
     log.info("reading with %s: %s", name, why)
     reader = offer.open_on(name)
     reading: Callable[[], AbstractContextManager[None]] = nullcontext
-    if not needs.searches or needs.sorts_all:
+    if not needs.searches or needs.sorts_all or needs.whole_rows:
         return reader
     if _is_a(reader, "polars.engine", "PolarsEngine"):
         why_not = _against_copying_polars(cast("PolarsEngine", reader), needs)
@@ -126,6 +128,8 @@ def _reader(
         return "duckdb", "it starts sooner, and the files are small"
     if not offer.polars_can_stream:
         return "duckdb", "polars cannot stream these files"
+    if needs.whole_rows and offer.group_rows * needs.width > _MOST_VALUES_AT_ONCE:
+        return "duckdb", "polars would hold several large row groups of every column"
     if not _can_use_kernel():
         return "duckdb", "it is the quicker without the kernel"
     return "polars", "it feeds the kernel, and the files are large"

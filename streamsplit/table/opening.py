@@ -186,6 +186,7 @@ def open_table(
     amount_role: str = "cost",
     exported: bool = False,
     many_rounds: bool = False,
+    whole_rows: bool = False,
     finds_entity: bool = True,
     lists_unreadable: bool = False,
     spare: re.Pattern[str] | None = None,
@@ -194,8 +195,9 @@ def open_table(
 
     With `features` None, every column that has no other part to play is one. With `numeric` None,
     the target's type decides whether it is a number or classes. `many_rounds` says that one search
-    will follow another, so that the rows are best read once. Without `finds_entity`, only a column
-    that the user names is the entity. Unused columns whose names match `spare` are opened too.
+    will follow another, so that the rows are best read once, unless each scan is of `whole_rows`.
+    Without `finds_entity`, only a column that the user names is the entity. Unused columns whose
+    names match `spare` are opened too.
     """
     asked_dialect = chosen_dialect(settings.dialect, dialect_named("duckdb"))
     label_names = [*map(str, as_names(by)), *([str(target)] if numeric is False else [])]
@@ -242,6 +244,7 @@ def open_table(
             exported=exported,
             sorts_all=exported or settings.strategy == "full",
             searches=("many" if is_repeated else "one") if chosen else None,
+            whole_rows=whole_rows,
         )
         needs = question.added_to(needs)
         is_counted = bool(settings.count)
@@ -287,7 +290,7 @@ def open_table(
             weight=columns[weights[0]] if weights else None,
             amounts={name: columns[index] for name, index in further.items()},
             entities=entities,
-            many_rounds=many_rounds,
+            many_rounds=many_rounds and not whole_rows,
             lists_unreadable=lists_unreadable,
             spare=[columns[index] for index in sorted(unused)],
         )

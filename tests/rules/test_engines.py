@@ -12,6 +12,7 @@ import pytest
 
 import streamsplit as ss
 from streamsplit.rules import sample
+from streamsplit.sources import choice
 from tests.backends import plain
 
 
@@ -124,3 +125,12 @@ def test_the_forms_of_the_command(cli, tmp_path):
         ]
     assert "[tries] > 1.5" in cli("show", "r.json", "--format", "sql", "--dialect", "tsql").stdout
     assert cli("show", "r.json", "--format", "command").stdout.startswith("streamsplit rules ")
+
+
+def test_large_row_groups_are_read_by_duckdb(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(choice, "VALUES_FOR_KERNEL", 0)
+    monkeypatch.setattr(choice, "_MOST_VALUES_AT_ONCE", 1_000)
+    payments().write_parquet(tmp_path / "rows.parquet")
+    with caplog.at_level("INFO", "streamsplit"):
+        assert ss.find_rules(tmp_path / "rows.parquet", "y", exclude="w")
+    assert "reading with duckdb: polars would hold" in caplog.text

@@ -95,6 +95,7 @@ class ParquetSource(Source):
             "remote" if data.parts[0].is_remote else "parquet",
             open_on,
             values=sum(size.rows for size in sizes) * len(data.columns),
+            group_rows=max((size.rows // max(size.row_groups, 1) for size in sizes), default=0),
             polars_can_stream=fits and data.suits_polars,
         )
 

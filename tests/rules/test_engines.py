@@ -127,6 +127,23 @@ def test_the_forms_of_the_command(cli, tmp_path):
     assert cli("show", "r.json", "--format", "command").stdout.startswith("streamsplit rules ")
 
 
+@pytest.mark.many_queries
+def test_every_engine_draws_the_same_rows(backend, monkeypatch):
+    monkeypatch.setattr(sample, "EVENTS_DRAWN", 300)
+    monkeypatch.setattr(sample, "OTHERS_DRAWN", 1_200)
+    drawn, draw = [], sample.RowReader.sample
+
+    def noted(*arguments):
+        rows = draw(*arguments)
+        drawn.append([sorted(values.keys) for values in rows.values.values()])
+        return rows
+
+    monkeypatch.setattr(sample.RowReader, "sample", noted)
+    backend.load(plain(payments())).call(ss.find_rules, "y", "amount")
+    ss.find_rules(payments(), "y", "amount")
+    assert drawn[0] == drawn[1]
+
+
 def test_large_row_groups_are_read_by_duckdb(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(choice, "VALUES_FOR_KERNEL", 0)
     monkeypatch.setattr(choice, "_MOST_VALUES_AT_ONCE", 1_000)

@@ -71,6 +71,12 @@ class MySQLEngine(LinkedEngine):
         return f"{self.table} WHERE rand(1) < {share:.12f}"
 
 
+class MariaDBEngine(MySQLEngine):
+    """Counts in MariaDB, where `OVER ()` would number the rows in order of their first column."""
+
+    row_position = "rownum()"
+
+
 def _refusing_zero_dates(ticks: str, x: str) -> str:
     """Spells `ticks` so that the query fails on a date such as 0000-00-00.
 

@@ -127,6 +127,11 @@ class MySQLLink(Link):
             literal = self.connection.escape(before)
             quietly(self.connection.query, f"SET SESSION {variable} = {literal}")
 
+    def has_rownum(self) -> bool:
+        """Tells whether the server is MariaDB, of 10.6 or later."""
+        [(found,)] = self.rows("SELECT 0 /*M!100601 + 1 */")
+        return bool(found)
+
     def confuses_hours(self) -> bool:
         """Tells whether a subquery would merge the two hours that the session's clock shows alike.
 

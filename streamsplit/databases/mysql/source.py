@@ -7,7 +7,7 @@ from typing import Any
 import pymysql
 
 from streamsplit.databases.mysql.dialect import MYSQL
-from streamsplit.databases.mysql.engine import MySQLEngine
+from streamsplit.databases.mysql.engine import MariaDBEngine, MySQLEngine
 from streamsplit.databases.mysql.link import MySQLLink, connect, quietly
 from streamsplit.databases.source import ServerSource
 from streamsplit.databases.tables import refuse_limits
@@ -59,7 +59,8 @@ class MySQLSource(ServerSource):
         moments = [column.name for column in columns if column.type.zoned]
         if moments and self.link.confuses_hours():
             self._tell_hours_apart(moments)
-        return MySQLEngine(self.link, self.renamed(columns), columns)
+        engine = MariaDBEngine if self.link.has_rownum() else MySQLEngine
+        return engine(self.link, self.renamed(columns), columns)
 
     def _tell_hours_apart(self, moments: Sequence[str]) -> None:
         """Reads in UTC, unless that would change the user's SQL. Then no row may be in doubt."""

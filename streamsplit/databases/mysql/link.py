@@ -156,7 +156,7 @@ def connect(database: Any, stack: ExitStack) -> MySQLLink:
     address = Address.of(database, "MySQL", 1, ["unix_socket", "secure", "ssl_ca", "utc"])
     is_secure = address.is_set("secure") or "ssl_ca" in address.options
     with address.connecting():
-        context = ssl.create_default_context(cafile=address.options.get("ssl_ca"))
+        authority = address.options.get("ssl_ca")
         connection = pymysql.connect(
             host=address.host,
             port=address.port or 3306,
@@ -165,7 +165,7 @@ def connect(database: Any, stack: ExitStack) -> MySQLLink:
             # The driver would encode text as Latin-1.
             password=(address.password or os.environ.get("MYSQL_PWD", "")).encode(),
             database=address.name(0),
-            ssl=context if is_secure else None,
+            ssl=ssl.create_default_context(cafile=authority) if is_secure else None,
             autocommit=True,
             init_command="SET time_zone = '+00:00'" if address.is_set("utc") else None,
             program_name="streamsplit",

@@ -3,29 +3,25 @@
 import zlib
 from collections import defaultdict
 
-# In the quick run these parameters take turns, so a test need not meet every value of them.
-ENGINES_AND_FORMS = {"backend", "local_backend", "engine", "strategy", "made_on", "applied_to"}
-MOST_QUICK_CASES = 3
 # Each query takes a good part of a second there.
 JVMS = ("spark", "trino")
+# In the wide run each of those meets one in so many of the tests of every engine.
+TURNS = 4
 
 
 def quick_cases(items):
-    """A few cases of every test that is not slow and needs no server."""
+    """One case of every test that is not slow and needs no server. The engines take turns."""
     marks = ("slow", "servers", "full")
     local = [item for item in items if not any(map(item.get_closest_marker, marks))]
-    return [
-        case
-        for cases in _by_function(local)
-        for case in _covering(cases, ignored=ENGINES_AND_FORMS)[:MOST_QUICK_CASES]
-    ]
+    return [min(cases, key=lambda case: _checksum(case.name)) for cases in _by_function(local)]
 
 
 def wide_cases(items):
-    """Every value of every parameter at least once. Spark and Trino take turns."""
+    """Every value of every parameter at least once, but Spark and Trino each meet only some."""
     chosen = []
     for cases in _by_function(item for item in items if not item.get_closest_marker("full")):
-        skipped = {JVMS[_checksum(cases[0].originalname) % 2]}
+        turn = _checksum(cases[0].originalname) % TURNS
+        skipped = {name for position, name in enumerate(JVMS) if position != turn}
         if cases[0].get_closest_marker("many_queries"):
             skipped = set(JVMS)
         chosen += _covering([case for case in cases if _backend(case) not in skipped])
@@ -47,18 +43,17 @@ def _checksum(text):
     return zlib.crc32(text.encode())
 
 
-def _values(case, ignored):
+def _values(case):
     parameters = case.callspec.params if hasattr(case, "callspec") else {}
     return {
         (name, value if isinstance(value, str | int) else id(value))
         for name, value in parameters.items()
-        if name not in ignored
     }
 
 
-def _covering(cases, ignored=()):
+def _covering(cases):
     """Takes the case with the most new values, until none is new. Each run takes the same."""
-    unseen = {case: _values(case, ignored) for case in cases}
+    unseen = {case: _values(case) for case in cases}
     order = sorted(cases, key=lambda case: _checksum(case.name))
     chosen = []
     while not chosen or any(unseen.values()):

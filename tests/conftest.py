@@ -34,6 +34,7 @@ SERVER_ENGINES = [
 
 def pytest_addoption(parser):
     parser.addoption("--wide", action="store_true", help="every input and server, not crossed")
+    parser.addoption("--not-quick", action="store_true", help="leave out the quick run's cases")
     parser.addoption("--all", action="store_true", help="every case of every test")
 
 
@@ -46,6 +47,8 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
         choose = rotation.wide_cases if config.getoption("--wide") else rotation.quick_cases
         chosen = set(choose(items))
+        if config.getoption("--not-quick"):
+            chosen -= set(rotation.quick_cases(items))
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
         items[:] = [item for item in items if item in chosen]
 

@@ -94,6 +94,7 @@ def test_every_help_has_an_example_that_runs(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_the_python_examples_pass_mypy(tmp_path):
     for name, page in PAGES.items():
         blocks = [code for form, code, _ in EXAMPLE.findall(page.read_text()) if form == "python"]

@@ -64,6 +64,7 @@ def test_heavy_rows_elsewhere_do_not_take_a_flags_bin():
     assert ss.bin_features(rows, "y", weight="w")["x"].iv > 0.1
 
 
+@pytest.mark.many_queries
 def test_every_engine_finds_the_same_codes_and_least_bins(backend):
     rows = bureau(3_000).with_columns(w=pl.int_range(pl.len()) % 3)
     expected = ss.bin_features(rows, "y", count="w")

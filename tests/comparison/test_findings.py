@@ -121,6 +121,7 @@ def test_rows_that_moved_are_not_blamed_for_a_fall_that_all_share(paid):
     assert sum(len(own.segments) > 1 for own in found) <= 1
 
 
+@pytest.mark.many_queries
 def test_a_mean_is_checked_beside_rows_of_neither_side(backend, broken):
     rows = broken.head(3_000).select("age", "country", week=by(pl.col("age") > 70, 40, "week"))
     found = ss.compare(rows, "age", "week", "country", baseline=41, other=42)

@@ -142,6 +142,7 @@ def test_a_delete_file_that_spans_data_files_is_not_left_to_pyiceberg(tmp_path, 
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_delta_past_32_bits_of_rows(tmp_path):
     rows = pl.select(y=(pl.int_range(2**24) >= 2**23).cast(pl.Int8))
     write_deltalake(tmp_path, rows.to_arrow())

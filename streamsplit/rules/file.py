@@ -1,7 +1,7 @@
 """The saved form of a list of rules. docs/rules.md describes it."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta
 
@@ -75,7 +75,7 @@ class RulesFields(FileFields, kw_only=True):
 
     target: Derived = UNSET
     positive: JsonValue
-    exact: Literal[False]
+    exact: bool
     objective: str
     value: Finite | None
     tp: Count
@@ -177,6 +177,7 @@ def read_rules(parsed: Any, fit_info: FitInfo) -> RulesFinding:
     columns = read_columns(fields.types, fields.written, fit_info.na)
     event = fit_info.read_event(fields.positive)
     require(fields.reason is not None or fields.value is not None, "it has no value or reason")
+    require(not fields.exact, "it says that a search for rules is exact")
     require(fields.tp + fields.fn > 0, "it has no events")
     require(all(rule.events + rule.others for rule in fields.rules), "a rule has no rows")
     rules = [

@@ -15,7 +15,6 @@ import pytest
 
 import streamsplit as ss
 from streamsplit.databases.clickhouse import drafts
-from streamsplit.databases.clickhouse.link import ClickHouseLink
 from streamsplit.sinks import rows as staging
 from streamsplit.sinks.base import Sink
 from tests.sinks.databases import only
@@ -172,6 +171,8 @@ def test_a_killed_night_leaves_the_old_rows(owned, tmp_path):
 @pytest.mark.parametrize("last", ["CREATE TEMP", "CREATE TABLE", "INSERT", "ALTER"])
 def test_a_night_that_stops_dead_in_clickhouse(owned, monkeypatch, last):
     """The embedded ClickHouse would die with the process, so the link goes dead in its place."""
+    from streamsplit.databases.clickhouse.link import ClickHouseLink
+
     before = owned.definition()
     execute, sent = ClickHouseLink.execute, []
 

@@ -20,7 +20,8 @@ from streamsplit.table.first_round import FirstRound
 from streamsplit.table.identifiers import IDENTIFIER
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, count_population, with_evidence
+from streamsplit.table.population import Population, count_population
+from streamsplit.table.sample_size import with_evidence
 from streamsplit.table.vetting import refuse_unlikely_event
 from streamsplit.values.public import in_both_widths, to_text
 from streamsplit.values.types import Array, Column, Plain, Problem

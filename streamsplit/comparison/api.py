@@ -24,7 +24,8 @@ from streamsplit.search.targets import EventTarget, NumberTarget
 from streamsplit.search.terms import Listed
 from streamsplit.table import vetting
 from streamsplit.table.opening import Table, chosen_features, find_columns, open_table
-from streamsplit.table.population import Population, count_population, with_evidence
+from streamsplit.table.population import Population, count_population
+from streamsplit.table.sample_size import with_evidence
 from streamsplit.tree.flags import with_flags
 from streamsplit.values.conditions import Condition
 

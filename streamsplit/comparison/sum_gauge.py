@@ -29,8 +29,9 @@ from streamsplit.search.terms import Formula, Listed
 from streamsplit.search.two_way import Cut
 from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, with_evidence
+from streamsplit.table.population import Population
 from streamsplit.table.products import YY, D, Y, product_factors, product_numbers
+from streamsplit.table.sample_size import with_evidence
 from streamsplit.table.weighing import check_amounts
 from streamsplit.values.conditions import Condition
 from streamsplit.values.public import to_text

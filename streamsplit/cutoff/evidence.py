@@ -10,7 +10,8 @@ from streamsplit.display.outcomes import Outcome
 from streamsplit.evidence.clusters import NO_LABEL
 from streamsplit.table.evidence import target_request
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, in_classes
+from streamsplit.table.population import Population
+from streamsplit.table.sample_size import in_classes
 from streamsplit.values.conditions import CutLookup, by_cuts
 
 

@@ -29,7 +29,8 @@ from streamsplit.search.threshold import midpoint
 from streamsplit.stats.confusion import Confusion, weights_of_cells
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, advise_on_weights, count_population, surveyed
+from streamsplit.table.population import Population, count_population, surveyed
+from streamsplit.table.sample_size import advise_on_weights
 from streamsplit.table.seen import missing_share
 from streamsplit.table.vetting import refuse_unlikely_event, warn_of_guessed_event
 from streamsplit.values.conditions import Condition, first_passed

@@ -8,7 +8,8 @@ from streamsplit.rules.counting import pattern_route
 from streamsplit.rules.finding import RulesFinding
 from streamsplit.table.evidence import target_request
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, in_classes
+from streamsplit.table.population import Population
+from streamsplit.table.sample_size import in_classes
 
 
 def with_design_effects(

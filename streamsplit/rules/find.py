@@ -28,7 +28,8 @@ from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.targets import EventTarget
 from streamsplit.stats.confusion import Confusion, weights_of_cells
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, count_population, with_evidence
+from streamsplit.table.population import Population, count_population
+from streamsplit.table.sample_size import with_evidence
 from streamsplit.table.vetting import refuse_unlikely_event, warn_of_guessed_event
 from streamsplit.values.conditions import first_match
 from streamsplit.values.types import NUMBERS, Array, Column

@@ -21,7 +21,8 @@ from streamsplit.stats.leaks import parts_leak, warn_of_leak
 from streamsplit.table import vetting
 from streamsplit.table.identifiers import IDENTIFIER
 from streamsplit.table.opening import Table, chosen_features, open_table
-from streamsplit.table.population import Population, count_population, surveyed, with_evidence
+from streamsplit.table.population import Population, count_population, surveyed
+from streamsplit.table.sample_size import with_evidence
 from streamsplit.values.types import Problem
 
 

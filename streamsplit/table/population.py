@@ -9,37 +9,28 @@ import numpy as np
 
 from streamsplit import limits
 from streamsplit.display.outcomes import Classes, Group, Numbers, Outcome, Tally
-from streamsplit.errors import DataError, flag, warn
-from streamsplit.evidence.clusters import NO_LABEL, Clusters
+from streamsplit.errors import DataError
 from streamsplit.evidence.size import Evidence
 from streamsplit.runtime.monitor import log
 from streamsplit.search.job import Job, MisjudgedError
 from streamsplit.search.probes import Scope
 from streamsplit.search.request import Groups
 from streamsplit.search.targets import Amount, ClassTarget, NumberTarget, Target
-from streamsplit.search.terms import Listed, Number
+from streamsplit.table.class_vetting import refuse_early, vet_classes
 from streamsplit.table.crosstab import CrosstabRequest, Summary, count_crosstab
-from streamsplit.table.entities import EntitySample
-from streamsplit.table.evidence import target_request
-from streamsplit.table.levels import FOR_A_MEAN, check_classes, check_groups, grouping, levels
+from streamsplit.table.levels import check_classes, check_groups, grouping, levels
 from streamsplit.table.numbers import guessed_target, number_target, slot_sums
 from streamsplit.table.opening import SAMPLED_FEATURES, Table, no_rows
-from streamsplit.table.vetting import alike_labels
 from streamsplit.table.weighing import (
     Weighing,
     check_weights,
     row_weights,
-    warn_of_whole_weights,
     weigh,
 )
-from streamsplit.values.conditions import Condition, first_passed
+from streamsplit.values.conditions import Condition
 from streamsplit.values.types import Array, Column, Plain
 
 T = TypeVar("T")
-# A target with more classes than this, of which some are fractions, is probably a measurement.
-_MANY_CLASSES = 20
-# How databases, R, pandas and spreadsheets write a missing label.
-_GAPS = ("null", "\\n", "na", "n/a", "#n/a", "nan", "?")
 
 
 @dataclass(frozen=True)
@@ -131,7 +122,7 @@ def _guess(table: Table) -> Population | None:
         outcome: Outcome = Numbers(table.target)
     else:
         classes = tuple(levels(table.target, labels)[0])
-        _vet_classes(table, classes, rows)
+        vet_classes(table, classes, rows)
         target = ClassTarget(table.target, Amount(), classes)
         outcome = Classes(table.target, classes=classes)
     return (
@@ -151,7 +142,7 @@ def count_population(
     """
     column = table.target
     by = table.by
-    _refuse_early(table, by)
+    refuse_early(table, by)
     request = CrosstabRequest(
         keys=[*by, column],
         most=(limits.COUNTS if by else 2 * limits.CLASSES) + 1,
@@ -182,7 +173,7 @@ def count_population(
         plains, label = levels(column, crosstab.keys[-1][kept])
         classes = tuple(plains)
         labels = len(plains)
-        _vet_classes(table, classes, int(crosstab.rows.sum()))
+        vet_classes(table, classes, int(crosstab.rows.sum()))
     has_target = label < labels
     if not has_target.any():
         raise DataError(f"no rows: the target {column.name!r} is missing in all of them")
@@ -229,72 +220,6 @@ def count_population(
     )
 
 
-def with_evidence(
-    table: Table,
-    population: Population,
-    sides: Listed | None = None,
-    event: int | None = None,
-    further: Sequence[Number] = (),
-    effect_of: Callable[[Clusters, Array], float] | None = None,
-) -> Population:
-    """Works out what the rows of a counted population are worth, allowing for the entity.
-
-    With two `sides`, it is for their difference in the rate of `event`, or else in the mean.
-    For any other figure, `effect_of` gives the design effect from the totals of `further` numbers.
-    """
-    outcome = population.outcome
-    counts = population.weighing.weights(population.totals[:, 0]).tolist()
-    evidence = outcome.evidence
-    target = population.job.scope.target
-    centre = (
-        float(target.centre[0] / target.multiplier) if isinstance(target, NumberTarget) else None
-    )
-    request = replace(
-        target_request(table.target, table.weight, centre),
-        required=population.job.scope.required,
-        further=further,
-    )
-    if sides:
-        tests = [Condition(sides.column, among=(side,)) for side in sides.values]
-        request = replace(
-            request,
-            tests=[Condition(sides.column, among=sides.values)],
-            routes=[first_passed(tests, range(2))],
-            centres=[*request.centres] * 2,
-        )
-    rows = sum(counts) if table.is_counted else population.job.rows
-    if sample := table.entities.sample(request, rows, labelled=True):
-        clusters = in_classes(sample, outcome)
-        if effect_of:
-            effect = effect_of(clusters, sample.crosstab.further)
-        else:
-            effect = (
-                clusters.difference_effect(event) if sides else clusters.mean_effect(np.zeros(1))
-            )
-        evidence = clusters.evidence(evidence, sample.column.name, effect)
-    advise_on_weights(table, population)
-    evidence = evidence.of_rows(sum(counts), counts if outcome.classes else ())
-    return replace(population, outcome=replace(outcome, evidence=evidence))
-
-
-def in_classes(sample: EntitySample, outcome: Outcome) -> Clusters:
-    """Returns a sample's clusters, with their labels numbered as the outcome's classes are."""
-    if not outcome.classes:
-        return sample.clusters
-    seen, place = levels(outcome.column, sample.crosstab.keys[-1])
-    # A class that the outcome lacks is in rows of weight 0.
-    known = {plain: position for position, plain in enumerate(outcome.classes)}
-    numbers = np.array([*(known.get(plain, NO_LABEL) for plain in seen), NO_LABEL])
-    return replace(sample.clusters, label=numbers[place])
-
-
-def advise_on_weights(table: Table, population: Population) -> None:
-    weighing = population.weighing
-    are_ones = weighing.count.factor is None and weighing.weight_of_a_count() == 1
-    if table.weight and population.outcome.weighted and weighing.gives_integers and not are_ones:
-        warn_of_whole_weights(table.weight)
-
-
 def slot_tallies(population: Population) -> list[Tally]:
     """Returns the tally of each slot of a counted population.
 
@@ -313,41 +238,3 @@ def slot_tallies(population: Population) -> list[Tally]:
         Tally(weights(totals[0, slot], slot).item(), mean=float(mean), std=math.sqrt(variance))
         for slot, mean, variance in zip(slots, found.mean, found.variance, strict=True)
     ]
-
-
-def _refuse_early(table: Table, by: Sequence[Column]) -> None:
-    """Refuses most runaway columns by their first rows, before a full count grows."""
-    columns = list(by) if table.numeric else [*by, table.target]
-    if columns and (table.engine.known_rows or math.inf) > 2 * limits.GROUPS:
-        found = table.engine.distinct_in_head(
-            columns, 2 * limits.GROUPS if by else 10 * limits.CLASSES
-        )
-        classes = 1 if table.numeric else found[-1]
-        groups = max(found[: len(by)], default=1)
-        check_classes(table.target, classes)
-        check_groups(groups, groups * classes)
-
-
-def _vet_classes(table: Table, classes: Sequence[Plain], rows: int) -> None:
-    """Refuses classes that were probably not meant. A call that only lists them is warned."""
-    target = table.target
-    check_classes(target, len(classes))
-    doubt = None if target.categorical else _doubt_about(table, classes, rows)
-    if doubt and table.features:
-        raise DataError(f"{doubt}; if its classes are right, give it to {flag('--categorical')}")
-    if doubt:
-        warn(doubt)
-
-
-def _doubt_about(table: Table, classes: Sequence[Plain], rows: int) -> str | None:
-    target = table.target
-    subject = f"the target {target.name!r}"
-    if alike := alike_labels(target, classes):
-        return f"{subject} has {alike}; to join them, use {flag('--query')}"
-    if target.type.textual and (gaps := [c for c in map(str, classes) if c.lower() in _GAPS]):
-        return f"{subject} has the class {gaps[0]}; if it means missing, give it to {flag('--na')}"
-    if target.type.family in ("float", "decimal") and len(classes) > _MANY_CLASSES:
-        has_fractions = any(math.isfinite(value) and value % 1 for value in map(float, classes))
-        if has_fractions or (len(classes) > rows / 2 and not table.weight):
-            return f"{subject} looks continuous, but each of its values is a class; {FOR_A_MEAN}"
-    return None

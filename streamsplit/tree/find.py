@@ -21,7 +21,8 @@ from streamsplit.table import vetting
 from streamsplit.table.first_round import FirstRound
 from streamsplit.table.numbers import centred_on
 from streamsplit.table.opening import Table
-from streamsplit.table.population import Population, count_population, slot_tallies, with_evidence
+from streamsplit.table.population import Population, count_population, slot_tallies
+from streamsplit.table.sample_size import with_evidence
 from streamsplit.table.seen import Seen
 from streamsplit.values.conditions import Condition
 from streamsplit.values.types import Array, Column, Problem

@@ -13,12 +13,11 @@ import numpy as np
 from streamsplit.comparison.gauge import CutBranch
 from streamsplit.comparison.sum_target import SumTarget
 from streamsplit.sources.choice import reader_of
-from streamsplit.table.crosstab import CrosstabRequest, count_crosstab
+from streamsplit.table.crosstab import CrosstabRequest, by_sides, count_crosstab
 from streamsplit.table.levels import levels
 from streamsplit.table.opening import Table
 from streamsplit.table.population import Population
 from streamsplit.table.products import YY, product_numbers
-from streamsplit.values.conditions import Condition, first_passed
 from streamsplit.values.types import Array, Column, Plain
 
 DAY_NAME = re.compile(
@@ -83,18 +82,13 @@ def _by_day(table: Table, target: SumTarget, day_column: Column) -> Days | None:
     columns = [c for c in table.features if not (c.has_order or c.flaw or c == day_column)]
     if not columns:
         return None
-    sides = target.sides
     request = CrosstabRequest(
         keys=[day_column, *columns],
         most=_MOST_LINES,
         required=[table.target],
-        tests=[Condition(sides.column, among=sides.values)],
-        routes=[
-            first_passed([Condition(sides.column, among=(s,)) for s in sides.values], range(2))
-        ],
         further=product_numbers(table.target, target.per, None, False)[:YY],
     )
-    crosstab = count_crosstab(reader_of(table.engine), request)
+    crosstab = count_crosstab(reader_of(table.engine), by_sides(request, target.sides))
     rows = crosstab.rows
     if len(rows) == request.most or np.mean(rows == np.median(rows)) < _MOSTLY:
         return None

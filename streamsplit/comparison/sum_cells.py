@@ -14,8 +14,8 @@ from streamsplit.table.products import DD, PRODUCTS, YD, YY, D, Y
 from streamsplit.values.rounding import tie_key
 from streamsplit.values.types import Array
 
-# Of the sum of y², from which a ratio's scatter is a difference.
-_ROUNDING = 1e-11
+# Of a sum of squares: what rounding leaves of no noise at all must not pass for a measure of it.
+ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,16 @@ def sum_cells(cells: Cells) -> list[SumCell]:
     return [cell for cell in cells if isinstance(cell, SumCell)]
 
 
+def combined_squares(products: Any, of_y: Any, of_d: Any) -> Any:
+    """Returns Σ(of_y · y + of_d · d)², from the five sums."""
+    of_target = of_y**2 * products[YY]
+    found = of_target + 2 * of_y * of_d * products[YD] + of_d**2 * products[DD]
+    return np.maximum(found, ROUNDING * of_target)
+
+
 def residual_squares(products: Any, ratio: Any) -> Any:
-    """Returns Σ(y - ratio · d)², from the five sums."""
-    found = products[YY] - 2 * ratio * products[YD] + ratio**2 * products[DD]
-    return np.maximum(found, _ROUNDING * products[YY])
+    """Returns Σ(y - ratio · d)²."""
+    return combined_squares(products, 1, -ratio)
 
 
 def design_effect(by_side: Clusters, products: Array, is_ratio: bool) -> float:

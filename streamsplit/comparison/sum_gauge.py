@@ -131,9 +131,10 @@ class SumGauge(Gauge):
         weighing = self.population.weighing
         rows = weighing.weights(self.target.counts(node.sums)).tolist()
         row_weight = self.row_count * weighing.weight_of_a_count()
+        products = self._products(node)
         cells = [
-            SumCell.counted(size, products, row_weight, self.design_effect)
-            for size, products in zip(rows, self._products(node).T, strict=True)
+            SumCell.counted(size, of_side, row_weight, self.design_effect)
+            for size, of_side in zip(rows, products.T, strict=True)
         ]
         if not self.days or (sums := self.days.within(node.path)) is None:
             return cells
@@ -141,7 +142,6 @@ class SumGauge(Gauge):
         days = np.bincount(side, sums.any(axis=0))
         if 1 in days:
             return cells
-        products = self._products(node)
         products[YY:] = self._squares_by_day(sums, side)
         by_day = [
             SumCell.counted(size, products[:, i], size / days[i] if days[i] else 1.0, 1.0)

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamsplit.comparison.sum_cells import ROUNDING, combined_squares
 from streamsplit.evidence.size import rounded
-from streamsplit.table.products import DD, YD, YY
 from streamsplit.values.types import Array
-
-# What rounding leaves of no noise at all must not pass for a measure of it.
-_ROUNDING = 1e-11
 
 
 class Noise(ABC):
@@ -53,9 +50,7 @@ class RowNoise(Noise):
         return np.asarray(np.maximum(self.size - 1, 1))
 
     def variances(self, of_y: Array, of_d: Array) -> Array:
-        of_target = of_y**2 * self.products[YY]
-        found = of_target + 2 * of_y * of_d * self.products[YD] + of_d**2 * self.products[DD]
-        return np.asarray(np.maximum(found, _ROUNDING * of_target) * (1 + 1 / self.freedom))
+        return np.asarray(combined_squares(self.products, of_y, of_d) * (1 + 1 / self.freedom))
 
 
 @dataclass(frozen=True)
@@ -84,5 +79,5 @@ class DayNoise(Noise):
 def day_scatter(values: Array, side: Array, sizes: Array) -> Array:
     """Returns each side's sum of squares about its mean. `sizes` are what rounding is a part of."""
     centred = values - (np.bincount(side, values) / np.bincount(side))[side]
-    least = _ROUNDING * np.bincount(side, sizes**2)
+    least = ROUNDING * np.bincount(side, sizes**2)
     return np.asarray(np.maximum(np.bincount(side, centred**2), least))

@@ -96,13 +96,14 @@ def headline(finding: ComparisonFinding, whole: Change, segments: Sequence[Chang
         way = "fell" if common * (whole.level[0] or 0.0) < 0 else "rose"
         shared = f"all segments {way} by about the same proportion, {share_text(abs(common))}"
         return f"{moved}; {shared}, so none is to blame."
-    return f"{moved}; {_cause_text(finding, whole, segments)}."
+    return f"{moved}; {_cause_text(finding, whole, segments, are_alike=common is not None)}."
 
 
-def _cause_text(finding: ComparisonFinding, whole: Change, segments: Sequence[Change]) -> str:
+def _cause_text(
+    finding: ComparisonFinding, whole: Change, segments: Sequence[Change], are_alike: bool
+) -> str:
     """Describes the largest effect: a change of rate, or the change of mix as a whole."""
     # Where all moved alike and the mix did more, no segment's rate is to blame either.
-    are_alike = common_proportion(segments, bool(finding.days)) is not None
     effects = {} if are_alike else _rate_effects(finding, whole, segments)
     mix = whole.mix_effect or 0.0
     if mix and (mover := _moved_segment_text(finding, whole, segments)):

@@ -10,7 +10,8 @@ from streamsplit.search.windows import Placer, Windows
 DIRECTIONS: tuple[Direction, ...] = ("above", "below")
 
 
-def buckets_of(job: Job, first: Counted) -> Windows:
+def first_buckets(job: Job, first: Counted) -> Windows:
+    """Returns round one's buckets, each with the sums before it."""
     return Placer(Windows.whole(first.present), first.probe.level, job.scope.target).place(
         first.ranges
     )
@@ -24,7 +25,7 @@ def better_direction(job: Job, first: Counted, drop_missing: bool) -> Direction:
     margin = 2 * above.tolerance[0]
     if first.probe.key and len(first.ranges):
         # Nearly always, round one's edges in one direction pass its bounds in the other.
-        buckets = buckets_of(job, first)
+        buckets = first_buckets(job, first)
         for one, other in ((above, below), (below, above)):
             reached = one.scores(buckets.slot, buckets.before).max()
             if reached > max(other.bound(buckets).max(), other.edgeless()[0]) + margin:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsplit.cutoff.direction import DIRECTIONS, better_direction, buckets_of
+from streamsplit.cutoff.direction import DIRECTIONS, better_direction, first_buckets
 from streamsplit.cutoff.event import event_job, event_position
 from streamsplit.cutoff.evidence import with_evidence
 from streamsplit.cutoff.finding import CutoffFinding, TriedThresholds
@@ -293,7 +293,7 @@ class CutoffFinder:
                 )
         search = EdgesAt(self.first, self._target, np.concatenate([np.zeros(0), *positions]))
         if self._uses_buckets:
-            buckets = buckets_of(self.job, self.first)
+            buckets = first_buckets(self.job, self.first)
             number = buckets.bucket
             search.add(
                 Edges(buckets.slot, buckets.before, np.roll(number, 1), number)[buckets.joined]

@@ -1,7 +1,7 @@
 """Plain counts of the rows under some keys, with summaries of columns of numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from streamsplit.search.request import (
     Value,
     is_missing,
 )
-from streamsplit.search.terms import SQUARED_SIZES, Extreme, Formula, Number, PerPart, Sum
-from streamsplit.values.conditions import Condition, Route
+from streamsplit.search.terms import SQUARED_SIZES, Extreme, Formula, Listed, Number, PerPart, Sum
+from streamsplit.values.conditions import Condition, Route, first_passed
 from streamsplit.values.types import Array, Column
 
 
@@ -109,6 +109,16 @@ class Crosstab:
         mean = total / np.maximum(self.rows, 1)
         is_squared = (squares > 0) & (self.weights.greatest < SQUARED_SIZES[1])
         return np.asarray(np.divide(squares, total, out=mean, where=is_squared))
+
+
+def by_sides(request: CrosstabRequest, sides: Listed) -> CrosstabRequest:
+    """Keeps the rows of two sides, and makes each side a part."""
+    tests = [Condition(sides.column, among=(side,)) for side in sides.values]
+    return replace(
+        request,
+        tests=[Condition(sides.column, among=sides.values)],
+        routes=[first_passed(tests, range(2))],
+    )
 
 
 def count_crosstab(engine: Counter, request: CrosstabRequest) -> Crosstab:

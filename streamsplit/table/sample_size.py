@@ -9,6 +9,7 @@ from streamsplit.display.outcomes import Outcome
 from streamsplit.evidence.clusters import NO_LABEL, Clusters
 from streamsplit.search.targets import NumberTarget
 from streamsplit.search.terms import Listed, Number
+from streamsplit.table.crosstab import by_sides
 from streamsplit.table.entities import EntitySample
 from streamsplit.table.evidence import target_request
 from streamsplit.table.levels import levels
@@ -17,7 +18,6 @@ from streamsplit.table.population import Population
 from streamsplit.table.weighing import (
     warn_of_whole_weights,
 )
-from streamsplit.values.conditions import Condition, first_passed
 from streamsplit.values.types import Array
 
 
@@ -47,13 +47,7 @@ def with_evidence(
         further=further,
     )
     if sides:
-        tests = [Condition(sides.column, among=(side,)) for side in sides.values]
-        request = replace(
-            request,
-            tests=[Condition(sides.column, among=sides.values)],
-            routes=[first_passed(tests, range(2))],
-            centres=[*request.centres] * 2,
-        )
+        request = replace(by_sides(request, sides), centres=[*request.centres] * 2)
     rows = sum(counts) if table.is_counted else population.job.rows
     if sample := table.entities.sample(request, rows, labelled=True):
         clusters = in_classes(sample, outcome)

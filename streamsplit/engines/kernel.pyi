@@ -64,17 +64,62 @@ def follow(
 ) -> None:
     """Moves each row's node in `out` on by so many steps, through a table of forks."""
 
-def bound_savings(
-    features: Sequence[tuple[Array, int, bool, bool]],
-    slot: Array,
-    label: Array,
-    weights: Array | None,
-    labels: int,
-    criterion: int,
-    too_small: float,
-    large_enough: float,
-    is_multiway: bool,
-    upper: Array,
-    lower: Array,
+def count_codes(
+    table: Array,
+    buckets: int,
+    codes: Array,
+    offset: int,
+    shift: int,
+    place: Array,
+    amounts: Sequence[Array | None],
+    in_parts: Sequence[bool],
 ) -> None:
-    """Writes what each feature can save at most, and raises `lower` to what some feature does."""
+    """Adds each row's amounts to its cell, in a flat table of (places, buckets, fields)."""
+
+def sift(onward: Array, buckets: int, codes: Array, offset: int, shift: int, place: Array) -> Array:
+    """Returns (3, rows kept): each one's position, new place, and the bits that `shift` took."""
+
+class Goal:
+    """What makes a split good and admissible, and how a table's fields hold the amounts."""
+
+    def __init__(
+        self,
+        criterion: str,
+        labels: int,
+        in_parts: Sequence[bool],
+        min_leaf: Array,
+        square_scale: Array,
+        drops_missing: bool,
+        is_multiway: bool,
+    ) -> None: ...
+
+def summarise(goal: Goal, table: Array, floor: Array) -> Array:
+    """Returns each slot's present and missing tallies, edgeless promise, and whether it varies."""
+
+def narrow(
+    goal: Goal,
+    table: Array,
+    buckets: int,
+    are_values: bool,
+    parents: Array,
+    before: Array,
+    summary: Array,
+    floor: Array,
+) -> tuple[Array, Array, Array] | None:
+    """Returns the buckets that may hold the best edge or lie beside it, or None if none does."""
+
+def bound_categories(goal: Goal, table: Array, summary: Array, floor: Array) -> None:
+    """Raises each slot's edgeless promise to that of its categories."""
+
+def find_edges(
+    goal: Goal,
+    windows: Array,
+    before: Array,
+    only_keys: Array,
+    place: Array,
+    keys: Array,
+    amounts: Sequence[Array | None],
+    summary: Array,
+    floor: Array,
+) -> tuple[Array, Array, Array] | None:
+    """Returns the edges in and between some windows that may win, or None if too many tie."""

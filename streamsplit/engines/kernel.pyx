@@ -36,5 +36,11 @@ include "kernel_cells.pxi"
 include "kernel_tables.pxi"
 # follow
 include "kernel_routes.pxi"
-# bound_savings
-include "kernel_bounds.pxi"
+# count_codes and sift
+include "kernel_codes.pxi"
+# Goal
+include "kernel_savings.pxi"
+# summarise, narrow and bound_categories
+include "kernel_narrow.pxi"
+# find_edges
+include "kernel_edges.pxi"

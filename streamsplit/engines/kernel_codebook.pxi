@@ -324,18 +324,18 @@ cdef class Codebook:
         return unknown
 
 
-ctypedef fused narrow:
+ctypedef fused narrow_code:
     uint8_t
     uint16_t
     uint32_t
 
 
-def renumber(const narrow[::1] codes, const int32_t[::1] numbers, int32_t[::1] out):
+def renumber(const narrow_code[::1] codes, const int32_t[::1] numbers, int32_t[::1] out):
     """Writes `numbers[code]` for each row. numpy would first widen the codes to 64 bits."""
     cdef Py_ssize_t row
     cdef Py_ssize_t rows = codes.shape[0]
     cdef Py_ssize_t count = numbers.shape[0]
-    cdef narrow greatest = 0
+    cdef narrow_code greatest = 0
     if out.shape[0] != rows:
         raise ValueError("the arrays differ in length")
     with nogil:

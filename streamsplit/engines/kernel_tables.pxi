@@ -31,32 +31,53 @@ def count(uint32_t[:, :, ::1] table, Cells cells not None):
             start += rows
 
 
+cdef inline void add_row(
+    double* field, Py_ssize_t row, const double** amounts, const bint* splits, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t number
+    cdef double amount
+    cdef double whole
+    # A fixed bound lets the compiler unroll the loop.
+    for number in range(MOST_AMOUNTS):
+        if number == count:
+            break
+        amount = 1 if amounts[number] == NULL else amounts[number][row]
+        if splits[number]:
+            whole = (amount + ROUNDER) - ROUNDER
+            field[0] += whole
+            field[1] += amount - whole
+            field += 2
+        else:
+            field[0] += amount
+            field += 1
+
+
 cdef void add_block(
     double* table, uint32_t size, const uint32_t* cell, Py_ssize_t start, Py_ssize_t rows,
     Py_ssize_t fields, const double** amounts, const bint* splits, Py_ssize_t count,
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef Py_ssize_t number
-    cdef double* field
-    cdef double amount
-    cdef double whole
     for i in range(rows):
-        if cell[i] >= size:
-            continue
-        field = table + cell[i] * fields
-        # A fixed bound lets the compiler unroll the loop.
-        for number in range(MOST_AMOUNTS):
-            if number == count:
-                break
-            amount = 1 if amounts[number] == NULL else amounts[number][start + i]
-            if splits[number]:
-                whole = (amount + ROUNDER) - ROUNDER
-                field[0] += whole
-                field[1] += amount - whole
-                field += 2
-            else:
-                field[0] += amount
-                field += 1
+        if cell[i] < size:
+            add_row(table + cell[i] * fields, start + i, amounts, splits, count)
+
+
+cdef list point_to(amounts, Py_ssize_t rows, const double** values):
+    """Points at each amount, which is (rows,) or None. The result keeps their memory in place."""
+    cdef const double[::1] amount
+    cdef Py_ssize_t number
+    views = []
+    if not 0 < len(amounts) <= MOST_AMOUNTS:
+        raise ValueError("there are too few or too many amounts")
+    for number in range(len(amounts)):
+        amount = amounts[number]
+        if amount is not None and amount.shape[0] != rows:
+            raise ValueError("the arrays differ in length")
+        views.append(amount)
+        values[number] = NULL
+        if amount is not None and rows:
+            values[number] = &amount[0]
+    return views
 
 
 def add(double[:, :, ::1] table, Cells cells not None, amounts, splits):
@@ -69,25 +90,14 @@ def add(double[:, :, ::1] table, Cells cells not None, amounts, splits):
     cdef uint32_t[BLOCK] cell
     cdef const double* values[MOST_AMOUNTS]
     cdef bint[MOST_AMOUNTS] split
-    cdef const double[::1] amount
     cdef Py_ssize_t number
     cdef Py_ssize_t count = len(amounts)
     cdef Py_ssize_t fields = 0
     cdef Py_ssize_t start = 0
     cdef Py_ssize_t rows
-    # These keep the arrays' memory in place.
-    views = []
-    if not 0 < count <= MOST_AMOUNTS:
-        raise ValueError("there are too few or too many amounts")
+    views = point_to(amounts, cells.rows, values)
     for number in range(count):
-        amount = amounts[number]
-        if amount is not None and amount.shape[0] != cells.rows:
-            raise ValueError("the arrays differ in length")
-        views.append(amount)
-        values[number] = NULL
-        if amount is not None and cells.rows:
-            values[number] = &amount[0]
-        split[number] = bool(splits[number]) and amount is not None
+        split[number] = bool(splits[number]) and amounts[number] is not None
         fields += 1 + split[number]
     if fields != table.shape[2]:
         raise IndexError("the amounts do not match the table's fields")

@@ -26,19 +26,25 @@ def named_order(values: Array, value_type: ValueType) -> tuple[Array, Array]:
 def category_cuts(
     ranges: Ranges,
     objective: SplitObjective,
-    value_type: ValueType,
+    value_type: ValueType | None,
     rows_per_count: Array,
     rivals: Array | None = None,
 ) -> list[Cut]:
-    """Returns the best split of each slot. `rivals` is as for `BestEdge`."""
+    """Returns the best split of each slot. `rivals` is as for `BestEdge`.
+
+    With no `value_type`, the ranges' values are plain and in order already.
+    """
     ends = np.searchsorted(ranges.slot, np.arange(objective.slots + 1))
     alone = objective.edgeless()
     needed = objective.needed(rivals)
     cuts = [BEATEN] * objective.slots
     for slot in np.flatnonzero(_most_saving(ranges, objective) >= needed).tolist():
-        start = ends[slot]
-        names, order = named_order(ranges.low[start : ends[slot + 1]], value_type)
-        categories = _Categories(objective, slot, ranges.sums[:, start + order], names)
+        own = ranges[ends[slot] : ends[slot + 1]]
+        names, sums = own.low, own.sums
+        if value_type:
+            names, order = named_order(names, value_type)
+            sums = sums[:, order]
+        categories = _Categories(objective, slot, sums, names)
         cut = categories.best(alone[slot])
         if rivals is not None and cut.kind != "none":
             saving = cut.gain * objective.rows[slot] / objective.criterion.scale

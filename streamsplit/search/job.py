@@ -1,6 +1,7 @@
 """Sends requests to an engine, and turns its replies into ranges."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -163,8 +164,14 @@ class Job:
 
     def send(self, request: Request, consume: Consume) -> None:
         """Has the engine answer a request of this job's rows."""
-        try:
+        with self.counting():
             self.counter.count(request, consume)
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Surrounds an engine's work, and says what it means if a row's class is not listed."""
+        try:
+            yield
         except UnlistedError:
             raise self._misfit() from None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,14 +78,21 @@ def tie_winners(last_wins: bool, *keys: Array) -> Array:
     return np.roll(starts, -1) if last_wins else starts
 
 
-@dataclass(frozen=True)
-class Winner:
-    """The best edge of a slot."""
+class Winner(NamedTuple):
+    """The best edge of a slot, which is one of some `edges`."""
 
-    edge: Edges
+    edges: Edges
+    position: int
     score: float
     placement: int
     """The column of `Objective.scores` that it came from."""
+    lower: Any
+    upper: Any
+    """The carrier values beside it."""
+
+    @property
+    def edge(self) -> Edges:
+        return self.edges[self.position : self.position + 1]
 
 
 class Sweep:
@@ -131,7 +139,10 @@ class Sweep:
         It is None if no edge is admissible, or none could match the edgeless score.
         """
         found: list[Winner | None] = [None] * len(self.best)
-        for i in np.flatnonzero(tie_winners(self._objective.last_wins, self._edges.slot)):
-            edge = self._edges[i : i + 1]
-            found[edge.slot[0]] = Winner(edge, float(self._score[i]), int(self._placement[i]))
+        edges = self._edges
+        best = np.flatnonzero(tie_winners(self._objective.last_wins, edges.slot))
+        fields = (edges.slot, self._score, self._placement, edges.lower, edges.upper)
+        lists = (field[best].tolist() for field in fields)
+        for position, slot, *own in zip(best.tolist(), *lists, strict=True):
+            found[slot] = Winner(edges, position, *own)
         return found

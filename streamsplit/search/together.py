@@ -101,6 +101,6 @@ class StackedSearch(Generic[ObjectiveT]):
         """Returns the winner with the feature's values in place of their positions."""
         values = self._firsts[feature].ranges.low
         start = self._starts[feature]
-        edge = winner.edge
-        edge = replace(edge, lower=values[edge.lower - start], upper=values[edge.upper - start])
-        return replace(winner, edge=edge)
+        return winner._replace(
+            lower=values[winner.lower - start], upper=values[winner.upper - start]
+        )

@@ -181,8 +181,8 @@ class TwoWayObjective(Objective):
         # A split of present from missing must beat every threshold; a tie is not enough.
         if not winner or winner.score < alone - self.tolerance[slot]:
             return self.last_resort(slot, alone, varies)
-        edge = winner.edge
-        cut = self.two_way(slot, "threshold", edge.left[:, 0], winner.score, winner.placement)
-        lower = value_type.plain(edge.lower[0])
-        upper = value_type.plain(edge.upper[0])
-        return replace(cut, lower=lower, upper=upper)
+        left = winner.edges.left[:, winner.position]
+        cut = self.two_way(slot, "threshold", left, winner.score, winner.placement)
+        return replace(
+            cut, lower=value_type.plain(winner.lower), upper=value_type.plain(winner.upper)
+        )

@@ -1,7 +1,7 @@
 """Finds the best split of each feature in each slot, and dresses it for users."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from streamsplit.search.categories import category_cuts, named_order
 from streamsplit.search.criteria import Criterion
 from streamsplit.search.job import Counted, Job
 from streamsplit.search.pruning import BestEdge, forecaster
-from streamsplit.search.screening import beaten
+from streamsplit.search.screening import Screening, screen, screened_cuts
 from streamsplit.search.splits import SplitGoal
 from streamsplit.search.targets import NumberTarget, Target
 from streamsplit.search.together import StackedSearch, stacks
@@ -110,8 +110,7 @@ class Splitter:
         """
         goal = self.goal
         floor = np.full(job.scope.slots, -np.inf) if rivals else None
-        losers = self._beaten(job, columns) if rivals else ()
-        found: dict[Column, list[Cut] | Problem] = dict.fromkeys(losers, [BEATEN] * job.scope.slots)
+        found: dict[Column, list[Cut] | Problem] = dict(self._screened(job, columns, floor))
         for firsts in self._first.scans(
             job,
             [column for column in columns if column not in found],
@@ -124,14 +123,22 @@ class Splitter:
             found |= self._cuts_of_one_scan(job, counted, floor)
         return {column: found[column] for column in columns}
 
-    def _beaten(self, job: Job, columns: Sequence[Column]) -> list[Column]:
-        """Lists the features that need not be counted. Categories must first have been vetted."""
-        known = [c for c in columns if not c.flaw and (c.has_order or c in self.seen)]
-        losers = beaten(job, known, self.goal)
-        if job.scope.slots == 1 and job.totals is not None:
-            for column, missing in losers.items():
-                self.seen.setdefault(column, Seen(missing_share(missing, job.totals.sum())))
-        return list(losers)
+    def _screened(
+        self, job: Job, columns: Sequence[Column], floor: Array | None
+    ) -> dict[Column, list[Cut]]:
+        """Finds the cuts of the features that the engine screens. Categories are vetted first."""
+        names = {c: seen.categories for c, seen in self.seen.items() if seen.categories is not None}
+        known = [c for c in columns if not c.flaw and (c.has_order or c in names)]
+        key_of = partial(self._first.key, job)
+        screening = Screening(job.scope, self.goal, known, names, key_of, floor is not None)
+        found = screen(job, screening)
+        for column, own in found.items() if job.scope.slots == 1 else ():
+            if column not in self.seen:
+                # The first amount is the count.
+                missing, present = own.missing[0].sum(), own.present[0].sum()
+                self.seen[column] = Seen(missing_share(missing, present + missing))
+        rows_per_count = np.broadcast_to(self._rows_per_count, job.scope.slots)
+        return screened_cuts(screening, found, rows_per_count, floor)
 
     def _cuts_of_one_scan(
         self, job: Job, firsts: list[Counted], floor: Array | None

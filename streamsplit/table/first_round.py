@@ -155,6 +155,10 @@ class FirstRound:
             )
         return [probes.get(c) or Probe(c, extents=extents, exact_extents=True) for c in columns]
 
+    def key(self, job: Job, column: Column) -> Key:
+        """Returns the bucket map of a feature with an order."""
+        return self._profile(job, column).key
+
     def _profile(self, job: Job, column: Column) -> SampleProfile:
         if column not in self._profiles:
             self._take_sample(job, column)

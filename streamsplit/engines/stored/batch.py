@@ -1,7 +1,7 @@
 """Some rows of the copy: each column's values, and the codes that were worked out from them."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +10,15 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.kernel import Cells, Codebook, widen_extents
-from streamsplit.engines.polars.carriers import compact, examples, hashable, ranked
+from streamsplit.engines.polars.carriers import compact, double, examples, hashable, ranked
 from streamsplit.engines.polars.columns import (
     STORED_LEVEL,
     Columns,
     FrameColumns,
     no_extents,
-    number_name,
-    value_name,
 )
 from streamsplit.engines.stored.array_store import ArrayStore, StoredArray
+from streamsplit.runtime.polars_queries import to_array
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket, Carried
 from streamsplit.values.types import EXACT_IN_DOUBLE, Array, Column
@@ -37,12 +36,14 @@ class StoredColumn:
     array: StoredArray
     """(rows,). Integers are as narrow as they can be, or floats with NaN if they have gaps."""
     distinct: StoredArray | None = None
+    ends: tuple[int, ...] | None = None
+    """For whole numbers: the least and the greatest, or nothing if all are missing."""
 
     @staticmethod
     def of(series: pl.Series, store: ArrayStore) -> "StoredColumn":
-        numbers = _as_numbers(series)
+        numbers, ends = _as_numbers(series)
         if numbers is not None:
-            return StoredColumn(series.dtype, store.put_array(numbers))
+            return StoredColumn(series.dtype, store.put_array(numbers), ends=ends)
         codes = np.empty(len(series), np.int32)
         codebook = Codebook()
         codebook.encode(_hashable(series), len(series), codes)
@@ -66,19 +67,21 @@ def _is_numbers(dtype: Any) -> bool:
     return bool(is_plain or (dtype.is_integer() and not is_wide))
 
 
-def _as_numbers(series: pl.Series) -> Array | None:
+def _as_numbers(series: pl.Series) -> tuple[Array | None, tuple[int, ...] | None]:
+    """Returns `StoredColumn`'s array and ends, or no array if numbers cannot hold the series."""
     if not _is_numbers(series.dtype):
-        return None
+        return None, None
     if series.dtype.is_float():
-        return np.ascontiguousarray(series.to_numpy())
+        return np.ascontiguousarray(series.to_numpy()), None
     physical = series.cast(pl.UInt8) if series.dtype == pl.Boolean else series.to_physical()
-    ends: Any = (physical.min() or 0, physical.max() or 0)
-    size = max(map(abs, ends))
+    ends: Any = tuple(end for end in (physical.min(), physical.max()) if end is not None)
+    size = max(map(abs, ends), default=0)
     if not series.has_nulls():
-        return physical.to_numpy().astype(np.min_scalar_type(-1 - min(size, 2**63 - 1)), copy=False)
+        narrow = np.min_scalar_type(-1 - min(size, 2**63 - 1))
+        return physical.to_numpy().astype(narrow, copy=False), ends
     if size >= EXACT_IN_DOUBLE:
-        return None
-    return physical.cast(pl.Float32 if size < _EXACT_IN_FLOAT else pl.Float64).to_numpy()
+        return None, None
+    return physical.cast(pl.Float32 if size < _EXACT_IN_FLOAT else pl.Float64).to_numpy(), ends
 
 
 def _hashable(series: pl.Series) -> pl.Series:
@@ -121,8 +124,8 @@ class StoredBatch:
         self.store = store
         self.columns: dict[str, StoredColumn] = {}
         """By alias."""
-        self.buckets: dict[BucketsName, StoredArray] = {}
-        """(rows,), at STORED_LEVEL."""
+        self.codes: dict[Hashable, StoredArray] = {}
+        """(rows,) each: buckets at STORED_LEVEL, or places in a list of categories."""
         self.extents = extents
         self.measured: set[BucketsName] = set()
         """The buckets whose `extents` take in this batch."""
@@ -165,7 +168,8 @@ class StoredColumns(Columns):
     def picked(self, column: Column, positions: Array) -> FrameColumns:
         return self.take(positions).only([column])
 
-    def _chosen(self, array: Array) -> Array:
+    def chosen(self, array: Array) -> Array:
+        """Picks these rows from an array of all the batch's."""
         return array if self._positions is None else array.take(self._positions)
 
     def _array(self, alias: str) -> Array:
@@ -173,7 +177,7 @@ class StoredColumns(Columns):
             # One at a time, as a batch of a wide table would not fit in memory.
             self._arrays.clear()
             self._arrays[alias] = self._batch.columns[alias].array.get()
-        return self._chosen(self._arrays[alias])
+        return self.chosen(self._arrays[alias])
 
     def _physical(self, alias: str) -> pl.Series:
         """Reads a column that is stored as numbers, in a type that is the same in every batch."""
@@ -218,7 +222,7 @@ class StoredColumns(Columns):
                 distinct = distinct.to_frame().select(compact(column)).to_series()
             codes = self._array(column.alias)
         elif few := self._few_values(column):
-            distinct, codes = few[0], self._chosen(few[1].get())
+            distinct, codes = few[0], self.chosen(few[1].get())
         else:
             return self._each_value(column), None
         if len(codes) < len(distinct):
@@ -227,7 +231,7 @@ class StoredColumns(Columns):
 
     def _each_value(self, column: Column) -> pl.Series:
         if not self._is_as_stored(column):
-            return self.get_column(value_name(column))
+            return self.evaluate(compact(column))
         is_whole = np.issubdtype(self._batch.columns[column.alias].array.dtype, np.integer)
         return self.numbers(column) if is_whole else self._physical(column.alias)
 
@@ -247,14 +251,27 @@ class StoredColumns(Columns):
     def numbers(self, column: Column) -> pl.Series:
         if self._is_as_stored(column):
             return pl.Series(self._array(column.alias))
-        return self.get_column(number_name(column))
+        return self.evaluate(double(column) if column.type.wide else compact(column))
+
+    def whole_ends(self, column: Column) -> tuple[int, ...] | None:
+        """Returns `StoredColumn.ends`, if `as_stored` gives the column's carrier values."""
+        return self._batch.columns[column.alias].ends if self._is_as_stored(column) else None
+
+    def as_stored(self, column: Column) -> Array:
+        return self._array(column.alias)
+
+    def present_values(self, column: Column, dtype: Any) -> Array:
+        """Returns the carrier values of rows that all have one, as doubles or 64-bit integers."""
+        if self._is_as_stored(column):
+            return self._array(column.alias).astype(dtype, copy=False)
+        return to_array(self.values(column), dtype)
 
     def ranks(self, column: Column) -> tuple[Carried, Array]:
         """Returns the batch's distinct values in order, and each row's place in them: (rows,)."""
         batch = self._batch
         if column in batch.ranks:
             distinct, rank = batch.ranks[column]
-            return distinct, self._chosen(rank)
+            return distinct, self.chosen(rank)
         values, codes = StoredColumns(batch, self._fields).coded(column)
         distinct, rank = ranked(column, values)
         rank = rank.astype(np.min_scalar_type(len(distinct.missing)))
@@ -263,30 +280,36 @@ class StoredColumns(Columns):
             rank.nbytes + distinct.values.nbytes + distinct.missing.nbytes
         ):
             batch.ranks[column] = (distinct, rank)
-        return distinct, self._chosen(rank)
+        return distinct, self.chosen(rank)
 
     def buckets(self, bucket: Bucket, level: int) -> tuple[Array, int]:
         if level > STORED_LEVEL or not bucket.key:
             return super().buckets(bucket, level)
-        return self._chosen(self._all_buckets(bucket)), STORED_LEVEL - level
 
-    def _all_buckets(self, bucket: Bucket) -> Array:
+        def work_out(every_row: StoredColumns) -> Array:
+            return Columns.buckets(every_row, bucket, STORED_LEVEL)[0].astype(np.uint16)
+
+        return self.remembered((bucket.column, bucket.key), work_out), STORED_LEVEL - level
+
+    def remembered(self, name: Hashable, work_out: Callable[["StoredColumns"], Array]) -> Array:
+        """Returns each row's code of this name, which is worked out once for the whole batch."""
         batch = self._batch
-        name = (bucket.column, bucket.key)
-        if name in batch.buckets:
-            return np.asarray(batch.buckets[name].get())
-        codes = Columns.buckets(self._whole(), bucket, STORED_LEVEL)[0].astype(np.uint16)
+        if name in batch.codes:
+            return self.chosen(batch.codes[name].get())
+        codes = work_out(self._whole())
         # With no room for them they are worked out again.
         with suppress(OSError):
-            batch.buckets[name] = batch.store.put_array(codes)
-        return codes
+            batch.codes[name] = batch.store.put_array(codes)
+        return self.chosen(codes)
 
     def stored_extents(self, bucket: Bucket) -> Array:
         batch = self._batch
         name = (bucket.column, bucket.key)
         if name not in batch.measured:
             own = batch.extents.so_far(name)
-            cells = Cells(self._all_buckets(bucket), np.zeros(batch.rows, np.int32))
+            cells = Cells(
+                self._whole().buckets(bucket, STORED_LEVEL)[0], np.zeros(batch.rows, np.int32)
+            )
             widen_extents(own, cells, self._whole().numbers(bucket.column))
             batch.extents.widen(name, own)
             batch.measured.add(name)

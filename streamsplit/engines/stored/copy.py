@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import polars as pl
 
@@ -14,6 +15,7 @@ from streamsplit.errors import SourceChangedError
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.types import Column
 
+T = TypeVar("T")
 # Each call into Python costs about as much as 10,000 rows, and more would leave the CPU cache.
 BATCH_ROWS = 1 << 18
 # A few batches wait to be stored at a time, each of about this size.
@@ -72,19 +74,25 @@ class Copy:
             self._batch_rows = min(BATCH_ROWS, max(size, rows) if is_small else size)
         return self._batch_rows
 
-    def for_each(self, work: Callable[[StoredBatch], None]) -> None:
+    def for_each(self, work: Callable[[StoredBatch], object]) -> None:
         """Runs `work` on each batch in several threads, and stops at the first error."""
-        threads = min(self._threads, len(self.batches))
-        waiting = iter(self.batches)
+        self.in_threads(self.batches, work)
+
+    def in_threads(self, things: Sequence[T], work: Callable[[T], object]) -> None:
+        """Like `for_each`, for other things. A copy of one batch is too small for threads."""
+        threads = min(self._threads, len(things)) if self.batches[1:] else 1
+        waiting = iter(things)
 
         def work_on_some() -> None:
             try:
-                for batch in waiting:
-                    work(batch)
+                for thing in waiting:
+                    work(thing)
             finally:
                 # After an error or a signal, this leaves the other threads nothing to start on.
                 deque(waiting, maxlen=0)
 
+        if threads == 1:
+            return work_on_some()
         with ThreadPoolExecutor(_MOST_THREADS) as pool:
             helpers = [pool.submit(work_on_some) for _ in range(threads - 1)]
             work_on_some()

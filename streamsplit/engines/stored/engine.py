@@ -10,21 +10,18 @@ import numpy as np
 import polars as pl
 
 from streamsplit import limits
-from streamsplit.engines.polars.carriers import carried, carrier_of, double
-from streamsplit.engines.polars.columns import STORED_LEVEL, number_name
+from streamsplit.engines.polars.carriers import carried, carrier_of
+from streamsplit.engines.polars.columns import STORED_LEVEL
 from streamsplit.engines.polars.engine import VALUES_WITH_KERNEL, PolarsEngine
 from streamsplit.engines.polars.rows import LabelledRows, Labeller, fields_of, tests_of
 from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.engines.protocol import Engine, OutOfMemoryError
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
+from streamsplit.engines.stored.codings import Buckets, Categories, Coding, Ranks, Steps
 from streamsplit.engines.stored.copy import Copy, NoRoomError
+from streamsplit.engines.stored.level import Level
 from streamsplit.engines.stored.placing import SlotFinder, labelled_rows
-from streamsplit.engines.stored.ranks import (
-    MOST_BOUNDED_LABELS,
-    ranked_bounds,
-    ranked_column,
-    ranked_lines,
-)
+from streamsplit.engines.stored.ranks import ranked_column, ranked_lines
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
@@ -37,10 +34,8 @@ from streamsplit.search.request import (
     Request,
     RowDraw,
     RowPlan,
-    Value,
 )
-from streamsplit.search.screening import SavingBounds
-from streamsplit.search.splits import SplitGoal
+from streamsplit.search.screening import Screened, Screening
 from streamsplit.values.conditions import Fork
 from streamsplit.values.types import Array, Column
 
@@ -76,6 +71,7 @@ class StoredEngine:
         self._copy: Copy | None = Copy(reader, workspace)
         self._finder: SlotFinder | None = None
         self._kept = KeptRows(workspace)
+        self._categories: dict[Column, Categories] = {}
 
     def set_aside(self, columns: Sequence[Column]) -> None:
         """Keeps columns out of the copy. From now on only `reader` can be asked about them."""
@@ -150,17 +146,17 @@ class StoredEngine:
             self._count(rest, lambda position, lines: consume(positions[position], lines))
 
     def _labelling(
-        self, plan: RowPlan, groupings: Sequence[Grouping]
+        self, plan: RowPlan, groupings: Sequence[Grouping], columns: Sequence[Column] = ()
     ) -> tuple[Copy | None, Callable[[StoredBatch], LabelledRows]]:
-        """Returns the copy, with all that the groupings read, and what labels a batch of it."""
+        """Returns the copy, with all that will be read, and what labels a batch of it."""
         fields = fields_of(
             replace(plan, slot=0) if isinstance(plan.slot, Fork) else plan, groupings
         )
         tests = tests_of(plan)
         aliases = {name for e in (*fields.values(), *tests) for name in e.meta.root_names()}
+        aliases |= {column.alias for column in columns}
         finder = self._finder_for(plan)
         if finder:
-            fields |= finder.fields
             aliases |= finder.aliases
         labeller = Labeller(plan)
         test = pl.all_horizontal(tests) if tests else None
@@ -170,18 +166,24 @@ class StoredEngine:
 
         return self._copy_with(aliases), labelled
 
-    def bound_savings(
-        self, plan: RowPlan, columns: Sequence[Column], goal: SplitGoal
-    ) -> SavingBounds | None:
-        """Bounds a level of a table of one batch, whose columns are sorted once."""
-        if not self._copy or len(self._copy.batches) != 1 or plan.labels > MOST_BOUNDED_LABELS:
-            return None
-        copy, labelled = self._labelling(plan, [Grouping((Value(column),)) for column in columns])
-        if copy is None:
-            return None
-        with monitor.running("stored rows: bounding each feature"):
-            rows = labelled(copy.batches[0]).placed()
-            return ranked_bounds(plan, rows, columns, goal) if len(rows) else None
+    def screen(self, screening: Screening) -> dict[Column, Screened]:
+        copy, labelled = self._labelling(screening.scope.plan, (), screening.columns)
+        if copy is None or not copy.batches:
+            return {}
+        codings = (self._coding(copy, column, screening) for column in screening.columns)
+        return Level(copy, screening, labelled).screen(filter(None, codings))
+
+    def _coding(self, copy: Copy, column: Column, screening: Screening) -> Coding | None:
+        if not column.has_order:
+            names = screening.categories[column]
+            if column not in self._categories or self._categories[column].names is not names:
+                self._categories[column] = Categories(column, names)
+            return self._categories[column]
+        if len(copy.batches) == 1:
+            return Ranks(column, copy.batches[0])
+        if steps := Steps.of(column, copy):
+            return steps
+        return Buckets(column, screening.key_of(column), copy) if Buckets.suits(column) else None
 
     def _count(self, request: Request, consume: Consume) -> None:
         plan = request.plan
@@ -245,8 +247,7 @@ class StoredEngine:
         ]
         # An odd step, so that rows which alternate are not all taken from one side.
         step = sum(batch.rows for batch in chosen) // wanted | 1
-        fields = {number_name(column): double(column) for column in features}
-        pieces = [StoredColumns(batch, fields, np.arange(0, batch.rows, step)) for batch in chosen]
+        pieces = [StoredColumns(batch, {}, np.arange(0, batch.rows, step)) for batch in chosen]
         with monitor.doing("sampling"):
             labels = pl.concat(piece.evaluate(carrier_of(target)) for piece in pieces)
             values = [

@@ -9,7 +9,7 @@ import polars as pl
 from streamsplit.engines.polars.rows import LabelledRows, Labeller
 from streamsplit.engines.stored.array_store import StoredArray
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
-from streamsplit.engines.stored.routing import NOWHERE, Router, continuations, fields_read_by
+from streamsplit.engines.stored.routing import NOWHERE, Router, continuations
 from streamsplit.search.request import Groups, RowPlan
 from streamsplit.values.conditions import Fork, conditions_of
 from streamsplit.values.polars import at_alias, slot_of
@@ -28,7 +28,6 @@ class SlotFinder:
         self.route = route
         self._earlier = earlier
         self.aliases = {test.column.alias for test in conditions_of(route)}
-        self.fields = fields_read_by(route)
         onward = continuations(earlier, route) if earlier else None
         self._onward = Router(onward) if onward and Router.suits(onward) else None
 
@@ -42,7 +41,7 @@ class SlotFinder:
         """Returns each row's slot, (rows,), with NOWHERE for the rows that are left out."""
         if batch.slots and batch.slots[0] is self.route:
             return np.asarray(batch.slots[1].get().astype(np.int32))
-        columns = StoredColumns(batch, self.fields)
+        columns = StoredColumns(batch, {})
         if batch.slots and batch.slots[0] is self._earlier and self._onward:
             slot = self._onward.slots(columns, batch.slots[1].get())
         elif isinstance(way := self._from_the_root, Router):

@@ -10,16 +10,10 @@ from streamsplit.engines.polars.grouping import sums_of
 from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.engines.stored.batch import StoredColumns
 from streamsplit.search.request import Grouping, Lines, RowPlan, Value
-from streamsplit.search.screening import SavingBounds
-from streamsplit.search.splits import SplitGoal
 from streamsplit.values.types import Column
 
 # Up to this many cells for each row, a look at every cell is quicker than a sort of the rows.
 _CELLS_FOR_EACH_ROW = 16
-# In the kernel's order.
-_CRITERIA = ("entropy", "gini", "misclassification")
-MOST_BOUNDED_LABELS = 32
-_LIMIT_ROOM = 1e-10
 
 
 def ranked_column(plan: RowPlan, grouping: Grouping) -> Column | None:
@@ -63,30 +57,3 @@ def ranked_lines(plan: RowPlan, rows: LabelledRows, columns: Sequence[Column]) -
             sums=sums_of(table[:, 0].T, in_parts),
             extremes=[],
         )
-
-
-def ranked_bounds(
-    plan: RowPlan, rows: LabelledRows, columns: Sequence[Column], goal: SplitGoal
-) -> SavingBounds:
-    """Bounds every feature in every slot, in one call of the kernel."""
-    assert isinstance(rows.features, StoredColumns)
-    [weights] = rows.amounts
-    features = []
-    missing = np.zeros(len(columns))
-    for position, column in enumerate(columns):
-        distinct, rank = rows.features.ranks(column)
-        values = len(distinct.missing)
-        features.append((rank, values, bool(distinct.missing[-1]), column.has_order))
-        if distinct.missing[-1]:
-            missing[position] = np.bincount(rank, weights, values)[-1]
-    upper = np.empty((len(columns), plan.slots))
-    lower = np.full(plan.slots, -np.inf)
-    slot, label = np.divmod(rows.place, np.int32(plan.labels))
-    criterion = _CRITERIA.index(goal.criterion.measure)
-    # Sums of weights round, so each side of the limit gets some room.
-    room = _LIMIT_ROOM * (len(rows) if weights is None else weights.sum()) * goal.min_leaf.any()
-    sizes = (goal.min_leaf.min() - room, goal.min_leaf.max() + room)
-    kernel.bound_savings(
-        features, slot, label, weights, plan.labels, criterion, *sizes, goal.multiway, upper, lower
-    )
-    return SavingBounds(upper, lower, missing)

@@ -1,0 +1,116 @@
+"""Fetches the rows of the windows that are left, a bounded number at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamsplit.engines import kernel
+from streamsplit.engines.polars.rows import LabelledRows
+from streamsplit.engines.stored.batch import StoredColumns
+from streamsplit.engines.stored.codings import OrderedCoding
+from streamsplit.engines.stored.narrowing import JOINED, Narrowing, Sieve, Windows, amounts_at
+from streamsplit.values.types import Array
+
+# Rows that one pass aims to fetch. Each takes 50 to 100 bytes by the time it is sorted.
+ROWS_IN_A_PASS = 1 << 20
+# With more passes than this, it is quicker to sort on disk.
+_MOST_PASSES = 64
+# Where rows have weights, their number is only an estimate.
+_MOST_OVERRUN = 3
+
+
+@dataclass
+class Fetch:
+    """Some of one feature's windows, and their rows so far."""
+
+    feature: Narrowing
+    windows: Windows
+    is_lone: Array
+    lone_keys: Array
+    expected_rows: float
+    has_failed: bool = False
+    _sieve: Sieve | None = None
+    _pieces: list[list[Array | None]] = field(default_factory=list)
+    _sizes: list[int] = field(default_factory=list)
+
+    @property
+    def needs_rows(self) -> bool:
+        return not self.is_lone.all()
+
+    def start(self) -> None:
+        self._sieve = self.feature.sieve(self.windows, np.flatnonzero(~self.is_lone))
+
+    def add(self, rows: LabelledRows) -> None:
+        """Takes what it needs of a batch. Threads may share it."""
+        coding = self.feature.coding
+        assert self._sieve and isinstance(coding, OrderedCoding)
+        positions, place, _ = self.feature.sifted(rows, self._sieve)
+        assert positions is not None and isinstance(rows.features, StoredColumns)
+        self._sizes.append(len(place))
+        self.has_failed |= sum(self._sizes) > _MOST_OVERRUN * ROWS_IN_A_PASS
+        if len(place) and not self.has_failed:
+            keys = coding.sort_keys(rows.features.take(positions))
+            self._pieces.append([place.copy(), keys, *amounts_at(rows, positions)])
+
+    def finish(self, goal: kernel.Goal, amount_count: int) -> None:
+        """Gives the feature the edges that may win, or else fails."""
+        pieces, self._pieces, self._sieve = self._pieces, [], None
+        if self.has_failed:
+            return
+        pieces = pieces or [[np.zeros(0, np.int32), np.zeros(0, np.int64), *[None] * amount_count]]
+        place, keys, *amounts = map(_joined, zip(*pieces, strict=True))
+        pieces.clear()
+        assert place is not None and keys is not None
+        feature = self.feature
+        windows = self.windows
+        found = kernel.find_edges(
+            goal, windows.places, windows.before, self.lone_keys, place, keys, amounts,
+            feature.summary, feature.floor,
+        )  # fmt: skip
+        if found is None:
+            self.has_failed = True
+        else:
+            feature.edges.append(found)
+
+
+def _joined(parts: Sequence[Array | None]) -> Array | None:
+    arrays = [part for part in parts if part is not None]
+    return np.concatenate(arrays) if arrays else None
+
+
+def fetches_of(feature: Narrowing, rows: Array) -> list[Fetch] | None:
+    """Divides a feature's windows, with about so many `rows`, into what fits in a pass.
+
+    Returns None if they do not fit.
+    """
+    windows = feature.windows
+    assert windows
+    is_lone, keys = feature.lone_keys(rows)
+    rows = np.where(is_lone, 0, rows)
+    if rows.sum() <= ROWS_IN_A_PASS:
+        return [Fetch(feature, windows, is_lone, keys, rows.sum())]
+    # An edge lies between joined windows, so they stay together.
+    starts = np.flatnonzero(windows.places[:, JOINED] == 0)
+    sizes = np.add.reduceat(rows, starts)
+    if sizes.max() > ROWS_IN_A_PASS or sizes.sum() > _MOST_PASSES * ROWS_IN_A_PASS:
+        return None
+    turn = (sizes.cumsum() - sizes) // ROWS_IN_A_PASS
+    cuts = starts[np.flatnonzero(np.diff(turn, prepend=-1))].tolist()
+    parts = map(slice, cuts, [*cuts[1:], None])
+    return [Fetch(feature, windows[p], is_lone[p], keys[p], rows[p].sum()) for p in parts]
+
+
+def passes(fetches: Sequence[Fetch]) -> Iterator[list[Fetch]]:
+    """Yields the fetches in order, as many at a time as fit. No two of one feature go together."""
+    together: list[Fetch] = []
+    rows = 0.0
+    for fetch in fetches:
+        rows += fetch.expected_rows
+        if together and (rows > ROWS_IN_A_PASS or together[-1].feature is fetch.feature):
+            yield together
+            together = []
+            rows = fetch.expected_rows
+        together.append(fetch)
+    if together:
+        yield together

@@ -159,8 +159,13 @@ def stream(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None
     query.run(lambda: frame.sink_batches(guarded, chunk_size=1 << 16, engine="streaming"))
 
 
-def in_parallel(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) -> None:
-    """Has each of polars' threads hand over the rows that it has just decoded, in no order."""
+def in_parallel(
+    frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None], gathers: bool = True
+) -> None:
+    """Has each of polars' threads hand over the rows that it has just decoded, in no order.
+
+    If it `gathers` small batches, the rows of one need not be neighbours.
+    """
     query = Query()
     lock = threading.Lock()
     nothing = pl.DataFrame(schema={"nothing": pl.Int8})
@@ -169,7 +174,7 @@ def in_parallel(frame: pl.LazyFrame, consume: Callable[[pl.DataFrame], None]) ->
 
     def take(batch: pl.DataFrame) -> pl.DataFrame:
         nonlocal small, small_rows
-        if len(batch) < _LEAST_BATCH:
+        if gathers and len(batch) < _LEAST_BATCH:
             with lock:
                 small.append(batch)
                 small_rows += len(batch)

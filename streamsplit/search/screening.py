@@ -54,6 +54,8 @@ class Screening:
     """Asks for the shortlists of some features."""
 
     scope: Scope
+    totals: Array | None
+    """As `Job` has them."""
     goal: SplitGoal
     columns: Sequence[Column]
     categories: Mapping[Column, Sequence[Plain]]

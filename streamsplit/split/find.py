@@ -130,7 +130,9 @@ class Splitter:
         names = {c: seen.categories for c, seen in self.seen.items() if seen.categories is not None}
         known = [c for c in columns if not c.flaw and (c.has_order or c in names)]
         key_of = partial(self._first.key, job)
-        screening = Screening(job.scope, self.goal, known, names, key_of, floor is not None)
+        screening = Screening(
+            job.scope, job.totals, self.goal, known, names, key_of, floor is not None
+        )
         found = screen(job, screening)
         for column, own in found.items() if job.scope.slots == 1 else ():
             if column not in self.seen:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -59,8 +60,8 @@ class PolarsEngine:
         self._workspace = workspace
         sizes = [piece.rows for piece in pieces if piece.rows is not None]
         self.known_rows = sum(sizes) if len(sizes) == len(pieces) else None
-        group_rows = max(piece.group_rows or 1 for piece in pieces)
-        decoded_rows = max(group_rows, min(self.known_rows or _STREAMED_ROWS, _STREAMED_ROWS))
+        self.group_rows = max(piece.group_rows or 1 for piece in pieces)
+        decoded_rows = max(self.group_rows, min(self.known_rows or _STREAMED_ROWS, _STREAMED_ROWS))
         row_group_bytes = min(_BYTES_IN_A_ROW_GROUP, _BYTES_OVER_THREADS // workspace.thread_count)
         self.columns_in_a_scan = max(1, row_group_bytes // (8 * decoded_rows))
         features = min(budget.LOCAL.features, self.columns_in_a_scan)
@@ -146,6 +147,23 @@ class PolarsEngine:
         with monitor.doing("copying rows"), monitor.running("polars: read rows"):
             for piece in self.pieces:
                 stream(piece.frame.select(column.alias for column in columns), consume)
+
+    def export_in_parallel(
+        self, columns: Sequence[Column], consume: Callable[[int, pl.DataFrame], None]
+    ) -> None:
+        """Like `export`, but threads hand over runs of rows in no order, each with its position."""
+        sizes: list[int] = []
+
+        def add(before: int, rows: pl.DataFrame) -> None:
+            sizes.append(len(rows))
+            consume(before + rows.drop_in_place("position")[0], rows)
+
+        with monitor.doing("copying rows"), monitor.running("polars: read rows"):
+            for piece in self.pieces:
+                rows = piece.frame.select(column.alias for column in columns)
+                in_parallel(
+                    rows.with_row_index("position"), partial(add, sum(sizes)), gathers=False
+                )
 
 
 def _described(request: Request, groupings: list[Grouping]) -> str:

@@ -1,11 +1,11 @@
-"""One temporary file for many arrays. A file for each would cost more to open than to read."""
+"""A few temporary files for many arrays. One for each would cost more to open than to read."""
 
 import errno
 import io
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,76 +13,98 @@ import numpy as np
 from streamsplit.values.types import Array
 
 
-class ArrayFile:
-    """Runs of bytes at offsets in a file, which threads may share."""
+class _Lane:
+    """One of the files. Threads that write to the same one would wait for each other."""
 
-    def __init__(self, path: Path, room: int) -> None:
-        """Makes the file, which may grow to `room` bytes."""
+    def __init__(self, path: Path) -> None:
         path.touch()
-        self._path = path
-        self._size = 0
-        self._most = room
-        self._free: dict[int, list[int]] = defaultdict(list)
-        self._idle: list[io.FileIO] = []
+        self.path = path
+        self.size = 0
+        self.idle: list[io.FileIO] = []
+
+    def borrow(self, offset: int) -> io.FileIO:
+        """Lends a handle, as each has its own position. The borrower returns it to `idle`."""
+        try:
+            file = self.idle.pop()
+        except IndexError:
+            file = io.FileIO(self.path, "r+")
+        file.seek(offset)
+        return file
+
+
+Place = tuple[_Lane, int]
+
+
+class ArrayFile:
+    """Runs of bytes on disk, which threads may share."""
+
+    def __init__(self, new_path: Callable[[], Path], room: int) -> None:
+        """Makes room for so many bytes."""
+        self.room = room
+        self._new_path = new_path
+        self._lanes: list[_Lane] = []
+        self._quiet: list[_Lane] = []
+        self._free: dict[int, list[Place]] = defaultdict(list)
         self._lock = threading.Lock()
 
-    @property
-    def room(self) -> int:
-        return self._most - self._size
-
-    @contextmanager
-    def _at(self, offset: int) -> Iterator[io.FileIO]:
-        """Lends a handle, as each has its own position."""
-        try:
-            file = self._idle.pop()
-        except IndexError:
-            file = io.FileIO(self._path, "r+")
-        try:
-            file.seek(offset)
-            yield file
-        finally:
-            self._idle.append(file)
-
-    def put(self, content: memoryview) -> int:
-        """Writes some bytes, and returns their offset. Raises OSError if there is no room."""
+    def put(self, content: memoryview) -> Place:
+        """Writes some bytes, and returns their place. Raises OSError if there is no room."""
         size = content.nbytes
         with self._lock:
+            if not self._quiet:
+                self._lanes.append(_Lane(self._new_path()))
+                self._quiet.append(self._lanes[-1])
+            lane = self._quiet[-1]
             if self._free[size]:
-                offset = self._free[size].pop()
+                place = self._free[size].pop()
             elif size > self.room:
                 raise OSError(errno.ENOSPC, "too little temporary space")
             else:
-                offset = self._size
-                self._size += size
+                place = (lane, lane.size)
+                lane.size += size
+                self.room -= size
+            self._quiet.pop()
         try:
-            self._write(offset, content.cast("B"))
+            self._write(place, content.cast("B"))
         except OSError:
-            self._most = 0
+            self.room = 0
             raise
-        return offset
+        finally:
+            with self._lock:
+                self._quiet.append(lane)
+        return place
 
-    def _write(self, offset: int, content: memoryview) -> None:
-        with self._at(offset) as file:
+    def _write(self, place: Place, content: memoryview) -> None:
+        lane, offset = place
+        file = lane.borrow(offset)
+        try:
             while content:
                 content = content[file.write(content) :]
+        finally:
+            lane.idle.append(file)
 
-    def get(self, offset: int, size: int) -> Array:
+    def get(self, place: Place, size: int) -> Array:
         """Reads bytes into a new array. Mapping them would cost a page fault for every few."""
+        lane, offset = place
         content = np.empty(size, np.uint8)
         rest = content.data
-        with self._at(offset) as file:
+        file = lane.borrow(offset)
+        try:
             while rest:
                 if not (read := file.readinto(rest)):
                     raise OSError(errno.EIO, "a temporary file was cut short")
                 rest = rest[read:]
+        finally:
+            lane.idle.append(file)
         return content
 
-    def release(self, offset: int, size: int) -> None:
+    def release(self, place: Place, size: int) -> None:
         with self._lock:
-            self._free[size].append(offset)
+            self._free[size].append(place)
 
     def remove(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-        with suppress(OSError):
-            self._path.unlink()
+        for lane in self._lanes:
+            while lane.idle:
+                lane.idle.pop().close()
+            with suppress(OSError):
+                lane.path.unlink()

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from streamsplit.engines.stored.array_file import ArrayFile
+from streamsplit.engines.stored.array_file import ArrayFile, Place
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.types import Array
 
@@ -28,7 +28,7 @@ class StoredArray:
     """An array or a series, in memory or in a file."""
 
     held: Any
-    place: tuple[ArrayFile, int] | None
+    place: tuple[ArrayFile, Place] | None
     dtype: Any
     """The array's numpy type; None for a series."""
     bytes: int
@@ -36,8 +36,8 @@ class StoredArray:
     def get(self) -> Any:
         if self.place is None:
             return self.held
-        file, offset = self.place
-        content = file.get(offset, self.bytes)
+        file, place = self.place
+        content = file.get(place, self.bytes)
         if self.dtype is None:
             return pl.read_ipc_stream(content.tobytes()).to_series()
         return content.view(self.dtype)
@@ -66,7 +66,7 @@ class ArrayStore:
             if self._file is None:
                 # The other half is for sorting, and for whoever else uses the disk.
                 room = shutil.disk_usage(self._workspace.folder).free // 2
-                self._file = ArrayFile(self._workspace.path(".columns"), room)
+                self._file = ArrayFile(lambda: self._workspace.path(".columns"), room)
                 self._workspace.callback(self._file.remove)
             return self._file
 
@@ -100,7 +100,7 @@ class ArrayStore:
             return StoredArray(pl.read_ipc_stream(content).to_series(), None, None, size)
         return StoredArray(None, self._written(memoryview(content)), None, size)
 
-    def _written(self, content: memoryview) -> tuple[ArrayFile, int]:
+    def _written(self, content: memoryview) -> tuple[ArrayFile, Place]:
         file = self._on_disk()
         return file, file.put(content)
 

@@ -232,7 +232,7 @@ class StoredColumns(Columns):
     def _each_value(self, column: Column) -> pl.Series:
         if not self._is_as_stored(column):
             return self.evaluate(compact(column))
-        is_whole = np.issubdtype(self._batch.columns[column.alias].array.dtype, np.integer)
+        is_whole = np.issubdtype(self.stored_dtype(column), np.integer)
         return self.numbers(column) if is_whole else self._physical(column.alias)
 
     def _few_values(self, column: Column) -> tuple[pl.Series, StoredArray] | None:
@@ -256,6 +256,9 @@ class StoredColumns(Columns):
     def whole_ends(self, column: Column) -> tuple[int, ...] | None:
         """Returns `StoredColumn.ends`, if `as_stored` gives the column's carrier values."""
         return self._batch.columns[column.alias].ends if self._is_as_stored(column) else None
+
+    def stored_dtype(self, column: Column) -> Any:
+        return self._batch.columns[column.alias].array.dtype
 
     def as_stored(self, column: Column) -> Array:
         return self._array(column.alias)

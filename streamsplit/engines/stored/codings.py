@@ -108,7 +108,8 @@ class Steps(Lossless):
         known = [end for own in ends for end in own or ()]
         if None in ends or not known or max(known) - min(known) >= 1 << STORED_LEVEL:
             return None
-        return Steps(column, min(known), max(known))
+        # Small numbers are their own codes.
+        return Steps(column, 0 if 0 <= min(known) <= max(known) < 128 else min(known), max(known))
 
     def codes(self, rows: StoredColumns) -> Array:
         def work_out(every_row: StoredColumns) -> Array:
@@ -118,12 +119,15 @@ class Steps(Lossless):
                 # fmin passes over NaN, and so gives a missing value the last code.
                 return np.asarray(np.fmin(numbers - np.float64(self._least), self.size), dtype)
             # Unsigned numbers wrap round, so the lowest bits are enough.
-            return numbers.astype(dtype) - dtype.type(self._least % (1 << 8 * dtype.itemsize))
+            least = dtype.type(self._least % (1 << 8 * dtype.itemsize))
+            return np.asarray(numbers.astype(dtype) - least)
 
+        if not self._least and rows.stored_dtype(self.column) == np.int8:
+            return rows.as_stored(self.column).view(np.uint8)
         return rows.remembered((self.column, "steps"), work_out)
 
     def values(self, sort_keys: Array) -> Array:
-        return sort_keys + self._least
+        return np.asarray(sort_keys + self._least)
 
 
 class Buckets(OrderedCoding):

@@ -1,13 +1,15 @@
 """The copy of a table's columns, in batches that hold the same rows of each."""
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
 from typing import TypeVar
 
 import polars as pl
 
+from streamsplit.engines.polars.engine import PolarsEngine
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.stored.array_store import ArrayStore
 from streamsplit.engines.stored.batch import SharedExtents, StoredBatch, StoredColumn
@@ -55,9 +57,15 @@ class Copy:
         rows = self.rows if self.aliases else self._reader.known_rows or 0
         if not self.store.has_room(rows * sum(map(_least_bytes, columns))):
             raise NoRoomError
+        reader = self._reader
         with ThreadPoolExecutor(_MOST_WRITERS) as pool:
-            writer = _Writer(self, pool, min(self._threads - 1, _MOST_WRITERS))
-            self._reader.export(columns, writer.add)
+            # For a small table, one call for all its rows costs the least.
+            if isinstance(reader, PolarsEngine) and not 0 < rows <= reader.budget.small:
+                writer = _Writer(self, pool, helpers=0)
+                reader.export_in_parallel(columns, writer.add_at)
+            else:
+                writer = _Writer(self, pool, min(self._threads - 1, _MOST_WRITERS))
+                reader.export(columns, writer.add)
             writer.finish()
         self.aliases |= {column.alias for column in columns}
 
@@ -71,6 +79,10 @@ class Copy:
             affordable = max(int(_BATCH_BYTES / row_bytes), _LEAST_ROWS)
             # A power of two, as the readers' own batches are.
             size = 1 << (affordable.bit_length() - 1)
+            group_rows = self._reader.group_rows if isinstance(self._reader, PolarsEngine) else 0
+            if size / 2 <= group_rows <= 2 * size:
+                # Then no batch has to be put together from pieces.
+                size = group_rows
             self._batch_rows = min(BATCH_ROWS, max(size, rows) if is_small else size)
         return self._batch_rows
 
@@ -105,43 +117,60 @@ def _least_bytes(column: Column) -> int:
 
 
 class _Writer:
-    """Cuts one scan's rows into the copy's batches, and stores each while the next is read."""
+    """Cuts one scan's rows into the copy's batches, and stores each once it is complete."""
 
     def __init__(self, copy: Copy, pool: ThreadPoolExecutor, helpers: int) -> None:
+        """With `helpers`, a batch may be stored while the next is read."""
         self._copy = copy
         self._pool = pool
         self._idle = threading.Semaphore(helpers)
-        self._is_first_scan = not copy.aliases
-        self._waiting: pl.DataFrame | None = None
+        self._lock = threading.Lock()
+        self._rows = 0
+        # By batch, and then by the position of their first rows.
+        self._pieces: dict[int, dict[int, pl.DataFrame]] = defaultdict(dict)
+        self._batches: dict[int, StoredBatch] = {}
         self._started: list[Future[None]] = []
-        self._batches = 0
 
     def add(self, frame: pl.DataFrame) -> None:
-        if not len(frame):
-            return
-        size = self._copy.batch_rows(frame)
-        waiting = frame if self._waiting is None else self._waiting.vstack(frame)
-        while len(waiting) >= size:
-            self._start(waiting.slice(0, size))
-            waiting = waiting.slice(size)
-        self._waiting = waiting if len(waiting) else None
+        """Takes the next rows."""
+        if len(frame):
+            self.add_at(self._rows, frame)
+            self._rows += len(frame)
+
+    def add_at(self, start: int, frame: pl.DataFrame) -> None:
+        """Takes the rows from this position on. Threads may call it at once."""
+        complete = []
+        with self._lock:
+            size = self._copy.batch_rows(frame)
+            for number in range(start // size, (start + len(frame) - 1) // size + 1):
+                first = max(start, number * size)
+                pieces = self._pieces[number]
+                pieces[first] = frame.slice(first - start, (number + 1) * size - first)
+                if sum(map(len, pieces.values())) == size:
+                    complete.append((number, self._pieces.pop(number)))
+        for number, pieces in complete:
+            self._start(number, pieces)
 
     def finish(self) -> None:
-        if self._waiting is not None:
-            self._start(self._waiting, is_last=True)
+        for number, pieces in self._pieces.items():
+            self._start(number, pieces, is_last=True)
         for started in self._started:
             started.result()
-        if self._batches != len(self._copy.batches):
+        if not self._copy.aliases:
+            self._copy.batches = [self._batches[number] for number in sorted(self._batches)]
+        elif len(self._batches) != len(self._copy.batches):
             raise SourceChangedError
 
-    def _start(self, frame: pl.DataFrame, is_last: bool = False) -> None:
-        batches = self._copy.batches
-        if self._is_first_scan:
-            batches.append(StoredBatch(len(frame), self._copy.store, self._copy.extents))
-        if self._batches >= len(batches) or batches[self._batches].rows != len(frame):
+    def _start(self, number: int, pieces: dict[int, pl.DataFrame], is_last: bool = False) -> None:
+        frame = reduce(pl.DataFrame.vstack, (pieces[first] for first in sorted(pieces)))
+        copy = self._copy
+        if not copy.aliases:
+            batch = StoredBatch(len(frame), copy.store, copy.extents)
+        elif number < len(copy.batches) and copy.batches[number].rows == len(frame):
+            batch = copy.batches[number]
+        else:
             raise SourceChangedError
-        batch = batches[self._batches]
-        self._batches += 1
+        self._batches[number] = batch
         while self._started and self._started[0].done():
             self._started.pop(0).result()
         # This may be one of polars' threads, which must never wait for another.

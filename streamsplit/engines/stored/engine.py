@@ -22,6 +22,7 @@ from streamsplit.engines.stored.copy import Copy, NoRoomError
 from streamsplit.engines.stored.level import Level
 from streamsplit.engines.stored.placing import SlotFinder, labelled_rows
 from streamsplit.engines.stored.ranks import ranked_column, ranked_lines
+from streamsplit.engines.stored.siblings import LevelTables
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace
@@ -71,6 +72,7 @@ class StoredEngine:
         self._copy: Copy | None = Copy(reader, workspace)
         self._finder: SlotFinder | None = None
         self._kept = KeptRows(workspace)
+        self._last_tables: LevelTables | None = None
         self._categories: dict[Column, Categories] = {}
 
     def set_aside(self, columns: Sequence[Column]) -> None:
@@ -171,7 +173,9 @@ class StoredEngine:
         if copy is None or not copy.batches:
             return {}
         codings = (self._coding(copy, column, screening) for column in screening.columns)
-        return Level(copy, screening, labelled).screen(filter(None, codings))
+        level = Level(copy, screening, labelled, self._last_tables)
+        self._last_tables = level.tables
+        return level.screen(filter(None, codings))
 
     def _coding(self, copy: Copy, column: Column, screening: Screening) -> Coding | None:
         if not column.has_order:

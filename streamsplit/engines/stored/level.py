@@ -18,6 +18,7 @@ from streamsplit.engines.stored.copy import Copy
 from streamsplit.engines.stored.fetching import ROWS_IN_A_PASS, Fetch, fetches_of, passes
 from streamsplit.engines.stored.narrowing import COUNT, SLOT, Layout, Narrowing, Windows
 from streamsplit.engines.stored.shortlists import screened
+from streamsplit.engines.stored.siblings import Families, LevelTables
 from streamsplit.runtime import monitor
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.probes import Scope
@@ -44,8 +45,13 @@ class Level:
     """The search of one job: a level of a tree, or the groups of a table."""
 
     def __init__(
-        self, copy: Copy, screening: Screening, labelled: Callable[[StoredBatch], LabelledRows]
+        self,
+        copy: Copy,
+        screening: Screening,
+        labelled: Callable[[StoredBatch], LabelledRows],
+        earlier: LevelTables | None,
     ) -> None:
+        """`earlier` are the `tables` of the level before."""
         scope = screening.scope
         self._copy = copy
         self._scope = scope
@@ -55,15 +61,18 @@ class Level:
         only_counts = [measure.number for measure in scope.plan.sums] == [None]
         self._dtype = np.dtype(np.uint32 if only_counts and copy.rows < 2**32 else float)
         self._cell_bytes = self._layout.cost * self._dtype.itemsize
+        self._families = Families.of(earlier, scope, screening.totals)
+        is_whole = self._layout.cost == self._layout.labels
+        self.tables = LevelTables(scope) if is_whole and copy.batches[1:] else None
 
     def screen(self, codings: Iterable[Coding]) -> dict[Column, Screened]:
         """Screens the features. One that would take too much memory is left out of the result."""
         found: dict[Column, Screened] = {}
         for features in self._in_turns(filter(None, map(self._started, codings))):
-            self._count(features)
+            self._count(features, is_first=True)
             while finer := [feature for feature in self._open(features) if self._divide(feature)]:
                 for some in self._in_turns(finer):
-                    self._count(some)
+                    self._count(some, is_first=False)
             failed = self._fetch(self._open(features))
             served = [feature for feature in features if feature not in failed]
             found |= screened(served, self._layout, self._shared_floor)
@@ -76,6 +85,8 @@ class Level:
         if isinstance(coding, OrderedCoding):
             bits = self._bits(slots, self._copy.rows)
             shift = max(0, (coding.size - 1).bit_length() - bits)
+        if self._families and coding.column in self._families.tables:
+            shift = max(shift, self._families.tables[coding.column][0])
         feature = Narrowing(coding, self._layout, floor, shift)
         return feature if feature.table_size * self._dtype.itemsize <= MOST_BYTES else None
 
@@ -116,22 +127,31 @@ class Level:
         ):
             copy.for_each(add)
 
-    def _count(self, features: list[Narrowing]) -> None:
+    def _count(self, features: list[Narrowing], is_first: bool) -> None:
         by_thread: dict[int, list[Array]] = {}
+        families = self._families if is_first else None
+        spared = [bool(families and f.coding.column in families.tables) for f in features]
 
         def add(rows: LabelledRows) -> None:
             thread = threading.get_ident()
             if thread not in by_thread:
                 by_thread[thread] = [np.zeros(f.table_size, self._dtype) for f in features]
-            for feature, table in zip(features, by_thread[thread], strict=True):
-                feature.count(table, rows)
+            fewer = families.counted_rows(rows) if families and any(spared) else rows
+            for feature, table, is_spared in zip(features, by_thread[thread], spared, strict=True):
+                feature.count(table, fewer if is_spared else rows)
 
         def narrow(position: int) -> None:
-            first, *others = (tables[position] for tables in by_thread.values())
-            table = first.astype(float, copy=False)
+            feature = features[position]
+            table, *others = (tables[position] for tables in by_thread.values())
             for other in others:
                 table += other
-            features[position].narrow(table)
+            if is_first and self.tables:
+                column = feature.coding.column
+                by_slot = table[:-1].reshape(self._scope.slots, self._layout.labels, -1)
+                if families and spared[position]:
+                    families.complete(column, feature.shift, by_slot)
+                self.tables.keep(column, feature.shift, by_slot)
+            feature.narrow(table.astype(float, copy=False))
 
         self._each_batch(f"scanning {_subject(features)}", add)
         self._copy.in_threads(range(len(features)), narrow)

@@ -134,7 +134,7 @@ def fields_read_by(route: Fork) -> dict[str, pl.Expr]:
     return fields | {number_name(c): double(c) for c in columns if c.type.wide}
 
 
-def continuations(earlier: Fork, route: Fork) -> list[Route] | None:
+def continuations(earlier: Route, route: Fork) -> list[Route] | None:
     """Returns how `route` goes on from each slot of `earlier`, or None if it starts otherwise."""
     onward: dict[int, Route] = {}
 

@@ -8,6 +8,12 @@ from collections.abc import Sequence
 
 from streamsplit.values.types import Array
 
+def find_ends(column: object, rows: int) -> tuple[int, ...]:
+    """Returns the least and the greatest of a column of integers, or nothing if all are null."""
+
+def copy_numbers(column: object, out: Array) -> None:
+    """Writes each row's number, which the type of `out` must hold. Null is NaN among floats."""
+
 def find_buckets(column: object, terms: Array, reach: float, missing: int, out: Array) -> None:
     """Writes each row's bucket under a key, or `missing`, which must exceed every bucket."""
 
@@ -60,9 +66,12 @@ def follow(
     entries: Array,
     inputs: Sequence[tuple[Array, Array | None]],
     steps: int,
+    first_nodes: Array,
+    start: Array,
+    slots: Array,
     out: Array,
 ) -> None:
-    """Moves each row's node in `out` on by so many steps, through a table of forks."""
+    """Leads each row so many steps from `first_nodes[start + 1]`, and writes its node's slot."""
 
 def count_codes(
     table: Array,

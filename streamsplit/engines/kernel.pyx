@@ -26,6 +26,8 @@ cdef enum:
     BLOCK = 1024
 
 include "kernel_arrow.pxi"
+# find_ends and copy_numbers
+include "kernel_numbers.pxi"
 # find_buckets
 include "kernel_buckets.pxi"
 # Codebook and renumber

@@ -19,7 +19,9 @@ _LIST_BYTES = 16 << 20
 _SMALL_LIST_BYTES = 1 << 16
 # What a small table's sorted columns may take.
 _SORTED_BYTES = 96 << 20
-# Each of those three stays under this part of --memory-limit.
+# Codes are read again in every round.
+_CODE_BYTES = 192 << 20
+# Each of those four stays under this part of --memory-limit.
 _SHARE_OF_LIMIT = 16
 
 
@@ -55,6 +57,7 @@ class ArrayStore:
         self._memory_left = min(MEMORY_BYTES, most)
         self._list_memory_left = min(_LIST_BYTES, most)
         self._sorted_memory_left = min(_SORTED_BYTES, most)
+        self._code_memory_left = min(_CODE_BYTES, most)
         self._file: ArrayFile | None = None
         self._lock = threading.Lock()
 
@@ -86,6 +89,15 @@ class ArrayStore:
             held = array if array.flags.owndata else array.copy()
             return StoredArray(held, None, array.dtype, array.nbytes)
         return StoredArray(None, self._written(array.data), array.dtype, array.nbytes)
+
+    def put_codes(self, codes: Array) -> StoredArray:
+        """Like `put_array`, but with more memory. They are never removed."""
+        with self._lock:
+            fits = codes.nbytes <= self._code_memory_left
+            self._code_memory_left -= codes.nbytes if fits else 0
+        return (
+            StoredArray(codes, None, codes.dtype, codes.nbytes) if fits else self.put_array(codes)
+        )
 
     def put_series(self, series: pl.Series) -> StoredArray:
         buffer = io.BytesIO()

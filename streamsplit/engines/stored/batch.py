@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamsplit.engines.kernel import Cells, Codebook, widen_extents
+from streamsplit.engines.kernel import Cells, Codebook, copy_numbers, find_ends, widen_extents
 from streamsplit.engines.polars.carriers import compact, double, examples, hashable, ranked
 from streamsplit.engines.polars.columns import (
     STORED_LEVEL,
@@ -71,17 +71,23 @@ def _as_numbers(series: pl.Series) -> tuple[Array | None, tuple[int, ...] | None
     """Returns `StoredColumn`'s array and ends, or no array if numbers cannot hold the series."""
     if not _is_numbers(series.dtype):
         return None, None
-    if series.dtype.is_float():
+    ends = None
+    dtype: Any = np.float32 if series.dtype == pl.Float32 else np.float64
+    if series.dtype.is_float() and not series.has_nulls():
         return np.ascontiguousarray(series.to_numpy()), None
-    physical = series.cast(pl.UInt8) if series.dtype == pl.Boolean else series.to_physical()
-    ends: Any = tuple(end for end in (physical.min(), physical.max()) if end is not None)
-    size = max(map(abs, ends), default=0)
-    if not series.has_nulls():
-        narrow = np.min_scalar_type(-1 - min(size, 2**63 - 1))
-        return physical.to_numpy().astype(narrow, copy=False), ends
-    if size >= EXACT_IN_DOUBLE:
-        return None, None
-    return physical.cast(pl.Float32 if size < _EXACT_IN_FLOAT else pl.Float64).to_numpy(), ends
+    if not series.dtype.is_float():
+        series = series.to_physical()
+        ends = find_ends(series, len(series))
+        size = max(map(abs, ends), default=0)
+        if not series.has_nulls():
+            dtype = np.min_scalar_type(-1 - min(size, 2**63 - 1))
+        elif size >= EXACT_IN_DOUBLE:
+            return None, None
+        elif size < _EXACT_IN_FLOAT:
+            dtype = np.float32
+    numbers = np.empty(len(series), dtype)
+    copy_numbers(series, numbers)
+    return numbers, ends
 
 
 def _hashable(series: pl.Series) -> pl.Series:
@@ -302,7 +308,7 @@ class StoredColumns(Columns):
         codes = work_out(self._whole())
         # With no room for them they are worked out again.
         with suppress(OSError):
-            batch.codes[name] = batch.store.put_array(codes)
+            batch.codes[name] = batch.store.put_codes(codes)
         return self.chosen(codes)
 
     def stored_extents(self, bucket: Bucket) -> Array:

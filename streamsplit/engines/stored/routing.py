@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines import kernel
-from streamsplit.engines.polars.carriers import Lookup, compact, double, for_each_row
+from streamsplit.engines.polars.carriers import Lookup, compact, double
 from streamsplit.engines.polars.columns import Columns, number_name, value_name
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.values.conditions import Condition, FirstMatch, Fork, Route, Total, conditions_of
@@ -104,11 +104,11 @@ class Router:
 
     def slots(self, columns: Columns, start: Array) -> Array:
         """Returns the slot that each row is led to, or NOWHERE. `start` is its route's position."""
-        node = for_each_row(self._starts, np.add(start, 1, dtype=np.int32).view(np.uint32))
-        if self._depth:
-            inputs = [self._read(columns, *wanted) for wanted in self._inputs]
-            kernel.follow(*self._tables, inputs, self._depth, node)
-        return for_each_row(self._slot_of_node, node.view(np.uint32))
+        inputs = [self._read(columns, *wanted) for wanted in self._inputs]
+        slot = np.empty(len(start), np.int32)
+        ends = (self._starts, start, self._slot_of_node)
+        kernel.follow(*self._tables, inputs, self._depth, *ends, slot)
+        return slot
 
     def _read(
         self, columns: Columns, column: Column, is_listed: bool

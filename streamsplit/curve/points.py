@@ -29,7 +29,7 @@ def score_edges(objective: SplitObjective, edges: Edges) -> tuple[dict[str, Arra
         "left_impurity": left_impurity,
         "right_impurity": right_impurity,
         "impurity": (left_rows * left_impurity + right_rows * right_impurity) / objective.rows[0],
-        "gain": objective.gain(edges.slot, np.where(missing_left, savings[:, -1], savings[:, 0])),
+        "gain": objective.gains(edges.slot, np.where(missing_left, savings[:, -1], savings[:, 0])),
     }
     return scores, missing_left
 

@@ -67,11 +67,11 @@ def follow(
     inputs: Sequence[tuple[Array, Array | None]],
     steps: int,
     first_nodes: Array,
-    start: Array,
+    routes: Array,
     slots: Array,
     out: Array,
 ) -> None:
-    """Leads each row so many steps from `first_nodes[start + 1]`, and writes its node's slot."""
+    """Leads each row so many steps from `first_nodes[route + 1]`, and writes its node's slot."""
 
 def count_codes(
     table: Array,

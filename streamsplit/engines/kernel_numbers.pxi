@@ -1,5 +1,7 @@
 # Copies a column of numbers into a narrow array. polars takes ten times as long if it has nulls.
 
+from libc.stdint cimport INT64_MAX, INT64_MIN
+
 cdef extern from *:
     """
     ALSO_FOR_AVX2
@@ -30,7 +32,7 @@ def find_ends(column, Py_ssize_t rows):
     """Returns the least and the greatest of a column of integers, or nothing if all are null."""
     cdef Blocks blocks = Blocks(column, rows)
     cdef int64_t[BLOCK] x
-    cdef int64_t[2] ends = [0x7FFFFFFFFFFFFFFFLL, -0x7FFFFFFFFFFFFFFFLL - 1]
+    cdef int64_t[2] ends = [INT64_MAX, INT64_MIN]
     cdef const void* validity
     cdef int64_t stand_in
     cdef Py_ssize_t start

@@ -52,7 +52,7 @@ def category_cuts(
                 continue
             rivals[slot] = max(rivals[slot], saving - objective.tolerance[slot])
         if cut.gain and len(names) > limits.ENUMERATED_CATEGORIES:
-            cut = replace(cut, chance_gain=categories.chance_gain(rows_per_count[slot]))
+            cut = cut._replace(chance_gain=categories.chance_gain(rows_per_count[slot]))
         cuts[slot] = cut
     return cuts
 
@@ -97,7 +97,7 @@ class _Categories(Subsets):
         else:
             orderings = self._target.orderings(shuffled, present[:, 0])
             saving = max(chance.best_prefix(ordering)[1] for ordering in orderings)
-        return float(self._objective.gain(self._slot, saving))
+        return self._objective.gain(self._slot, saving)
 
     def _multiway(self) -> Cut | None:
         objective = self._objective
@@ -113,7 +113,7 @@ class _Categories(Subsets):
             return None
         saving = float(objective.parent[slot] - objective.criterion.mass(branches).sum())
         cut = objective.cut(slot, "multiway", branches, saving)
-        return replace(cut, categories=categories, missing_branch=side)
+        return cut._replace(categories=categories, missing_branch=side)
 
     def _search(self) -> Array | None:
         orderings = self._objective.orderings(self._slot, self._sums)

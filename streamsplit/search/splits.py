@@ -1,6 +1,7 @@
 """The objective of a decision tree: the split that removes the most impurity."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -52,23 +53,28 @@ class SplitObjective(TwoWayObjective):
         assert isinstance(self.target, SplitTarget)
         return self.target.orderings(sums, self.total[:, slot])
 
-    def gain(self, slot: Array | int, saving: Array | float) -> Array:
+    @cached_property
+    def _figures(self) -> list[tuple[float, float, float]]:
+        """Each slot's rows, tolerance and dropped count, as floats: numpy's own are slow."""
+        lists = (self.rows.tolist(), self.tolerance.tolist(), self.dropped.tolist())
+        return list(zip(*lists, strict=True))
+
+    def gains(self, slot: Array, saving: Array) -> Array:
         gain = saving / self.rows[slot] * self.criterion.scale
         return np.where(saving > self.tolerance[slot], gain, 0.0)
 
+    def gain(self, slot: int, saving: float) -> float:
+        """Like `gains`, for one split."""
+        rows, tolerance, _ = self._figures[slot]
+        return float(saving) / rows * self.criterion.scale if saving > tolerance else 0.0
+
     def cut(self, slot: int, kind: SplitKind, branches: Array, saving: float) -> Cut:
-        gain = float(self.gain(slot, saving))
-        score = gain
+        rows, tolerance, dropped = self._figures[slot]
+        gain = score = self.gain(slot, saving)
         if gain and self.criterion.is_ratio:
             score /= self.criterion.divisor(self.target.rows(branches))
-        return Cut(
-            kind,
-            branches,
-            gain=gain,
-            score=score,
-            rounding=float(self.tolerance[slot] / self.rows[slot] * self.criterion.scale),
-            dropped=float(self.dropped[slot]),
-        )
+        rounding = tolerance / rows * self.criterion.scale
+        return Cut(kind, branches, gain, score, rounding, dropped=dropped)
 
 
 def best_first(cuts: list[Cut]) -> list[int]:

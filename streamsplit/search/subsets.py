@@ -1,7 +1,5 @@
 """The best way to part an unordered feature's categories in two."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streamsplit import limits
@@ -32,7 +30,7 @@ class Subsets:
         varies = len(self._names) > 1
         cut = self._subset(alone) if varies else None
         cut = cut or self._objective.last_resort(self._slot, alone, varies)
-        return replace(cut, exact=self._exact)
+        return cut._replace(exact=self._exact)
 
     def _subset(self, alone: float) -> Cut | None:
         mask = self._search()
@@ -45,7 +43,7 @@ class Subsets:
             return None
         placement = self._first_best(savings)
         cut = self._objective.two_way(self._slot, "subset", left, savings[placement], placement)
-        return replace(cut, categories=(tuple(self._names[mask]), tuple(self._names[~mask])))
+        return cut._replace(categories=(tuple(self._names[mask]), tuple(self._names[~mask])))
 
     def _search(self) -> Array | None:
         return self._search_all(self._objective.orderings(self._slot, self._sums))

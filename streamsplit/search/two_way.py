@@ -1,10 +1,9 @@
 """What all objectives share that part a slot's rows in two, and the cut that they find."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,8 +24,7 @@ class NoCut(Enum):
     TOO_FEW_ROWS = "no split leaves min_leaf rows in each branch"
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(NamedTuple):
     """The best split of one slot by one feature, before it is dressed for users."""
 
     kind: SplitKind
@@ -137,7 +135,7 @@ class TwoWayObjective(Objective):
             return self.cut(slot, kind, branches, saving)
         side = 0 if placement else 1
         branches[:, side] += self.missing[:, slot]
-        return replace(self.cut(slot, kind, branches, saving), missing_branch=side)
+        return self.cut(slot, kind, branches, saving)._replace(missing_branch=side)
 
     def last_resort(self, slot: int, alone: float, varies: bool) -> Cut:
         """Returns the cut of present against missing if it is admissible, or else no split."""
@@ -183,6 +181,6 @@ class TwoWayObjective(Objective):
             return self.last_resort(slot, alone, varies)
         left = winner.edges.left[:, winner.position]
         cut = self.two_way(slot, "threshold", left, winner.score, winner.placement)
-        return replace(
-            cut, lower=value_type.plain(winner.lower), upper=value_type.plain(winner.upper)
+        return cut._replace(
+            lower=value_type.plain(winner.lower), upper=value_type.plain(winner.upper)
         )

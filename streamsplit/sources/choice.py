@@ -124,7 +124,7 @@ def _reader(
         return "polars", offer.why_polars
     if needs.sorts_all:
         return "duckdb", "it sorts every value quickest"
-    if offer.values < VALUES_FOR_KERNEL:
+    if not _repays_kernel(offer.values, needs):
         return "duckdb", "it starts sooner, and the files are small"
     if not offer.polars_can_stream:
         return "duckdb", "polars cannot stream these files"
@@ -133,6 +133,11 @@ def _reader(
     if not _can_use_kernel():
         return "duckdb", "it is the quicker without the kernel"
     return "polars", "it feeds the kernel, and the files are large"
+
+
+def _repays_kernel(values: float, needs: Needs) -> bool:
+    is_repeated = needs.searches == "many" and not needs.whole_rows
+    return values >= VALUES_FOR_KERNEL // (_SOONER_IF_MANY_ROUNDS if is_repeated else 1)
 
 
 def _can_use_kernel() -> bool:
@@ -163,7 +168,7 @@ def _against_copying_polars(reader: "PolarsEngine", needs: Needs) -> str | None:
 
 def _against_copying_duckdb(reader: "DuckDBEngine", needs: Needs) -> str | None:
     values = (reader.source_rows or math.inf) * len(reader.columns)
-    if values < VALUES_FOR_KERNEL // (_SOONER_IF_MANY_ROUNDS if needs.searches == "many" else 1):
+    if not _repays_kernel(values, needs):
         return "the table is small"
     if len(reader.columns) > _MOST_COLUMNS_AT_ONCE and values > _MOST_VALUES_AT_ONCE:
         return "the table is too wide to copy"

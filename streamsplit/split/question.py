@@ -1,9 +1,9 @@
 """A split's question: which branch each value takes, seen or not."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
-from typing import Any, Literal
+from typing import Literal
 
 from streamsplit.display.words import in_words
 from streamsplit.search.threshold import midpoint
@@ -68,17 +68,27 @@ class Question:
     def _tests(
         self, threshold: Plain | None, with_missing: bool, met_missing: bool = False
     ) -> list[Condition]:
-        test = partial(Condition, self.column, met_missing=met_missing)
+        column = self.column
         if self.kind == "none":
             return []
         if self.kind == "missing":
-            return [test(), replace(Condition.only_missing(self.column), met_missing=met_missing)]
-        fields: list[dict[str, Any]] = [{"among": names} for names in self.categories]
-        fields = fields or [{"at_most": threshold}, {"above": threshold}]
+            return [
+                Condition(column, met_missing=met_missing),
+                replace(Condition.only_missing(column), met_missing=met_missing),
+            ]
+        last = max(len(self.categories), 2) - 1
+        side = None
         if self.missing and with_missing:
-            side = {"left": 0, "largest": self.largest}.get(self.missing, -1)
-            fields[side]["missing"] = True
-        return [test(**each) for each in fields]
+            side = self.largest if self.missing == "largest" else last * (self.missing != "left")
+        if self.categories:
+            return [
+                Condition(column, among=names, missing=i == side, met_missing=met_missing)
+                for i, names in enumerate(self.categories)
+            ]
+        return [
+            Condition(column, at_most=threshold, missing=side == 0, met_missing=met_missing),
+            Condition(column, above=threshold, missing=side == 1, met_missing=met_missing),
+        ]
 
     @cached_property
     def conditions(self) -> list[Condition]:

@@ -42,6 +42,8 @@ class Dialect:
 
     def text(self, text: str) -> str:
         """Spells a text literal with control characters as codes, so it is one harmless line."""
+        if text.isprintable():
+            return self.quoted_text(text)
         parts = [
             f"{self.character}({ord(part)})" if position % 2 else self.quoted_text(part)
             for position, part in enumerate(CONTROL.split(text))
@@ -184,7 +186,7 @@ class Dialect:
     def listing(self, column: Column, name: str, values: Sequence[Plain], wanted: bool) -> str:
         subject = self.matchable(column.type, name)
         values = column.spelled(values)
-        listed = ", ".join(self.compared(column.type, value) for value in values)
+        listed = ", ".join([self.compared(column.type, value) for value in values])
         if len(values) > 1:
             members = self.members(column.type, listed, len(values))
             return f"{subject} {'IN' if wanted else 'NOT IN'} ({members})"

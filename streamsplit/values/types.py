@@ -255,12 +255,16 @@ class Column:
 
     def spelled(self, values: Iterable[Plain]) -> tuple[Plain, ...]:
         """Returns the values in all their spellings, so that a test selects them in any copy."""
+        if not self.spellings:
+            return tuple(dict.fromkeys(values))
         spellings = ((*self.spellings.get(value, ()), value) for value in values)
         return tuple(dict.fromkeys(spelling for variants in spellings for spelling in variants))
 
     @property
     def markers(self) -> tuple[Plain, ...]:
         """The values of `na` that are of the column's type. Only SQLite has text among numbers."""
+        if not (self.na or self.spellings):
+            return ()
         typed = (v for v in self.na if self.type.textual or not isinstance(v, str))
         return tuple(dict.fromkeys((*typed, *self.spellings.get(None, ()))))
 

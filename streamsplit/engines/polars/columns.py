@@ -1,7 +1,7 @@
 """The columns of a batch of rows, as the counters ask for them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import polars as pl
@@ -86,6 +86,10 @@ class Columns(ABC):
         reach = key.reach(level) if key else 0.0
         find_buckets(self.numbers(bucket.column), terms, reach, 1 << level, found)
         return found, 0
+
+    def remembered(self, name: Hashable, work_out: Callable[["Columns"], Array]) -> Array:
+        """Returns a small integer for each row. A stored copy works out those of a name once."""
+        return work_out(self)
 
     def stored_extents(self, bucket: Bucket) -> Array:
         """Returns the extents of the table's buckets at STORED_LEVEL, (buckets + 1, 1, 2).

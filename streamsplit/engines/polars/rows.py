@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -196,6 +197,7 @@ class Labeller:
             for digit in self._digits
             if isinstance(digit, Listed)
         }
+        self._names = {digit: (digit.column, digit.values) for digit in self._lists}
 
     def rows(self, batch: Columns, slot: Array | None = None) -> LabelledRows:
         """Gives a batch's rows their slots, labels and amounts.
@@ -210,17 +212,20 @@ class Labeller:
         place = slot
         for digit in self._digits:
             if isinstance(digit, Listed):
-                found = self._lists[digit].find_in(batch, digit.column)
+                found = batch.remembered(self._names[digit], partial(self._listed, digit))
                 if slot is not None and found.min(initial=0) < 0:
                     # A row that is left out needs no class.
-                    found = np.where(slot < 0, np.int32(0), found)
+                    found = found * (slot >= 0)
                 found = all_listed(found)
             else:
                 found = (numbers.of(digit.number) < 0).astype(np.int32)
             place = found if place is None else place * np.int32(digit.size) + found
         if place is None:
             place = np.zeros(len(batch), np.int32)
-        return self._with_amounts(batch, place, numbers)
+        return self._with_amounts(batch, place.astype(np.int32, copy=False), numbers)
+
+    def _listed(self, digit: Listed, batch: Columns) -> Array:
+        return self._lists[digit].find_in(batch, digit.column)
 
     def at_places(self, batch: Columns, place: Array) -> LabelledRows:
         """Gives rows their amounts, where `rows` has found their places before."""

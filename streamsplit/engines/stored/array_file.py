@@ -2,6 +2,7 @@
 
 import errno
 import io
+import mmap
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from streamsplit.values.types import Array
+
+# An array of this size is mapped sooner than it is copied. Every system can map at its multiples.
+_MAPPED_BYTES = 1 << 18
 
 
 class _Lane:
@@ -60,8 +64,9 @@ class ArrayFile:
             elif size > self.room:
                 raise OSError(errno.ENOSPC, "too little temporary space")
             else:
-                place = (lane, lane.size)
-                lane.size += size
+                gap = -lane.size % _MAPPED_BYTES if size >= _MAPPED_BYTES else 0
+                place = (lane, lane.size + gap)
+                lane.size += gap + size
                 self.room -= size
             self._quiet.pop()
         try:
@@ -84,19 +89,22 @@ class ArrayFile:
             lane.idle.append(file)
 
     def get(self, place: Place, size: int) -> Array:
-        """Reads bytes into a new array. Mapping them would cost a page fault for every few."""
+        """Returns some bytes, which must not be used after their `release`."""
         lane, offset = place
-        content = np.empty(size, np.uint8)
-        rest = content.data
         file = lane.borrow(offset)
         try:
+            if size >= _MAPPED_BYTES:
+                mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
+                return np.frombuffer(mapped, np.uint8)
+            content = np.empty(size, np.uint8)
+            rest = content.data
             while rest:
                 if not (read := file.readinto(rest)):
                     raise OSError(errno.EIO, "a temporary file was cut short")
                 rest = rest[read:]
+            return content
         finally:
             lane.idle.append(file)
-        return content
 
     def release(self, place: Place, size: int) -> None:
         with self._lock:

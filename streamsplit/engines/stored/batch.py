@@ -57,7 +57,7 @@ def _with_codes(
     """Returns the distinct values in the order of their codes, and the codes, stored narrow."""
     # Values are numbered as they come, so no new one follows the last.
     last = int(np.argmax(codes == size - 1))
-    distinct = series.gather(examples(codes[: last + 1], size))
+    distinct = series.to_frame()[pl.Series(examples(codes[: last + 1], size))].to_series()
     return distinct, store.put_array(codes.astype(np.min_scalar_type(size)))
 
 
@@ -65,6 +65,15 @@ def _is_numbers(dtype: Any) -> bool:
     is_wide = dtype in (pl.UInt64, pl.Int128, pl.UInt128)
     is_plain = dtype in (pl.Float32, pl.Float64, pl.Boolean) or dtype.is_temporal()
     return bool(is_plain or (dtype.is_integer() and not is_wide))
+
+
+def _physical_type(dtype: Any) -> Any:
+    return pl.Int32 if dtype == pl.Date else pl.Int64 if dtype.is_temporal() else dtype
+
+
+def _physical(series: pl.Series) -> pl.Series:
+    """Like `to_physical`, which would wait its turn among polars' queries."""
+    return series.cast(_physical_type(series.dtype)) if series.dtype.is_temporal() else series
 
 
 def _as_numbers(series: pl.Series) -> tuple[Array | None, tuple[int, ...] | None]:
@@ -76,7 +85,7 @@ def _as_numbers(series: pl.Series) -> tuple[Array | None, tuple[int, ...] | None
     if series.dtype.is_float() and not series.has_nulls():
         return np.ascontiguousarray(series.to_numpy()), None
     if not series.dtype.is_float():
-        series = series.to_physical()
+        series = _physical(series)
         ends = find_ends(series, len(series))
         size = max(map(abs, ends), default=0)
         if not series.has_nulls():
@@ -96,7 +105,16 @@ def _hashable(series: pl.Series) -> pl.Series:
         return series.bin.encode("hex")
     if series.dtype.is_decimal() and (getattr(series.dtype, "precision", None) or 38) <= 18:
         return series.to_physical().cast(pl.Int64)
-    return series.to_physical() if _is_numbers(series.dtype) else series.cast(pl.String)
+    return _physical(series) if _is_numbers(series.dtype) else series.cast(pl.String)
+
+
+def steps_from(least: int, numbers: Array, size: int) -> Array:
+    """Returns each stored number's distance from `least`, or `size` for NaN."""
+    dtype = np.min_scalar_type(size)
+    if numbers.dtype.kind == "f":
+        return np.asarray(np.fmin(numbers - np.float64(least), size), dtype)
+    # Unsigned numbers wrap round, so the lowest bits are enough.
+    return np.asarray(numbers.astype(dtype) - dtype.type(least % (1 << 8 * dtype.itemsize)))
 
 
 BucketsName = tuple[Column, Key | None]
@@ -189,7 +207,7 @@ class StoredColumns(Columns):
         """Reads a column that is stored as numbers, in a type that is the same in every batch."""
         dtype = self._batch.columns[alias].dtype
         series = pl.Series(alias, self._array(alias), nan_to_null=not dtype.is_float())
-        physical = pl.Int32 if dtype == pl.Date else pl.Int64 if dtype.is_temporal() else dtype
+        physical = _physical_type(dtype)
         return series if series.dtype == physical else series.cast(physical)
 
     def _original(self, alias: str) -> pl.Series:
@@ -227,6 +245,8 @@ class StoredColumns(Columns):
             if column.markers or distinct.dtype != pl.String or not column.type.textual:
                 distinct = distinct.to_frame().select(compact(column)).to_series()
             codes = self._array(column.alias)
+        elif steps := self._steps(column):
+            distinct, codes = steps
         elif few := self._few_values(column):
             distinct, codes = few[0], self.chosen(few[1].get())
         else:
@@ -234,6 +254,15 @@ class StoredColumns(Columns):
         if len(codes) < len(distinct):
             return distinct.gather(codes.astype(np.uint32)), None
         return distinct, codes
+
+    def _steps(self, column: Column) -> tuple[pl.Series, Array] | None:
+        """Codes a few neighbouring integers by their distance from the least, with no hashing."""
+        ends = self.whole_ends(column)
+        if not ends or ends[1] - ends[0] >= _FEW_VALUES or self.stored_dtype(column).kind == "f":
+            return None
+        least, greatest = ends
+        distinct = pl.Series(least + np.arange(greatest - least + 1))
+        return distinct, steps_from(least, self._array(column.alias), len(distinct))
 
     def _each_value(self, column: Column) -> pl.Series:
         if not self._is_as_stored(column):
@@ -306,6 +335,8 @@ class StoredColumns(Columns):
         if name in batch.codes:
             return self.chosen(batch.codes[name].get())
         codes = work_out(self._whole())
+        if codes.dtype.kind == "i":
+            codes = codes.astype(np.min_scalar_type(-1 - max(int(codes.max()), 0)))
         # With no room for them they are worked out again.
         with suppress(OSError):
             batch.codes[name] = batch.store.put_codes(codes)

@@ -8,7 +8,7 @@ import numpy as np
 from streamsplit.engines.polars.carriers import Lookup
 from streamsplit.engines.polars.columns import STORED_LEVEL
 from streamsplit.engines.protocol import carrier_dtype
-from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
+from streamsplit.engines.stored.batch import StoredBatch, StoredColumns, steps_from
 from streamsplit.engines.stored.copy import Copy
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket
@@ -113,14 +113,7 @@ class Steps(Lossless):
 
     def codes(self, rows: StoredColumns) -> Array:
         def work_out(every_row: StoredColumns) -> Array:
-            numbers = every_row.as_stored(self.column)
-            dtype = np.min_scalar_type(self.size)
-            if numbers.dtype.kind == "f":
-                # fmin passes over NaN, and so gives a missing value the last code.
-                return np.asarray(np.fmin(numbers - np.float64(self._least), self.size), dtype)
-            # Unsigned numbers wrap round, so the lowest bits are enough.
-            least = dtype.type(self._least % (1 << 8 * dtype.itemsize))
-            return np.asarray(numbers.astype(dtype) - least)
+            return steps_from(self._least, every_row.as_stored(self.column), self.size)
 
         if not self._least and rows.stored_dtype(self.column) == np.int8:
             return rows.as_stored(self.column).view(np.uint8)

@@ -236,7 +236,8 @@ class StoredEngine:
         if not isinstance(plan.slot, Fork):
             return None
         if self._finder is None or self._finder.route is not plan.slot:
-            self._finder = SlotFinder(plan.slot, self._finder.route if self._finder else None)
+            earlier = self._finder.route if self._finder else None
+            self._finder = SlotFinder(plan.slot, plan.slots, earlier)
         return self._finder
 
     def sample(

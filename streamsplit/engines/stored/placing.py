@@ -24,8 +24,9 @@ Remembered = tuple[object, StoredArray] | None
 class SlotFinder:
     """Follows a route once for each batch, going on from where the last one left each row."""
 
-    def __init__(self, route: Fork, earlier: Fork | None) -> None:
+    def __init__(self, route: Fork, slots: int, earlier: Fork | None) -> None:
         self.route = route
+        self._slots = slots
         self._earlier = earlier
         self.aliases = {test.column.alias for test in conditions_of(route)}
         onward = continuations(earlier, route) if earlier else None
@@ -48,15 +49,17 @@ class SlotFinder:
             slot = way.slots(columns, np.zeros(batch.rows, np.int8))
         else:
             slot = columns.evaluate(way).to_numpy()
-        batch.slots = _remembered(batch, batch.slots, self.route, slot)
+        batch.slots = _remembered(batch, batch.slots, self.route, slot, self._slots)
         return slot
 
 
-def _remembered(batch: StoredBatch, old: Remembered, owner: object, numbers: Array) -> Remembered:
-    """Stores some numbers in place of the old ones. With no room they are worked out again."""
+def _remembered(
+    batch: StoredBatch, old: Remembered, owner: object, numbers: Array, limit: int
+) -> Remembered:
+    """Stores numbers under a limit in place of the old ones, if there is room."""
     if old:
         batch.store.remove(old[1])
-    narrow = numbers.astype(np.min_scalar_type(-1 - max(int(numbers.max()), 0)))
+    narrow = numbers.astype(np.min_scalar_type(-limit))
     with suppress(OSError):
         return owner, batch.store.put_array(narrow)
     return None
@@ -87,5 +90,5 @@ def labelled_rows(
         slot = np.where(wanted, 0 if slot is None else slot, NOWHERE).astype(np.int32)
     rows = labeller.rows(columns, slot)
     if plan.slots > 1:
-        batch.places = _remembered(batch, batch.places, plan, rows.place)
+        batch.places = _remembered(batch, batch.places, plan, rows.place, plan.slots * plan.labels)
     return rows

@@ -73,9 +73,8 @@ class MdlCutter:
             for search, (column, nodes) in zip(searches, waiting.items(), strict=True):
                 cuts = search.objective.cuts(search.sweep, search.column.type)
                 for node, cut, winner in zip(nodes, cuts, search.sweep.winners(), strict=True):
-                    cut = replace(
-                        cut, branches=np.where(cut.branches < self._least / 2, 0.0, cut.branches)
-                    )
+                    is_trace = cut.branches < self._least / 2
+                    cut = cut._replace(branches=np.where(is_trace, 0.0, cut.branches))
                     if winner and passes_mdl(cut, weight):
                         self._divide(column, node, winner.edge, cut.branches, cut.gain)
         return {

@@ -64,6 +64,8 @@ class Screening:
     """Fits a bucket map, which takes a sample."""
     rivals: bool
     """Whether only the best feature of each slot matters."""
+    is_last: bool
+    """Whether these features are not expected to be asked about again."""
 
 
 @runtime_checkable

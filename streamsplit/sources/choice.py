@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 VALUES_FOR_KERNEL = 2_000_000
 # Work of several rounds repays it sooner.
 _SOONER_IF_MANY_ROUNDS = 32
+_ROWS_WORTH_A_COPY = 1 << 21
 # A query hands over all its columns for 131,072 rows at a time, which must fit in memory.
 _MOST_COLUMNS_AT_ONCE = 64
 _MOST_VALUES_AT_ONCE = _MOST_COLUMNS_AT_ONCE << 17
@@ -159,8 +160,9 @@ def _against_copying_polars(reader: "PolarsEngine", needs: Needs) -> str | None:
     is_query = reader.known_rows is None and not reader.reads_files
     if is_query and len(reader.columns) > _MOST_COLUMNS_AT_ONCE:
         return "the query is too wide to copy"
-    # The features of a small table are counted with far fewer calls from a copy.
-    is_small = (reader.known_rows or math.inf) <= reader.budget.small
+    # With few rows to each feature, scoring its buckets would take longer than copying it.
+    most_rows = _ROWS_WORTH_A_COPY if reader.reads_files else reader.budget.small
+    is_small = (reader.known_rows or math.inf) <= most_rows
     if needs.searches == "many" or (is_small and len(reader.columns) - len(needs.entities) > 2):
         return None
     return "one search mostly needs one scan"

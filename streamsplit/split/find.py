@@ -129,9 +129,15 @@ class Splitter:
         """Finds the cuts of the features that the engine screens. Categories are vetted first."""
         names = {c: seen.categories for c, seen in self.seen.items() if seen.categories is not None}
         known = [c for c in columns if not c.flaw and (c.has_order or c in names)]
-        key_of = partial(self._first.key, job)
         screening = Screening(
-            job.scope, job.totals, self.goal, known, names, key_of, floor is not None
+            job.scope,
+            job.totals,
+            self.goal,
+            known,
+            names,
+            key_of=partial(self._first.key, job),
+            rivals=floor is not None,
+            is_last=not self.table.many_rounds,
         )
         found = screen(job, screening)
         for column, own in found.items() if job.scope.slots == 1 else ():

@@ -253,6 +253,10 @@ class Column:
     is_unnamed: bool = field(default=False, compare=False)
     """Whether its cell of a text file's header is empty."""
 
+    def __hash__(self) -> int:
+        # Columns are the keys of many dictionaries, and hashing every field is slow.
+        return self.index
+
     def spelled(self, values: Iterable[Plain]) -> tuple[Plain, ...]:
         """Returns the values in all their spellings, so that a test selects them in any copy."""
         if not self.spellings:

@@ -12,6 +12,7 @@ from streamsplit.values.types import Array, Column
 
 # Buckets are stored at this level, the finest whose code for a missing value fits 16 bits.
 STORED_LEVEL = 15
+CodesName = tuple[Column, Hashable]
 
 
 def value_name(column: Column) -> str:
@@ -87,7 +88,7 @@ class Columns(ABC):
         find_buckets(self.numbers(bucket.column), terms, reach, 1 << level, found)
         return found, 0
 
-    def remembered(self, name: Hashable, work_out: Callable[["Columns"], Array]) -> Array:
+    def remembered(self, name: CodesName, work_out: Callable[["Columns"], Array]) -> Array:
         """Returns a small integer for each row. A stored copy works out those of a name once."""
         return work_out(self)
 

@@ -14,15 +14,33 @@ from streamsplit.values.types import Array
 
 # A table that fits in this needs no files.
 MEMORY_BYTES = 32 << 20
+# Codes are read again in every round.
+CODE_BYTES = 192 << 20
 # Lists of distinct values have room of their own, as they are small and slow to read back.
 _LIST_BYTES = 16 << 20
 _SMALL_LIST_BYTES = 1 << 16
 # What a small table's sorted columns may take.
 _SORTED_BYTES = 96 << 20
-# Codes are read again in every round.
-_CODE_BYTES = 192 << 20
 # Each of those four stays under this part of --memory-limit.
 _SHARE_OF_LIMIT = 16
+
+
+class Allowance:
+    """Some bytes of memory, which threads may share."""
+
+    def __init__(self, size: int) -> None:
+        self.left = size
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> bool:
+        """Takes so many bytes if they are left, and returns whether they were."""
+        with self._lock:
+            fits = size <= self.left
+            self.left -= size if fits else 0
+        return fits
+
+    def give_back(self, size: int) -> None:
+        self.take(-size)
 
 
 @dataclass(frozen=True)
@@ -30,19 +48,25 @@ class StoredArray:
     """An array or a series, in memory or in a file."""
 
     held: Any
-    place: tuple[ArrayFile, Place] | None
+    place: tuple[ArrayFile, Place] | Allowance
     dtype: Any
     """The array's numpy type; None for a series."""
     bytes: int
 
     def get(self) -> Any:
-        if self.place is None:
+        if isinstance(self.place, Allowance):
             return self.held
         file, place = self.place
         content = file.get(place, self.bytes)
         if self.dtype is None:
             return pl.read_ipc_stream(content.tobytes()).to_series()
         return content.view(self.dtype)
+
+    def remove(self) -> None:
+        if isinstance(self.place, Allowance):
+            self.place.give_back(self.bytes)
+        else:
+            self.place[0].release(self.place[1], self.bytes)
 
 
 class ArrayStore:
@@ -54,15 +78,15 @@ class ArrayStore:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         most = (workspace.memory_limit or 1 << 62) // _SHARE_OF_LIMIT
-        self._memory_left = min(MEMORY_BYTES, most)
-        self._list_memory_left = min(_LIST_BYTES, most)
-        self._sorted_memory_left = min(_SORTED_BYTES, most)
-        self._code_memory_left = min(_CODE_BYTES, most)
+        self._memory = Allowance(min(MEMORY_BYTES, most))
+        self._code_memory = Allowance(min(CODE_BYTES, most))
+        self._list_memory = Allowance(min(_LIST_BYTES, most))
+        self.sorted_memory = Allowance(min(_SORTED_BYTES, most))
         self._file: ArrayFile | None = None
         self._lock = threading.Lock()
 
     def has_room(self, size: int) -> bool:
-        return size <= self._memory_left or size <= self._memory_left + self._on_disk().room
+        return size <= self._memory.left or size <= self._memory.left + self._on_disk().room
 
     def _on_disk(self) -> ArrayFile:
         with self._lock:
@@ -73,55 +97,33 @@ class ArrayStore:
                 self._workspace.callback(self._file.remove)
             return self._file
 
-    def reserve_sorted(self, size: int) -> bool:
-        """Reserves memory for a sorted column of this size, and returns whether it fits."""
-        with self._lock:
-            fits = size <= self._sorted_memory_left
-            self._sorted_memory_left -= size if fits else 0
-        return fits
-
     def put_array(self, array: Array) -> StoredArray:
-        with self._lock:
-            fits = array.nbytes <= self._memory_left
-            self._memory_left -= array.nbytes if fits else 0
-        if fits:
-            # A view would keep the whole of what it was cut from.
-            held = array if array.flags.owndata else array.copy()
-            return StoredArray(held, None, array.dtype, array.nbytes)
-        return StoredArray(None, self._written(array.data), array.dtype, array.nbytes)
+        return self._put(array, self._memory)
 
     def put_codes(self, codes: Array) -> StoredArray:
-        """Like `put_array`, but with more memory. They are never removed."""
-        with self._lock:
-            fits = codes.nbytes <= self._code_memory_left
-            self._code_memory_left -= codes.nbytes if fits else 0
-        return (
-            StoredArray(codes, None, codes.dtype, codes.nbytes) if fits else self.put_array(codes)
-        )
+        return self._put(codes, self._code_memory)
+
+    def _put(self, array: Array, memory: Allowance) -> StoredArray:
+        if memory.take(array.nbytes):
+            # A view would keep the whole of what it was cut from.
+            held = array if array.flags.owndata else array.copy()
+            return StoredArray(held, memory, array.dtype, array.nbytes)
+        return StoredArray(None, self._written(array.data), array.dtype, array.nbytes)
 
     def put_series(self, series: pl.Series) -> StoredArray:
         buffer = io.BytesIO()
         series.to_frame().write_ipc_stream(buffer)
         content = buffer.getvalue()
         size = len(content)
-        with self._lock:
-            fits = size <= min(self._list_memory_left, _SMALL_LIST_BYTES)
-            self._list_memory_left -= size if fits else 0
-        if fits:
+        if size <= _SMALL_LIST_BYTES and self._list_memory.take(size):
             # Read back, it no longer shares the text of the rows that it was picked from.
-            return StoredArray(pl.read_ipc_stream(content).to_series(), None, None, size)
+            held = pl.read_ipc_stream(content).to_series()
+            return StoredArray(held, self._list_memory, None, size)
         return StoredArray(None, self._written(memoryview(content)), None, size)
 
     def _written(self, content: memoryview) -> tuple[ArrayFile, Place]:
         file = self._on_disk()
         return file, file.put(content)
-
-    def remove(self, array: StoredArray) -> None:
-        if array.place:
-            array.place[0].release(array.place[1], array.bytes)
-        else:
-            with self._lock:
-                self._memory_left += array.bytes
 
     def clear(self) -> None:
         if self._file:

@@ -1,7 +1,7 @@
 """Some rows of the copy: each column's values, and the codes that were worked out from them."""
 
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from streamsplit.engines.kernel import Cells, Codebook, copy_numbers, find_ends,
 from streamsplit.engines.polars.carriers import compact, double, examples, hashable, ranked
 from streamsplit.engines.polars.columns import (
     STORED_LEVEL,
+    CodesName,
     Columns,
     FrameColumns,
     no_extents,
@@ -148,8 +149,8 @@ class StoredBatch:
         self.store = store
         self.columns: dict[str, StoredColumn] = {}
         """By alias."""
-        self.codes: dict[Hashable, StoredArray] = {}
-        """(rows,) each: buckets at STORED_LEVEL, or places in a list of categories."""
+        self.codes: dict[CodesName, StoredArray] = {}
+        """(rows,) each: such as buckets at STORED_LEVEL, or places in a list of categories."""
         self.extents = extents
         self.measured: set[BucketsName] = set()
         """The buckets whose `extents` take in this batch."""
@@ -161,6 +162,13 @@ class StoredBatch:
         """Only a table of one batch has these."""
         self.slots: tuple[object, StoredArray] | None = None
         """The last route that was followed, and where it led each row."""
+
+    def drop(self, aliases: set[str]) -> None:
+        """Frees the room of some columns, and of their codes."""
+        for alias in aliases:
+            self.columns.pop(alias).array.remove()
+        for name in [name for name in self.codes if name[0].alias in aliases]:
+            self.codes.pop(name).remove()
 
 
 class StoredColumns(Columns):
@@ -314,7 +322,7 @@ class StoredColumns(Columns):
         distinct, rank = ranked(column, values)
         rank = rank.astype(np.min_scalar_type(len(distinct.missing)))
         rank = rank if codes is None else rank.take(codes)
-        if batch.store.reserve_sorted(
+        if batch.store.sorted_memory.take(
             rank.nbytes + distinct.values.nbytes + distinct.missing.nbytes
         ):
             batch.ranks[column] = (distinct, rank)
@@ -329,7 +337,7 @@ class StoredColumns(Columns):
 
         return self.remembered((bucket.column, bucket.key), work_out), STORED_LEVEL - level
 
-    def remembered(self, name: Hashable, work_out: Callable[["StoredColumns"], Array]) -> Array:
+    def remembered(self, name: CodesName, work_out: Callable[["StoredColumns"], Array]) -> Array:
         """Returns each row's code of this name, which is worked out once for the whole batch."""
         batch = self._batch
         if name in batch.codes:

@@ -47,7 +47,7 @@ class Categories(Coding):
             found = self._lookup.find_in(every_row, self.column)
             return found.astype(np.min_scalar_type(self.size))
 
-        return rows.remembered(self, work_out)
+        return rows.remembered((self.column, self), work_out)
 
 
 class OrderedCoding(Coding):

@@ -69,6 +69,11 @@ class Copy:
             writer.finish()
         self.aliases |= {column.alias for column in columns}
 
+    def drop(self, aliases: set[str]) -> None:
+        for batch in self.batches:
+            batch.drop(aliases)
+        self.aliases -= aliases
+
     def batch_rows(self, first: pl.DataFrame) -> int:
         """Returns the size of every batch but the last, judged from the first rows read."""
         if not self._batch_rows:

@@ -42,6 +42,9 @@ from streamsplit.values.types import Array, Column
 
 # A sample takes its rows from this many batches at most.
 _SAMPLED_BATCHES = 16
+# A sampled value costs as much as many rows do in a pass.
+_ROWS_FOR_EACH_SAMPLED = 256
+_LEAST_SAMPLE = 1 << 12
 # A further pass over stored buckets costs less than scoring more of them.
 _SUMS = 1 << 18
 _ROWS_TO_TELL_AN_ID = 20_000
@@ -72,6 +75,7 @@ class StoredEngine:
         self._copy: Copy | None = Copy(reader, workspace)
         self._finder: SlotFinder | None = None
         self._kept = KeptRows(workspace)
+        self._dropped: set[str] = set()
         self._last_tables: LevelTables | None = None
         self._categories: dict[Column, Categories] = {}
 
@@ -88,7 +92,8 @@ class StoredEngine:
             return copy
         if isinstance(reader, PolarsEngine) and reader.reads_files:
             size = reader.columns_in_a_scan
-            unread = [column for column in self._worth_copying if column.alias not in copy.aliases]
+            read = copy.aliases | self._dropped
+            unread = [column for column in self._worth_copying if column.alias not in read]
             lacking = [c for c in self.columns if c.alias in aliases - copy.aliases] or unread[:1]
             # Those that will be wanted later fill what room the last scan has.
             taken = {column.alias for column in lacking}
@@ -169,6 +174,21 @@ class StoredEngine:
         return self._copy_with(aliases), labelled
 
     def screen(self, screening: Screening) -> dict[Column, Screened]:
+        reader = self.reader
+        if not (screening.is_last and isinstance(reader, PolarsEngine) and reader.reads_files):
+            return self._screen(screening)
+        # Each scan's columns make room for the next. Any that is wanted after all is read again.
+        found: dict[Column, Screened] = {}
+        for start in range(0, len(screening.columns), reader.columns_in_a_scan):
+            if self._copy and self._copy.batches[1:]:
+                done = {c.alias for c in found} & self._copy.aliases
+                self._copy.drop(done)
+                self._dropped |= done
+            columns = screening.columns[start : start + reader.columns_in_a_scan]
+            found |= self._screen(replace(screening, columns=columns))
+        return found
+
+    def _screen(self, screening: Screening) -> dict[Column, Screened]:
         copy, labelled = self._labelling(screening.scope.plan, (), screening.columns)
         if copy is None or not copy.batches:
             return {}
@@ -246,6 +266,7 @@ class StoredEngine:
         copy = self._copy_with({column.alias for column in (target, *features)})
         if copy is None or not copy.batches:
             return self.reader.sample(target, features, wanted, rows)
+        wanted = min(wanted, max(copy.rows // _ROWS_FOR_EACH_SAMPLED, _LEAST_SAMPLE))
         count = min(len(copy.batches), _SAMPLED_BATCHES)
         chosen = [
             copy.batches[(2 * i + 1) * len(copy.batches) // (2 * count)] for i in range(count)

@@ -58,7 +58,7 @@ def _remembered(
 ) -> Remembered:
     """Stores numbers under a limit in place of the old ones, if there is room."""
     if old:
-        batch.store.remove(old[1])
+        old[1].remove()
     narrow = numbers.astype(np.min_scalar_type(-limit))
     with suppress(OSError):
         return owner, batch.store.put_array(narrow)

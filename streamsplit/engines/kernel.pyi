@@ -88,7 +88,7 @@ def count_codes(
 def sift(onward: Array, buckets: int, codes: Array, offset: int, shift: int, place: Array) -> Array:
     """Returns (3, rows kept): each one's position, new place, and the bits that `shift` took."""
 
-class Goal:
+class Scoring:
     """What makes a split good and admissible, and how a table's fields hold the amounts."""
 
     def __init__(
@@ -102,11 +102,11 @@ class Goal:
         is_multiway: bool,
     ) -> None: ...
 
-def summarise(goal: Goal, table: Array, floor: Array) -> Array:
+def summarise(scoring: Scoring, table: Array, floor: Array) -> Array:
     """Returns each slot's present and missing tallies, edgeless promise, and whether it varies."""
 
 def narrow(
-    goal: Goal,
+    scoring: Scoring,
     table: Array,
     buckets: int,
     are_values: bool,
@@ -117,11 +117,11 @@ def narrow(
 ) -> tuple[Array, Array, Array] | None:
     """Returns the buckets that may hold the best edge or lie beside it, or None if none does."""
 
-def bound_categories(goal: Goal, table: Array, summary: Array, floor: Array) -> None:
+def bound_categories(scoring: Scoring, table: Array, summary: Array, floor: Array) -> None:
     """Raises each slot's edgeless promise to that of its categories."""
 
 def find_edges(
-    goal: Goal,
+    scoring: Scoring,
     windows: Array,
     before: Array,
     only_keys: Array,

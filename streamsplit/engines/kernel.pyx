@@ -40,7 +40,7 @@ include "kernel_tables.pxi"
 include "kernel_routes.pxi"
 # count_codes and sift
 include "kernel_codes.pxi"
-# Goal
+# Scoring
 include "kernel_savings.pxi"
 # summarise, narrow and bound_categories
 include "kernel_narrow.pxi"

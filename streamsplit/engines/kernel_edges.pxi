@@ -152,7 +152,7 @@ cdef bint group_rows(
 
 
 def find_edges(
-    Goal goal not None, const int32_t[:, ::1] windows not None, const double[:, ::1] before not None,
+    Scoring scoring not None, const int32_t[:, ::1] windows not None, const double[:, ::1] before not None,
     const int64_t[::1] only_keys not None, const int32_t[::1] place not None,
     const int64_t[::1] keys not None, amounts, double[:, ::1] summary not None,
     double[::1] floor not None,
@@ -164,17 +164,17 @@ def find_edges(
     keys either side, the running tally before each, and the promise of each.
     """
     cdef Slot slot
-    space = goal.prepare(&slot)
+    space = scoring.prepare(&slot)
     cdef Py_ssize_t cost = slot.cost
     cdef Py_ssize_t count = windows.shape[0]
     cdef Py_ssize_t size = place.shape[0]
-    check_slots(goal, summary, floor)
-    check_windows(goal, windows, before)
-    if (keys.shape[0], only_keys.shape[0], len(amounts)) != (size, count, goal.amounts) or size >> 31:
+    check_slots(scoring, summary, floor)
+    check_windows(scoring, windows, before)
+    if (keys.shape[0], only_keys.shape[0], len(amounts)) != (size, count, scoring.amounts) or size >> 31:
         raise ValueError("the arrays differ in length")
     cdef Edges edges
     views = point_to(amounts, size, edges.amounts)
-    edges.slot, edges.split, edges.amount_count = &slot, goal.split, goal.amounts
+    edges.slot, edges.split, edges.amount_count = &slot, scoring.split, scoring.amounts
     edges.room = min(size, EDGES_IN_A_WINDOW * count + SPARE_EDGES) + count + 1
     edges.size, edges.is_full, edges.number = 0, False, -1
     found = np.empty((edges.room, 3), np.int64), np.empty((edges.room, cost)), np.empty(edges.room)
@@ -202,7 +202,7 @@ def find_edges(
         for window in range(count if fits else 0):
             if edges.number != windows[window, SLOT]:
                 edges.number = windows[window, SLOT]
-                goal.enter(&slot, edges.number, &summary[edges.number, 0], floor[edges.number])
+                scoring.enter(&slot, edges.number, &summary[edges.number, 0], floor[edges.number])
             earlier = high
             low = high = rows[start].key if start < ends[window] else only_keys[window]
             for i in range(start, ends[window]):

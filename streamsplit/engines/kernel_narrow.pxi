@@ -81,38 +81,38 @@ cdef inline bint add_bucket(
     return has_rows
 
 
-cdef check_table(Goal goal, const double[:, :, ::1] table, Py_ssize_t parents):
+cdef check_table(Scoring scoring, const double[:, :, ::1] table, Py_ssize_t parents):
     size_of(table.shape[0], table.shape[1])
-    if (table.shape[0], table.shape[2]) != (parents * goal.shared.labels, goal.shared.fields):
+    if (table.shape[0], table.shape[2]) != (parents * scoring.shared.labels, scoring.shared.fields):
         raise ValueError("the table has the wrong shape")
     if not table.shape[0] or not table.shape[1]:
         raise ValueError("the table is empty")
 
 
-cdef check_slots(Goal goal, double[:, ::1] summary, double[::1] floor):
-    if not summary.shape[0] == floor.shape[0] == goal.min_leaf.shape[0]:
+cdef check_slots(Scoring scoring, double[:, ::1] summary, double[::1] floor):
+    if not summary.shape[0] == floor.shape[0] == scoring.min_leaf.shape[0]:
         raise ValueError("the arrays differ in their slots")
-    if summary.shape[1] != 2 * goal.shared.cost + 2:
+    if summary.shape[1] != 2 * scoring.shared.cost + 2:
         raise ValueError("the summary has the wrong shape")
 
 
-cdef check_windows(Goal goal, const int32_t[:, ::1] windows, const double[:, ::1] before):
+cdef check_windows(Scoring scoring, const int32_t[:, ::1] windows, const double[:, ::1] before):
     cdef Py_ssize_t i
-    if (windows.shape[1], before.shape[0], before.shape[1]) != (3, windows.shape[0], goal.shared.cost):
+    if (windows.shape[1], before.shape[0], before.shape[1]) != (3, windows.shape[0], scoring.shared.cost):
         raise ValueError("the windows have the wrong shape")
     for i in range(windows.shape[0]):
-        if not 0 <= windows[i, SLOT] < goal.min_leaf.shape[0]:
+        if not 0 <= windows[i, SLOT] < scoring.min_leaf.shape[0]:
             raise IndexError("a window has no slot")
 
 
-def summarise(Goal goal not None, const double[:, :, ::1] table not None, double[::1] floor not None):
+def summarise(Scoring scoring not None, const double[:, :, ::1] table not None, double[::1] floor not None):
     """Returns the summary of a table whose places are slots, and whose last bucket is for missing.
 
     Like every function here it raises `floor`, which is (slots,). Threads may share that: if one
     undoes another's rise, less is discarded.
     """
     cdef Slot slot
-    space = goal.prepare(&slot)
+    space = scoring.prepare(&slot)
     found = np.zeros((floor.shape[0], 2 * slot.cost + 2))
     cdef double[:, ::1] summary = found
     cdef Py_ssize_t last = table.shape[1] - 1
@@ -123,8 +123,8 @@ def summarise(Goal goal not None, const double[:, :, ::1] table not None, double
     cdef const double* cells
     cdef double* line
     cdef double sure = 0
-    check_table(goal, table, floor.shape[0])
-    check_slots(goal, summary, floor)
+    check_table(scoring, table, floor.shape[0])
+    check_slots(scoring, summary, floor)
     with nogil:
         for number in range(floor.shape[0]):
             line = &summary[number, 0]
@@ -135,7 +135,7 @@ def summarise(Goal goal not None, const double[:, :, ::1] table not None, double
             add_bucket(&slot, cells + last * slot.fields, stride, slot.nothing, line + slot.cost)
             line[2 * slot.cost + VARIES] = filled > 1
             line[2 * slot.cost + EDGELESS] = -INFINITY
-            goal.enter(&slot, number, line, floor[number])
+            scoring.enter(&slot, number, line, floor[number])
             if filled and slot.has_missing:
                 fold(&slot, slot.nothing, line, slot.left)
                 line[2 * slot.cost + EDGELESS] = try_split(&slot, slot.left, slot.missing, &sure) + slot.margin
@@ -144,7 +144,7 @@ def summarise(Goal goal not None, const double[:, :, ::1] table not None, double
 
 
 def narrow(
-    Goal goal not None, const double[:, :, ::1] table not None, Py_ssize_t buckets, bint are_values,
+    Scoring scoring not None, const double[:, :, ::1] table not None, Py_ssize_t buckets, bint are_values,
     const int32_t[:, ::1] parents not None, const double[:, ::1] before not None,
     double[:, ::1] summary not None, double[::1] floor not None,
 ):
@@ -156,12 +156,12 @@ def narrow(
     (windows, 2) of its promise and its count.
     """
     cdef Slot slot
-    space = goal.prepare(&slot)
+    space = scoring.prepare(&slot)
     cdef Py_ssize_t cost = slot.cost
     cdef Py_ssize_t count = parents.shape[0]
-    check_table(goal, table, count)
-    check_slots(goal, summary, floor)
-    check_windows(goal, parents, before)
+    check_table(scoring, table, count)
+    check_slots(scoring, summary, floor)
+    check_windows(scoring, parents, before)
     if not 0 < buckets <= table.shape[1]:
         raise ValueError("the table has too few buckets")
     cdef Py_ssize_t most = count * buckets
@@ -190,7 +190,7 @@ def narrow(
         while parent < count:
             if number != parents[parent, SLOT]:
                 number = parents[parent, SLOT]
-                goal.enter(&slot, number, &summary[number, 0], floor[number])
+                scoring.enter(&slot, number, &summary[number, 0], floor[number])
             # The buckets of parents that are joined are one run of ranges.
             memcpy(ranges.before, &before[parent, 0], cost * sizeof(double))
             ranges.size = 0
@@ -260,18 +260,18 @@ cdef double best_prefix(Slot* slot, Category* categories, Py_ssize_t size) noexc
 
 
 def bound_categories(
-    Goal goal not None, const double[:, :, ::1] table not None, double[:, ::1] summary not None,
+    Scoring scoring not None, const double[:, :, ::1] table not None, double[:, ::1] summary not None,
     double[::1] floor not None,
 ):
     """Raises each slot's edgeless promise to that of its categories, of which missing is one."""
     cdef Slot slot
-    space = goal.prepare(&slot)
-    check_table(goal, table, floor.shape[0])
-    check_slots(goal, summary, floor)
+    space = scoring.prepare(&slot)
+    check_table(scoring, table, floor.shape[0])
+    check_slots(scoring, summary, floor)
     cdef double[::1] numbers = np.empty(slot.cost + table.shape[1] * (sizeof(Category) // sizeof(double)))
     cdef double* tally = &numbers[0]
     cdef Category* categories = <Category*>(tally + slot.cost)
-    cdef bint sorts = slot.labels == 2 and not goal.is_multiway
+    cdef bint sorts = slot.labels == 2 and not scoring.is_multiway
     cdef Py_ssize_t stride = table.shape[1] * slot.fields
     cdef Py_ssize_t number
     cdef Py_ssize_t code
@@ -281,11 +281,11 @@ def bound_categories(
     cdef double margin
     with nogil:
         for number in range(floor.shape[0]):
-            goal.enter(&slot, number, &summary[number, 0], floor[number])
+            scoring.enter(&slot, number, &summary[number, 0], floor[number])
             # Mass is concave, so no subset saves more than a branch for each category.
             most = slot.parent
             size = 0
-            for code in range(table.shape[1] - goal.drops_missing):
+            for code in range(table.shape[1] - scoring.drops_missing):
                 if add_bucket(&slot, &table[number * slot.labels, code, 0], stride, slot.nothing, tally):
                     fold(&slot, slot.nothing, tally, sums)
                     most -= mass_of(&slot, sums)
@@ -301,6 +301,6 @@ def bound_categories(
             if sorts and most + margin >= slot.floor:
                 most = best_prefix(&slot, categories, size)
             # Under a limit on size the best may be barred, and a tiny branch is mostly rounding.
-            if (sorts or goal.is_multiway) and not goal.min_leaf[number] and slot.is_whole:
+            if (sorts or scoring.is_multiway) and not scoring.min_leaf[number] and slot.is_whole:
                 floor[number] = max(floor[number], most - margin)
             summary[number, 2 * slot.cost + EDGELESS] = most + margin

@@ -69,7 +69,7 @@ cdef struct Slot:
 
 
 @cython.final
-cdef class Goal:
+cdef class Scoring:
     """What makes a split good and admissible, and how a table's fields hold the amounts.
 
     `min_leaf` and `square_scale` are (slots,). The latter brings a numeric target's squares to the

@@ -39,7 +39,7 @@ class Shortlist:
 
 
 @dataclass(frozen=True)
-class Screened:
+class FeatureScreen:
     """What an engine found of one feature."""
 
     present: Array
@@ -72,11 +72,11 @@ class Screening:
 class Screener(Protocol):
     """An engine that holds the rows, and so can discard most splits by itself."""
 
-    def screen(self, screening: Screening) -> dict[Column, Screened]:
+    def screen(self, screening: Screening) -> dict[Column, FeatureScreen]:
         """Leaves out the features that it cannot serve. May raise `UnlistedError`."""
 
 
-def screen(job: Job, screening: Screening) -> dict[Column, Screened]:
+def screen(job: Job, screening: Screening) -> dict[Column, FeatureScreen]:
     """Has the job's engine screen the features that it can, which may be none."""
     if not screening.columns or not isinstance(job.counter, Screener):
         return {}
@@ -91,7 +91,7 @@ def screen(job: Job, screening: Screening) -> dict[Column, Screened]:
 
 def screened_cuts(
     screening: Screening,
-    found: Mapping[Column, Screened],
+    found: Mapping[Column, FeatureScreen],
     rows_per_count: Array,
     floor: Array | None,
 ) -> dict[Column, list[Cut]]:
@@ -111,7 +111,7 @@ def screened_cuts(
     return cuts
 
 
-_Listed = tuple[Column, Screened, Shortlist]
+_Listed = tuple[Column, FeatureScreen, Shortlist]
 
 
 def _objective(screening: Screening, listed: Sequence[_Listed], slots: Array) -> SplitObjective:

@@ -58,7 +58,7 @@ def python(tmp_path_factory):
 
 
 def test_the_kernel_stays_inside_its_memory(python):
-    tests = (f"tests/engines/test_{name}.py" for name in ("kernel", "bounds"))
+    tests = (f"tests/engines/test_{name}.py" for name in ("kernel", "level"))
     result = python("-m", "pytest", "-q", "--capture=no", "--all", *tests)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" not in result.stdout

@@ -36,6 +36,7 @@ def many_batches_on_disk(monkeypatch, caplog):
     monkeypatch.setattr(choice, "VALUES_FOR_KERNEL", 0)
     monkeypatch.setattr(copy, "BATCH_ROWS", 1_100)
     monkeypatch.setattr(array_store, "MEMORY_BYTES", 2_000)
+    monkeypatch.setattr(array_store, "CODE_BYTES", 2_000)
     monkeypatch.setattr(array_store, "_LIST_BYTES", 1_000)
     caplog.set_level(logging.INFO, "streamsplit")
 
@@ -227,6 +228,8 @@ class TestWithoutRoom:
             add(counter, found)
 
         monkeypatch.setattr(GroupBy, "add", add_unless_full)
+        # Only a feature that the kernel has no room for is sorted.
+        monkeypatch.setattr("streamsplit.engines.stored.level.MOST_BYTES", 0)
         check()
         assert "no room for a copy" in caplog.text
 
@@ -267,9 +270,10 @@ def test_the_kernel_refuses_tables_that_lead_outside():
     def follow(
         node=(0, 0, 3), threshold=0.5, entries=(0, 0, 0), x=(0.0, 1.0), start=0, numbers=None
     ):
-        out = np.full(2, start, np.int32)
+        out = np.full(2, 9, np.int32)
+        ends = np.zeros(2, np.int32), np.full(2, start, np.int8), np.zeros(1, np.int32)
         tables = np.array([node], np.int32), np.array([threshold]), np.array(entries, np.int32)
-        kernel.follow(*tables, [(np.array(x), numbers)], 2, out)
+        kernel.follow(*tables, [(np.array(x), numbers)], 2, *ends, out)
         return out.tolist()
 
     assert follow() == [0, 0]
@@ -282,7 +286,8 @@ def test_the_kernel_refuses_tables_that_lead_outside():
         {"threshold": np.nan, "x": (0.0, 3.0)},
         {"threshold": np.nan, "x": (0.0, np.nan)},
         {"x": (0.0,)},
-        {"start": -1},
+        {"start": -2},
+        {"start": 1},
         {"numbers": np.zeros(1, np.int32)},
     ):
         with pytest.raises((IndexError, ValueError)):

@@ -67,7 +67,8 @@ def test_each_node_takes_the_best_split_of_its_rows(people, small_budget, option
 def test_a_level_shares_its_scans(people, caplog):
     caplog.set_level(logging.INFO, "streamsplit")
     assert len(grow_tree(people, "y", ["score"], max_depth=6).leaves) > 30
-    assert 0 < caplog.text.count("query:") <= 8
+    # A stored copy then fetches a few of its rows for each level, which is no scan.
+    assert 0 < caplog.text.count("query:") - caplog.text.count("stored rows: looking closer") <= 8
 
 
 def test_what_stops_growth(people):

@@ -109,7 +109,7 @@ def _hashable(series: pl.Series) -> pl.Series:
     return _physical(series) if _is_numbers(series.dtype) else series.cast(pl.String)
 
 
-def steps_from(least: int, numbers: Array, size: int) -> Array:
+def offsets_from(least: int, numbers: Array, size: int) -> Array:
     """Returns each stored number's distance from `least`, or `size` for NaN."""
     dtype = np.min_scalar_type(size)
     if numbers.dtype.kind == "f":
@@ -253,8 +253,8 @@ class StoredColumns(Columns):
             if column.markers or distinct.dtype != pl.String or not column.type.textual:
                 distinct = distinct.to_frame().select(compact(column)).to_series()
             codes = self._array(column.alias)
-        elif steps := self._steps(column):
-            distinct, codes = steps
+        elif offsets := self._offsets(column):
+            distinct, codes = offsets
         elif few := self._few_values(column):
             distinct, codes = few[0], self.chosen(few[1].get())
         else:
@@ -263,14 +263,14 @@ class StoredColumns(Columns):
             return distinct.gather(codes.astype(np.uint32)), None
         return distinct, codes
 
-    def _steps(self, column: Column) -> tuple[pl.Series, Array] | None:
+    def _offsets(self, column: Column) -> tuple[pl.Series, Array] | None:
         """Codes a few neighbouring integers by their distance from the least, with no hashing."""
         ends = self.whole_ends(column)
         if not ends or ends[1] - ends[0] >= _FEW_VALUES or self.stored_dtype(column).kind == "f":
             return None
         least, greatest = ends
         distinct = pl.Series(least + np.arange(greatest - least + 1))
-        return distinct, steps_from(least, self._array(column.alias), len(distinct))
+        return distinct, offsets_from(least, self._array(column.alias), len(distinct))
 
     def _each_value(self, column: Column) -> pl.Series:
         if not self._is_as_stored(column):

@@ -8,7 +8,7 @@ import numpy as np
 from streamsplit.engines.polars.carriers import Lookup
 from streamsplit.engines.polars.columns import STORED_LEVEL
 from streamsplit.engines.protocol import carrier_dtype
-from streamsplit.engines.stored.batch import StoredBatch, StoredColumns, steps_from
+from streamsplit.engines.stored.batch import StoredBatch, StoredColumns, offsets_from
 from streamsplit.engines.stored.copy import Copy
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket
@@ -32,7 +32,7 @@ class Coding(ABC):
         """Returns each row's code: (rows,), unsigned."""
 
 
-class Categories(Coding):
+class CategoryCodes(Coding):
     """Codes a category by its place in a list of them all."""
 
     def __init__(self, column: Column, names: Sequence[Plain]) -> None:
@@ -78,7 +78,7 @@ class Lossless(OrderedCoding):
         return np.full(len(first), codes == 1), first
 
 
-class Ranks(Lossless):
+class RankCodes(Lossless):
     """Codes a value by its rank, in a table of one batch."""
 
     def __init__(self, column: Column, batch: StoredBatch) -> None:
@@ -93,7 +93,7 @@ class Ranks(Lossless):
         return np.asarray(self._distinct.values[sort_keys])
 
 
-class Steps(Lossless):
+class OffsetCodes(Lossless):
     """Codes whole numbers that lie close together by their distance from the least."""
 
     def __init__(self, column: Column, least: int, greatest: int) -> None:
@@ -102,28 +102,30 @@ class Steps(Lossless):
         self._least = least
 
     @staticmethod
-    def of(column: Column, copy: Copy) -> "Steps | None":
+    def of(column: Column, copy: Copy) -> "OffsetCodes | None":
         """Returns None for a column of any other values."""
         ends = [StoredColumns(batch, {}).whole_ends(column) for batch in copy.batches]
         known = [end for own in ends for end in own or ()]
         if None in ends or not known or max(known) - min(known) >= 1 << STORED_LEVEL:
             return None
         # Small numbers are their own codes.
-        return Steps(column, 0 if 0 <= min(known) <= max(known) < 128 else min(known), max(known))
+        return OffsetCodes(
+            column, 0 if 0 <= min(known) <= max(known) < 128 else min(known), max(known)
+        )
 
     def codes(self, rows: StoredColumns) -> Array:
         def work_out(every_row: StoredColumns) -> Array:
-            return steps_from(self._least, every_row.as_stored(self.column), self.size)
+            return offsets_from(self._least, every_row.as_stored(self.column), self.size)
 
         if not self._least and rows.stored_dtype(self.column) == np.int8:
             return rows.as_stored(self.column).view(np.uint8)
-        return rows.remembered((self.column, "steps"), work_out)
+        return rows.remembered((self.column, "offsets"), work_out)
 
     def values(self, sort_keys: Array) -> Array:
         return np.asarray(sort_keys + self._least)
 
 
-class Buckets(OrderedCoding):
+class BucketCodes(OrderedCoding):
     """Codes a value by its bucket, in a table of several batches."""
 
     size = 1 << STORED_LEVEL

@@ -17,7 +17,13 @@ from streamsplit.engines.polars.rows import LabelledRows, Labeller, fields_of, t
 from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.engines.protocol import Engine, OutOfMemoryError
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
-from streamsplit.engines.stored.codings import Buckets, Categories, Coding, Ranks, Steps
+from streamsplit.engines.stored.codings import (
+    BucketCodes,
+    CategoryCodes,
+    Coding,
+    OffsetCodes,
+    RankCodes,
+)
 from streamsplit.engines.stored.copy import Copy, NoRoomError
 from streamsplit.engines.stored.level import Level
 from streamsplit.engines.stored.placing import SlotFinder, labelled_rows
@@ -36,7 +42,7 @@ from streamsplit.search.request import (
     RowDraw,
     RowPlan,
 )
-from streamsplit.search.screening import Screened, Screening
+from streamsplit.search.screening import FeatureScreen, Screening
 from streamsplit.values.conditions import Fork
 from streamsplit.values.types import Array, Column
 
@@ -77,7 +83,7 @@ class StoredEngine:
         self._kept = KeptRows(workspace)
         self._dropped: set[str] = set()
         self._last_tables: LevelTables | None = None
-        self._categories: dict[Column, Categories] = {}
+        self._categories: dict[Column, CategoryCodes] = {}
 
     def set_aside(self, columns: Sequence[Column]) -> None:
         """Keeps columns out of the copy. From now on only `reader` can be asked about them."""
@@ -173,12 +179,12 @@ class StoredEngine:
 
         return self._copy_with(aliases), labelled
 
-    def screen(self, screening: Screening) -> dict[Column, Screened]:
+    def screen(self, screening: Screening) -> dict[Column, FeatureScreen]:
         reader = self.reader
         if not (screening.is_last and isinstance(reader, PolarsEngine) and reader.reads_files):
             return self._screen(screening)
         # Each scan's columns make room for the next. Any that is wanted after all is read again.
-        found: dict[Column, Screened] = {}
+        found: dict[Column, FeatureScreen] = {}
         for start in range(0, len(screening.columns), reader.columns_in_a_scan):
             if self._copy and self._copy.batches[1:]:
                 done = {c.alias for c in found} & self._copy.aliases
@@ -188,7 +194,7 @@ class StoredEngine:
             found |= self._screen(replace(screening, columns=columns))
         return found
 
-    def _screen(self, screening: Screening) -> dict[Column, Screened]:
+    def _screen(self, screening: Screening) -> dict[Column, FeatureScreen]:
         copy, labelled = self._labelling(screening.scope.plan, (), screening.columns)
         if copy is None or not copy.batches:
             return {}
@@ -201,13 +207,17 @@ class StoredEngine:
         if not column.has_order:
             names = screening.categories[column]
             if column not in self._categories or self._categories[column].names is not names:
-                self._categories[column] = Categories(column, names)
+                self._categories[column] = CategoryCodes(column, names)
             return self._categories[column]
         if len(copy.batches) == 1:
-            return Ranks(column, copy.batches[0])
-        if steps := Steps.of(column, copy):
-            return steps
-        return Buckets(column, screening.key_of(column), copy) if Buckets.suits(column) else None
+            return RankCodes(column, copy.batches[0])
+        if offsets := OffsetCodes.of(column, copy):
+            return offsets
+        return (
+            BucketCodes(column, screening.key_of(column), copy)
+            if BucketCodes.suits(column)
+            else None
+        )
 
     def _count(self, request: Request, consume: Consume) -> None:
         plan = request.plan

@@ -9,7 +9,7 @@ from streamsplit.engines import kernel
 from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.engines.stored.batch import StoredColumns
 from streamsplit.engines.stored.codings import OrderedCoding
-from streamsplit.engines.stored.narrowing import JOINED, Narrowing, Sieve, Windows, amounts_at
+from streamsplit.engines.stored.narrowing import JOINED, CodeWindows, Narrowing, Passage, amounts_at
 from streamsplit.values.types import Array
 
 # Rows that one pass aims to fetch. Each takes 50 to 100 bytes by the time it is sorted.
@@ -25,12 +25,12 @@ class Fetch:
     """Some of one feature's windows, and their rows so far."""
 
     feature: Narrowing
-    windows: Windows
+    windows: CodeWindows
     is_lone: Array
     lone_keys: Array
     expected_rows: float
     has_failed: bool = False
-    _sieve: Sieve | None = None
+    _passage: Passage | None = None
     _pieces: list[list[Array | None]] = field(default_factory=list)
     _sizes: list[int] = field(default_factory=list)
 
@@ -39,13 +39,13 @@ class Fetch:
         return not self.is_lone.all()
 
     def start(self) -> None:
-        self._sieve = self.feature.sieve(self.windows, np.flatnonzero(~self.is_lone))
+        self._passage = self.feature.passage(self.windows, np.flatnonzero(~self.is_lone))
 
     def add(self, rows: LabelledRows) -> None:
         """Takes what it needs of a batch. Threads may share it."""
         coding = self.feature.coding
-        assert self._sieve and isinstance(coding, OrderedCoding)
-        positions, place, _ = self.feature.sifted(rows, self._sieve)
+        assert self._passage and isinstance(coding, OrderedCoding)
+        positions, place, _ = self.feature.sifted(rows, self._passage)
         assert positions is not None and isinstance(rows.features, StoredColumns)
         self._sizes.append(len(place))
         self.has_failed |= sum(self._sizes) > _MOST_OVERRUN * ROWS_IN_A_PASS
@@ -53,9 +53,9 @@ class Fetch:
             keys = coding.sort_keys(rows.features.take(positions))
             self._pieces.append([place.copy(), keys, *amounts_at(rows, positions)])
 
-    def finish(self, goal: kernel.Goal, amount_count: int) -> None:
+    def finish(self, scoring: kernel.Scoring, amount_count: int) -> None:
         """Gives the feature the edges that may win, or else fails."""
-        pieces, self._pieces, self._sieve = self._pieces, [], None
+        pieces, self._pieces, self._passage = self._pieces, [], None
         if self.has_failed:
             return
         pieces = pieces or [[np.zeros(0, np.int32), np.zeros(0, np.int64), *[None] * amount_count]]
@@ -65,7 +65,7 @@ class Fetch:
         feature = self.feature
         windows = self.windows
         found = kernel.find_edges(
-            goal, windows.places, windows.before, self.lone_keys, place, keys, amounts,
+            scoring, windows.places, windows.before, self.lone_keys, place, keys, amounts,
             feature.summary, feature.floor,
         )  # fmt: skip
         if found is None:

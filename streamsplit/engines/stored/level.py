@@ -12,17 +12,18 @@ import numpy as np
 
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.rows import LabelledRows
+from streamsplit.engines.stored import fetching
 from streamsplit.engines.stored.batch import StoredBatch
 from streamsplit.engines.stored.codings import Coding, OrderedCoding
 from streamsplit.engines.stored.copy import Copy
-from streamsplit.engines.stored.fetching import ROWS_IN_A_PASS, Fetch, fetches_of, passes
-from streamsplit.engines.stored.narrowing import COUNT, SLOT, Layout, Narrowing, Windows
+from streamsplit.engines.stored.fetching import Fetch, fetches_of, passes
+from streamsplit.engines.stored.narrowing import COUNT, SLOT, CodeWindows, Layout, Narrowing
 from streamsplit.engines.stored.shortlists import screened
 from streamsplit.engines.stored.siblings import Families, LevelTables
 from streamsplit.runtime import monitor
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.probes import Scope
-from streamsplit.search.screening import Screened, Screening
+from streamsplit.search.screening import FeatureScreen, Screening
 from streamsplit.search.splits import SplitGoal
 from streamsplit.search.targets import NumberTarget, of_slots
 from streamsplit.values.types import Array, Column
@@ -65,9 +66,9 @@ class Level:
         is_whole = self._layout.cost == self._layout.labels
         self.tables = LevelTables(scope) if is_whole and copy.batches[1:] else None
 
-    def screen(self, codings: Iterable[Coding]) -> dict[Column, Screened]:
+    def screen(self, codings: Iterable[Coding]) -> dict[Column, FeatureScreen]:
         """Screens the features. One that would take too much memory is left out of the result."""
-        found: dict[Column, Screened] = {}
+        found: dict[Column, FeatureScreen] = {}
         for features in self._in_turns(filter(None, map(self._started, codings))):
             self._count(features, is_first=True)
             while finer := [feature for feature in self._open(features) if self._divide(feature)]:
@@ -179,7 +180,8 @@ class Level:
     def _divide(self, feature: Narrowing) -> bool:
         """Divides the feature's windows, if they hold many rows and that may discard most."""
         rows = self._rows_in(feature)
-        many = min(max(_SHARE_WORTH_A_PASS * self._copy.rows, _ROWS_WORTH_A_PASS), ROWS_IN_A_PASS)
+        many = max(_SHARE_WORTH_A_PASS * self._copy.rows, _ROWS_WORTH_A_PASS)
+        many = min(many, fetching.ROWS_IN_A_PASS)
         if not feature.shift or rows.sum() <= many:
             return False
         unknown = rows[~feature.lone_keys(rows)[0]].sum()
@@ -210,7 +212,7 @@ class Level:
         if reading:
             self._each_batch(f"looking closer at {_subject([f.feature for f in reading])}", add)
         layout = self._layout
-        self._copy.in_threads(fetches, lambda f: f.finish(layout.goal, len(layout.in_parts)))
+        self._copy.in_threads(fetches, lambda f: f.finish(layout.scoring, len(layout.in_parts)))
 
 
 def _subject(features: Sequence[Narrowing]) -> str:
@@ -228,8 +230,8 @@ def _layout(scope: Scope, goal: SplitGoal) -> Layout:
     if isinstance(target, NumberTarget):
         square_scale = ones * target.amounts[1].scale / target.amounts[2].scale
     min_leaf = ones * goal.min_leaf * (1 - LIMIT_SLACK)
-    compiled = kernel.Goal(
+    compiled = kernel.Scoring(
         goal.criterion.measure, target.labels, in_parts, min_leaf, square_scale,
         goal.drop_missing, goal.multiway,
     )  # fmt: skip
-    return Layout(compiled, target.labels, in_parts, cost, Windows.whole(scope.slots, cost))
+    return Layout(compiled, target.labels, in_parts, cost, CodeWindows.whole(scope.slots, cost))

@@ -10,7 +10,7 @@ from streamsplit.engines.stored.batch import StoredColumns
 from streamsplit.engines.stored.codings import Coding, Lossless, OrderedCoding
 from streamsplit.values.types import Array
 
-# The last columns of a summary, and the columns of `Windows.places` and `Windows.figures`.
+# The last columns of a summary, and the columns of `CodeWindows.places` and `CodeWindows.figures`.
 EDGELESS, VARIES = -2, -1
 SLOT, CELL, JOINED = range(3)
 PROMISE, COUNT = range(2)
@@ -20,18 +20,18 @@ PROMISE, COUNT = range(2)
 class Layout:
     """What the tables of one level share."""
 
-    goal: kernel.Goal
+    scoring: kernel.Scoring
     labels: int
     in_parts: list[bool]
     """For each amount, whether it takes two fields."""
     cost: int
     """The length of a tally: each label's fields."""
-    slots: "Windows"
+    slots: "CodeWindows"
     """One window for each slot."""
 
 
 @dataclass(frozen=True)
-class Windows:
+class CodeWindows:
     """Buckets that are still in the running, as `kernel.narrow` gives them."""
 
     places: Array
@@ -44,19 +44,19 @@ class Windows:
     """(windows,), with the offset of the first table."""
 
     @staticmethod
-    def whole(slots: int, cost: int) -> "Windows":
+    def whole(slots: int, cost: int) -> "CodeWindows":
         places = np.zeros((slots, 3), np.int32)
         places[:, SLOT] = np.arange(slots)
         nothing = np.zeros((slots, cost + 1))
-        return Windows(places, nothing[:, 1:].copy(), nothing[:, :2], np.zeros(slots, np.int64))
+        return CodeWindows(places, nothing[:, 1:].copy(), nothing[:, :2], np.zeros(slots, np.int64))
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, which: Array | slice) -> "Windows":
-        return Windows(*(array[which] for array in vars(self).values()))
+    def __getitem__(self, which: Array | slice) -> "CodeWindows":
+        return CodeWindows(*(array[which] for array in vars(self).values()))
 
-    def reaching(self, floor: Array) -> "Windows | None":
+    def reaching(self, floor: Array) -> "CodeWindows | None":
         """Returns those whose promise reaches their slot's floor, or None if none does."""
         alive = self.figures[:, PROMISE] >= floor[self.places[:, SLOT]]
         if not alive.any():
@@ -68,7 +68,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Sieve:
+class Passage:
     """Leads rows from the cells of one table to the windows that were kept of it."""
 
     onward: Array
@@ -85,7 +85,7 @@ class Narrowing:
         self.coding = coding
         self.floor = floor
         self.shift = shift
-        self.windows: Windows | None = None
+        self.windows: CodeWindows | None = None
         self.summary = np.zeros((0, 0))
         self.categories: Array | None = None
         """The table of a feature without order."""
@@ -95,7 +95,7 @@ class Narrowing:
         self._first_offset = self._offset = -coding.size % (1 << shift)
         self._present_buckets = (coding.size + self._offset) >> shift
         self._buckets = self._present_buckets + 1
-        self._sieves: list[Sieve] = []
+        self._passages: list[Passage] = []
 
     @property
     def table_size(self) -> int:
@@ -114,15 +114,15 @@ class Narrowing:
             self._layout.in_parts,
         )  # fmt: skip
 
-    def sifted(self, rows: LabelledRows, *more: Sieve) -> tuple[Array | None, Array, Array]:
-        """Returns the positions, places and finer bits of the rows that pass every sieve."""
+    def sifted(self, rows: LabelledRows, *more: Passage) -> tuple[Array | None, Array, Array]:
+        """Returns the positions, places and finer bits of the rows that pass every passage."""
         assert isinstance(rows.features, StoredColumns)
         positions = None
         place = rows.place
         codes = self.coding.codes(rows.features)
-        for sieve in (*self._sieves, *more):
+        for passage in (*self._passages, *more):
             kept, place, bits = kernel.sift(
-                sieve.onward, sieve.buckets, codes, sieve.offset, sieve.shift, place
+                passage.onward, passage.buckets, codes, passage.offset, passage.shift, place
             )
             positions = kept if positions is None else positions.take(kept)
             codes = bits.view(np.uint32)
@@ -130,12 +130,12 @@ class Narrowing:
 
     def narrow(self, flat: Array) -> None:
         """Takes the table of all rows, and keeps the buckets that may win."""
-        goal = self._layout.goal
+        scoring = self._layout.scoring
         table = flat[: -self._fields].reshape(-1, self._buckets, self._fields)
-        if not self._sieves:
-            self.summary = kernel.summarise(goal, table, self.floor)
+        if not self._passages:
+            self.summary = kernel.summarise(scoring, table, self.floor)
         if not isinstance(self.coding, OrderedCoding):
-            kernel.bound_categories(goal, table, self.summary, self.floor)
+            kernel.bound_categories(scoring, table, self.summary, self.floor)
             self.categories = table
             return
         self.windows = None
@@ -144,26 +144,26 @@ class Narrowing:
         are_values = isinstance(self.coding, Lossless) and not self.shift
         if buckets and (
             found := kernel.narrow(
-                goal, table, buckets, are_values, parents.places, parents.before, self.summary,
+                scoring, table, buckets, are_values, parents.places, parents.before, self.summary,
                 self.floor,
             )
         ):  # fmt: skip
             parent, bucket = np.divmod(found[0][:, CELL], buckets)
-            self.windows = Windows(*found, parents.first_code[parent] + (bucket << self.shift))
+            self.windows = CodeWindows(*found, parents.first_code[parent] + (bucket << self.shift))
 
-    def sieve(self, windows: Windows, wanted: Array) -> Sieve:
-        """Makes the sieve for the `wanted` positions among some windows of the present table."""
+    def passage(self, windows: CodeWindows, wanted: Array) -> Passage:
+        """Makes the passage for the `wanted` positions among some windows of the present table."""
         labels = self._layout.labels
         onward = np.full(len(self._parents) * labels * self._buckets + 1, -1, np.int32)
         parent, bucket = np.divmod(windows.places[wanted, CELL], self._present_buckets)
         by_parent = onward[:-1].reshape(-1, labels, self._buckets)
         by_parent[parent, :, bucket] = wanted[:, None] * labels + np.arange(labels)
-        return Sieve(onward, self._buckets, self._offset, self.shift)
+        return Passage(onward, self._buckets, self._offset, self.shift)
 
     def divide(self, bits: int) -> None:
         """Goes on to a table that has 2**bits buckets for each window."""
         assert self.windows
-        self._sieves.append(self.sieve(self.windows, np.arange(len(self.windows))))
+        self._passages.append(self.passage(self.windows, np.arange(len(self.windows))))
         self._parents = self.windows
         self._buckets = self._present_buckets = 1 << bits
         self._offset = 0

@@ -7,13 +7,13 @@ import numpy as np
 from streamsplit.engines.polars.grouping import sums_of
 from streamsplit.engines.stored.codings import OrderedCoding
 from streamsplit.engines.stored.narrowing import EDGELESS, VARIES, Layout, Narrowing
-from streamsplit.search.screening import Screened, Shortlist
+from streamsplit.search.screening import FeatureScreen, Shortlist
 from streamsplit.values.types import Array, Column
 
 
 def screened(
     features: Sequence[Narrowing], layout: Layout, shared_floor: Array | None
-) -> dict[Column, Screened]:
+) -> dict[Column, FeatureScreen]:
     """Lists each feature in the slots where it reaches the shared floor, or with none in all."""
     if not features:
         return {}
@@ -32,7 +32,7 @@ def screened(
         shortlist = None
         if feature.edges or has_slots[position]:
             shortlist = _shortlist(feature, layout, is_listed[position])
-        own = Screened(present[..., position], missing[..., position], shortlist)
+        own = FeatureScreen(present[..., position], missing[..., position], shortlist)
         found[feature.coding.column] = own
     return found
 

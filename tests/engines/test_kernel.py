@@ -241,7 +241,7 @@ def test_what_does_not_fit_in_memory_spills_and_gives_the_same(people, monkeypat
     # A table of one batch is sorted in memory.
     monkeypatch.setattr("streamsplit.engines.stored.copy.BATCH_ROWS", 400)
     monkeypatch.setattr(counters, "_MOST_VALUE_SUMS", 60)
-    monkeypatch.setattr("streamsplit.engines.stored.level.MOST_BYTES", 0)
+    monkeypatch.setattr("streamsplit.engines.stored.level.passes.MOST_BYTES", 0)
     for call, wanted in zip(calls, expected, strict=True):
         spilled.clear()
         assert call() == wanted

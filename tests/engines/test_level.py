@@ -12,7 +12,8 @@ from tests.answers import answer
 
 kernel = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
 
-from streamsplit.engines.stored import copy, fetching, level, siblings  # noqa: E402
+from streamsplit.engines.stored import copy  # noqa: E402
+from streamsplit.engines.stored.level import fetching, passes, siblings  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
 ORDERED = ("x", "gaps", "few", "spread", "zeros", "wild", "constant", "ticks")
@@ -25,11 +26,11 @@ def layout(request, monkeypatch, caplog):
     if request.param != "one batch":
         monkeypatch.setattr(copy, "BATCH_ROWS", 64)
     if request.param == "little room":
-        monkeypatch.setattr(level, "_TABLE_BYTES", 64)
-        monkeypatch.setattr(level, "_LEAST_BUCKETS", 4)
-        monkeypatch.setattr(level, "_ROWS_IN_A_BUCKET", 1)
-        monkeypatch.setattr(level, "_ROWS_WORTH_A_PASS", 0)
-        monkeypatch.setattr(level, "MOST_BYTES", 20_000)
+        monkeypatch.setattr(passes, "_TABLE_BYTES", 64)
+        monkeypatch.setattr(passes, "_LEAST_BUCKETS", 4)
+        monkeypatch.setattr(passes, "_ROWS_IN_A_BUCKET", 1)
+        monkeypatch.setattr(passes, "_ROWS_WORTH_A_PASS", 0)
+        monkeypatch.setattr(passes, "MOST_BYTES", 20_000)
         monkeypatch.setattr(fetching, "ROWS_IN_A_PASS", 60)
     yield
     assert any("stored rows: scanning" in record.message for record in caplog.get_records("call"))

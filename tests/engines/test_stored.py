@@ -229,7 +229,7 @@ class TestWithoutRoom:
 
         monkeypatch.setattr(GroupBy, "add", add_unless_full)
         # Only a feature that the kernel has no room for is sorted.
-        monkeypatch.setattr("streamsplit.engines.stored.level.MOST_BYTES", 0)
+        monkeypatch.setattr("streamsplit.engines.stored.level.passes.MOST_BYTES", 0)
         check()
         assert "no room for a copy" in caplog.text
 

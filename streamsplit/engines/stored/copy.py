@@ -12,7 +12,8 @@ import polars as pl
 from streamsplit.engines.polars.engine import PolarsEngine
 from streamsplit.engines.protocol import Engine
 from streamsplit.engines.stored.array_store import ArrayStore
-from streamsplit.engines.stored.batch import SharedExtents, StoredBatch, StoredColumn
+from streamsplit.engines.stored.batch import SharedExtents, StoredBatch
+from streamsplit.engines.stored.column import StoredColumn
 from streamsplit.errors import SourceChangedError
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.types import Column

@@ -17,18 +17,18 @@ from streamsplit.engines.polars.rows import LabelledRows, Labeller, fields_of, t
 from streamsplit.engines.polars.scan import KeptRows, Scan
 from streamsplit.engines.protocol import Engine, OutOfMemoryError
 from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
-from streamsplit.engines.stored.codings import (
+from streamsplit.engines.stored.copy import Copy, NoRoomError
+from streamsplit.engines.stored.level.codings import (
     BucketCodes,
     CategoryCodes,
     Coding,
     OffsetCodes,
     RankCodes,
 )
-from streamsplit.engines.stored.copy import Copy, NoRoomError
-from streamsplit.engines.stored.level import Level
+from streamsplit.engines.stored.level.passes import Level
+from streamsplit.engines.stored.level.siblings import LevelTables
 from streamsplit.engines.stored.placing import SlotFinder, labelled_rows
 from streamsplit.engines.stored.ranks import ranked_column, ranked_lines
-from streamsplit.engines.stored.siblings import LevelTables
 from streamsplit.runtime import monitor
 from streamsplit.runtime.polars_queries import to_array
 from streamsplit.runtime.workspace import Workspace

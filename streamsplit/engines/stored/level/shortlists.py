@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamsplit.engines.polars.grouping import sums_of
-from streamsplit.engines.stored.codings import OrderedCoding
-from streamsplit.engines.stored.narrowing import EDGELESS, VARIES, Layout, Narrowing
+from streamsplit.engines.stored.level.codings import OrderedCoding
+from streamsplit.engines.stored.level.narrowing import EDGELESS, VARIES, Layout, Narrowing
 from streamsplit.search.screening import FeatureScreen, Shortlist
 from streamsplit.values.types import Array, Column
 

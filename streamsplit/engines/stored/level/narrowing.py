@@ -7,7 +7,7 @@ import numpy as np
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.engines.stored.batch import StoredColumns
-from streamsplit.engines.stored.codings import Coding, Lossless, OrderedCoding
+from streamsplit.engines.stored.level.codings import Coding, Lossless, OrderedCoding
 from streamsplit.values.types import Array
 
 # The last columns of a summary, and the columns of `CodeWindows.places` and `CodeWindows.figures`.

@@ -12,14 +12,14 @@ import numpy as np
 
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.rows import LabelledRows
-from streamsplit.engines.stored import fetching
 from streamsplit.engines.stored.batch import StoredBatch
-from streamsplit.engines.stored.codings import Coding, OrderedCoding
 from streamsplit.engines.stored.copy import Copy
-from streamsplit.engines.stored.fetching import Fetch, fetches_of, passes
-from streamsplit.engines.stored.narrowing import COUNT, SLOT, CodeWindows, Layout, Narrowing
-from streamsplit.engines.stored.shortlists import screened
-from streamsplit.engines.stored.siblings import Families, LevelTables
+from streamsplit.engines.stored.level import fetching
+from streamsplit.engines.stored.level.codings import Coding, OrderedCoding
+from streamsplit.engines.stored.level.fetching import Fetch, fetches_of, passes
+from streamsplit.engines.stored.level.narrowing import COUNT, SLOT, CodeWindows, Layout, Narrowing
+from streamsplit.engines.stored.level.shortlists import screened
+from streamsplit.engines.stored.level.siblings import Families, LevelTables
 from streamsplit.runtime import monitor
 from streamsplit.search.objective import LIMIT_SLACK
 from streamsplit.search.probes import Scope

@@ -8,8 +8,14 @@ import numpy as np
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.engines.stored.batch import StoredColumns
-from streamsplit.engines.stored.codings import OrderedCoding
-from streamsplit.engines.stored.narrowing import JOINED, CodeWindows, Narrowing, Passage, amounts_at
+from streamsplit.engines.stored.level.codings import OrderedCoding
+from streamsplit.engines.stored.level.narrowing import (
+    JOINED,
+    CodeWindows,
+    Narrowing,
+    Passage,
+    amounts_at,
+)
 from streamsplit.values.types import Array
 
 # Rows that one pass aims to fetch. Each takes 50 to 100 bytes by the time it is sorted.

@@ -8,7 +8,8 @@ import numpy as np
 from streamsplit.engines.polars.carriers import Lookup
 from streamsplit.engines.polars.columns import STORED_LEVEL
 from streamsplit.engines.protocol import carrier_dtype
-from streamsplit.engines.stored.batch import StoredBatch, StoredColumns, offsets_from
+from streamsplit.engines.stored.batch import StoredBatch, StoredColumns
+from streamsplit.engines.stored.column import offsets_from
 from streamsplit.engines.stored.copy import Copy
 from streamsplit.search.key import Key
 from streamsplit.search.request import Bucket

@@ -1,0 +1,1 @@
+"""The search of a whole level in the kernel. `passes.py` has its steps."""

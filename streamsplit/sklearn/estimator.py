@@ -23,6 +23,9 @@ from streamsplit.sources.series import is_categorical, to_series
 from streamsplit.values.text import unused_name
 from streamsplit.values.types import Array
 
+# Past this many, scikit-learn compares the number of classes with that of the rows.
+_FEW_CLASSES = 20
+
 
 class Estimator(base.BaseEstimator):  # type: ignore[misc]
     """What the estimators share: X as a frame, y as labels, and their pickled form."""
@@ -126,8 +129,11 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         "balanced" evens out the classes' weights or, as in scikit-learn's trees, their rows.
         """
         y = checked_target(self, y)
-        multiclass.check_classification_targets(y)
-        self.classes_, position = np.unique(y, return_inverse=True)
+        # Objects are slow to sort, and for the usual few classes one of each tells the same.
+        some = np.fromiter(set(y), object) if y.dtype == object else y
+        some = some if len(some) <= _FEW_CLASSES else y
+        multiclass.check_classification_targets(some)
+        self.classes_ = np.unique(some)
         weights = checked_weights(sample_weight, y)
         if class_weight is not None:
             by_class = class_weights.compute_class_weight(
@@ -136,7 +142,9 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
                 y=y,
                 sample_weight=None if balances_rows else weights,
             )
-            weights = by_class[position] * (1 if weights is None else weights)
+            weights = by_class[np.searchsorted(self.classes_, y)] * (
+                1 if weights is None else weights
+            )
         return y, weights
 
 

@@ -110,7 +110,7 @@ class ExactTreeClassifier(base.ClassifierMixin, _TreeEstimator):  # type: ignore
         y, weights = self._labels(y, sample_weight, self.class_weight, balances_rows=True)
         self._grow(frame, y, weights, "entropy" if self.criterion == "log_loss" else self.criterion)
         # A class whose rows all have weight 0 is not in the tree.
-        seen = np.unique(y if weights is None else y[weights > 0])
+        seen = self.classes_ if weights is None else np.unique(y[weights > 0])
         self._shares = np.zeros((len(self.tree_.leaves), len(self.classes_)))
         shares = [np.array(leaf.counts) / leaf.rows for leaf in self.tree_.leaves]
         self._shares[:, np.searchsorted(self.classes_, seen)] = shares

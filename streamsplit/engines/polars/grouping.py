@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.carriers import as_carrier, carried, examples, hashable
+from streamsplit.engines.polars.carriers import as_carrier, carried, examples
+from streamsplit.engines.polars.condensing import Condenser, combined, numbered
 from streamsplit.engines.polars.numbers import BatchNumbers, route_name
 from streamsplit.engines.polars.rows import LabelledRows
 from streamsplit.engines.polars.sorter import ROWS_IN_MEMORY, Aggregation, Sorter
@@ -28,9 +28,6 @@ from streamsplit.search.request import (
 )
 from streamsplit.values.polars import carrier_series
 from streamsplit.values.types import Array
-
-# Up to this many combinations of keys get a line each, whether or not they occur.
-_MOST_DENSE_LINES = 1 << 16
 
 
 def buckets_of(rows: LabelledRows, bucket: Bucket) -> Array:
@@ -143,21 +140,17 @@ class GroupBy(GroupingCounter):
             if place is not None:
                 rows.codes[key] = (place.astype(np.int32), len(series))
             elif key not in rows.codes:
-                rows.codes[key] = _numbered(series)
+                rows.codes[key] = numbered(series)
             codes.append(rows.codes[key])
-        line, size = _combined(codes)
-        counts = np.bincount(line, minlength=size).astype(np.float64)
-        filled = np.flatnonzero(counts)
+        line, size = combined(codes)
+        condenser = Condenser(line, size)
+        filled = np.flatnonzero(condenser.counts)
         example = examples(line, size)[filled]
-        totals = [_totals(line, field, counts)[filled] for field in fields]
-        ends = {}
-        # Two numbers may turn out to be one array, such as the weights and the positive ones.
-        known: dict[tuple[int, str], Array] = {}
-        for name, extreme in self._extremes.items():
-            asked = (id(extremes[name]), extreme.which)
-            if asked not in known:
-                known[asked] = _extremes(line, extremes[name], size, extreme.which)[filled]
-            ends[name] = known[asked]
+        totals = [condenser.totals(field)[filled] for field in fields]
+        ends = {
+            name: condenser.extremes(extremes[name], extreme.which)[filled]
+            for name, extreme in self._extremes.items()
+        }
         keys = {
             name: series.gather(example if place is None else place[example].astype(np.uint32))
             for name, (series, place) in coded.items()
@@ -221,56 +214,3 @@ def _key_series(key: GroupKey, found: BucketedRows) -> pl.Series:
     if isinstance(key, Part):
         return found.rows.features.get_column(route_name(key))
     return pl.Series(buckets_of(found.rows, key) if found.bucket is None else found.bucket)
-
-
-def _is_all_zero(numbers: Array) -> bool:
-    """Tells whether all are 0, which is quicker than adding them.
-
-    Fractions and counts of invalid values mostly are.
-    """
-    return not numbers[0] and not numbers.any()
-
-
-def _totals(line: Array, field: Array | None, counts: Array) -> Array:
-    if field is None:
-        return counts
-    return np.zeros_like(counts) if _is_all_zero(field) else np.bincount(line, field, len(counts))
-
-
-def _extremes(line: Array, numbers: Array, size: int, which: str) -> Array:
-    if _is_all_zero(numbers):
-        return np.zeros(size)
-    found = np.full(size, np.inf if which == "min" else -np.inf)
-    if np.isnan(numbers).any():
-        # These pass over NaN, but are slower.
-        (np.fmin if which == "min" else np.fmax).at(found, line, numbers)
-    else:
-        (np.minimum if which == "min" else np.maximum).at(found, line, numbers)
-    return found
-
-
-def _numbered(series: pl.Series) -> tuple[Array, int]:
-    """Numbers each row's value from 0, and also returns how many values there are."""
-    if not has_kernel():
-        series = series.fill_nan(None) if series.dtype.is_float() else series
-        codes = series.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
-        return codes, int(codes.max()) + 1
-    from streamsplit.engines.kernel import Codebook
-
-    codebook = Codebook()
-    codes = np.empty(len(series), np.int32)
-    codebook.encode(hashable(series), len(series), codes)
-    return codes, codebook.size
-
-
-def _combined(keys: list[tuple[Array, int]]) -> tuple[Array, int]:
-    """Numbers each row's combination of numbered keys, and also returns a number above them all."""
-    (line, size), *further = keys
-    for codes, values in further:
-        if size * values <= _MOST_DENSE_LINES:
-            line = line * np.int32(values) + codes
-            size = size * values
-        else:
-            line, size = _numbered(pl.Series(line.astype(np.int64) * values + codes))
-    # numpy would widen it again for each use.
-    return line.astype(np.intp), size

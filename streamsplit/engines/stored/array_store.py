@@ -15,7 +15,7 @@ from streamsplit.values.types import Array
 # A table that fits in this needs no files.
 MEMORY_BYTES = 32 << 20
 # Codes are read again in every round.
-CODE_BYTES = 192 << 20
+CODE_BYTES = 96 << 20
 # Lists of distinct values have room of their own, as they are small and slow to read back.
 _LIST_BYTES = 16 << 20
 _SMALL_LIST_BYTES = 1 << 16

@@ -59,9 +59,10 @@ class Copy:
         if not self.store.has_room(rows * sum(map(_least_bytes, columns))):
             raise NoRoomError
         reader = self._reader
+        # A small table is quickest in one piece, and many threads would each hold a row group.
+        is_parallel = self._threads < _MOST_THREADS and not 0 < rows <= reader.budget.small
         with ThreadPoolExecutor(_MOST_WRITERS) as pool:
-            # For a small table, one call for all its rows costs the least.
-            if isinstance(reader, PolarsEngine) and not 0 < rows <= reader.budget.small:
+            if isinstance(reader, PolarsEngine) and is_parallel:
                 writer = _Writer(self, pool, helpers=0)
                 reader.export_in_parallel(columns, writer.add_at)
             else:

@@ -20,10 +20,11 @@ from streamsplit.values.types import Array
 
 # Rows that one pass aims to fetch. Each takes 50 to 100 bytes by the time it is sorted.
 ROWS_IN_A_PASS = 1 << 20
-# With more passes than this, it is quicker to sort on disk.
-_MOST_PASSES = 64
+# In a table of more rows, a few passes cost as much as sorting the windows' rows on disk.
+_LARGE_TABLE = 1 << 27
+_FEW_PASSES = 8
 # Where rows have weights, their number is only an estimate.
-_MOST_OVERRUN = 3
+_MOST_OVERRUN = 4
 
 
 @dataclass
@@ -85,7 +86,7 @@ def _joined(parts: Sequence[Array | None]) -> Array | None:
     return np.concatenate(arrays) if arrays else None
 
 
-def fetches_of(feature: Narrowing, rows: Array) -> list[Fetch] | None:
+def fetches_of(feature: Narrowing, rows: Array, table_rows: int) -> list[Fetch] | None:
     """Divides a feature's windows, with about so many `rows`, into what fits in a pass.
 
     Returns None if they do not fit.
@@ -96,14 +97,14 @@ def fetches_of(feature: Narrowing, rows: Array) -> list[Fetch] | None:
     rows = np.where(is_lone, 0, rows)
     if rows.sum() <= ROWS_IN_A_PASS:
         return [Fetch(feature, windows, is_lone, keys, rows.sum())]
-    # An edge lies between joined windows, so they stay together.
-    starts = np.flatnonzero(windows.places[:, JOINED] == 0)
-    sizes = np.add.reduceat(rows, starts)
-    if sizes.max() > ROWS_IN_A_PASS or sizes.sum() > _MOST_PASSES * ROWS_IN_A_PASS:
+    is_slow = table_rows > _LARGE_TABLE and rows.sum() > _FEW_PASSES * ROWS_IN_A_PASS
+    if is_slow or rows.max() > ROWS_IN_A_PASS:
         return None
-    turn = (sizes.cumsum() - sizes) // ROWS_IN_A_PASS
-    cuts = starts[np.flatnonzero(np.diff(turn, prepend=-1))].tolist()
-    parts = map(slice, cuts, [*cuts[1:], None])
+    turn = (rows.cumsum() - rows) // ROWS_IN_A_PASS
+    cuts = np.flatnonzero(np.diff(turn, prepend=-1))
+    # The edge between two joined windows needs both, so the one before a cut is fetched twice.
+    starts = cuts - windows.places[cuts, JOINED]
+    parts = map(slice, starts.tolist(), [*cuts[1:].tolist(), None])
     return [Fetch(feature, windows[p], is_lone[p], keys[p], rows[p].sum()) for p in parts]
 
 

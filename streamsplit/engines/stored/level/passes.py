@@ -193,7 +193,14 @@ class Level:
 
     def _fetch(self, features: list[Narrowing]) -> set[Narrowing]:
         """Gives each feature its edges, and returns those for which there was no room."""
-        planned = {feature: fetches_of(feature, self._rows_in(feature)) for feature in features}
+        planned = {}
+        for feature in features:
+            rows = self._rows_in(feature)
+            name = feature.coding.column.name
+            monitor.log.info(
+                "%s: %d buckets survive, with about %d rows", name, len(rows), rows.sum()
+            )
+            planned[feature] = fetches_of(feature, rows, self._copy.rows)
         fetches = [fetch for own in planned.values() for fetch in own or ()]
         for together in passes(fetches):
             self._run(together)

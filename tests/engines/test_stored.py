@@ -36,7 +36,6 @@ def many_batches_on_disk(monkeypatch, caplog):
     monkeypatch.setattr(choice, "VALUES_FOR_KERNEL", 0)
     monkeypatch.setattr(copy, "BATCH_ROWS", 1_100)
     monkeypatch.setattr(array_store, "MEMORY_BYTES", 2_000)
-    monkeypatch.setattr(array_store, "CODE_BYTES", 2_000)
     monkeypatch.setattr(array_store, "_LIST_BYTES", 1_000)
     caplog.set_level(logging.INFO, "streamsplit")
 

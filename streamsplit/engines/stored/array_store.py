@@ -14,14 +14,12 @@ from streamsplit.values.types import Array
 
 # A table that fits in this needs no files.
 MEMORY_BYTES = 32 << 20
-# Codes are read again in every round.
-CODE_BYTES = 96 << 20
 # Lists of distinct values have room of their own, as they are small and slow to read back.
 _LIST_BYTES = 16 << 20
 _SMALL_LIST_BYTES = 1 << 16
 # What a small table's sorted columns may take.
 _SORTED_BYTES = 96 << 20
-# Each of those four stays under this part of --memory-limit.
+# Each of those three stays under this part of --memory-limit.
 _SHARE_OF_LIMIT = 16
 
 
@@ -79,7 +77,6 @@ class ArrayStore:
         self._workspace = workspace
         most = (workspace.memory_limit or 1 << 62) // _SHARE_OF_LIMIT
         self._memory = Allowance(min(MEMORY_BYTES, most))
-        self._code_memory = Allowance(min(CODE_BYTES, most))
         self._list_memory = Allowance(min(_LIST_BYTES, most))
         self.sorted_memory = Allowance(min(_SORTED_BYTES, most))
         self._file: ArrayFile | None = None
@@ -98,16 +95,10 @@ class ArrayStore:
             return self._file
 
     def put_array(self, array: Array) -> StoredArray:
-        return self._put(array, self._memory)
-
-    def put_codes(self, codes: Array) -> StoredArray:
-        return self._put(codes, self._code_memory)
-
-    def _put(self, array: Array, memory: Allowance) -> StoredArray:
-        if memory.take(array.nbytes):
+        if self._memory.take(array.nbytes):
             # A view would keep the whole of what it was cut from.
             held = array if array.flags.owndata else array.copy()
-            return StoredArray(held, memory, array.dtype, array.nbytes)
+            return StoredArray(held, self._memory, array.dtype, array.nbytes)
         return StoredArray(None, self._written(array.data), array.dtype, array.nbytes)
 
     def put_series(self, series: pl.Series) -> StoredArray:

@@ -257,7 +257,7 @@ class StoredColumns(Columns):
             codes = codes.astype(np.min_scalar_type(-1 - max(int(codes.max()), 0)))
         # With no room for them they are worked out again.
         with suppress(OSError):
-            batch.codes[name] = batch.store.put_codes(codes)
+            batch.codes[name] = batch.store.put_array(codes)
         return self.chosen(codes)
 
     def stored_extents(self, bucket: Bucket) -> Array:

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 
 from streamsplit.values.types import Array
 
+CRITERIA: tuple[str, ...]
+"""The impurities that it can bound."""
+
 def find_ends(column: object, rows: int) -> tuple[int, ...]:
     """Returns the least and the greatest of a column of integers, or nothing if all are null."""
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from streamsplit import limits
+from streamsplit.engines.kernel import CRITERIA
 from streamsplit.engines.polars.carriers import carried, carrier_of
 from streamsplit.engines.polars.columns import STORED_LEVEL
 from streamsplit.engines.polars.engine import VALUES_WITH_KERNEL, PolarsEngine
@@ -180,6 +181,8 @@ class StoredEngine:
         return self._copy_with(aliases), labelled
 
     def screen(self, screening: Screening) -> dict[Column, FeatureScreen]:
+        if screening.goal.criterion.measure not in CRITERIA:
+            return {}
         reader = self.reader
         if not (screening.is_last and isinstance(reader, PolarsEngine) and reader.reads_files):
             return self._screen(screening)

@@ -127,7 +127,7 @@ def find_edges(
     scoring: Scoring,
     windows: Array,
     before: Array,
-    only_keys: Array,
+    lone_keys: Array,
     place: Array,
     keys: Array,
     amounts: Sequence[Array | None],

@@ -78,11 +78,11 @@ cdef void list_edges(
     cdef int64_t[MOST_PARTS] least
     cdef int64_t[MOST_PARTS] greatest
     cdef uint8_t[MOST_PARTS] filled
-    cdef uint8_t[MOST_PARTS] is_single
+    cdef uint8_t[MOST_PARTS] is_lone
     cdef double[MOST_PARTS] within
     cdef double[MOST_PARTS] at_edge
     cdef double* tallies = edges.space + step * (MOST_PARTS + 1) * cost
-    cdef Ranges ranges = Ranges(0, tallies, &is_single[0], &within[0], &at_edge[0])
+    cdef Ranges ranges = Ranges(0, tallies, &is_lone[0], &within[0], &at_edge[0])
     cdef double leader = slot.leader
     cdef Py_ssize_t wanted = 0
     cdef Py_ssize_t part
@@ -106,7 +106,7 @@ cdef void list_edges(
             for k in range(cost):
                 tallies[(ranges.size + 1) * cost + k] = tallies[ranges.size * cost + k] + tallies[(part + 1) * cost + k]
             filled[ranges.size] = <uint8_t>part
-            is_single[ranges.size] = least[part] == greatest[part]
+            is_lone[ranges.size] = least[part] == greatest[part]
             ranges.size += 1
     bound_ranges(slot, &ranges)
     slot.leader = leader
@@ -153,14 +153,14 @@ cdef bint group_rows(
 
 def find_edges(
     Scoring scoring not None, const int32_t[:, ::1] windows not None, const double[:, ::1] before not None,
-    const int64_t[::1] only_keys not None, const int32_t[::1] place not None,
+    const int64_t[::1] lone_keys not None, const int32_t[::1] place not None,
     const int64_t[::1] keys not None, amounts, double[:, ::1] summary not None,
     double[::1] floor not None,
 ):
     """Returns the edges in and between some windows that may win, or None if too many tie.
 
     Each row has a `place` (window * labels + label), a key in the order of x, and `amounts`. A window
-    without rows has one value, whose key is in `only_keys`. The result is (edges, 3) of slot and the
+    without rows has one value, whose key is in `lone_keys`. The result is (edges, 3) of slot and the
     keys either side, the running tally before each, and the promise of each.
     """
     cdef Slot slot
@@ -170,7 +170,7 @@ def find_edges(
     cdef Py_ssize_t size = place.shape[0]
     check_slots(scoring, summary, floor)
     check_windows(scoring, windows, before)
-    if (keys.shape[0], only_keys.shape[0], len(amounts)) != (size, count, scoring.amounts) or size >> 31:
+    if (keys.shape[0], lone_keys.shape[0], len(amounts)) != (size, count, scoring.amounts) or size >> 31:
         raise ValueError("the arrays differ in length")
     cdef Edges edges
     views = point_to(amounts, size, edges.amounts)
@@ -204,7 +204,7 @@ def find_edges(
                 edges.number = windows[window, SLOT]
                 scoring.enter(&slot, edges.number, &summary[edges.number, 0], floor[edges.number])
             earlier = high
-            low = high = rows[start].key if start < ends[window] else only_keys[window]
+            low = high = rows[start].key if start < ends[window] else lone_keys[window]
             for i in range(start, ends[window]):
                 low = min(low, rows[i].key)
                 high = max(high, rows[i].key)

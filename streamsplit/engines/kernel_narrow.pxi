@@ -25,7 +25,7 @@ cdef struct Ranges:
     # (size + 1, cost): the running tally before each, and after the last.
     double* before
     # (size,) each: whether it has one value; and what may be saved inside it, and at its left edge.
-    uint8_t* is_single
+    uint8_t* is_lone
     double* within
     double* at_edge
 
@@ -35,10 +35,10 @@ cdef void descend(Slot* slot, Ranges* ranges, Py_ssize_t low, Py_ssize_t high) n
     cdef Py_ssize_t middle = (low + high) // 2
     cdef double most
     cdef double sure
-    if high - low == 1 and ranges.is_single[low]:
+    if high - low == 1 and ranges.is_lone[low]:
         return
     # An edge costs less to try than to bound.
-    if high - low != 2 or not (ranges.is_single[low] or ranges.is_single[middle]):
+    if high - low != 2 or not (ranges.is_lone[low] or ranges.is_lone[middle]):
         most = most_within(slot, ranges.before + low * slot.cost, ranges.before + high * slot.cost)
         if not may_win(slot, most):
             return
@@ -108,7 +108,7 @@ cdef check_windows(Scoring scoring, const int32_t[:, ::1] windows, const double[
 def summarise(Scoring scoring not None, const double[:, :, ::1] table not None, double[::1] floor not None):
     """Returns the summary of a table whose places are slots, and whose last bucket is for missing.
 
-    Like every function here it raises `floor`, which is (slots,). Threads may share that: if one
+    Like every function here it may lift `floor`, which is (slots,). Threads may share that: if one
     undoes another's rise, less is discarded.
     """
     cdef Slot slot
@@ -175,7 +175,7 @@ def narrow(
     ranges.within = kept_figures + 2 * most
     ranges.at_edge = ranges.within + most
     ranges.before = ranges.at_edge + most
-    ranges.is_single = <uint8_t*>(cell + most)
+    ranges.is_lone = <uint8_t*>(cell + most)
     cdef Py_ssize_t stride = table.shape[1] * slot.fields
     cdef Py_ssize_t parent = 0
     cdef Py_ssize_t found = 0
@@ -204,7 +204,7 @@ def narrow(
                         ranges.size += 1
                 parent += 1
                 follows = parent < count and parents[parent, JOINED]
-            memset(ranges.is_single, are_values, ranges.size)
+            memset(ranges.is_lone, are_values, ranges.size)
             bound_ranges(&slot, &ranges)
             floor[number] = max(floor[number], slot.floor)
             if ranges.size > 1:

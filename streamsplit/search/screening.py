@@ -95,7 +95,10 @@ def screened_cuts(
     rows_per_count: Array,
     floor: Array | None,
 ) -> dict[Column, list[Cut]]:
-    """Returns each feature's best cut of each slot. `floor` is as `rivals` is for `BestEdge`."""
+    """Returns each feature's best cut of each slot.
+
+    With a `floor`, which is (slots,) and is lifted in place, a cut that falls below it is `BEATEN`.
+    """
     slots = screening.scope.slots
     cuts = dict.fromkeys(found, [BEATEN] * slots)
     listed = [(column, own, own.shortlist) for column, own in found.items() if own.shortlist]

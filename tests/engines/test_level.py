@@ -1,6 +1,7 @@
 """What the kernel discards of a level is never the best split, and it stays inside its arrays."""
 
-import logging
+import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -12,28 +13,44 @@ from tests.answers import answer
 
 kernel = pytest.importorskip("streamsplit.engines.kernel", reason="there was no C compiler")
 
-from streamsplit.engines.stored import copy  # noqa: E402
-from streamsplit.engines.stored.level import fetching, passes, siblings  # noqa: E402
+from streamsplit.engines.stored import array_file, array_store, copy  # noqa: E402
+from streamsplit.engines.stored.level import fetching, narrowing, passes, siblings  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
 ORDERED = ("x", "gaps", "few", "spread", "zeros", "wild", "constant", "ticks")
 
 
+def noting(monkeypatch, owner, name):
+    """Returns a list that gets the result of each call."""
+    results, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: results.append(r := function(*given)) or r)
+    return results
+
+
+@pytest.fixture
+def served(monkeypatch):
+    """For each level, the features that the kernel screened."""
+    return noting(monkeypatch, passes.Level, "screen")
+
+
 @pytest.fixture(params=["one batch", "batches", "little room"])
-def layout(request, monkeypatch, caplog):
+def layout(request, monkeypatch, served):
     """With little room, buckets are divided again and rows are fetched in several passes."""
-    caplog.set_level(logging.INFO, "streamsplit")
     if request.param != "one batch":
         monkeypatch.setattr(copy, "BATCH_ROWS", 64)
     if request.param == "little room":
-        monkeypatch.setattr(passes, "_TABLE_BYTES", 64)
-        monkeypatch.setattr(passes, "_LEAST_BUCKETS", 4)
-        monkeypatch.setattr(passes, "_ROWS_IN_A_BUCKET", 1)
-        monkeypatch.setattr(passes, "_ROWS_WORTH_A_PASS", 0)
-        monkeypatch.setattr(passes, "MOST_BYTES", 20_000)
-        monkeypatch.setattr(fetching, "ROWS_IN_A_PASS", 60)
+        little_room(monkeypatch)
     yield
-    assert any("stored rows: scanning" in record.message for record in caplog.get_records("call"))
+    assert sum(map(bool, served)) > len(served) / 2
+
+
+def little_room(monkeypatch):
+    monkeypatch.setattr(passes, "_TABLE_BYTES", 64)
+    monkeypatch.setattr(passes, "_LEAST_BUCKETS", 4)
+    monkeypatch.setattr(passes, "_ROWS_IN_A_BUCKET", 1)
+    monkeypatch.setattr(passes, "_ROWS_WORTH_A_PASS", 0)
+    monkeypatch.setattr(passes, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(fetching, "ROWS_IN_A_PASS", 60)
 
 
 def table(seed, classes, most_rows=400):
@@ -149,43 +166,81 @@ def test_few_edges_reach_python_and_the_largest_children_are_not_counted(monkeyp
     random = np.random.default_rng(0)
     x = random.normal(size=(4, 20_000))
     rows = pl.DataFrame({**dict(zip("abcd", x, strict=True)), "y": x[0] + x[1] > 2 * x[2] ** 3})
-    edges, counted = [], []
-    find_edges, counted_rows = kernel.find_edges, siblings.Families.counted_rows
-
-    def noting(function, results):
-        return lambda *arguments: results.append(found := function(*arguments)) or found
-
-    monkeypatch.setattr(kernel, "find_edges", noting(find_edges, edges))
-    monkeypatch.setattr(siblings.Families, "counted_rows", noting(counted_rows, counted))
+    edges = noting(monkeypatch, kernel, "find_edges")
+    counted = noting(monkeypatch, siblings.Families, "counted_rows")
     tree = ss.grow_tree(rows, "y", max_depth=3)
     assert len(tree.leaves) == 8
     assert 7 <= sum(len(ends) for ends, _, _ in edges) < 30
     assert 0 < sum(map(len, counted)) <= 2 * len(rows) / 2
 
 
-def test_when_every_edge_ties_the_rounds_take_over(layout, caplog):
-    x = np.repeat(np.arange(6_000) / 7, 2)
-    rows = pl.DataFrame({"x": x, "y": np.tile([0, 1], 6_000), "g": 0})
-    [split] = ss.best_splits(rows, "x", "y", by="g")
-    assert (split.lower, split.upper, split.gain) == (0, 1 / 7, 0)
+def best(rows, **options):
+    [split] = ss.best_splits(rows.with_columns(g=0), "x", "y", by="g", **options)
+    return split
 
 
-def test_a_wide_file_is_ranked_in_little_temporary_space(tmp_path, monkeypatch):
-    monkeypatch.setattr(copy, "BATCH_ROWS", 64)
+@pytest.mark.parametrize("is_large", [False, True])
+def test_noise_is_divided_and_fetched_in_passes_unless_that_is_slow(monkeypatch, served, is_large):
+    little_room(monkeypatch)
+    monkeypatch.setattr(passes, "MOST_BYTES", 4_000)
+    monkeypatch.setattr(fetching, "ROWS_IN_A_PASS", 400)
+    monkeypatch.setattr(copy, "BATCH_ROWS", 1_000)
+    if is_large:
+        monkeypatch.setattr(fetching, "_LARGE_TABLE", 0)
+        monkeypatch.setattr(fetching, "_FEW_PASSES", 1)
+    divided = noting(monkeypatch, narrowing.Narrowing, "divide")
+    fetched = noting(monkeypatch, kernel, "find_edges")
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({"x": random.normal(size=3_000), "y": random.integers(0, 8, 3_000)})
+    assert best(rows) == best(rows, engine="duckdb")
+    assert divided
+    assert (bool(served[0]), len(fetched) > 2) == (not is_large, not is_large)
+
+
+def test_when_very_many_edges_tie_the_rounds_take_over(monkeypatch, served):
+    monkeypatch.setattr(passes, "_MOST_BUCKETS", 16)
+    rows = pl.DataFrame({"x": np.repeat(np.arange(6_000) / 7, 2), "y": np.tile([0, 1], 6_000)})
+    split = best(rows)
+    assert (split.lower, split.upper, split.gain, served) == (0, 1 / 7, 0, [{}])
+
+
+def test_light_rows_do_not_overfill_a_pass(monkeypatch, served):
+    monkeypatch.setattr(fetching, "ROWS_IN_A_PASS", 200)
+    random = np.random.default_rng(0)
+    x = random.normal(size=3_000)
+    features = {f"x{i}": x + random.normal(0, 1e-3, len(x)) for i in range(10)}
+    rows = pl.DataFrame({**features, "y": x > 0, "w": np.where(abs(x) < 0.2, 1e-13, 1)})
+    held, run = [], passes.Level._run
+    added = noting(monkeypatch, fetching, "amounts_at")
+
+    def note_rows(level, fetches):
+        run(level, fetches)
+        held.append(sum(len(amounts[0]) for amounts in added))
+        added.clear()
+
+    monkeypatch.setattr(passes.Level, "_run", note_rows)
+    split = ss.grow_tree(rows, "y", weight="w", max_depth=1).root.split
+    # Every cut among the light rows is the best but for rounding.
+    assert abs(split.threshold) < 0.2
+    assert 200 < max(held) <= 800
+    assert len(served[0]) < len(features)
+
+
+@pytest.mark.parametrize("free", [10**9, 600_000, 200_000])
+def test_a_wide_file_is_ranked_in_little_temporary_space(tmp_path, monkeypatch, small_budget, free):
+    monkeypatch.setattr(copy, "BATCH_ROWS", 1_000)
+    monkeypatch.setattr(array_store, "MEMORY_BYTES", 0)
     monkeypatch.setattr("streamsplit.sources.choice.VALUES_FOR_KERNEL", 0)
-    rows = table(3, 2).drop("word", "flag")
-    monkeypatch.setattr("streamsplit.engines.polars.engine._BYTES_IN_A_ROW_GROUP", 24 * len(rows))
+    monkeypatch.setattr("streamsplit.engines.polars.engine._BYTES_IN_A_ROW_GROUP", 3 * 8 * 4_000)
+    x = np.random.default_rng(0).normal(size=(40, 4_000))
+    rows = pl.DataFrame({f"x{i}": own for i, own in enumerate(x)}).with_columns(y=x.sum(0) > 0)
     rows.write_parquet(path := tmp_path / "rows.parquet")
-    held, add = [], copy.Copy.add
-
-    def note_columns(self, columns):
-        add(self, columns)
-        held.append(len(self.aliases))
-
-    monkeypatch.setattr(copy.Copy, "add", note_columns)
-    monkeypatch.setattr("streamsplit.table.first_round.SAMPLED_FEATURES", 1)
-    assert ss.rank_features(path, "y") == ss.rank_features(path, "y", engine="duckdb")
-    assert 0 < max(held) <= 7 < rows.width
+    expected = ss.rank_features(path, "y", engine="duckdb")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    places = noting(monkeypatch, array_file.ArrayFile, "put")
+    assert ss.rank_features(path, "y") == expected
+    # Later columns take the places of earlier ones.
+    assert free < 10**9 or len(set(places)) < len(places) / 4
 
 
 def int32(*numbers):

@@ -1,4 +1,4 @@
-"""Somewhere to put arrays: memory while there is room, and then a temporary file."""
+"""Somewhere to put arrays: memory while there is room, and then temporary files."""
 
 import io
 import shutil
@@ -24,14 +24,14 @@ _SHARE_OF_LIMIT = 16
 
 
 class Allowance:
-    """Some bytes of memory, which threads may share."""
+    """Room for so many bytes or rows, which threads may share."""
 
     def __init__(self, size: int) -> None:
         self.left = size
         self._lock = threading.Lock()
 
     def take(self, size: int) -> bool:
-        """Takes so many bytes if they are left, and returns whether they were."""
+        """Takes so much if it is left, and returns whether it was."""
         with self._lock:
             fits = size <= self.left
             self.left -= size if fits else 0
@@ -43,7 +43,7 @@ class Allowance:
 
 @dataclass(frozen=True)
 class StoredArray:
-    """An array or a series, in memory or in a file."""
+    """An array or a series, in memory or on disk."""
 
     held: Any
     place: tuple[ArrayFile, Place] | Allowance
@@ -68,7 +68,7 @@ class StoredArray:
 
 
 class ArrayStore:
-    """A place for arrays, in memory and then in a file, which threads may share.
+    """A place for arrays, in memory and then on disk, which threads may share.
 
     When it is full it raises OSError, as a full disk does.
     """

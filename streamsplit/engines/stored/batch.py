@@ -76,7 +76,12 @@ class StoredBatch:
     def drop(self, aliases: set[str]) -> None:
         """Frees the room of some columns, and of their codes."""
         for alias in aliases:
-            self.columns.pop(alias).array.remove()
+            stored = self.columns.pop(alias)
+            for array in filter(None, (stored.array, stored.distinct)):
+                array.remove()
+        for column in [column for column in self.coded if column.alias in aliases]:
+            if few := self.coded.pop(column):
+                few[1].remove()
         for name in [name for name in self.codes if name[0].alias in aliases]:
             self.codes.pop(name).remove()
 

@@ -68,6 +68,7 @@ class StoredEngine:
     ) -> None:
         """Stands in front of `reader`. `reading` surrounds each scan that fills the copy."""
         self.reader = reader
+        self._files = reader if isinstance(reader, PolarsEngine) and reader.reads_files else None
         self._reading = reading
         self.columns = reader.columns
         self.dialect = reader.dialect
@@ -94,11 +95,10 @@ class StoredEngine:
     def _copy_with(self, aliases: set[str]) -> Copy | None:
         """Reads the columns that are not stored yet. None if there is no room for them."""
         copy = self._copy
-        reader = self.reader
         if copy is None or (aliases <= copy.aliases and copy.aliases):
             return copy
-        if isinstance(reader, PolarsEngine) and reader.reads_files:
-            size = reader.columns_in_a_scan
+        if self._files:
+            size = self._files.columns_in_a_scan
             read = copy.aliases | self._dropped
             unread = [column for column in self._worth_copying if column.alias not in read]
             lacking = [c for c in self.columns if c.alias in aliases - copy.aliases] or unread[:1]
@@ -183,17 +183,17 @@ class StoredEngine:
     def screen(self, screening: Screening) -> dict[Column, FeatureScreen]:
         if screening.goal.criterion.measure not in CRITERIA:
             return {}
-        reader = self.reader
-        if not (screening.is_last and isinstance(reader, PolarsEngine) and reader.reads_files):
+        if not (screening.is_last and self._files):
             return self._screen(screening)
         # Each scan's columns make room for the next. Any that is wanted after all is read again.
         found: dict[Column, FeatureScreen] = {}
-        for start in range(0, len(screening.columns), reader.columns_in_a_scan):
+        size = self._files.columns_in_a_scan
+        for start in range(0, len(screening.columns), size):
             if self._copy and self._copy.batches[1:]:
                 done = {c.alias for c in found} & self._copy.aliases
                 self._copy.drop(done)
                 self._dropped |= done
-            columns = screening.columns[start : start + reader.columns_in_a_scan]
+            columns = screening.columns[start : start + size]
             found |= self._screen(replace(screening, columns=columns))
         return found
 
@@ -273,13 +273,19 @@ class StoredEngine:
             self._finder = SlotFinder(plan.slot, plan.slots, earlier)
         return self._finder
 
+    def _copy_for_a_look(self, columns: Sequence[Column]) -> Copy | None:
+        """Returns the copy if it has rows of these columns. A look at a file adds none to it."""
+        aliases = {column.alias for column in columns}
+        copy = self._copy if self._files else self._copy_with(aliases)
+        return copy if copy and copy.batches and aliases <= copy.aliases else None
+
     def sample(
         self, target: Column, features: Sequence[Column], wanted: int, rows: int
     ) -> tuple[Carried, list[Array]]:
-        copy = self._copy_with({column.alias for column in (target, *features)})
-        if copy is None or not copy.batches:
+        wanted = min(wanted, max(rows // _ROWS_FOR_EACH_SAMPLED, _LEAST_SAMPLE))
+        copy = self._copy_for_a_look([target, *features])
+        if copy is None:
             return self.reader.sample(target, features, wanted, rows)
-        wanted = min(wanted, max(copy.rows // _ROWS_FOR_EACH_SAMPLED, _LEAST_SAMPLE))
         count = min(len(copy.batches), _SAMPLED_BATCHES)
         chosen = [
             copy.batches[(2 * i + 1) * len(copy.batches) // (2 * count)] for i in range(count)
@@ -299,14 +305,8 @@ class StoredEngine:
         return self.reader.draw_rows(draw)
 
     def distinct_in_head(self, columns: Sequence[Column], rows: int) -> list[int]:
-        aliases = {column.alias for column in columns}
-        copy = self._copy
-        if not (isinstance(self.reader, PolarsEngine) and self.reader.reads_files):
-            copy = self._copy_with(aliases)
-        elif copy and not aliases <= copy.aliases:
-            # In a file, this look may spare copying a column that cannot be used.
-            copy = None
-        if copy is None or not copy.batches:
+        copy = self._copy_for_a_look(columns)
+        if copy is None:
             return self.reader.distinct_in_head(columns, rows)
         head = []
         for batch in copy.batches:

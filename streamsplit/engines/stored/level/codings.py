@@ -158,7 +158,7 @@ class BucketCodes(OrderedCoding):
     def lone_keys(self, first: Array, codes: int, rows: Array) -> tuple[Array, Array]:
         name = (self.column, self._bucket.key)
         copy = self._copy
-        if name not in copy.extents.by_name:
+        if not all(name in batch.measured for batch in copy.batches):
             if rows.sum() < _SHARE_WORTH_EXTENTS * copy.rows:
                 return np.zeros(len(first), bool), first
             copy.for_each(lambda batch: StoredColumns(batch, {}).stored_extents(self._bucket))

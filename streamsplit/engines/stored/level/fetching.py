@@ -7,6 +7,7 @@ import numpy as np
 
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.rows import LabelledRows
+from streamsplit.engines.stored.array_store import Allowance
 from streamsplit.engines.stored.batch import StoredColumns
 from streamsplit.engines.stored.level.codings import OrderedCoding
 from streamsplit.engines.stored.level.narrowing import (
@@ -24,7 +25,7 @@ ROWS_IN_A_PASS = 1 << 20
 _LARGE_TABLE = 1 << 27
 _FEW_PASSES = 8
 # Where rows have weights, their number is only an estimate.
-_MOST_OVERRUN = 4
+MOST_OVERRUN = 4
 
 
 @dataclass
@@ -39,23 +40,25 @@ class Fetch:
     has_failed: bool = False
     _passage: Passage | None = None
     _pieces: list[list[Array | None]] = field(default_factory=list)
-    _sizes: list[int] = field(default_factory=list)
+    _room: Allowance | None = None
 
     @property
     def needs_rows(self) -> bool:
         return not self.is_lone.all()
 
-    def start(self) -> None:
+    def start(self, room: Allowance) -> None:
+        """`room` is the rows that all the fetches of its pass may hold."""
+        self._room = room
         self._passage = self.feature.passage(self.windows, np.flatnonzero(~self.is_lone))
 
     def add(self, rows: LabelledRows) -> None:
         """Takes what it needs of a batch. Threads may share it."""
         coding = self.feature.coding
-        assert self._passage and isinstance(coding, OrderedCoding)
+        assert self._passage and self._room and isinstance(coding, OrderedCoding)
         positions, place, _ = self.feature.sifted(rows, self._passage)
         assert positions is not None and isinstance(rows.features, StoredColumns)
-        self._sizes.append(len(place))
-        self.has_failed |= sum(self._sizes) > _MOST_OVERRUN * ROWS_IN_A_PASS
+        if not self._room.take(len(place)):
+            self.has_failed = True
         if len(place) and not self.has_failed:
             keys = coding.sort_keys(rows.features.take(positions))
             self._pieces.append([place.copy(), keys, *amounts_at(rows, positions)])
@@ -72,7 +75,7 @@ class Fetch:
         feature = self.feature
         windows = self.windows
         found = kernel.find_edges(
-            scoring, windows.places, windows.before, self.lone_keys, place, keys, amounts,
+            scoring, windows.index, windows.before, self.lone_keys, place, keys, amounts,
             feature.summary, feature.floor,
         )  # fmt: skip
         if found is None:
@@ -103,12 +106,12 @@ def fetches_of(feature: Narrowing, rows: Array, table_rows: int) -> list[Fetch] 
     turn = (rows.cumsum() - rows) // ROWS_IN_A_PASS
     cuts = np.flatnonzero(np.diff(turn, prepend=-1))
     # The edge between two joined windows needs both, so the one before a cut is fetched twice.
-    starts = cuts - windows.places[cuts, JOINED]
+    starts = cuts - windows.index[cuts, JOINED]
     parts = map(slice, starts.tolist(), [*cuts[1:].tolist(), None])
     return [Fetch(feature, windows[p], is_lone[p], keys[p], rows[p].sum()) for p in parts]
 
 
-def passes(fetches: Sequence[Fetch]) -> Iterator[list[Fetch]]:
+def in_passes(fetches: Sequence[Fetch]) -> Iterator[list[Fetch]]:
     """Yields the fetches in order, as many at a time as fit. No two of one feature go together."""
     together: list[Fetch] = []
     rows = 0.0

@@ -10,7 +10,7 @@ from streamsplit.engines.stored.batch import StoredColumns
 from streamsplit.engines.stored.level.codings import Coding, Lossless, OrderedCoding
 from streamsplit.values.types import Array
 
-# The last columns of a summary, and the columns of `CodeWindows.places` and `CodeWindows.figures`.
+# The last columns of a summary, and the columns of `CodeWindows.index` and `CodeWindows.figures`.
 EDGELESS, VARIES = -2, -1
 SLOT, CELL, JOINED = range(3)
 PROMISE, COUNT = range(2)
@@ -34,36 +34,36 @@ class Layout:
 class CodeWindows:
     """Buckets that are still in the running, as `kernel.narrow` gives them."""
 
-    places: Array
-    """(windows, 3)"""
+    index: Array
+    """(windows, 3): its slot, its cell in the table, and whether it joins the one before."""
     before: Array
-    """(windows, cost)"""
+    """(windows, cost): the tally of the slot's rows to its left."""
     figures: Array
-    """(windows, 2)"""
+    """(windows, 2): its promise, and its count of rows."""
     first_code: Array
     """(windows,), with the offset of the first table."""
 
     @staticmethod
     def whole(slots: int, cost: int) -> "CodeWindows":
-        places = np.zeros((slots, 3), np.int32)
-        places[:, SLOT] = np.arange(slots)
+        index = np.zeros((slots, 3), np.int32)
+        index[:, SLOT] = np.arange(slots)
         nothing = np.zeros((slots, cost + 1))
-        return CodeWindows(places, nothing[:, 1:].copy(), nothing[:, :2], np.zeros(slots, np.int64))
+        return CodeWindows(index, nothing[:, 1:].copy(), nothing[:, :2], np.zeros(slots, np.int64))
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.index)
 
     def __getitem__(self, which: Array | slice) -> "CodeWindows":
         return CodeWindows(*(array[which] for array in vars(self).values()))
 
     def reaching(self, floor: Array) -> "CodeWindows | None":
         """Returns those whose promise reaches their slot's floor, or None if none does."""
-        alive = self.figures[:, PROMISE] >= floor[self.places[:, SLOT]]
+        alive = self.figures[:, PROMISE] >= floor[self.index[:, SLOT]]
         if not alive.any():
             return None
         kept = self[alive]
-        kept.places[1:, JOINED] &= np.diff(np.flatnonzero(alive)) == 1
-        kept.places[0, JOINED] = 0
+        kept.index[1:, JOINED] &= np.diff(np.flatnonzero(alive)) == 1
+        kept.index[0, JOINED] = 0
         return kept
 
 
@@ -144,7 +144,7 @@ class Narrowing:
         are_values = isinstance(self.coding, Lossless) and not self.shift
         if buckets and (
             found := kernel.narrow(
-                scoring, table, buckets, are_values, parents.places, parents.before, self.summary,
+                scoring, table, buckets, are_values, parents.index, parents.before, self.summary,
                 self.floor,
             )
         ):  # fmt: skip
@@ -155,7 +155,7 @@ class Narrowing:
         """Makes the passage for the `wanted` positions among some windows of the present table."""
         labels = self._layout.labels
         onward = np.full(len(self._parents) * labels * self._buckets + 1, -1, np.int32)
-        parent, bucket = np.divmod(windows.places[wanted, CELL], self._present_buckets)
+        parent, bucket = np.divmod(windows.index[wanted, CELL], self._present_buckets)
         by_parent = onward[:-1].reshape(-1, labels, self._buckets)
         by_parent[parent, :, bucket] = wanted[:, None] * labels + np.arange(labels)
         return Passage(onward, self._buckets, self._offset, self.shift)

@@ -12,11 +12,12 @@ import numpy as np
 
 from streamsplit.engines import kernel
 from streamsplit.engines.polars.rows import LabelledRows
+from streamsplit.engines.stored.array_store import Allowance
 from streamsplit.engines.stored.batch import StoredBatch
 from streamsplit.engines.stored.copy import Copy
 from streamsplit.engines.stored.level import fetching
 from streamsplit.engines.stored.level.codings import Coding, OrderedCoding
-from streamsplit.engines.stored.level.fetching import Fetch, fetches_of, passes
+from streamsplit.engines.stored.level.fetching import Fetch, fetches_of, in_passes
 from streamsplit.engines.stored.level.narrowing import COUNT, SLOT, CodeWindows, Layout, Narrowing
 from streamsplit.engines.stored.level.shortlists import screened
 from streamsplit.engines.stored.level.siblings import Families, LevelTables
@@ -174,7 +175,7 @@ class Level:
         tallies = feature.summary[:, : 2 * layout.cost]
         scale = self._scope.target.count.scale
         total = (tallies[:, :: layout.cost // layout.labels].sum(axis=1) / scale).sum()
-        scales = of_slots(scale, feature.windows.places[:, SLOT])
+        scales = of_slots(scale, feature.windows.index[:, SLOT])
         return np.asarray(counts / scales / total * self._copy.rows)
 
     def _divide(self, feature: Narrowing) -> bool:
@@ -202,7 +203,7 @@ class Level:
             )
             planned[feature] = fetches_of(feature, rows, self._copy.rows)
         fetches = [fetch for own in planned.values() for fetch in own or ()]
-        for together in passes(fetches):
+        for together in in_passes(fetches):
             self._run(together)
         failed = {feature for feature, own in planned.items() if own is None}
         return failed | {fetch.feature for fetch in fetches if fetch.has_failed}
@@ -214,8 +215,9 @@ class Level:
             for fetch in reading:
                 fetch.add(rows)
 
+        room = Allowance(fetching.MOST_OVERRUN * fetching.ROWS_IN_A_PASS)
         for fetch in reading:
-            fetch.start()
+            fetch.start(room)
         if reading:
             self._each_batch(f"looking closer at {_subject([f.feature for f in reading])}", add)
         layout = self._layout

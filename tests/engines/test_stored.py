@@ -307,3 +307,12 @@ def test_the_log_says_how_rows_are_counted_and_why(people, caplog, options, said
     with caplog.at_level("INFO", "streamsplit"):
         ss.grow_tree(people, "y", max_depth=1, **options)
     assert [words for words in said if words not in caplog.text] == []
+
+
+def test_a_temporary_folder_that_cannot_be_written_is_named(path, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr("tempfile.mkdtemp", refuse)
+    with pytest.raises(ss.EngineError, match=f"{tmp_path.name}: Permission denied.*temp_dir"):
+        ss.grow_tree(path, "y", temp_dir=tmp_path)

@@ -81,6 +81,8 @@ def test_no_module_takes_anothers_private_names():
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_"
         if ast.unparse(node.value) not in ("self", "super()", "os", "sys")
+        # That is how a named tuple spells its public method.
+        if node.attr != "_replace"
         if f"self.{node.attr} = " not in ast.unparse(tree)
         if not any(isinstance(f, ast.FunctionDef) and f.name == node.attr for f in ast.walk(tree))
     ]

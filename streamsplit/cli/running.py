@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from streamsplit.errors import EngineError
 from streamsplit.runtime import monitor
 from streamsplit.runtime.workspace import Workspace
 from streamsplit.values.text import harmless
@@ -39,7 +40,13 @@ def _limit_polars(stack: ExitStack, options: dict[str, Any]) -> None:
     """polars reads these once, when it is imported; a command owns its process, so it may."""
     limits = Workspace(options["memory_limit"], options["threads"], options["temp_dir"])
     stack.enter_context(limits)
-    os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = str(limits.folder)
+    try:
+        os.environ["POLARS_OOC_SPILL_DIR"] = os.environ["POLARS_TEMP_DIR"] = str(limits.folder)
+    except OSError as error:
+        raise EngineError(
+            f"cannot write in {limits.temp_dir or 'the temporary folder'}: {error.strerror}; name "
+            "another folder with --temp-dir"
+        ) from error
     # Each piece costs a call into Python, so fewer and larger ones are quicker.
     os.environ.setdefault("POLARS_IDEAL_MORSEL_SIZE", str(1 << 18))
     # Left unset, polars' read-ahead may grow to a sixteenth of all memory.

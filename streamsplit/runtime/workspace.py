@@ -11,7 +11,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from streamsplit.errors import EngineError, SourceChangedError, UsageError, flag
+from streamsplit.errors import SourceChangedError, UsageError, flag
 from streamsplit.values.text import is_unicode
 
 Stamps = dict[str, object]
@@ -82,16 +82,9 @@ class Workspace(ExitStack):
         """A private folder, made on first use by whichever thread needs it."""
         with self._lock:
             if self._folder is None:
-                try:
-                    folder = tempfile.TemporaryDirectory(
-                        prefix="streamsplit-", dir=self.temp_dir, ignore_cleanup_errors=True
-                    )
-                except OSError as error:
-                    place = os.fspath(self.temp_dir or "the temporary folder")
-                    raise EngineError(
-                        f"cannot write in {place}: {error.strerror or error}; name another "
-                        f"folder with {flag('--temp-dir')}"
-                    ) from error
+                folder = tempfile.TemporaryDirectory(
+                    prefix="streamsplit-", dir=self.temp_dir, ignore_cleanup_errors=True
+                )
                 self._folder = Path(self.enter_context(folder)).absolute()
                 if not is_unicode(str(self._folder)):
                     raise UsageError(

@@ -19,6 +19,14 @@ from streamsplit.values.types import Array
 
 # Stands in for no rows. Large enough that 2**63 rows over it do not overflow.
 _TINY = np.finfo(np.float64).tiny * 2.0**64
+# From this many terms on, numpy adds those that lie side by side in pairs.
+_PAIRWISE = 8
+
+
+def _in_class_order(terms: Array) -> Array:
+    """Adds up each column from the top, so that it rounds alike beside any other columns."""
+    is_in_order = len(terms) < _PAIRWISE or (terms.flags.c_contiguous and terms[0].size > 1)
+    return np.asarray(terms.sum(axis=0) if is_in_order else terms.cumsum(axis=0)[-1])
 
 
 def entropy(counts: Array) -> Array:
@@ -27,12 +35,12 @@ def entropy(counts: Array) -> Array:
     terms /= np.maximum(counts, _TINY)
     np.log1p(terms, out=terms)
     terms *= counts
-    return np.asarray(terms.sum(axis=0))
+    return _in_class_order(terms)
 
 
 def gini(counts: Array) -> Array:
     rows = counts.sum(axis=0)
-    return np.asarray((counts * (rows - counts)).sum(axis=0) / np.maximum(rows, _TINY))
+    return np.asarray(_in_class_order(counts * (rows - counts)) / np.maximum(rows, _TINY))
 
 
 def misclassification(counts: Array) -> Array:

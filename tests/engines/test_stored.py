@@ -309,10 +309,12 @@ def test_the_log_says_how_rows_are_counted_and_why(people, caplog, options, said
     assert [words for words in said if words not in caplog.text] == []
 
 
-def test_a_temporary_folder_that_cannot_be_written_is_named(path, tmp_path, monkeypatch):
+def test_a_temporary_folder_that_cannot_be_written(path, tmp_path, monkeypatch, small_budget, cli):
     def refuse(*_, **__):
         raise PermissionError(errno.EACCES, "Permission denied")
 
+    expected = ss.rank_features(path, "y", engine="duckdb")
     monkeypatch.setattr("tempfile.mkdtemp", refuse)
-    with pytest.raises(ss.EngineError, match=f"{tmp_path.name}: Permission denied.*temp_dir"):
-        ss.grow_tree(path, "y", temp_dir=tmp_path)
+    assert ss.rank_features(path, "y", temp_dir=tmp_path) == expected
+    said = cli("tree", path, "-y", "y", "--temp-dir", tmp_path, status=1).stderr
+    assert f"{tmp_path}: Permission denied; name another folder with --temp-dir" in said

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamsplit as ss
+from streamsplit.search import criteria
 from streamsplit.search.criteria import criterion_named
 from streamsplit.search.job import Job
 from streamsplit.search.key import MAX_LEVEL, fit_key
@@ -139,3 +140,10 @@ def test_no_round_asks_for_more_than_the_budget(monkeypatch, seed):
     ):
         assert answer(call()) == answer(call(engine="duckdb", strategy="full"))
     assert asked and max(asked) <= most
+
+
+@pytest.mark.parametrize("mass", [criteria.entropy, criteria.gini])
+def test_a_mass_of_many_classes_rounds_alike_in_any_array(mass):
+    counts = np.random.default_rng(0).integers(0, 10**9, (400, 20)).astype(float)
+    alone = [mass(counts[:, [i]])[0] for i in range(20)]
+    assert alone == mass(counts).tolist() == mass(np.asfortranarray(counts)).tolist()

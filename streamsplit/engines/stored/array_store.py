@@ -83,7 +83,10 @@ class ArrayStore:
         self._lock = threading.Lock()
 
     def has_room(self, size: int) -> bool:
-        return size <= self._memory.left or size <= self._memory.left + self._on_disk().room
+        try:
+            return size <= self._memory.left or size <= self._memory.left + self._on_disk().room
+        except OSError:
+            return False
 
     def _on_disk(self) -> ArrayFile:
         with self._lock:

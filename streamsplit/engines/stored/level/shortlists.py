@@ -40,7 +40,7 @@ def screened(
 def _amounts(tallies: Array, layout: Layout) -> Array:
     """Turns tallies (..., cost) into amounts (amounts, labels, ...), with the axes reversed."""
     fields = tallies.reshape(*tallies.shape[:-1], layout.labels, layout.cost // layout.labels)
-    return sums_of(fields.T, layout.in_parts)
+    return np.ascontiguousarray(sums_of(fields.T, layout.in_parts))
 
 
 def _shortlist(feature: Narrowing, layout: Layout, is_listed: Array) -> Shortlist | None:

@@ -61,7 +61,7 @@ def widen_extents(extents: Array, cells: Cells, column: object) -> None:
     """Lowers field 0 to the least value and raises field 1 to the greatest."""
 
 def select(wanted: Array, cells: Cells, out: Array) -> int:
-    """Writes the positions of the rows whose entry in `wanted` is set, and returns how many."""
+    """Writes the positions of the rows whose entry in `wanted` is 1, and returns how many."""
 
 def follow(
     nodes: Array,

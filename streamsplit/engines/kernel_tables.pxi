@@ -1,7 +1,28 @@
 # Adds rows up in a table of cells. Each loop passes over a row whose cell is the table's size.
 
+cdef extern from *:
+    """
+    /* These give `known` if x is NaN. */
+    static inline double lesser(double x, double known) { return x < known ? x : known; }
+    static inline double greater(double x, double known) { return x > known ? x : known; }
+
+    ALSO_FOR_AVX2
+    static void mark_run(const uint32_t* cell, uint32_t first, uint32_t length, uint8_t* out,
+                         Py_ssize_t size) {
+        Py_ssize_t i;
+        for (i = 0; i < size; i++) out[i] = cell[i] - first < length;
+    }
+    """
+    double lesser(double x, double known) noexcept nogil
+    double greater(double x, double known) noexcept nogil
+    void mark_run(
+        const uint32_t* cell, uint32_t first, uint32_t length, uint8_t* out, Py_ssize_t size
+    ) noexcept nogil
+
 cdef enum:
     MOST_AMOUNTS = 3
+    # In a table of more cells, neighbouring rows seldom share one.
+    FEW_CELLS = 1024
 
 # Adding this to a smaller double and taking it away again leaves a whole number.
 cdef double ROUNDER = 4503599627370496.0
@@ -118,9 +139,6 @@ def widen_extents(double[:, :, ::1] extents, Cells cells not None, column):
     cdef Blocks blocks = Blocks(column, cells.rows)
     cdef uint32_t[BLOCK] cell
     cdef double[BLOCK] space
-    cdef const double* x
-    cdef double* ends
-    cdef Py_ssize_t i
     if blocks.format == c"v" or extents.shape[2] != 2 or not size:
         raise ValueError("extents need numbers, and a table of two fields")
     with nogil:
@@ -128,22 +146,44 @@ def widen_extents(double[:, :, ::1] extents, Cells cells not None, column):
             cells.fill(
                 blocks.row, blocks.size, <uint32_t>extents.shape[0], <uint32_t>extents.shape[1], cell
             )
-            x = read_doubles(blocks, space)
-            for i in range(blocks.size):
-                if cell[i] < size:
-                    ends = &extents[0, 0, 0] + 2 * <Py_ssize_t>cell[i]
-                    # Most rows change nothing, and a store would hold up the next row's load.
-                    if x[i] < ends[0]:
-                        ends[0] = x[i]
-                    if x[i] > ends[1]:
-                        ends[1] = x[i]
+            widen_block(&extents[0, 0, 0], size, cell, read_doubles(blocks, space), blocks.size)
     blocks.finish()
+
+
+cdef void widen_block(
+    double* extents, uint32_t size, const uint32_t* cell, const double* x, Py_ssize_t rows
+) noexcept nogil:
+    cdef double* ends
+    cdef double value
+    cdef Py_ssize_t i
+    for i in range(rows):
+        if cell[i] >= size:
+            continue
+        ends = extents + 2 * <Py_ssize_t>cell[i]
+        value = x[i]
+        if size > FEW_CELLS:
+            # With no branch, as each wrong guess would wait for the table to be read.
+            ends[0], ends[1] = lesser(value, ends[0]), greater(value, ends[1])
+        else:
+            # Most rows change nothing, and a store would hold up the next row's load.
+            if value < ends[0]:
+                ends[0] = value
+            if value > ends[1]:
+                ends[1] = value
+
+
+cdef uint32_t next_flag(
+    const uint8_t* flags, uint32_t size, uint32_t start, uint8_t flag
+) noexcept nogil:
+    """Returns the first position from `start` that has this flag, or else `size`."""
+    cdef const uint8_t* found = <const uint8_t*>memchr(flags + start, flag, size - start)
+    return size if found == NULL else <uint32_t>(found - flags)
 
 
 def select(const uint8_t[:, ::1] wanted, Cells cells not None, uint32_t[::1] out):
     """Writes the positions of the rows whose cell is wanted, and returns how many.
 
-    `wanted` is (codes, places), and `out` is at least (rows,).
+    `wanted` is (codes, places) of 0 or 1, and `out` is at least (rows,).
     """
     cdef uint32_t size = size_of(wanted.shape[0], wanted.shape[1])
     cdef uint32_t[BLOCK] cell
@@ -160,14 +200,21 @@ def select(const uint8_t[:, ::1] wanted, Cells cells not None, uint32_t[::1] out
     if not size:
         return 0
     flags = &wanted[0, 0]
+    # The cells around one cut are a run, which needs no look at the table.
+    cdef uint32_t first = next_flag(flags, size, 0, 1)
+    cdef uint32_t end = next_flag(flags, size, first, 0)
+    cdef bint is_run = next_flag(flags, size, end, 1) == size
     # A last block may leave old flags past its rows, which are never looked at singly.
     memset(chosen, 0, BLOCK + 8)
     with nogil:
         while start < cells.rows:
             rows = min(<Py_ssize_t>BLOCK, cells.rows - start)
             cells.fill(start, rows, <uint32_t>wanted.shape[0], <uint32_t>wanted.shape[1], cell)
-            for i in range(rows):
-                chosen[i] = flags[min(cell[i], size - 1)] * (cell[i] < size)
+            if is_run:
+                mark_run(cell, first, end - first, chosen, rows)
+            else:
+                for i in range(rows):
+                    chosen[i] = flags[min(cell[i], size - 1)] * (cell[i] < size)
             # Few rows are wanted, so eight are passed over at a time.
             for i in range(0, rows, 8):
                 memcpy(&eight, chosen + i, 8)

@@ -12,6 +12,7 @@ import pytest
 
 import streamsplit as ss
 from streamsplit.engines.polars import counters, engine, grouping, keeping, scan, sorter
+from streamsplit.engines.polars.condensing import Condenser
 from streamsplit.search.key import Key
 from tests.answers import answer
 
@@ -121,6 +122,40 @@ def test_rows_outside_a_table_are_skipped_and_write_nothing():
     wanted, out = random.integers(0, 2, (7, 7), np.uint8), np.empty(5_000, np.uint32)
     chosen = np.flatnonzero(inside & (wanted[code.clip(0, 6), place] > 0))
     assert out[: kernel.select(wanted, cells, out)].tolist() == chosen.tolist()
+    for first, end in ((0, 0), (0, 5), (20, 31), (40, 49), (0, 49)):
+        run = np.zeros(49, np.uint8)
+        run[first:end] = 1
+        chosen = np.flatnonzero(inside & (first <= code * 7 + place) & (code * 7 + place < end))
+        assert out[: kernel.select(run.reshape(7, 7), cells, out)].tolist() == chosen.tolist()
+
+
+@pytest.mark.parametrize("codes", [3, 2_000])
+def test_extents_pass_over_missing_values_and_rows_outside_the_table(codes):
+    random = np.random.default_rng(0)
+    code, x = random.integers(-1, codes + 1, 9_000, np.int32), random.normal(size=9_000)
+    x[::7] = np.nan
+    guarded = np.tile([np.inf, -np.inf], (codes + 2, 1, 1))
+    expected = guarded.copy()
+    inside = (code >= 0) & (code < codes)
+    np.fmin.at(expected[:, 0, 0], code[inside] + 1, x[inside])
+    np.fmax.at(expected[:, 0, 1], code[inside] + 1, x[inside])
+    kernel.widen_extents(guarded[1:-1], kernel.Cells(code, 0 * code), pl.Series(x))
+    assert guarded.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("size", [3, 40])
+def test_a_batch_is_condensed_with_a_line_that_only_its_last_row_has(size):
+    random = np.random.default_rng(0)
+    line, x = random.integers(0, size - 2, 9_001, np.int32), random.normal(size=9_001)
+    for last in (0, size - 1):
+        line[-1] = last
+        condenser = Condenser(line, size)
+        filled = sorted(set(line.tolist()))
+        assert condenser.filled.tolist() == line[condenser.examples()].tolist() == filled
+        assert condenser.totals(x)[filled] == pytest.approx([x[line == k].sum() for k in filled])
+        for which, extreme in (("min", min), ("max", max)):
+            found = condenser.extremes(x, which)[filled]
+            assert found.tolist() == [extreme(x[line == k]) for k in filled]
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32"])

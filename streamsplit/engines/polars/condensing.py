@@ -6,12 +6,16 @@ import numpy as np
 import polars as pl
 
 from streamsplit.engines.compiled import has_kernel
-from streamsplit.engines.polars.carriers import hashable
+from streamsplit.engines.polars.carriers import examples, hashable
 from streamsplit.engines.polars.columns import no_extents
 from streamsplit.values.types import Array
 
 # Up to this many combinations of keys get a line each, whether or not they occur.
 _MOST_DENSE_LINES = 1 << 16
+# With few lines, each row would wait for the sum before it, so rows take turns among several.
+_FEW_LINES = 16
+_TURNS = 8
+_FIRST_ROWS = 1 << 12
 
 
 class Condenser:
@@ -22,15 +26,27 @@ class Condenser:
         self._ends: dict[int, Array] = {}
         self._kernel: Any = None
         self._line = line
+        self._turns = 1
         if has_kernel():
             from streamsplit.engines import kernel
 
             self._kernel = kernel
-            self._cells = kernel.Cells(line, np.zeros(len(line), np.int32))
+            self._turns = _TURNS if size <= _FEW_LINES else 1
+            turn = np.arange(len(line), dtype=np.int32)
+            turn &= self._turns - 1
+            self._cells = kernel.Cells(line, turn)
         else:
             # numpy would widen it again for each use.
             self._line = line.astype(np.intp)
         self.counts = self._added(None)
+        self.filled = np.flatnonzero(self.counts)
+        """The lines that have rows."""
+
+    def examples(self) -> Array:
+        """Returns the position of a row of each filled line, from the first rows if it can."""
+        head = self._line[:_FIRST_ROWS]
+        has_all = np.count_nonzero(np.bincount(head)) == len(self.filled)
+        return examples(head if has_all else self._line, self._size)[self.filled]
 
     def totals(self, numbers: Array | None) -> Array:
         """Adds up some numbers. None stands for 1 in every row."""
@@ -41,21 +57,22 @@ class Condenser:
     def _added(self, numbers: Array | None) -> Array:
         if not self._kernel:
             return np.bincount(self._line, numbers, self._size).astype(np.float64, copy=False)
-        table = np.zeros((self._size, 1, 1))
+        table = np.zeros((self._size, self._turns, 1))
         self._kernel.add(table, self._cells, [numbers], [False])
-        return table.ravel()
+        return np.asarray(table.sum(axis=(1, 2)))
 
     def extremes(self, numbers: Array, which: str) -> Array:
         """Returns the least or the greatest, passing over NaN. The caller must hold `numbers`."""
         # Two numbers may turn out to be one array, such as the weights and the positive ones.
         if id(numbers) not in self._ends:
             self._ends[id(numbers)] = self._both_ends(numbers)
-        return self._ends[id(numbers)][:, 0, int(which == "max")]
+        ends = self._ends[id(numbers)]
+        return np.asarray(ends[..., 1].max(axis=1) if which == "max" else ends[..., 0].min(axis=1))
 
     def _both_ends(self, numbers: Array) -> Array:
         if _is_all_zero(numbers):
             return np.zeros((self._size, 1, 2))
-        ends = no_extents(self._size, 1)
+        ends = no_extents(self._size, self._turns)
         if self._kernel:
             self._kernel.widen_extents(ends, self._cells, pl.Series(numbers))
         else:
@@ -71,7 +88,7 @@ def _is_all_zero(numbers: Array) -> bool:
 
     Fractions and counts of invalid values mostly are.
     """
-    return not numbers[0] and not numbers.any()
+    return not numbers[0] and not (numbers != 0).any()
 
 
 def numbered(series: pl.Series) -> tuple[Array, int]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamsplit.engines.polars.carriers import as_carrier, carried, examples
+from streamsplit.engines.polars.carriers import as_carrier, carried
 from streamsplit.engines.polars.condensing import Condenser, combined, numbered
 from streamsplit.engines.polars.numbers import BatchNumbers, route_name
 from streamsplit.engines.polars.rows import LabelledRows
@@ -142,10 +142,9 @@ class GroupBy(GroupingCounter):
             elif key not in rows.codes:
                 rows.codes[key] = numbered(series)
             codes.append(rows.codes[key])
-        line, size = combined(codes)
-        condenser = Condenser(line, size)
-        filled = np.flatnonzero(condenser.counts)
-        example = examples(line, size)[filled]
+        condenser = Condenser(*combined(codes))
+        filled = condenser.filled
+        example = condenser.examples()
         totals = [condenser.totals(field)[filled] for field in fields]
         ends = {
             name: condenser.extremes(extremes[name], extreme.which)[filled]

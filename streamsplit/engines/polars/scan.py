@@ -97,6 +97,9 @@ class Scan:
         if self._keeper:
             self._keeper.offer(rows, buckets)
 
+    def add_pieces(self, pieces: list[LabelledRows]) -> None:
+        self.add(LabelledRows.joined(pieces))
+
     def _add_survivors(self, position: int, found: BucketedRows | None) -> None:
         if found:
             self._survivors.offer(position, found.rows)
@@ -133,7 +136,7 @@ class KeptRows:
             monitor.log.info("the survivors of %s were kept, and need no scan", name)
             scan = Scan(request, {position: grouping}, self._workspace, None)
             with ThreadPoolExecutor(self._workspace.thread_count) as pool:
-                list(pool.map(scan.add, _in_batches(kept.pieces)))
+                list(pool.map(scan.add_pieces, _in_batches(kept.pieces)))
             scan.finish(consume)
             still_useful += scan.kept
         if any(grouping.survivors for grouping in request.groupings):
@@ -146,15 +149,15 @@ class KeptRows:
         return unserved
 
 
-def _in_batches(pieces: list[LabelledRows]) -> list[LabelledRows]:
-    """Joins kept pieces into batches: they may be tiny, and a call costs as much as 10,000 rows."""
+def _in_batches(pieces: list[LabelledRows]) -> list[list[LabelledRows]]:
+    """Groups kept pieces in batches: they may be tiny, and a call costs as much as 10,000 rows."""
     batches = []
     start = 0
     size = 0
     for end, piece in enumerate(pieces, 1):
         size += len(piece)
         if size >= 1 << 16 or end == len(pieces):
-            batches.append(LabelledRows.joined(pieces[start:end]))
+            batches.append(pieces[start:end])
             start = end
             size = 0
     return batches

@@ -17,8 +17,7 @@ MissingSide = Literal["left", "right", "own", "largest"]
 
 
 def _largest(rows: list[float]) -> int:
-    sizes = list(map(tie_key, rows))
-    return max(reversed(range(len(sizes))), key=sizes.__getitem__)
+    return max(zip(map(tie_key, rows), range(len(rows)), strict=True))[1]
 
 
 @dataclass(frozen=True, kw_only=True)

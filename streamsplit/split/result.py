@@ -92,13 +92,18 @@ class Split(Result):
     def of(finding: SplitFinding) -> "Split":
         question = finding.question
         value_type = finding.question.column.type
-        ends = to_python(value_type, question.threshold, question.lower, question.upper)
+        threshold, lower, upper = to_python(
+            value_type, question.threshold, question.lower, question.upper
+        )
         categories = [to_python(value_type, *names) for names in question.categories]
         branches = [
             Branch(
                 finding.dialect.predicate(test),
-                categories=categories[i] if categories else None,
-                **vars(tally),
+                tally.counts,
+                categories[i] if categories else None,
+                tally.rows,
+                tally.mean,
+                tally.std,
             )
             for i, (test, tally) in enumerate(
                 zip(question.conditions, finding.tallies, strict=True)
@@ -108,7 +113,9 @@ class Split(Result):
             feature=question.column.name,
             kind=question.kind,
             criterion=finding.criterion.name,
-            **dict(zip(_ENDS, ends, strict=True)),
+            threshold=threshold,
+            lower=lower,
+            upper=upper,
             missing=question.missing,
             gain=finding.gain,
             score=finding.score,
@@ -129,17 +136,25 @@ class Split(Result):
         """Returns the fields of `--format json`."""
         finding = self.finding
         question = self.finding.question
+        value_type = question.column.type
         branches: list[dict[str, Any]] = [
             {"sql": branch.sql, **finding.outcome.fields(tally)}
             for branch, tally in zip(self.branches, finding.tallies, strict=True)
         ]
         for branch, names in zip(branches, question.categories, strict=False):
-            branch["categories"] = [to_json(question.column.type, name) for name in names]
+            branch["categories"] = [to_json(value_type, name) for name in names]
         return {
             **({"group": finding.group.json} if finding.group else {}),
-            **{name: getattr(self, name) for name in ("feature", "kind", "criterion")},
-            **{name: to_json(question.column.type, getattr(question, name)) for name in _ENDS},
-            **{name: getattr(self, name) for name in ("missing", "gain", "score", "exact")},
+            "feature": self.feature,
+            "kind": self.kind,
+            "criterion": self.criterion,
+            "threshold": to_json(value_type, question.threshold),
+            "lower": to_json(value_type, question.lower),
+            "upper": to_json(value_type, question.upper),
+            "missing": self.missing,
+            "gain": self.gain,
+            "score": self.score,
+            "exact": self.exact,
             "classes": list(finding.outcome.json),
             "rows": self.rows,
             "dropped": self.dropped,

@@ -54,7 +54,8 @@ class Dialect:
         """Spells a double with an exponent, as without one it may be a decimal or a float32."""
         if math.isinf(value):
             return f"CAST('{'-' if value < 0 else ''}Infinity' AS DOUBLE)"
-        return repr(value) if "e" in repr(value) else f"{value!r}e0"
+        text = repr(value)
+        return text if "e" in text else f"{text}e0"
 
     def binary(self, value: bytes) -> str:
         return f"from_hex('{value.hex()}')"

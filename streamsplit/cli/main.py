@@ -27,8 +27,8 @@ _MOST_FAILURES = 20
 def main() -> NoReturn:
     # Nothing here multiplies large matrices, and a pool of BLAS threads is slow to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting during imports is a good part of a small job.
-    gc.set_threshold(100_000)
+    # Imports and long results make many objects and next to no cycles, so collecting is in vain.
+    gc.set_threshold(1_000_000)
     received: list[int] = []
 
     def stop(number: int, _frame: object) -> None:

@@ -31,7 +31,7 @@ def _in_class_order(terms: Array) -> Array:
 
 def entropy(counts: Array) -> Array:
     """Returns the entropy mass (rows times entropy) of each column of counts, in nats."""
-    terms = counts.sum(axis=0) - counts
+    terms = _in_class_order(counts) - counts
     terms /= np.maximum(counts, _TINY)
     np.log1p(terms, out=terms)
     terms *= counts
@@ -39,12 +39,12 @@ def entropy(counts: Array) -> Array:
 
 
 def gini(counts: Array) -> Array:
-    rows = counts.sum(axis=0)
+    rows = _in_class_order(counts)
     return np.asarray(_in_class_order(counts * (rows - counts)) / np.maximum(rows, _TINY))
 
 
 def misclassification(counts: Array) -> Array:
-    return np.asarray(counts.sum(axis=0) - counts.max(axis=0))
+    return np.asarray(_in_class_order(counts) - counts.max(axis=0))
 
 
 def squared_error(sums: Array) -> Array:

@@ -142,8 +142,8 @@ def test_no_round_asks_for_more_than_the_budget(monkeypatch, seed):
     assert asked and max(asked) <= most
 
 
-@pytest.mark.parametrize("mass", [criteria.entropy, criteria.gini])
+@pytest.mark.parametrize("mass", [criteria.entropy, criteria.gini, criteria.misclassification])
 def test_a_mass_of_many_classes_rounds_alike_in_any_array(mass):
-    counts = np.random.default_rng(0).integers(0, 10**9, (400, 20)).astype(float)
+    counts = np.random.default_rng(0).random((400, 20)) * 10**9
     alone = [mass(counts[:, [i]])[0] for i in range(20)]
     assert alone == mass(counts).tolist() == mass(np.asfortranarray(counts)).tolist()

@@ -61,7 +61,7 @@ def widen_extents(extents: Array, cells: Cells, column: object) -> None:
     """Lowers field 0 to the least value and raises field 1 to the greatest."""
 
 def select(wanted: Array, cells: Cells, out: Array) -> int:
-    """Writes the positions of the rows whose entry in `wanted` is 1, and returns how many."""
+    """Writes the positions of the `wanted` rows, and returns how many. A flag must be 0 or 1."""
 
 def follow(
     nodes: Array,

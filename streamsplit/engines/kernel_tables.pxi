@@ -162,7 +162,7 @@ cdef void widen_block(
         ends = extents + 2 * <Py_ssize_t>cell[i]
         value = x[i]
         if size > FEW_CELLS:
-            # With no branch, as each wrong guess would wait for the table to be read.
+            # With no branch on the value, as each wrong guess would wait for the table to be read.
             ends[0], ends[1] = lesser(value, ends[0]), greater(value, ends[1])
         else:
             # Most rows change nothing, and a store would hold up the next row's load.

@@ -12,9 +12,10 @@ from streamsplit.values.types import Array
 
 # Up to this many combinations of keys get a line each, whether or not they occur.
 _MOST_DENSE_LINES = 1 << 16
-# With few lines, each row would wait for the sum before it, so rows take turns among several.
+# With few lines each addition would wait for the one before, so a line has several subtotals.
 _FEW_LINES = 16
-_TURNS = 8
+_SUBTOTALS = 8
+# So many rows mostly have an example of every line.
 _FIRST_ROWS = 1 << 12
 
 
@@ -26,15 +27,15 @@ class Condenser:
         self._ends: dict[int, Array] = {}
         self._kernel: Any = None
         self._line = line
-        self._turns = 1
+        self._subtotals = 1
         if has_kernel():
             from streamsplit.engines import kernel
 
             self._kernel = kernel
-            self._turns = _TURNS if size <= _FEW_LINES else 1
-            turn = np.arange(len(line), dtype=np.int32)
-            turn &= self._turns - 1
-            self._cells = kernel.Cells(line, turn)
+            self._subtotals = _SUBTOTALS if size <= _FEW_LINES else 1
+            subtotal = np.arange(len(line), dtype=np.int32)
+            subtotal &= self._subtotals - 1
+            self._cells = kernel.Cells(line, subtotal)
         else:
             # numpy would widen it again for each use.
             self._line = line.astype(np.intp)
@@ -57,13 +58,13 @@ class Condenser:
     def _added(self, numbers: Array | None) -> Array:
         if not self._kernel:
             return np.bincount(self._line, numbers, self._size).astype(np.float64, copy=False)
-        table = np.zeros((self._size, self._turns, 1))
+        table = np.zeros((self._size, self._subtotals, 1))
         self._kernel.add(table, self._cells, [numbers], [False])
         return np.asarray(table.sum(axis=(1, 2)))
 
     def extremes(self, numbers: Array, which: str) -> Array:
         """Returns the least or the greatest, passing over NaN. The caller must hold `numbers`."""
-        # Two numbers may turn out to be one array, such as the weights and the positive ones.
+        # Two numbers may subtotal out to be one array, such as the weights and the positive ones.
         if id(numbers) not in self._ends:
             self._ends[id(numbers)] = self._both_ends(numbers)
         ends = self._ends[id(numbers)]
@@ -72,7 +73,7 @@ class Condenser:
     def _both_ends(self, numbers: Array) -> Array:
         if _is_all_zero(numbers):
             return np.zeros((self._size, 1, 2))
-        ends = no_extents(self._size, self._turns)
+        ends = no_extents(self._size, self._subtotals)
         if self._kernel:
             self._kernel.widen_extents(ends, self._cells, pl.Series(numbers))
         else:

@@ -68,7 +68,9 @@ class StoredEngine:
     ) -> None:
         """Stands in front of `reader`. `reading` surrounds each scan that fills the copy."""
         self.reader = reader
-        self._files = reader if isinstance(reader, PolarsEngine) and reader.reads_files else None
+        self._file_reader = (
+            reader if isinstance(reader, PolarsEngine) and reader.reads_files else None
+        )
         self._reading = reading
         self.columns = reader.columns
         self.dialect = reader.dialect
@@ -97,8 +99,8 @@ class StoredEngine:
         copy = self._copy
         if copy is None or (aliases <= copy.aliases and copy.aliases):
             return copy
-        if self._files:
-            size = self._files.columns_in_a_scan
+        if self._file_reader:
+            size = self._file_reader.columns_in_a_scan
             read = copy.aliases | self._dropped
             unread = [column for column in self._worth_copying if column.alias not in read]
             lacking = [c for c in self.columns if c.alias in aliases - copy.aliases] or unread[:1]
@@ -183,11 +185,11 @@ class StoredEngine:
     def screen(self, screening: Screening) -> dict[Column, FeatureScreen]:
         if screening.goal.criterion.measure not in CRITERIA:
             return {}
-        if not (screening.is_last and self._files):
+        if not (screening.is_last and self._file_reader):
             return self._screen(screening)
         # Each scan's columns make room for the next. Any that is wanted after all is read again.
         found: dict[Column, FeatureScreen] = {}
-        size = self._files.columns_in_a_scan
+        size = self._file_reader.columns_in_a_scan
         for start in range(0, len(screening.columns), size):
             if self._copy and self._copy.batches[1:]:
                 done = {c.alias for c in found} & self._copy.aliases
@@ -274,9 +276,12 @@ class StoredEngine:
         return self._finder
 
     def _copy_for_a_look(self, columns: Sequence[Column]) -> Copy | None:
-        """Returns the copy if it has rows of these columns. A look at a file adds none to it."""
+        """Returns the copy if it has rows of these columns.
+
+        A source that is not a file is copied first, as it is read only once.
+        """
         aliases = {column.alias for column in columns}
-        copy = self._copy if self._files else self._copy_with(aliases)
+        copy = self._copy if self._file_reader else self._copy_with(aliases)
         return copy if copy and copy.batches and aliases <= copy.aliases else None
 
     def sample(

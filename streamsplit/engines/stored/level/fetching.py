@@ -24,7 +24,7 @@ ROWS_IN_A_PASS = 1 << 20
 # In a table of more rows, a few passes cost as much as sorting the windows' rows on disk.
 _LARGE_TABLE = 1 << 27
 _FEW_PASSES = 8
-# Where rows have weights, their number is only an estimate.
+# With weights their number is an estimate, so a pass may take this many times as many.
 MOST_OVERRUN = 4
 
 
@@ -52,7 +52,7 @@ class Fetch:
         self._passage = self.feature.passage(self.windows, np.flatnonzero(~self.is_lone))
 
     def add(self, rows: LabelledRows) -> None:
-        """Takes what it needs of a batch. Threads may share it."""
+        """Takes what it needs of a batch, or fails if the pass is full. Threads may share it."""
         coding = self.feature.coding
         assert self._passage and self._room and isinstance(coding, OrderedCoding)
         positions, place, _ = self.feature.sifted(rows, self._passage)

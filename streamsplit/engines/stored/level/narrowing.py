@@ -39,7 +39,7 @@ class CodeWindows:
     before: Array
     """(windows, cost): the tally of the slot's rows to its left."""
     figures: Array
-    """(windows, 2): its promise, and its count of rows."""
+    """(windows, 2): its promise, and its count, which with weights is no number of rows."""
     first_code: Array
     """(windows,), with the offset of the first table."""
 

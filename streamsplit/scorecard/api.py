@@ -10,7 +10,7 @@ from streamsplit.bins.binning import Binning
 from streamsplit.bins.chance import warn_of_noise
 from streamsplit.bins.options import BinOptions, GivenCuts, GivenGroups, MostBins, Specials, Trends
 from streamsplit.check.requirements import requirements_for_a_fit
-from streamsplit.databases.dialects import chosen_dialect, dialect_named
+from streamsplit.databases.dialects import chosen_dialect
 from streamsplit.errors import UsageError, flag, flag_of, warn
 from streamsplit.keywords import public
 from streamsplit.model.holdout import OpenedSource, count_held_out, validated
@@ -30,7 +30,13 @@ from streamsplit.scorecard.reference import scorecard_references
 from streamsplit.scorecard.saved_bins import rows_for_saved
 from streamsplit.scorecard.screening import screen
 from streamsplit.sources.base import find_column
-from streamsplit.table.opening import Table, chosen_features, open_source, open_table
+from streamsplit.table.opening import (
+    Table,
+    chosen_features,
+    default_dialect,
+    open_source,
+    open_table,
+)
 from streamsplit.table.vetting import warn_of_guessed_event
 from streamsplit.values.dialects import DUCKDB
 
@@ -191,7 +197,7 @@ def _fitted_to_saved(
     settings = replace(settings, na=binning.fit_info.na)
     with open_source(source, settings, binning.target, [binning.target]) as (opened, workspace):
         rows = rows_for_saved(opened, screened.kept, settings)
-        dialect = asked_dialect if settings.dialect else dialect_named(rows.engine.dialect.name)
+        dialect = asked_dialect if settings.dialect else default_dialect(opened, rows.engine)
         rows = replace(rows, fit_info=replace(rows.fit_info, dialect=dialect))
         card, scores = fit_card(screened, rows, scaling, workspace)
         doubt = None

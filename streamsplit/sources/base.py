@@ -63,6 +63,8 @@ class Source(ABC):
     names: Sequence[str]
     relation: str | None = None
     """On a database that counts: the SELECT of its rows, as the database's own SQL."""
+    database: str | None = None
+    """The name of the listed database that holds its rows, whichever engine counts them."""
     query: QueryEffect | None = None
     """What `--query` did to its columns, if one was given."""
 

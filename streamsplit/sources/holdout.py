@@ -50,6 +50,7 @@ class _ByFilter(Source):
             _with_filter(settings, f"NOT coalesce((\n{settings.holdout}\n), FALSE)")
         )
         self.names = self._rows.names
+        self.database = self._rows.database
         self.query = self._rows.query
 
     def open(self, needs: Needs) -> Engine:

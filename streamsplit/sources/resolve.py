@@ -84,6 +84,8 @@ def resolve(
     def opener(side_settings: Settings) -> Source:
         if not is_derived:
             opened = _open(kind, found, side_settings, workspace, expected)
+            if isinstance(kind, Database) and kind is not registry.OTHER:
+                opened.database = kind.name
             if settings.query is not None:
                 dialect = kind.name if isinstance(kind, Database) else "duckdb"
                 opened.query = effect_of(settings.query, dialect, None)

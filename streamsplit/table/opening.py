@@ -160,6 +160,11 @@ def open_columns(
     }
 
 
+def default_dialect(opened: Source, engine: Engine) -> Dialect:
+    """Returns the dialect of the source's database or, for files and frames, of the engine."""
+    return dialect_named(opened.database or engine.dialect.name)
+
+
 def no_rows(settings: Settings) -> str:
     if settings.holdout:
         return f"no rows are left beside {flag('--holdout')}"
@@ -282,7 +287,7 @@ def open_table(
             engine=engine,
             settings=settings,
             workspace=workspace,
-            dialect=asked_dialect if settings.dialect else dialect_named(engine.dialect.name),
+            dialect=asked_dialect if settings.dialect else default_dialect(opened, engine),
             target=columns[label],
             numeric=numeric,
             features=[columns[index] for index in chosen],

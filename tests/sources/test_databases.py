@@ -5,6 +5,7 @@ from contextlib import closing
 import duckdb
 import pytest
 
+import streamsplit as ss
 from streamsplit import DataError, StreamsplitWarning, UsageError, best_split
 from streamsplit.sources.formats import format_of
 from streamsplit.sources.stores import FilePart
@@ -37,6 +38,25 @@ def test_tables_and_queries_leave_the_file_alone(database):
     assert best_split(database, "z", "y", query="SELECT -x AS z, y FROM loans;").threshold == -3
     assert best_split(database, "x", "y", table="loans", engine="polars").threshold == 3
     assert (database.read_bytes(), list(database.parent.iterdir())) == (before, [database])
+
+
+@pytest.mark.filterwarnings("ignore::streamsplit.StreamsplitWarning")
+@pytest.mark.parametrize("engine", ["duckdb", "polars"])
+def test_the_sql_is_that_of_the_database_whichever_engine_counts(tmp_path, engine):
+    path = tmp_path / "loans.sqlite"
+    rows = "WITH n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 999) SELECT "
+    rows += "nullif(i % 10, 3) * 0.5 AS x, (i % 10 > 4) <> (i % 7 = 0) AS y, i FROM n"
+    with closing(sqlite_with(f"CREATE TABLE loans AS {rows}", path)) as connection:
+        options = {"table": "loans", "engine": engine}
+        for branch in best_split(path, "x", "y", **options).branches:
+            counted = connection.execute(f"SELECT count(*) FROM loans WHERE {branch.sql}")
+            assert counted.fetchall() == [(branch.rows,)]
+    bins = ss.bin_features(path, "y", ["x"], **options)
+    for model in (
+        ss.grow_tree(path, "y", ["x"], holdout="i % 3 = 0", **options),
+        ss.fit_scorecard(path, "y", bins=bins, **options),
+    ):
+        assert model.to_dict()["dialect"] == "sqlite"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ MissingSide = Literal["left", "right", "own", "largest"]
 
 
 def _largest(rows: list[float]) -> int:
+    """Returns the position of the most rows: the last, if several tie."""
     return max(zip(map(tie_key, rows), range(len(rows)), strict=True))[1]
 
 

@@ -99,11 +99,11 @@ class Split(Result):
         branches = [
             Branch(
                 finding.dialect.predicate(test),
-                tally.counts,
-                categories[i] if categories else None,
-                tally.rows,
-                tally.mean,
-                tally.std,
+                counts=tally.counts,
+                categories=categories[i] if categories else None,
+                rows=tally.rows,
+                mean=tally.mean,
+                std=tally.std,
             )
             for i, (test, tally) in enumerate(
                 zip(question.conditions, finding.tallies, strict=True)

@@ -64,7 +64,7 @@ class Condenser:
 
     def extremes(self, numbers: Array, which: str) -> Array:
         """Returns the least or the greatest, passing over NaN. The caller must hold `numbers`."""
-        # Two numbers may subtotal out to be one array, such as the weights and the positive ones.
+        # Two numbers may turn out to be one array, such as the weights and the positive ones.
         if id(numbers) not in self._ends:
             self._ends[id(numbers)] = self._both_ends(numbers)
         ends = self._ends[id(numbers)]
@@ -89,6 +89,7 @@ def _is_all_zero(numbers: Array) -> bool:
 
     Fractions and counts of invalid values mostly are.
     """
+    # On floats, a bare `any` is slower.
     return not numbers[0] and not (numbers != 0).any()
 
 

@@ -98,6 +98,7 @@ class Scan:
             self._keeper.offer(rows, buckets)
 
     def add_pieces(self, pieces: list[LabelledRows]) -> None:
+        """Adds kept pieces as one batch, which the calling thread joins."""
         self.add(LabelledRows.joined(pieces))
 
     def _add_survivors(self, position: int, found: BucketedRows | None) -> None:
